@@ -2,6 +2,8 @@
 
 import enum
 import os
+import sys
+import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -9,7 +11,10 @@ from typing import NamedTuple
 from . import _core
 from ._devices import DeviceReport
 from ._future import Future
+from ._recipe import Recipe, Source, locate
 from .errors import InvalidArgumentError
+
+_IDENTITY_BYTES = 16
 
 
 class Priority(enum.IntEnum):
@@ -34,7 +39,28 @@ class Step(NamedTuple):
 class Model(_core.Model):
     """A compiled model. Any thread may use it; calling it runs it and gives its `Outputs`."""
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ("__weakref__", "_identity", "_recipe")
+    _identity: bytes
+    _recipe: Recipe
+
+    def __new__(
+        cls,
+        source: Source,
+        device: str = "cpu",
+        precision: str = "f32",
+        threads: int | None = None,
+        weights: Source | None = None,
+    ) -> "Model":
+        graph, kept_graph = locate(source, with_companions=weights is None)
+        tensors, kept_tensors = (None, None) if weights is None else locate(weights)
+        self = super().__new__(cls, graph, device, precision, threads, tensors)
+        self._recipe = Recipe(kept_graph, device, precision, threads, kept_tensors)
+        self._identity = os.urandom(_IDENTITY_BYTES)
+        _loaded[self._identity] = self
+        return self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _unpickle, (type(self), self._identity, tuple(self._recipe))
 
     def __repr__(self) -> str:
         return (
@@ -100,6 +126,24 @@ class Model(_core.Model):
             raise failure
 
 
+# A model is immutable, so a process that has it already, as a forked one may, loads no second copy.
+_loaded: weakref.WeakValueDictionary[bytes, Model] = weakref.WeakValueDictionary()
+
+# A pool sends the model along with every task, so its worker holds on to the last one.
+_kept_by_worker: deque[Model] = deque(maxlen=1)
+
+
+def _unpickle(cls: type[Model], identity: bytes, recipe: Recipe) -> Model:
+    model = _loaded.get(identity)
+    if model is None:
+        model = _loaded[identity] = cls(*recipe)
+        model._identity = identity
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.parent_process():
+        _kept_by_worker.append(model)
+    return model
+
+
 def _describe(ports: Iterable[_core.Port]) -> str:
     return ", ".join(f"{port.name} {port.type} {port.shape}" for port in ports)
 
@@ -112,13 +156,13 @@ def _take_oldest(pending: deque[_core.Request]) -> _core.Outputs:
 
 
 def load(
-    path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    path_or_bytes: Source,
     device: str = "cpu",
     precision: str = "f32",
     threads: int | None = None,
-    weights: str | os.PathLike[str] | bytes | bytearray | memoryview | None = None,
+    weights: Source | None = None,
 ) -> Model:
-    """Reads and compiles an ONNX or OpenVINO IR model.
+    """Reads and compiles an ONNX or OpenVINO IR model: a path, bytes or "hf://owner/repo/file".
 
     `device` may name a provider, as in "ort:cuda", or several devices: see docs/devices.md.
     `precision="bf16"` lets products round their operands. `threads` limits how many threads one
