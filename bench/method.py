@@ -28,9 +28,13 @@ class Method:
         return results
 
 
-def parse_with_method(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, Method]:
+def parse_with_method(
+    parser: argparse.ArgumentParser, seconds: float = 0.8
+) -> tuple[argparse.Namespace, Method]:
     """Adds the options that all the benchmark's commands share, and parses the command line."""
-    parser.add_argument("--seconds", type=float, default=0.8, help="of one round (default 0.8)")
+    parser.add_argument(
+        "--seconds", type=float, default=seconds, help=f"of one round (default {seconds})"
+    )
     parser.add_argument("--rounds", type=int, default=3, help="for each set-up (default 3)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     options = parser.parse_intermixed_args()
