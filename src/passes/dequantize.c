@@ -2,6 +2,8 @@
 // which then absorbs the Sub and the Mul that follow.
 #include <math.h>
 
+#include "base/sizes.h"
+#include "ops/compose.h"
 #include "passes/quantized.h"
 #include "passes/rules.h"
 
@@ -59,29 +61,40 @@ static bool match_step(const iq_node *node, iq_affine *out_step, int *out_axis) 
          iq_affine_is_finite(out_step);
 }
 
+// Whether the zero point is still one of the levels once it has taken in the shift.
+static bool has_whole_zero_points(const iq_affine *shift, const iq_levels *own) {
+  bool whole = true;
+  for (int64_t i = 0; whole && i < iq_view_count(&shift->constant->view); i++) {
+    double level = own->zero_point - iq_affine_shift(shift, i);
+    whole = level == rint(level) && level >= own->lowest && level <= own->highest;
+  }
+  return whole;
+}
+
+// Those zero points, in the type and the shape of `form`. `shift` may be null.
+static iq_value *emit_zero_points(iq_builder *builder, iq_view form, const iq_affine *shift,
+                                  const iq_levels *own) {
+  iq_value *zero_points = iq_emit_constant(builder, &form);
+  for (int64_t i = 0; !builder->status && i < iq_view_count(&form); i++) {
+    double level = own->zero_point - (shift ? iq_affine_shift(shift, i) : 0);
+    iq_store_float(form.type, zero_points->view.data, i, level);
+  }
+  return zero_points;
+}
+
 iq_value *iq_absorb_zero_point(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
   iq_affine step;
   int axis = 0;
   iq_levels own;
   if (!match_step(node, &step, &axis) || !step.shifts ||
-      !iq_read_levels(unscaled_levels(step.input), &own)) {
+      !iq_read_levels(unscaled_levels(step.input), &own) || !has_whole_zero_points(&step, &own)) {
     return NULL;
   }
-  int64_t count = iq_view_count(&step.constant->view);
-  for (int64_t i = 0; i < count; i++) {
-    double level = own.zero_point - iq_affine_shift(&step, i);
-    if (level != rint(level) || level < own.lowest || level > own.highest) {
-      return NULL;
-    }
-  }
   iq_value *const *inputs = step.input->producer->inputs;
-  iq_type type = inputs[0]->view.type;
-  iq_value *zero_point = iq_emit_constant(builder, &(iq_view){type, {1, {count}}});
-  for (int64_t i = 0; !builder->status && i < count; i++) {
-    iq_store_float(type, zero_point->view.data, i, own.zero_point - iq_affine_shift(&step, i));
-  }
-  return iq_emit_scaled_levels(builder, inputs[0], inputs[1], zero_point, axis);
+  iq_view form = {inputs[0]->view.type, {1, {iq_view_count(&step.constant->view)}}};
+  return iq_emit_scaled_levels(builder, inputs[0], inputs[1],
+                               emit_zero_points(builder, form, &step, &own), axis);
 }
 
 iq_value *iq_absorb_scale(iq_rewriter *rewriter, iq_node *node) {
@@ -93,81 +106,45 @@ iq_value *iq_absorb_scale(iq_rewriter *rewriter, iq_node *node) {
   return iq_emit_rescaled(rewriter, step.input, axis, &step);
 }
 
-static bool is_single(const iq_value *value) {
-  return iq_view_count(&value->view) == 1;
+// Whether a constant has one element, or one for each group of [columns, groups, group size].
+static bool is_by_group(const iq_value *constant, const iq_shape *shape) {
+  return iq_view_count(&constant->view) == 1 ||
+         iq_shape_equal(&constant->view.shape, &(iq_shape){3, {shape->dims[0], shape->dims[1], 1}});
 }
 
-// Parts a product's scale into that of the left operand, a single number, and that of the right.
-// Either may be null for 1.
-static void part_scale(iq_value *scale, const iq_value *left, iq_value **out_scales) {
-  const iq_node *product = iq_made_by(scale, "Mul");
-  if (product && (is_single(product->inputs[0]) || is_single(product->inputs[1]))) {
-    const iq_value *first = product->inputs[0];
-    const iq_value *second = product->inputs[1];
-    bool second_is_left = second->producer && second->producer == left->producer;
-    bool swaps = !is_single(first) || (is_single(second) && (first->constant || second_is_left));
-    out_scales[0] = product->inputs[swaps];
-    out_scales[1] = product->inputs[!swaps];
-  } else {
-    out_scales[scale->constant || !is_single(scale)] = scale;
-  }
-}
-
-static iq_value *emit_float_product(iq_builder *builder, iq_node *product, bool convolves,
-                                    iq_value *scale) {
-  const iq_shape *result = &product->outputs[0]->view.shape;
-  const iq_shape *weights = &product->inputs[1]->view.shape;
-  const iq_value *left_zero = iq_node_input(product, 2);
-  const iq_value *right_zero = iq_node_input(product, 3);
-  int axis = convolves ? 0 : weights->rank - 1;
-  if (weights->rank < 2 || weights->dims[axis] == 0 || iq_view_count(&scale->view) < 0 ||
-      !iq_varies_only_along(scale, result, convolves ? 1 : result->rank - 1) ||
-      (left_zero && !is_single(left_zero)) ||
-      (right_zero &&
-       (iq_view_count(&right_zero->view) < 0 ||
-        !iq_varies_only_along(right_zero, &(iq_shape){1, {weights->dims[axis]}}, 0)))) {
-    product->note = "not a fast integer product: its parameters vary along more than its columns";
+// MatMulNBits and compressed IR both have Transpose(Reshape((levels - zero points) * scales)).
+iq_value *iq_dequantize_groups(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  const iq_value *weights = iq_node_is(node, "MatMul") ? node->inputs[1] : NULL;
+  const iq_node *reshape = iq_made_by(iq_operand(iq_made_by(weights, "Transpose"), 0), "Reshape");
+  iq_affine scale;
+  iq_affine shift;
+  if (!iq_match_affine(iq_made_by(iq_operand(reshape, 0), "Mul"), &scale)) {
     return NULL;
   }
-  iq_value *operands[2] = {NULL};
-  part_scale(scale, product->inputs[0], operands);
-  builder->name = product->name;
-  for (size_t i = 0; i < 2; i++) {
-    iq_value *factor = operands[i] ? operands[i] : iq_emit_scalar(builder, IQ_F32, 1);
-    operands[i] = iq_emit_scaled_levels(builder, product->inputs[i], factor,
-                                        iq_node_input(product, 2 + i), axis);
+  bool shifts = iq_match_affine(iq_made_by(scale.input, "Sub"), &shift);
+  const iq_node *dequantize = iq_quantized_weights(shifts ? shift.input : scale.input);
+  const iq_shape *shape = &scale.input->view.shape;
+  iq_levels own;
+  // A Transpose that changed nothing would be gone.
+  if (!iq_read_levels(dequantize, &own) || own.scale != 1 || shape->rank != 3 ||
+      iq_shape_count(shape) <= 0 || iq_view_count(&scale.constant->view) == 1 ||
+      !iq_shape_equal(&weights->view.shape,
+                      &(iq_shape){2, {shape->dims[1] * shape->dims[2], shape->dims[0]}}) ||
+      !is_by_group(scale.constant, shape) ||
+      (shifts && (!is_by_group(shift.constant, shape) || !has_whole_zero_points(&shift, &own))) ||
+      !iq_rewriter_spend(rewriter, (size_t)(shape->dims[0] * shape->dims[1]))) {
+    return NULL;
   }
-  return iq_emit_with(builder, convolves ? "Conv" : "MatMul", (iq_values){operands, 2},
-                      product->attributes);
-}
-
-iq_value *iq_dequantize_integer_product(iq_rewriter *rewriter, iq_node *node) {
-  for (size_t side = 0; iq_node_is(node, "Mul") && iq_gives_floats(node) && side < 2; side++) {
-    const iq_value *sums = iq_operand(iq_only_made_by(node->inputs[side], "Cast"), 0);
-    iq_node *convolution = iq_only_made_by(sums, "ConvInteger");
-    iq_node *product = convolution ? convolution : iq_only_made_by(sums, "MatMulInteger");
-    if (product) {
-      return emit_float_product(&rewriter->builder, product, convolution, node->inputs[1 - side]);
-    }
+  iq_view form = {dequantize->inputs[0]->view.type, scale.constant->view.shape};
+  iq_value *parts[] = {dequantize->inputs[0], scale.constant,
+                       emit_zero_points(builder, form, shifts ? &shift : NULL, &own)};
+  for (size_t i = 0; i < IQ_COUNT_OF(parts); i++) {
+    parts[i] = iq_emit(builder, "Reshape", parts[i], iq_emit_list(builder, shape->dims[0], -1));
+    parts[i] = iq_emit_permuted(builder, parts[i], 1, 0);
   }
-  return NULL;
-}
-
-// Some quantizers add the bias to the integer sums. Scaled apart, the sums match the rule above.
-iq_value *iq_scale_integer_bias(iq_rewriter *rewriter, iq_node *node) {
-  iq_builder *builder = &rewriter->builder;
-  for (size_t side = 0; iq_node_is(node, "Mul") && iq_gives_floats(node) && side < 2; side++) {
-    const iq_node *add =
-        iq_only_made_by(iq_operand(iq_only_made_by(node->inputs[side], "Cast"), 0), "Add");
-    const iq_value *sums = iq_operand(add, 0);
-    if (iq_only_made_by(sums, "ConvInteger") || iq_only_made_by(sums, "MatMulInteger")) {
-      iq_value *terms[2];
-      for (size_t i = 0; i < 2; i++) {
-        iq_value *floats = iq_emit_cast(builder, add->inputs[i], IQ_F32);
-        terms[i] = iq_emit(builder, "Mul", floats, node->inputs[1 - side]);
-      }
-      return iq_emit(builder, "Add", terms[0], terms[1]);
-    }
-  }
-  return NULL;
+  iq_value *floats =
+      iq_emit_with(builder, "DequantizeLinear", (iq_values){parts, IQ_COUNT_OF(parts)},
+                   IQ_ATTRIBUTES(IQ_INT("axis", 0), IQ_INT("block_size", shape->dims[2])));
+  return iq_emit_copy(rewriter, node, 1, floats);
 }

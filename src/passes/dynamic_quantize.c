@@ -1,4 +1,4 @@
-// Puts DynamicQuantizeLinear and MatMulInteger back together, which IR spells out.
+// Puts DynamicQuantizeLinear back together, which IR spells out.
 #include "base/sizes.h"
 #include "passes/quantized.h"
 #include "passes/rules.h"
@@ -60,46 +60,4 @@ iq_value *iq_fuse_dynamic_quantization(iq_rewriter *rewriter, iq_node *node) {
     iq_graph_replace_uses(builder->graph, zero_point, results[2]);
   }
   return results[0];
-}
-
-// The bytes that the value is a cast of, or null.
-static iq_value *under_widening(const iq_value *value) {
-  iq_value *bytes = iq_operand(iq_made_by(value, "Cast"), 0);
-  return bytes && iq_type_is_byte(bytes->view.type) ? bytes : NULL;
-}
-
-// The zero point with which i8 levels hold all the weights. False if there is none.
-static bool choose_zero_point(const iq_view *weights, int64_t *out_zero_point) {
-  const int32_t *elements = weights->data;
-  int64_t lowest = 0;
-  int64_t highest = 0;
-  for (int64_t i = 0, count = iq_view_count(weights); i < count; i++) {
-    lowest = iq_min(lowest, elements[i]);
-    highest = iq_max(highest, elements[i]);
-  }
-  *out_zero_point = lowest < INT8_MIN ? INT8_MIN - lowest : iq_min(INT8_MAX - highest, 0);
-  return highest - lowest <= UINT8_MAX;
-}
-
-iq_value *iq_narrow_integer_product(iq_rewriter *rewriter, iq_node *node) {
-  iq_builder *builder = &rewriter->builder;
-  if (!iq_node_is(node, "MatMul") || node->outputs[0]->view.type != IQ_I32) {
-    return NULL;
-  }
-  const iq_node *difference = iq_made_by(node->inputs[0], "Sub");
-  iq_value *left = under_widening(difference ? difference->inputs[0] : node->inputs[0]);
-  iq_value *left_zero = under_widening(iq_operand(difference, 1));
-  iq_value *weights = node->inputs[1];
-  int64_t zero_point = 0;
-  if (!left || !weights->constant ||
-      (difference && (!left_zero || left_zero->view.type != left->view.type ||
-                      left_zero->view.shape.rank != 0)) ||
-      !iq_rewriter_spend(rewriter, iq_view_bytes(&weights->view)) ||
-      !choose_zero_point(&weights->view, &zero_point)) {
-    return NULL;
-  }
-  weights = iq_emit(builder, "Add", weights, iq_emit_scalar(builder, IQ_I32, (double)zero_point));
-  weights = iq_emit_cast(builder, weights, IQ_I8);
-  return iq_emit(builder, "MatMulInteger", left, weights, left_zero,
-                 iq_emit_scalar(builder, IQ_I8, (double)zero_point));
 }

@@ -11,9 +11,9 @@ static const int64_t MOST_GROWN_ELEMENTS = INT64_C(1) << 18;
 // Bounds results times operands, for operators whose time is not linear in either.
 static const int64_t MOST_ELEMENT_PAIRS = INT64_C(1) << 30;
 
-static bool takes_linear_time(const iq_op *op) {
-  return (op->flags & (IQ_OP_ELEMENTWISE | IQ_OP_MOVES_ELEMENTS)) || strstr(op->name, "Reduce") ||
-         strstr(op->name, "uantize");
+static bool takes_linear_time(const iq_node *node) {
+  return (node->op->flags & (IQ_OP_ELEMENTWISE | IQ_OP_MOVES_ELEMENTS)) ||
+         strncmp(node->op->name, "Reduce", strlen("Reduce")) == 0 || iq_is_quantization(node);
 }
 
 static bool is_affordable(iq_rewriter *rewriter, const iq_node *node) {
@@ -32,7 +32,7 @@ static bool is_affordable(iq_rewriter *rewriter, const iq_node *node) {
     bytes += iq_view_bytes(output);
   }
   return written <= iq_max(read, MOST_GROWN_ELEMENTS) &&
-         (takes_linear_time(node->op) || written <= MOST_ELEMENT_PAIRS / iq_max(read, 1)) &&
+         (takes_linear_time(node) || written <= MOST_ELEMENT_PAIRS / iq_max(read, 1)) &&
          iq_rewriter_spend(rewriter, bytes);
 }
 
@@ -41,20 +41,15 @@ static iq_value *adopt(iq_builder *builder, iq_tensor *tensor) {
   return value ? value : iq_builder_fail(builder, iq_out_of_memory());
 }
 
-// Returns `constant` for the first output, which the sweep redirects.
-static iq_value *redirect(iq_builder *builder, iq_node *node, size_t index, iq_value *constant) {
-  if (index > 0 && !builder->status) {
-    iq_graph_replace_uses(builder->graph, node->outputs[index], constant);
+static iq_value *take_inferred(iq_rewriter *rewriter, const iq_node *node) {
+  iq_value **constants = iq_rewriter_allocate(rewriter, node->output_count, sizeof *constants);
+  if (!constants) {
+    return NULL;
   }
-  return constant;
-}
-
-static iq_value *take_inferred(iq_builder *builder, iq_node *node) {
-  iq_value *first = NULL;
-  for (size_t i = node->output_count; i-- > 0;) {
-    first = redirect(builder, node, i, iq_emit_constant(builder, &node->outputs[i]->view));
+  for (size_t i = 0; i < node->output_count; i++) {
+    constants[i] = iq_emit_constant(&rewriter->builder, &node->outputs[i]->view);
   }
-  return first;
+  return iq_replace_outputs(rewriter, node, constants);
 }
 
 static iq_value *evaluate(iq_rewriter *rewriter, iq_node *node) {
@@ -70,7 +65,8 @@ static iq_value *evaluate(iq_rewriter *rewriter, iq_node *node) {
   }
   const iq_view **inputs = iq_rewriter_allocate(rewriter, node->input_count, sizeof *inputs);
   iq_tensor **tensors = iq_rewriter_allocate(rewriter, node->output_count, sizeof *tensors);
-  if (!inputs || !tensors) {
+  iq_value **constants = iq_rewriter_allocate(rewriter, node->output_count, sizeof *constants);
+  if (!inputs || !tensors || !constants) {
     return NULL;
   }
   for (size_t i = 0; i < node->input_count; i++) {
@@ -80,11 +76,10 @@ static iq_value *evaluate(iq_rewriter *rewriter, iq_node *node) {
   if (status) {
     return iq_builder_fail(builder, status);
   }
-  iq_value *first = NULL;
-  for (size_t i = node->output_count; i-- > 0;) {
-    first = redirect(builder, node, i, adopt(builder, tensors[i]));
+  for (size_t i = 0; i < node->output_count; i++) {
+    constants[i] = adopt(builder, tensors[i]);
   }
-  return first;
+  return iq_replace_outputs(rewriter, node, constants);
 }
 
 static iq_value *fold(iq_rewriter *rewriter, iq_node *node) {
@@ -101,7 +96,7 @@ static iq_value *fold(iq_rewriter *rewriter, iq_node *node) {
   }
   // Inference also sees through small quantized weights, whose users must stay as they are.
   if (all_inferred && (all_constant || reads_sizes)) {
-    return take_inferred(&rewriter->builder, node);
+    return take_inferred(rewriter, node);
   }
   return all_constant ? evaluate(rewriter, node) : NULL;
 }

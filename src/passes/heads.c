@@ -1,6 +1,5 @@
 // Lets the query heads of a group read the same keys and values, instead of a copy each.
 #include "ops/compose.h"
-#include "ops/layout.h"
 #include "passes/match.h"
 #include "passes/rules.h"
 
@@ -26,9 +25,8 @@ static iq_value *match_repeats(const iq_value *value) {
 static iq_value *match_repeated_keys(const iq_value *keys) {
   const iq_node *transpose = iq_made_by(keys, "Transpose");
   int order[IQ_MAX_RANK] = {0};
-  bool turns = transpose && keys->view.shape.rank == 4 &&
-               iq_succeeds(iq_transpose_order(transpose->attributes, 4, order)) && order[0] == 0 &&
-               order[1] == 1 && order[2] == 3;
+  bool turns = iq_match_transpose(transpose, order) && keys->view.shape.rank == 4 &&
+               order[0] == 0 && order[1] == 1 && order[2] == 3;
   return turns ? match_repeats(transpose->inputs[0]) : NULL;
 }
 

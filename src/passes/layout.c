@@ -1,10 +1,8 @@
 // Shortens chains of Transpose and Reshape, and takes Split apart.
-#include "ops/layout.h"
-
 #include "ops/compose.h"
 #include "ops/support.h"
 #include "ops/symbols.h"
-#include "passes/match.h"
+#include "passes/quantized.h"
 #include "passes/rules.h"
 
 // How many quantization nodes may stand between a Reshape and the product that fixes its width.
@@ -12,17 +10,11 @@ enum {
   MOST_CONVERSIONS = 2
 };
 
-static bool read_order(const iq_node *transpose, int *out_order) {
-  int rank = transpose ? transpose->outputs[0]->view.shape.rank : IQ_UNKNOWN;
-  return rank >= 0 && iq_succeeds(iq_transpose_order(transpose->attributes, rank, out_order));
-}
-
 iq_value *iq_join_transposes(iq_rewriter *rewriter, iq_node *node) {
   const iq_node *first = iq_made_by(iq_operand(node, 0), "Transpose");
   int first_order[IQ_MAX_RANK] = {0};
   int second_order[IQ_MAX_RANK] = {0};
-  if (!iq_node_is(node, "Transpose") || !read_order(first, first_order) ||
-      !read_order(node, second_order)) {
+  if (!iq_match_transpose(first, first_order) || !iq_match_transpose(node, second_order)) {
     return NULL;
   }
   size_t rank = (size_t)node->outputs[0]->view.shape.rank;
@@ -52,7 +44,7 @@ iq_value *iq_unwrap_transpose(iq_rewriter *rewriter, iq_node *node) {
   const iq_node *transpose = iq_made_by(iq_operand(node, 0), "Transpose");
   const iq_node *joining = iq_made_by(iq_operand(transpose, 0), "Reshape");
   int order[IQ_MAX_RANK] = {0};
-  if (!iq_node_is(node, "Reshape") || !joining || !read_order(transpose, order)) {
+  if (!iq_node_is(node, "Reshape") || !joining || !iq_match_transpose(transpose, order)) {
     return NULL;
   }
   const iq_shape *joined = &joining->outputs[0]->view.shape;
@@ -98,7 +90,7 @@ static int64_t demanded_width(const iq_graph *graph, const iq_node *reshape) {
       return right->rank >= 2 && right->dims[right->rank - 2] > 0 ? right->dims[right->rank - 2]
                                                                   : IQ_UNKNOWN;
     }
-    if (!strstr(user->op->name, "uantize")) {
+    if (!iq_is_quantization(user)) {
       break;
     }
     value = user->outputs[0];
@@ -156,23 +148,21 @@ iq_value *iq_split_into_slices(iq_rewriter *rewriter, iq_node *node) {
                                      node->outputs[0]->view.shape.rank, &axis))) {
     return NULL;
   }
-  int64_t end = 0;
   for (size_t i = 0; i < node->output_count; i++) {
     if (node->outputs[i]->view.shape.dims[axis] < 0) {
       return NULL;
     }
   }
-  iq_value *first = NULL;
+  iq_value **parts = iq_rewriter_allocate(rewriter, node->output_count, sizeof *parts);
+  if (!parts) {
+    return NULL;
+  }
+  int64_t end = 0;
   for (size_t i = 0; i < node->output_count; i++) {
     int64_t start = end;
     end += node->outputs[i]->view.shape.dims[axis];
-    iq_value *part = iq_emit(builder, "Slice", node->inputs[0], iq_emit_list(builder, start),
-                             iq_emit_list(builder, end), iq_emit_list(builder, axis));
-    if (!first) {
-      first = part;
-    } else if (!builder->status) {
-      iq_graph_replace_uses(builder->graph, node->outputs[i], part);
-    }
+    parts[i] = iq_emit_part(builder, node->inputs[0], axis, iq_emit_list(builder, start),
+                            iq_emit_list(builder, end));
   }
-  return first;
+  return iq_replace_outputs(rewriter, node, parts);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "ops/layout.h"
 
 // Six significant digits, as in 1.41421 or 0.797885.
 static const double CONSTANT_TOLERANCE = 1e-5;
@@ -128,6 +129,11 @@ bool iq_affine_is_finite(const iq_affine *affine) {
 bool iq_match_scalar_affine(const iq_node *node, iq_affine *out_affine) {
   return iq_match_affine(node, out_affine) && iq_view_count(&out_affine->constant->view) == 1 &&
          iq_affine_is_finite(out_affine);
+}
+
+bool iq_match_transpose(const iq_node *node, int *out_order) {
+  int rank = iq_node_is(node, "Transpose") ? node->outputs[0]->view.shape.rank : IQ_UNKNOWN;
+  return rank >= 0 && iq_succeeds(iq_transpose_order(node->attributes, rank, out_order));
 }
 
 const iq_call *iq_call_of(const iq_node *node, iq_node_call *storage) {

@@ -53,6 +53,9 @@ bool iq_affine_is_finite(const iq_affine *affine);
 // The same with a single, finite element.
 bool iq_match_scalar_affine(const iq_node *node, iq_affine *out_affine);
 
+// Whether the node is a Transpose of a known rank. `out_order` has room for IQ_MAX_RANK axes.
+bool iq_match_transpose(const iq_node *node, int *out_order);
+
 // A call for the operators' helpers that read only inputs and attributes.
 typedef struct iq_node_call {
   const iq_view *inputs[5];

@@ -89,8 +89,5 @@ iq_value *iq_merge_repeats(iq_rewriter *rewriter, iq_node *node) {
     *slot = node;
     return NULL;
   }
-  for (size_t i = 1; i < node->output_count; i++) {
-    iq_graph_replace_uses(rewriter->builder.graph, node->outputs[i], earlier->outputs[i]);
-  }
-  return earlier->outputs[0];
+  return iq_replace_outputs(rewriter, node, earlier->outputs);
 }

@@ -9,6 +9,12 @@ bool iq_type_is_byte(iq_type type) {
   return type == IQ_U8 || type == IQ_I8;
 }
 
+bool iq_is_quantization(const iq_node *node) {
+  return iq_node_is(node, "QuantizeLinear") || iq_node_is(node, "DequantizeLinear") ||
+         iq_node_is(node, "DynamicQuantizeLinear") ||
+         iq_node_is(node, "org.openvinotoolkit.FakeQuantize");
+}
+
 iq_levels iq_levels_of(iq_type type) {
   return type == IQ_I8 ? (iq_levels){1, 0, INT8_MIN, INT8_MAX} : (iq_levels){1, 0, 0, UINT8_MAX};
 }

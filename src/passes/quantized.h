@@ -14,6 +14,9 @@ typedef struct iq_levels {
 
 bool iq_type_is_byte(iq_type type);
 
+// Whether the node turns floats into levels, levels into floats, or both.
+bool iq_is_quantization(const iq_node *node);
+
 // The range of an 8-bit type, with the scale 1 and the zero point 0.
 iq_levels iq_levels_of(iq_type type);
 

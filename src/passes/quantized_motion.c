@@ -1,7 +1,6 @@
 // Moves DequantizeLinear down to its product and QuantizeLinear up to its producer, so that what
 // lies between them handles bytes.
 #include "ops/compose.h"
-#include "ops/layout.h"
 #include "passes/quantized.h"
 #include "passes/rules.h"
 
@@ -17,8 +16,7 @@ static int moved_axis(const iq_node *node, int axis) {
   const iq_shape *from = &node->inputs[0]->view.shape;
   const iq_shape *to = &node->outputs[0]->view.shape;
   int order[IQ_MAX_RANK] = {0};
-  bool transposes = iq_node_is(node, "Transpose") &&
-                    iq_succeeds(iq_transpose_order(node->attributes, from->rank, order));
+  bool transposes = iq_match_transpose(node, order);
   for (int i = 0; i < to->rank; i++) {
     bool survives = (node->op->flags & IQ_OP_RESHAPES) && to->dims[i] == from->dims[axis] &&
                     iq_shape_product(to, 0, i) == iq_shape_product(from, 0, axis);

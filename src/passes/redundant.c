@@ -1,6 +1,5 @@
 // Removes nodes whose result is one of their operands, and axes that broadcasting would supply.
 #include "base/sizes.h"
-#include "ops/layout.h"
 #include "passes/match.h"
 #include "passes/rules.h"
 
@@ -24,10 +23,10 @@ static bool is_neutral(const iq_node *node, const iq_value *operand) {
   return false;
 }
 
-static bool keeps_order(const iq_node *transpose, int rank) {
+static bool keeps_order(const iq_node *transpose) {
   int order[IQ_MAX_RANK] = {0};
-  bool keeps = iq_succeeds(iq_transpose_order(transpose->attributes, rank, order));
-  for (int axis = 0; axis < rank; axis++) {
+  bool keeps = iq_match_transpose(transpose, order);
+  for (int axis = 0; axis < transpose->outputs[0]->view.shape.rank; axis++) {
     keeps = keeps && order[axis] == axis;
   }
   return keeps;
@@ -37,7 +36,7 @@ static bool keeps_order(const iq_node *transpose, int rank) {
 static bool keeps_elements(const iq_node *node) {
   double number = 0;
   if (iq_node_is(node, "Transpose")) {
-    return keeps_order(node, node->inputs[0]->view.shape.rank);
+    return keeps_order(node);
   }
   if (iq_node_is(node, "Slice")) {
     const iq_value *steps = iq_node_input(node, 4);

@@ -65,6 +65,13 @@ iq_value *iq_emit_copy(iq_rewriter *rewriter, const iq_node *node, size_t index,
   return output;
 }
 
+iq_value *iq_replace_outputs(iq_rewriter *rewriter, const iq_node *node, iq_value *const *values) {
+  for (size_t i = 1; i < node->output_count && !rewriter->builder.status; i++) {
+    iq_graph_replace_uses(rewriter->builder.graph, node->outputs[i], values[i]);
+  }
+  return values[0];
+}
+
 typedef struct suspect {
   iq_node *node;
   struct suspect *next;

@@ -14,10 +14,10 @@ typedef struct iq_rewriter {
   int64_t *budget;    // the bytes of constants that rules may still write, in all sweeps together
 } iq_rewriter;
 
-// Returns the value that replaces the node's first output, or null having added nothing. A rule
-// redirects any further outputs itself. The node and all that precedes it are freshly inferred;
-// what follows is not. The nodes that a rule adds are visited next, so it must not match its
-// result.
+// Returns the value that replaces the node's first output, or null having added nothing. For
+// further outputs there is iq_replace_outputs. The node and all that precedes it are freshly
+// inferred; what follows is not. The nodes that a rule adds are visited next, so it must not match
+// its result.
 typedef iq_value *iq_rule(iq_rewriter *rewriter, iq_node *node);
 
 // Visits the nodes in order, and applies to each the first rule that matches. `rules` ends with
@@ -39,3 +39,7 @@ iq_attributes iq_rewriter_set(iq_rewriter *rewriter, iq_attributes attributes,
 
 // The first output of a copy of the node that has another value as input `index`.
 iq_value *iq_emit_copy(iq_rewriter *rewriter, const iq_node *node, size_t index, iq_value *value);
+
+// For a rule to return. `values` has one for each of the node's outputs: this redirects all but the
+// first, unless the builder has failed, and returns the first.
+iq_value *iq_replace_outputs(iq_rewriter *rewriter, const iq_node *node, iq_value *const *values);

@@ -50,9 +50,10 @@ iq_rule iq_fuse_attention;
 // heads.c
 iq_rule iq_share_heads;
 
-// products.c
+// one_hot.c
 iq_rule iq_gather_one_hot;
-iq_rule iq_dequantize_groups;
+
+// transposed.c
 iq_rule iq_unfold_transposed_convolution;
 
 // spell.c
@@ -70,12 +71,15 @@ iq_rule iq_narrow_mask;
 iq_rule iq_dequantize_cast;
 iq_rule iq_absorb_zero_point;
 iq_rule iq_absorb_scale;
+iq_rule iq_dequantize_groups;
+
+// integer_products.c
+iq_rule iq_narrow_integer_product;
 iq_rule iq_dequantize_integer_product;
 iq_rule iq_scale_integer_bias;
 
 // dynamic_quantize.c
 iq_rule iq_fuse_dynamic_quantization;
-iq_rule iq_narrow_integer_product;
 
 // fake_quantize.c
 iq_rule iq_split_fake_quantization;

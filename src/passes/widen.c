@@ -64,9 +64,6 @@ iq_value *iq_widen_halves(iq_rewriter *rewriter, iq_node *node) {
       outputs[i] = iq_emit_with(builder, "Cast", IQ_VALUES(outputs[i]),
                                 IQ_ATTRIBUTES(IQ_INT("to", type), IQ_INT(MARK, 1)));
     }
-    if (i > 0 && !builder->status) {
-      iq_graph_replace_uses(builder->graph, node->outputs[i], outputs[i]);
-    }
   }
-  return outputs[0];
+  return iq_replace_outputs(rewriter, node, outputs);
 }

@@ -158,6 +158,25 @@ static int64_t count_taps(const window_form *window) {
   return taps <= MOST_TAPS ? taps : 0;
 }
 
+// [batch, channels, taps, places...]
+static iq_value *emit_windows(iq_builder *builder, iq_value *input, const window_form *window,
+                              int64_t taps) {
+  input = iq_emit(builder, "Pad", input,
+                  iq_emit_integers(builder, window->pads, 2 * (size_t)window->axes), NULL,
+                  iq_emit_axes(builder, 2, 2 + window->axes));
+  iq_value *parts[MOST_TAPS];
+  for (int64_t tap = 0; tap < taps; tap++) {
+    parts[tap] = iq_emit_unsqueezed(builder, input, 2);
+    int64_t rest = tap;
+    for (int axis = window->axes - 1; axis >= 0; axis--) {
+      int64_t size = iq_max(window->kernel[axis], 1);
+      parts[tap] = emit_tap(builder, parts[tap], 3 + axis, window, axis, rest % size);
+      rest /= size;
+    }
+  }
+  return iq_emit_joined(builder, (iq_values){parts, (size_t)taps}, 2);
+}
+
 // Each group's filters multiply a matrix with a column for each window.
 iq_value *iq_multiply_windows(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
@@ -175,20 +194,7 @@ iq_value *iq_multiply_windows(iq_rewriter *rewriter, iq_node *node) {
   if (weights->constant || iq_made_by(weights, "DequantizeLinear") || taps == 0) {
     return NULL;
   }
-  iq_value *input = iq_emit(builder, "Pad", node->inputs[0],
-                            iq_emit_integers(builder, window.pads, 2 * (size_t)window.axes), NULL,
-                            iq_emit_axes(builder, 2, 2 + window.axes));
-  iq_value *parts[MOST_TAPS];
-  for (int64_t tap = 0; tap < taps; tap++) {
-    parts[tap] = iq_emit_unsqueezed(builder, input, 2);
-    int64_t rest = tap;
-    for (int axis = window.axes - 1; axis >= 0; axis--) {
-      int64_t size = iq_max(window.kernel[axis], 1);
-      parts[tap] = emit_tap(builder, parts[tap], 3 + axis, &window, axis, rest % size);
-      rest /= size;
-    }
-  }
-  iq_value *windows = iq_emit_joined(builder, (iq_values){parts, (size_t)taps}, 2);
+  iq_value *windows = emit_windows(builder, node->inputs[0], &window, taps);
   iq_value *batch = iq_emit_size(builder, windows, 0);
   iq_value *sizes = iq_emit_dims(builder, windows, 3, 3 + window.axes);
   iq_value *filters = iq_emit_size(builder, weights, 0);
