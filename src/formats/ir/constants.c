@@ -1,9 +1,7 @@
-// Element types, and the constants in the file of weights.
+// The constants in the file of weights.
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "base/sizes.h"
@@ -18,93 +16,6 @@ enum {
   // Large enough that iq_file_copy drops the pages behind it.
   CHUNK_BYTES = 256 << 10
 };
-
-static double decode_unsigned(unsigned code) {
-  return code;
-}
-
-static double decode_i4(unsigned code) {
-  return (int)(code ^ 8) - 8;
-}
-
-// Quantiles of the normal distribution, scaled to end at -1 and 1.
-static double decode_nf4(unsigned code) {
-  static const float levels[] = {-1.0F,         -0.696192801F, -0.525073051F,  -0.394917488F,
-                                 -0.284441382F, -0.18477343F,  -0.0910500363F, 0.0F,
-                                 0.0795802996F, 0.160930201F,  0.246112302F,   0.337915242F,
-                                 0.440709829F,  0.562617004F,  0.722956836F,   1.0F};
-  return levels[code];
-}
-
-static double decode_finite(unsigned code, int exponent_bits, int fraction_bits) {
-  unsigned fraction = code & ((1U << fraction_bits) - 1);
-  int exponent = (int)(code >> fraction_bits & ((1U << exponent_bits) - 1));
-  int bias = (1 << (exponent_bits - 1)) - 1;
-  double magnitude = ldexp(fraction + (exponent ? 1U << fraction_bits : 0),
-                           (exponent ? exponent : 1) - bias - fraction_bits);
-  return code >> (exponent_bits + fraction_bits) ? -magnitude : magnitude;
-}
-
-static double decode_f4e2m1(unsigned code) {
-  return decode_finite(code, 2, 1);
-}
-
-static double decode_f8e4m3(unsigned code) {
-  return (code & 0x7f) == 0x7f ? NAN : decode_finite(code, 4, 3);
-}
-
-// The upper half of an f16.
-static double decode_f8e5m2(unsigned code) {
-  return iq_load_float(IQ_F16, &(uint16_t){(uint16_t)(code << 8)}, 0);
-}
-
-static double decode_f8e8m0(unsigned code) {
-  return code == 0xff ? NAN : ldexp(1, (int)code - 127);
-}
-
-static const iq_ir_type types[] = {
-    {"f32", 32, IQ_F32, IQ_F32},
-    {"f16", 16, IQ_F16, IQ_F32},
-    {"bf16", 16, IQ_BF16, IQ_F32},
-    {"f64", 64, IQ_F64, IQ_F64},
-    {"i64", 64, IQ_I64, IQ_I64},
-    {"i32", 32, IQ_I32, IQ_I32},
-    {"i16", 16, IQ_I16, IQ_I16},
-    {"i8", 8, IQ_I8, IQ_I8},
-    {"u64", 64, IQ_U64, IQ_U64},
-    {"u32", 32, IQ_U32, IQ_U32},
-    {"u16", 16, IQ_U16, IQ_U16},
-    {"u8", 8, IQ_U8, IQ_U8},
-    {"boolean", 8, IQ_BOOL, IQ_BOOL},
-    {"u4", 4, .held = IQ_U8, decode_unsigned},
-    {"u2", 2, .held = IQ_U8, decode_unsigned},
-    {"u1", 1, .held = IQ_U8, decode_unsigned},
-    {"i4", 4, .held = IQ_I8, decode_i4},
-    {"nf4", 4, .held = IQ_F32, decode_nf4},
-    {"f4e2m1", 4, .held = IQ_F32, decode_f4e2m1},
-    {"f8e4m3", 8, .held = IQ_F32, decode_f8e4m3},
-    {"f8e5m2", 8, .held = IQ_F32, decode_f8e5m2},
-    {"f8e8m0", 8, .held = IQ_F32, decode_f8e8m0},
-};
-
-iq_status *iq_ir_find_type(const char *name, const iq_ir_type **out_type) {
-  // The spellings of ports' precisions.
-  static const char *const aliases[][2] = {
-      {"FP32", "f32"}, {"FP16", "f16"}, {"FP64", "f64"}, {"BOOL", "boolean"}, {"BIN", "u1"}};
-  if (!name) {
-    return iq_error(IQ_INVALID_MODEL, "the element type is missing");
-  }
-  for (size_t i = 0; i < IQ_COUNT_OF(aliases); i++) {
-    name = strcmp(name, aliases[i][0]) == 0 ? aliases[i][1] : name;
-  }
-  for (size_t i = 0; i < IQ_COUNT_OF(types); i++) {
-    if (strcasecmp(name, types[i].name) == 0) {
-      *out_type = &types[i];
-      return NULL;
-    }
-  }
-  return iq_error(IQ_UNSUPPORTED, "the element type \"%.40s\" is not supported", name);
-}
 
 // The path with ".bin" for its extension, or with ".BIN" if only that exists.
 static const char *default_weights_path(iq_arena *arena, const char *path) {
@@ -177,27 +88,6 @@ static iq_status *find_bytes(iq_ir_reader *reader, const iq_xml *data, int64_t n
   return NULL;
 }
 
-// The first element is in the lowest bits of a byte, except for u1.
-static void unpack(const iq_ir_type *type, const uint8_t *bytes, void *elements, int64_t count) {
-  union {
-    float reals[1 << 8];
-    uint8_t levels[1 << 8];
-  } table;
-  unsigned mask = (1U << type->bits) - 1;
-  for (unsigned code = 0; code <= mask; code++) {
-    iq_store_float(type->held, &table, code, type->decode(code));
-  }
-  for (int64_t i = 0; i < count; i++) {
-    int64_t bit = i * type->bits;
-    unsigned code = bytes[bit / 8] >> (type->bits == 1 ? 7 - bit % 8 : bit % 8) & mask;
-    if (type->held == IQ_F32) {
-      ((float *)elements)[i] = table.reals[code];
-    } else {
-      ((uint8_t *)elements)[i] = table.levels[code];
-    }
-  }
-}
-
 // In pieces, because the file's bytes may be misaligned and should not all stay in memory.
 static iq_status *widen(iq_ir_reader *reader, const iq_ir_type *type, iq_bytes bytes,
                         const iq_view *view) {
@@ -211,8 +101,8 @@ static iq_status *widen(iq_ir_reader *reader, const iq_ir_type *type, iq_bytes b
     int64_t first = (int64_t)done * 8 / type->bits;
     int64_t count = iq_min((int64_t)part.size * 8 / type->bits, iq_view_count(view) - first);
     void *elements = (uint8_t *)view->data + (size_t)first * iq_type_size(view->type);
-    if (type->decode) {
-      unpack(type, chunk, elements, count);
+    if (type->port == IQ_TYPE_NONE) {
+      iq_ir_unpack(type, chunk, elements, count);
     } else {
       iq_convert(type->port, chunk, view->type, elements, count);
     }

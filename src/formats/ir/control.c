@@ -4,17 +4,11 @@
 
 #include "base/sizes.h"
 #include "formats/ir/layer.h"
-#include "ops/symbols.h"
 
 // Every entry of a map adds nodes, and each node copies its name.
 enum {
   MOST_NAME_BYTES = 256
 };
-
-typedef struct list {
-  iq_value **items;
-  size_t count;
-} list;
 
 typedef struct body {
   const iq_ir_layer *layer;
@@ -22,15 +16,15 @@ typedef struct body {
   iq_builder builder; // with a graph of its own
   iq_ir_net net;
   const iq_xml *map;
-  list captured; // outer values, and the inputs that stand for them
-  list captures;
+  iq_value_list captured; // outer values, and the inputs that stand for them
+  iq_value_list captures;
   // The rest is for loops.
   iq_value *counter;
-  iq_value *limit; // outer; null while nothing bounds the iterations
-  list firsts;     // the carried values: outer ones to start with, inputs, and results
-  list taken;
-  list given;
-  list scanned;
+  iq_value *limit;      // outer; null while nothing bounds the iterations
+  iq_value_list firsts; // the carried values: outer ones to start with, inputs, and results
+  iq_value_list taken;
+  iq_value_list given;
+  iq_value_list scanned;
 } body;
 
 static void check(iq_builder *builder, iq_status *status) {
@@ -39,16 +33,11 @@ static void check(iq_builder *builder, iq_status *status) {
   }
 }
 
-static void append(body *b, list *to, iq_value *value) {
-  iq_value **items = iq_arena_grow(&b->net.reader->arena, to->items, to->count, sizeof *items);
-  check(&b->builder, items ? NULL : iq_out_of_memory());
-  if (items) {
-    to->items = items;
-    items[to->count++] = value;
-  }
+static void append(body *b, iq_value_list *to, iq_value *value) {
+  iq_value_list_append(&b->builder, &b->net.reader->arena, to, value);
 }
 
-static void extend(body *b, list *to, list values) {
+static void extend(body *b, iq_value_list *to, iq_value_list values) {
   for (size_t i = 0; i < values.count; i++) {
     append(b, to, values.items[i]);
   }
@@ -70,7 +59,7 @@ static void open_body(body *b, const iq_ir_layer *layer, const char *tag, const 
 }
 
 static void hand_on_error(body *b) {
-  check(b->outer, iq_ir_take_status(&b->net));
+  check(b->outer, iq_builder_take_status(&b->builder));
 }
 
 static void close_body(body *b) {
@@ -122,24 +111,12 @@ static iq_value **outer_output(body *b, const iq_xml *entry, int64_t first_id, i
   return id < 0 || has_failed(b) ? NULL : &outputs[id - first_id];
 }
 
-static iq_value *new_input(body *b, iq_type type, iq_shape shape) {
-  iq_value *input = has_failed(b) ? NULL : iq_graph_add_value(b->builder.graph);
-  if (!input) {
-    return has_failed(b) ? &b->builder.placeholder
-                         : iq_builder_fail(&b->builder, iq_out_of_memory());
-  }
-  iq_shape_forget_symbols(&shape, 0);
-  iq_name_unknown_sizes(b->builder.graph, &shape);
-  input->view = (iq_view){type, shape};
-  return input;
-}
-
 static iq_value *capture(body *b, iq_value *outer) {
   if (outer->constant && !has_failed(b)) {
     iq_value *shared = iq_graph_add_constant(b->builder.graph, iq_tensor_retain(outer->constant));
     return shared ? shared : iq_builder_fail(&b->builder, iq_out_of_memory());
   }
-  iq_value *input = new_input(b, outer->view.type, outer->view.shape);
+  iq_value *input = iq_emit_parameter(&b->builder, outer->view.type, outer->view.shape);
   append(b, &b->captured, outer);
   append(b, &b->captures, input);
   return input;
@@ -153,7 +130,7 @@ static iq_value *emit_result(body *b, iq_ir_vertex *result) {
   return value ? value : &b->builder.placeholder;
 }
 
-static void add_ports(body *b, list values, bool are_inputs) {
+static void add_ports(body *b, iq_value_list values, bool are_inputs) {
   for (size_t i = 0; i < values.count && !has_failed(b); i++) {
     bool added = (are_inputs ? iq_graph_add_input : iq_graph_add_output)(b->builder.graph,
                                                                          values.items[i], NULL);
@@ -171,7 +148,7 @@ static void read_branch(body *b) {
     }
   }
   // The layer's outputs lend their room for putting the results in order.
-  list results = {b->layer->outputs, b->layer->vertex->output_count};
+  iq_value_list results = {b->layer->outputs, b->layer->vertex->output_count};
   memset(results.items, 0, results.count * sizeof *results.items);
   int64_t first_id = first_output_id(b);
   IQ_FOR_EACH_CHILD (entry, b->map, "output") {
@@ -189,7 +166,7 @@ static void read_branch(body *b) {
 
 static iq_value *branch(iq_builder *builder, const iq_ir_layer *layer) {
   body branches[2];
-  list operands = {0};
+  iq_value_list operands = {0};
   for (size_t i = 0; i < 2; i++) {
     open_body(&branches[i], layer, i ? "else_body" : "then_body",
               i ? "else_port_map" : "then_port_map");
@@ -200,7 +177,7 @@ static iq_value *branch(iq_builder *builder, const iq_ir_layer *layer) {
     extend(&branches[i], &operands, branches[i].captured);
     hand_on_error(&branches[i]);
   }
-  iq_emit_many(builder, "If", (iq_values){operands.items, operands.count},
+  iq_emit_many(builder, "If", iq_values_of(operands),
                IQ_ATTRIBUTES(IQ_GRAPH("then_branch", branches[0].builder.graph),
                              IQ_GRAPH("else_branch", branches[1].builder.graph)),
                layer->outputs, layer->vertex->output_count);
@@ -252,12 +229,12 @@ static iq_value *emit_part(body *b, const iq_xml *entry, iq_value *whole) {
   iq_value *start = iq_emit(inner, "Mul", b->counter, iq_emit_list(inner, stride));
   start = stride > 0 ? start : iq_emit(inner, "Add", start, iq_emit_list(inner, stride));
   iq_value *places = iq_emit(inner, "Add", start, iq_emit_count(inner, iq_emit_list(inner, part)));
-  return iq_ir_emit_gather(inner, capture(b, whole), places, axis);
+  return iq_emit_gather(inner, capture(b, whole), places, axis);
 }
 
 static iq_value *carry(body *b, iq_value *first, iq_shape shape) {
   iq_shape_widen(&shape, &first->view.shape);
-  iq_value *input = new_input(b, first->view.type, shape);
+  iq_value *input = iq_emit_parameter(&b->builder, first->view.type, shape);
   append(b, &b->firsts, first);
   append(b, &b->taken, input);
   return input;
@@ -320,14 +297,7 @@ static void read_back_edges(body *b) {
 
 // Carries a result only to have it after the last iteration. It starts as zeros.
 static void keep_last(body *b, iq_ir_vertex *result, iq_value *value) {
-  iq_shape shape = value->view.shape;
-  int64_t sizes[IQ_MAX_RANK];
-  for (int axis = 0; axis < shape.rank; axis++) {
-    sizes[axis] = iq_max(shape.dims[axis], 0);
-  }
-  iq_value *zero = iq_emit_scalar(b->outer, value->view.type, 0);
-  iq_value *target = iq_emit_integers(b->outer, sizes, (size_t)iq_max(shape.rank, 0));
-  carry(b, iq_emit(b->outer, "Expand", zero, target), shape);
+  carry(b, iq_ir_emit_zeros(b->outer, value->view.type, value->view.shape), value->view.shape);
   append(b, &b->given, value);
   result->place = b->given.count;
 }
@@ -361,9 +331,7 @@ static iq_value *emit_concatenation(body *b, const iq_xml *entry, iq_value *stac
   int rank = iq_require_rank(outer, "a concatenated output", stack, 2, IQ_MAX_RANK) - 1;
   int axis = iq_ir_axis(outer, setting(b, entry, "axis", 0), rank);
   if (setting(b, entry, "stride", 1) < 0) {
-    iq_value *back = iq_emit_list(outer, -1);
-    iq_value *end = iq_emit_list(outer, INT64_MIN);
-    stack = iq_emit(outer, "Slice", stack, back, end, iq_emit_list(outer, 0), back);
+    stack = iq_emit_reversed(outer, stack, 0);
   }
   count = count ? count : iq_emit_size(outer, stack, 0);
   iq_value *front = iq_emit_dims(outer, stack, 1, axis + 1);
@@ -388,11 +356,14 @@ static void hand_out(body *b, iq_value *const *results, iq_value *count) {
 
 // Returns the Loop's outputs, or null after a failure.
 static iq_value **emit_loop(body *b, iq_value *first_condition, iq_value *condition) {
-  list operands = {0};
-  list inputs = {0};
-  list outputs = {0};
-  extend(b, &operands, (list){(iq_value *[]){b->limit, first_condition}, 2});
-  extend(b, &inputs, (list){(iq_value *[]){b->counter, new_input(b, IQ_BOOL, (iq_shape){0})}, 2});
+  iq_value_list operands = {0};
+  iq_value_list inputs = {0};
+  iq_value_list outputs = {0};
+  extend(b, &operands, (iq_value_list){(iq_value *[]){b->limit, first_condition}, 2});
+  extend(
+      b, &inputs,
+      (iq_value_list){
+          (iq_value *[]){b->counter, iq_emit_parameter(&b->builder, IQ_BOOL, (iq_shape){0})}, 2});
   extend(b, &operands, b->firsts);
   extend(b, &inputs, b->taken);
   extend(b, &operands, b->captured);
@@ -406,7 +377,7 @@ static iq_value **emit_loop(body *b, iq_value *first_condition, iq_value *condit
   if (has_failed(b)) {
     return NULL;
   }
-  iq_emit_many(b->outer, "Loop", (iq_values){operands.items, operands.count},
+  iq_emit_many(b->outer, "Loop", iq_values_of(operands),
                IQ_ATTRIBUTES(IQ_GRAPH("body", b->builder.graph),
                              IQ_INT("carried_count", (int64_t)b->given.count)),
                outputs.items, outputs.count - 1);
@@ -419,7 +390,7 @@ static iq_value *loop(iq_builder *builder, const iq_ir_layer *layer) {
   bool is_iterator = layer->variant != NULL;
   body b;
   open_body(&b, layer, "body", "port_map");
-  b.counter = new_input(&b, IQ_I64, (iq_shape){0});
+  b.counter = iq_emit_parameter(&b.builder, IQ_I64, (iq_shape){0});
   if (!is_iterator) {
     iq_value *count = iq_ir_emit_vector(builder, layer->inputs[0]);
     iq_value *is_open = iq_emit(builder, "Less", count, iq_emit_list(builder, 0));

@@ -17,7 +17,7 @@ static iq_value *detection_output(iq_builder *builder, const iq_ir_layer *layer)
                     INTEGER("input_width", 1), FLAG("variance_encoded_in_target", false),
                     FLAG("share_location", true), FLAG("clip_before_nms", false),
                     FLAG("clip_after_nms", false), FLAG("decrease_label_id", false),
-                    FLAG("normalized", false), REAL("nms_threshold", (double)IQ_IR_REQUIRED),
+                    FLAG("normalized", false), REAL("nms_threshold", IQ_IR_REQUIRED),
                     REAL("confidence_threshold", 0)));
 #undef INTEGER
 #undef FLAG
@@ -104,7 +104,7 @@ static iq_value *suppression(iq_builder *builder, const iq_ir_layer *layer) {
     iq_value *sorted[2];
     iq_emit_many(builder, "TopK", IQ_VALUES(scores, count), IQ_NO_ATTRIBUTES, sorted, 2);
     scores = sorted[0];
-    rows = iq_ir_emit_gather(builder, rows, sorted[1], 0);
+    rows = iq_emit_gather(builder, rows, sorted[1], 0);
   }
   iq_type type = iq_ir_held_type(layer, "output_type", IQ_I64);
   iq_value *lists =

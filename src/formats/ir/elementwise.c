@@ -92,7 +92,7 @@ static iq_value *round_to_whole(iq_builder *builder, const iq_ir_layer *layer) {
 // Null if no integer of the input's type lies beyond the bound.
 static iq_value *emit_bound(iq_builder *builder, const iq_ir_layer *layer, bool is_upper) {
   iq_type type = layer->inputs[0]->view.type;
-  double bound = iq_ir_real(layer, is_upper ? "max" : "min", (double)IQ_IR_REQUIRED);
+  double bound = iq_ir_real(layer, is_upper ? "max" : "min", IQ_IR_REQUIRED);
   if (iq_type_is_float(type)) {
     return like_input(builder, layer, bound);
   }
@@ -142,7 +142,7 @@ static iq_value *parametric_relu(iq_builder *builder, const iq_ir_layer *layer) 
 }
 
 static iq_value *elu(iq_builder *builder, const iq_ir_layer *layer) {
-  float alpha = (float)iq_ir_real(layer, "alpha", (double)IQ_IR_REQUIRED);
+  float alpha = (float)iq_ir_real(layer, "alpha", IQ_IR_REQUIRED);
   return tuned(builder, layer, "Elu", IQ_ATTRIBUTES(IQ_FLOAT("alpha", alpha)));
 }
 

@@ -99,7 +99,7 @@ static iq_value *emit_bounds(iq_builder *builder, iq_value *given, int64_t lowes
                              const iq_shape *places) {
   iq_value *open = iq_emit_list(builder, lowest, INT64_MAX);
   iq_value *all = iq_emit_joined(builder, IQ_VALUES(given, open), 0);
-  return iq_ir_emit_gather(builder, all, emit_list(builder, places), 0);
+  return iq_emit_gather(builder, all, emit_list(builder, places), 0);
 }
 
 static iq_value *strided_slice(iq_builder *builder, const iq_ir_layer *layer) {
@@ -109,7 +109,7 @@ static iq_value *strided_slice(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *begin = iq_ir_emit_vector(builder, layer->inputs[1]);
   if (plan.axes.rank > 0) {
     iq_value *end =
-        iq_ir_emit_reshape(builder, iq_ir_emit_vector(builder, layer->inputs[2]), length);
+        iq_emit_reshaped(builder, iq_ir_emit_vector(builder, layer->inputs[2]), IQ_VALUES(length));
     iq_value *starts = emit_bounds(builder, begin, 0, &plan.starts);
     iq_value *ends = emit_bounds(builder, end, INT64_MIN, &plan.ends);
     iq_value *axes = emit_list(builder, &plan.axes);
@@ -118,7 +118,7 @@ static iq_value *strided_slice(iq_builder *builder, const iq_ir_layer *layer) {
   for (int axis = IQ_MAX_RANK - 1; axis >= 0; axis--) {
     if (plan.shrunk[axis]) {
       iq_value *entry = iq_emit_scalar(builder, IQ_I64, plan.shrunk[axis] - 1);
-      data = iq_ir_emit_gather(builder, data, iq_ir_emit_gather(builder, begin, entry, 0), axis);
+      data = iq_emit_gather(builder, data, iq_emit_gather(builder, begin, entry, 0), axis);
     }
   }
   return plan.added.rank ? iq_emit(builder, "Unsqueeze", data, emit_list(builder, &plan.added))

@@ -5,4 +5,4 @@
 #include "graph/graph.h"
 
 // Fills an empty graph. `source` says where the weights are, which are opened only if needed.
-iq_status *iq_ir_read(iq_bytes xml, const iq_source *source, iq_graph *graph);
+iq_status *iq_ir_read(const iq_source *source, const iq_file *xml, iq_graph *graph);

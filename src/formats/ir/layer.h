@@ -84,10 +84,8 @@ int iq_ir_length(iq_builder *builder, const char *what, const iq_value *list, in
 // Integers of any type, or a single one, as an i64 vector. Null stays null.
 iq_value *iq_ir_emit_vector(iq_builder *builder, iq_value *value);
 
-iq_value *iq_ir_emit_gather(iq_builder *builder, iq_value *value, iq_value *indices, int axis);
-
-// Reshape in which 0 is a size.
-iq_value *iq_ir_emit_reshape(iq_builder *builder, iq_value *value, iq_value *sizes);
+// An open size counts as 0, and an unknown rank as a scalar's.
+iq_value *iq_ir_emit_zeros(iq_builder *builder, iq_type type, iq_shape shape);
 
 // The i64 vector from `start` up to `end`, which have one element each.
 iq_value *iq_ir_emit_range(iq_builder *builder, iq_value *start, iq_value *end);

@@ -131,7 +131,7 @@ iq_status *iq_ir_translate(iq_ir_net *net, iq_ir_vertex *vertex) {
   }
   net->builder->name = vertex->name;
   layer.outputs[0] = kind->translate(net->builder, &layer);
-  IQ_TRY(iq_ir_take_status(net));
+  IQ_TRY(iq_builder_take_status(net->builder));
   for (size_t i = 0; i < vertex->output_count; i++) {
     vertex->outputs[i].value = layer.outputs[i];
     if (!layer.outputs[i] && vertex->outputs[i].is_used) {

@@ -74,7 +74,7 @@ static iq_status *read_document(iq_ir_reader *reader, iq_bytes xml, iq_graph *gr
   return iq_ir_read_model(&net);
 }
 
-iq_status *iq_ir_read(iq_bytes xml, const iq_source *source, iq_graph *graph) {
+iq_status *iq_ir_read(const iq_source *source, const iq_file *xml, iq_graph *graph) {
   locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
   if (!plain) {
     return iq_out_of_memory();
@@ -82,7 +82,7 @@ iq_status *iq_ir_read(iq_bytes xml, const iq_source *source, iq_graph *graph) {
   // A program's own locale could change how numbers are read and how letters compare.
   locale_t previous = uselocale(plain);
   iq_ir_reader reader = {.source = source};
-  iq_status *status = read_document(&reader, xml, graph);
+  iq_status *status = read_document(&reader, xml->bytes, graph);
   uselocale(previous);
   freelocale(plain);
   iq_file_close(&reader.weights);

@@ -156,7 +156,7 @@ static iq_value *pad_symmetrically(iq_builder *builder, const iq_ir_layer *layer
     iq_value *mirrored = iq_emit(builder, "Sub", before, places);
     iq_value *beyond = iq_emit(builder, "Add", mirrored, iq_emit(builder, "Add", size, size));
     places = iq_emit(builder, "Min", iq_emit(builder, "Max", places, mirrored), beyond);
-    data = iq_ir_emit_gather(builder, data, places, axis);
+    data = iq_emit_gather(builder, data, places, axis);
   }
   return data;
 }
@@ -206,10 +206,9 @@ static iq_value *emit_block_move(iq_builder *builder, iq_value *data, int axis, 
   iq_value *new_size = iq_emit(builder, to_batch ? "Div" : "Mul", size, block);
   iq_values parts = to_batch ? IQ_VALUES(batch, between, new_size, block, rest)
                              : IQ_VALUES(block, new_batch, between, size, rest);
-  data = iq_ir_emit_reshape(builder, data, iq_emit_joined(builder, parts, 0));
+  data = iq_emit_reshaped(builder, data, parts);
   data = iq_ir_emit_rotated(builder, data, 0, to_batch ? axis + 1 : 1, axis + 2);
-  return iq_ir_emit_reshape(
-      builder, data, iq_emit_joined(builder, IQ_VALUES(new_batch, between, new_size, rest), 0));
+  return iq_emit_reshaped(builder, data, IQ_VALUES(new_batch, between, new_size, rest));
 }
 
 static iq_value *emit_margins(iq_builder *builder, const iq_ir_layer *layer) {
@@ -268,7 +267,7 @@ static iq_value *roll(iq_builder *builder, const iq_ir_layer *layer) {
     iq_value *along = iq_emit_list(builder, axis);
     iq_value *size =
         iq_emit(builder, "Max", iq_emit_size(builder, data, axis), iq_emit_list(builder, 1));
-    iq_value *shift = iq_ir_emit_gather(builder, shifts, iq_emit_list(builder, i), 0);
+    iq_value *shift = iq_emit_gather(builder, shifts, iq_emit_list(builder, i), 0);
     iq_value *cut = iq_emit(builder, "Mod", iq_emit(builder, "Neg", shift), size);
     iq_value *tail = iq_emit(builder, "Slice", data, cut, size, along);
     iq_value *head = iq_emit(builder, "Slice", data, iq_emit_list(builder, 0), cut, along);
@@ -282,11 +281,9 @@ static iq_value *reverse(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *data = layer->inputs[0];
   bool is_mask = iq_ir_choice(layer, "mode", "index", "mask") == 1;
   iq_shape axes = iq_ir_known_list(builder, "the list of axes", layer->inputs[1]);
-  iq_value *back = iq_emit_list(builder, -1);
   for (int i = 0; i < axes.rank; i++) {
     if (!is_mask || axes.dims[i]) {
-      iq_value *along = iq_emit_list(builder, is_mask ? i : axes.dims[i]);
-      data = iq_emit(builder, "Slice", data, back, iq_emit_list(builder, INT64_MIN), along, back);
+      data = iq_emit_reversed(builder, data, is_mask ? i : axes.dims[i]);
     }
   }
   return data;

@@ -13,12 +13,6 @@ iq_status *iq_ir_annotate(iq_status *status, const iq_ir_vertex *vertex) {
                 : NULL;
 }
 
-iq_status *iq_ir_take_status(iq_ir_net *net) {
-  iq_status *status = net->builder->status;
-  net->builder->status = NULL;
-  return status;
-}
-
 static iq_status *read_id(const iq_xml *element, const char *name, int64_t *out_id) {
   if (!iq_ir_parse_integer(iq_xml_attribute(element, name), out_id)) {
     return iq_error(IQ_INVALID_MODEL, "the \"%s\" of a <%s> is missing or not a number", name,

@@ -115,7 +115,7 @@ static iq_value *mean_variance(iq_builder *builder, const iq_ir_layer *layer) {
   }
   iq_value *squares = iq_emit(builder, "Mul", centered, centered);
   iq_value *variance = emit_reduction(builder, "ReduceMean", squares, axes, true);
-  iq_value *epsilon = number_like(builder, input, iq_ir_real(layer, "eps", (double)IQ_IR_REQUIRED));
+  iq_value *epsilon = number_like(builder, input, iq_ir_real(layer, "eps", IQ_IR_REQUIRED));
   iq_value *deviation = iq_ir_choice(layer, "eps_mode", "inside_sqrt", "outside_sqrt") == 0
                             ? iq_emit(builder, "Sqrt", iq_emit(builder, "Add", variance, epsilon))
                             : iq_emit(builder, "Add", iq_emit(builder, "Sqrt", variance), epsilon);
@@ -126,14 +126,14 @@ static iq_value *unit_length(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *input = layer->inputs[0];
   iq_value *squares = iq_emit(builder, "Mul", input, input);
   iq_value *sum = emit_reduction(builder, "ReduceSum", squares, layer->inputs[1], true);
-  iq_value *epsilon = number_like(builder, input, iq_ir_real(layer, "eps", (double)IQ_IR_REQUIRED));
+  iq_value *epsilon = number_like(builder, input, iq_ir_real(layer, "eps", IQ_IR_REQUIRED));
   sum =
       iq_emit(builder, iq_ir_choice(layer, "eps_mode", "add", "max") ? "Max" : "Add", sum, epsilon);
   return iq_emit(builder, "Div", input, iq_emit(builder, "Sqrt", sum));
 }
 
 static float epsilon_of(const iq_ir_layer *layer) {
-  return (float)iq_ir_real(layer, "epsilon", (double)IQ_IR_REQUIRED);
+  return (float)iq_ir_real(layer, "epsilon", IQ_IR_REQUIRED);
 }
 
 // Before version 5, the data comes after the scale and the bias.
@@ -157,9 +157,9 @@ static iq_value *local_response(iq_builder *builder, const iq_ir_layer *layer) {
   iq_refuse(builder, axes.rank != 1 || axes.dims[0] != 1, "any other axis than the channels'");
   return iq_emit_with(
       builder, "LRN", IQ_VALUES(layer->inputs[0]),
-      IQ_ATTRIBUTES(IQ_FLOAT("alpha", (float)iq_ir_real(layer, "alpha", (double)IQ_IR_REQUIRED)),
-                    IQ_FLOAT("beta", (float)iq_ir_real(layer, "beta", (double)IQ_IR_REQUIRED)),
-                    IQ_FLOAT("bias", (float)iq_ir_real(layer, "bias", (double)IQ_IR_REQUIRED)),
+      IQ_ATTRIBUTES(IQ_FLOAT("alpha", (float)iq_ir_real(layer, "alpha", IQ_IR_REQUIRED)),
+                    IQ_FLOAT("beta", (float)iq_ir_real(layer, "beta", IQ_IR_REQUIRED)),
+                    IQ_FLOAT("bias", (float)iq_ir_real(layer, "bias", IQ_IR_REQUIRED)),
                     IQ_INT("size", iq_ir_integer(layer, "size", IQ_IR_REQUIRED))));
 }
 

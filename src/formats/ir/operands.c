@@ -1,6 +1,7 @@
 // Pieces that the translations of layers share.
 #include <inttypes.h>
 
+#include "base/sizes.h"
 #include "formats/ir/layer.h"
 #include "ops/lists.h"
 
@@ -60,14 +61,13 @@ iq_value *iq_ir_emit_vector(iq_builder *builder, iq_value *value) {
   return iq_emit_cast(builder, value, IQ_I64);
 }
 
-iq_value *iq_ir_emit_gather(iq_builder *builder, iq_value *value, iq_value *indices, int axis) {
-  return iq_emit_with(builder, "Gather", IQ_VALUES(value, indices),
-                      IQ_ATTRIBUTES(IQ_INT("axis", axis)));
-}
-
-iq_value *iq_ir_emit_reshape(iq_builder *builder, iq_value *value, iq_value *sizes) {
-  return iq_emit_with(builder, "Reshape", IQ_VALUES(value, sizes),
-                      IQ_ATTRIBUTES(IQ_INT("allowzero", 1)));
+iq_value *iq_ir_emit_zeros(iq_builder *builder, iq_type type, iq_shape shape) {
+  for (int axis = 0; axis < shape.rank; axis++) {
+    shape.dims[axis] = iq_max(shape.dims[axis], 0);
+  }
+  iq_value *zero = iq_emit_scalar(builder, type, 0);
+  return iq_emit(builder, "Expand", zero,
+                 iq_emit_integers(builder, shape.dims, (size_t)iq_max(shape.rank, 0)));
 }
 
 iq_value *iq_ir_emit_range(iq_builder *builder, iq_value *start, iq_value *end) {

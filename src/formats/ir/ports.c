@@ -53,7 +53,7 @@ static iq_status *add_input(iq_ir_net *net, iq_ir_vertex *parameter) {
                (iq_port_labels){.node_name = parameter->name, output->layout}));
   net->builder->name = parameter->name;
   output->value = iq_emit_cast(net->builder, value, type->held);
-  return iq_ir_take_status(net);
+  return iq_builder_take_status(net->builder);
 }
 
 // 16-bit floats were computed in f32. Version 10 gives every output as i32 or f32.
@@ -97,7 +97,7 @@ static iq_status *add_output(iq_ir_net *net, const iq_ir_vertex *result, iq_valu
   const iq_ir_port *source = result->inputs[0].source;
   net->builder->name = result->name;
   value = iq_emit_cast(net->builder, value, output_type(net, source));
-  IQ_TRY(iq_ir_take_status(net));
+  IQ_TRY(iq_builder_take_status(net->builder));
   const char *names = iq_xml_attribute(result->element, "output_names");
   names = names && *names ? names : iq_xml_attribute(source->element, "names");
   const char *layout = result->inputs[0].layout ? result->inputs[0].layout : source->layout;

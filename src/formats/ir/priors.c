@@ -113,7 +113,7 @@ static iq_value *emit_floats(iq_builder *builder, iq_shape shape, const float *n
 
 // From [height, width] to [width, height, width, height], which suits a box's corners.
 static iq_value *emit_for_corners(iq_builder *builder, iq_value *sizes) {
-  sizes = iq_ir_emit_gather(builder, sizes, iq_emit_list(builder, 1, 0, 1, 0), 0);
+  sizes = iq_emit_gather(builder, sizes, iq_emit_list(builder, 1, 0, 1, 0), 0);
   return iq_emit_cast(builder, sizes, IQ_F32);
 }
 

@@ -32,7 +32,7 @@ static iq_value *emit_anchors(const proposal *p) {
   iq_attribute scales = iq_ir_reals(p->layer, "scale");
   size_t count = ratios.count * scales.count;
   iq_refuse(p->builder, count > MOST_ANCHORS, "a cell with more than 1024 anchors");
-  float base = (float)iq_ir_real(p->layer, "base_size", (double)IQ_IR_REQUIRED);
+  float base = (float)iq_ir_real(p->layer, "base_size", IQ_IR_REQUIRED);
   float end = p->is_tensorflow ? 0 : 1;
   float centre = p->is_tensorflow ? 0 : (base - end) / 2;
   iq_value *anchors = iq_emit_constant(p->builder, &(iq_view){IQ_F32, {3, {(int64_t)count, 2, 2}}});
@@ -56,7 +56,7 @@ static iq_value *emit_within(const proposal *p, iq_value *boxes, iq_value *limit
 // [boxes, 2, 2], by row, column and anchor.
 static iq_value *emit_placed_anchors(const proposal *p) {
   iq_builder *builder = p->builder;
-  iq_value *stride = setting(p, "feat_stride", (double)IQ_IR_REQUIRED);
+  iq_value *stride = setting(p, "feat_stride", IQ_IR_REQUIRED);
   iq_value *boxes = emit_anchors(p);
   for (int axis = 0; axis < 2; axis++) {
     bool is_x = (axis == 1) != p->is_tensorflow;
@@ -71,7 +71,7 @@ static iq_value *emit_placed_anchors(const proposal *p) {
 }
 
 static iq_value *emit_point(const proposal *p, iq_value *boxes, int64_t index) {
-  return iq_ir_emit_gather(p->builder, boxes, iq_emit_list(p->builder, index), 1);
+  return iq_emit_gather(p->builder, boxes, iq_emit_list(p->builder, index), 1);
 }
 
 static iq_value *emit_sides(const proposal *p, iq_value *boxes) {
@@ -109,9 +109,8 @@ static iq_value *emit_scores(const proposal *p, iq_value *boxes, iq_value *facts
   scores =
       iq_emit(builder, "Reshape", iq_emit_item(builder, scores, 3, 1), iq_emit_list(builder, -1));
   bool has_two_scales = iq_view_count(&facts->view) > 3;
-  iq_value *least =
-      iq_ir_emit_gather(builder, facts, iq_emit_list(builder, 2 + has_two_scales, 2), 0);
-  least = iq_emit(builder, "Mul", least, setting(p, "min_size", (double)IQ_IR_REQUIRED));
+  iq_value *least = iq_emit_gather(builder, facts, iq_emit_list(builder, 2 + has_two_scales, 2), 0);
+  least = iq_emit(builder, "Mul", least, setting(p, "min_size", IQ_IR_REQUIRED));
   iq_value *fits = iq_emit(builder, "GreaterOrEqual", emit_sides(p, boxes), least);
   fits = iq_emit(builder, "Flatten", iq_emit_cast(builder, fits, IQ_F32));
   return iq_emit(builder, "Mul", scores, iq_emit_reduced(builder, "ReduceMin", fits, 1));
@@ -124,15 +123,15 @@ static iq_value *emit_kept(const proposal *p, iq_value *boxes, iq_value *scores,
   tried = iq_emit(builder, "Min", tried, iq_emit_size(builder, scores, 0));
   iq_value *best[2];
   iq_emit_many(builder, "TopK", IQ_VALUES(scores, tried), IQ_NO_ATTRIBUTES, best, 2);
-  boxes = iq_ir_emit_gather(builder, boxes, best[1], 0);
+  boxes = iq_emit_gather(builder, boxes, best[1], 0);
   iq_value *low = emit_point(p, boxes, 0);
   boxes = iq_emit_joined(
       builder, IQ_VALUES(low, iq_emit(builder, "Add", emit_point(p, boxes, 1), p->end)), 1);
   boxes = iq_emit(builder, "Reshape", boxes, iq_emit_list(builder, 1, -1, 4));
   iq_value *ranked = iq_emit_unsqueezed(builder, best[0], 0, 1);
   iq_value *rows = iq_emit(builder, "NonMaxSuppression", boxes, ranked, most,
-                           setting(p, "nms_thresh", (double)IQ_IR_REQUIRED));
-  return iq_ir_emit_gather(builder, best[1], iq_emit_item(builder, rows, 1, 2), 0);
+                           setting(p, "nms_thresh", IQ_IR_REQUIRED));
+  return iq_emit_gather(builder, best[1], iq_emit_item(builder, rows, 1, 2), 0);
 }
 
 // Appends `last` and then zeros, and keeps `count` rows of its width.
@@ -141,7 +140,7 @@ static iq_value *emit_filled(iq_builder *builder, iq_value *rows, iq_value *last
   rows = iq_emit_joined(builder, IQ_VALUES(rows, last), 0);
   rows =
       iq_emit(builder, "Pad", rows, iq_emit_joined(builder, IQ_VALUES(zero, count), 0), NULL, zero);
-  return iq_ir_emit_gather(builder, rows, iq_emit_count(builder, count), 0);
+  return iq_emit_gather(builder, rows, iq_emit_count(builder, count), 0);
 }
 
 // scores, offsets, and the image's height, width and one or two scales.
@@ -152,21 +151,20 @@ static iq_value *propose(iq_builder *builder, const iq_ir_layer *layer) {
   iq_refuse(builder, layer->inputs[0]->view.shape.dims[0] > 1, "a batch of several images");
   p.end = number(&p, !p.is_tensorflow);
   iq_value *facts = iq_emit(builder, "Reshape", layer->inputs[2], iq_emit_list(builder, -1));
-  p.image = iq_ir_emit_gather(builder, facts,
-                              iq_emit_list(builder, !p.is_tensorflow, p.is_tensorflow), 0);
+  p.image =
+      iq_emit_gather(builder, facts, iq_emit_list(builder, !p.is_tensorflow, p.is_tensorflow), 0);
   iq_value *most = iq_emit_list(builder, iq_ir_integer(layer, "post_nms_topn", IQ_IR_REQUIRED));
   iq_value *boxes = emit_boxes(&p);
   iq_value *scores = emit_scores(&p, boxes, facts);
   iq_value *kept = emit_kept(&p, boxes, scores, most);
-  boxes = iq_ir_emit_gather(builder, boxes, kept, 0);
+  boxes = iq_emit_gather(builder, boxes, kept, 0);
   boxes = iq_ir_flag(layer, "clip_after_nms", false) ? emit_within(&p, boxes, p.image) : boxes;
   boxes = iq_ir_flag(layer, "normalize", false) ? iq_emit(builder, "Div", boxes, p.image) : boxes;
   // Each row starts with the image's number.
   boxes = iq_emit(builder, "Pad", iq_emit(builder, "Flatten", boxes),
                   iq_emit_list(builder, 0, 1, 0, 0));
   iq_value *nothing = iq_emit_unsqueezed(builder, number(&p, 0), 0);
-  layer->outputs[1] =
-      emit_filled(builder, iq_ir_emit_gather(builder, scores, kept, 0), nothing, most);
+  layer->outputs[1] = emit_filled(builder, iq_emit_gather(builder, scores, kept, 0), nothing, most);
   iq_value *mark = iq_emit_constant(builder, &(iq_view){IQ_F32, {2, {1, 5}}, (void *)end_mark});
   return emit_filled(builder, boxes, mark, most);
 }

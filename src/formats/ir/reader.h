@@ -1,8 +1,8 @@
 // What the files of the IR reader share.
 #pragma once
 
+#include "formats/building.h"
 #include "formats/ir/xml.h"
-#include "ops/builder.h"
 
 typedef struct iq_ir_reader {
   iq_arena arena; // lasts as long as the reading
@@ -61,7 +61,7 @@ typedef struct iq_ir_type {
   int bits;
   iq_type port; // IQ_TYPE_NONE if only constants may have it
   iq_type held;
-  double (*decode)(unsigned code); // of a type that is not in iq_type
+  iq_type narrow; // without a `port`: the type whose codes it has, if there is one
 } iq_ir_type;
 
 // text.c: false for null too. Spaces around the number are allowed.
@@ -74,8 +74,13 @@ iq_status *iq_ir_split(iq_arena *arena, const char *text, const char ***out_item
 // Open sizes and ranges become IQ_UNKNOWN.
 iq_status *iq_ir_parse_shape(iq_arena *arena, const char *text, iq_shape *out_shape);
 
-// constants.c
+// types.c
 iq_status *iq_ir_find_type(const char *name, const iq_ir_type **out_type);
+
+// Widens `count` elements of a type that has no `port` to its `held` one.
+void iq_ir_unpack(const iq_ir_type *type, const uint8_t *bytes, void *elements, int64_t count);
+
+// constants.c
 iq_status *iq_ir_read_constant(iq_ir_net *net, const iq_xml *data, iq_value **out_value);
 
 // net.c: reads the layers and edges under `element`, and adds nothing to the graph.
@@ -87,9 +92,6 @@ iq_status *iq_ir_add_result(iq_ir_net *net, iq_ir_vertex *result, iq_value **out
 
 // Consumes `status` and adds the layer's name and type. Null stays null.
 iq_status *iq_ir_annotate(iq_status *status, const iq_ir_vertex *vertex);
-
-// Hands the builder's error, if any, to the caller.
-iq_status *iq_ir_take_status(iq_ir_net *net);
 
 // layers.c: lists every type of layer that is missing, in one error.
 iq_status *iq_ir_check_layers(iq_ir_reader *reader, const iq_xml *root);

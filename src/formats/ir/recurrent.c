@@ -31,7 +31,7 @@ static iq_value *emit_weights(iq_builder *builder, const cell *kind, iq_value *w
     return weights;
   }
   iq_value *gates = iq_emit(builder, "Reshape", weights, iq_emit_list(builder, 0, 4, -1));
-  gates = iq_ir_emit_gather(builder, gates, iq_emit_integers(builder, kind->bias_rows.dims, 4), 1);
+  gates = iq_emit_gather(builder, gates, iq_emit_integers(builder, kind->bias_rows.dims, 4), 1);
   return iq_emit_shaped_like(builder, gates, weights);
 }
 
@@ -43,7 +43,7 @@ static iq_value *emit_biases(iq_builder *builder, const cell *kind, iq_value *bi
       iq_emit(builder, "Reshape", bias, iq_emit_list(builder, 0, kind->stored_rows, -1));
   rows = iq_emit(builder, "Pad", rows, iq_emit_list(builder, 0, 0, 0, 0, 1, 0));
   iq_value *order = iq_emit_integers(builder, kind->bias_rows.dims, (size_t)kind->bias_rows.rank);
-  return iq_emit(builder, "Flatten", iq_ir_emit_gather(builder, rows, order, 1));
+  return iq_emit(builder, "Flatten", iq_emit_gather(builder, rows, order, 1));
 }
 
 // IR lists them once for both directions.

@@ -47,7 +47,7 @@ static iq_value *emit_simple(iq_builder *builder, const iq_ir_layer *layer, iq_v
   }
   if (how.sizes && how.axes.count > 0) {
     iq_value *axes = iq_emit_integers(builder, how.axes.items, how.axes.count);
-    unchanged = iq_ir_emit_gather(builder, unchanged, axes, 0);
+    unchanged = iq_emit_gather(builder, unchanged, axes, 0);
   }
   bool shrinks = how.sizes || !wanted || !wanted->constant;
   for (int64_t i = 0; !shrinks && i < iq_min(iq_view_count(&wanted->view), IQ_MAX_RANK); i++) {

@@ -75,15 +75,6 @@ static iq_value *emit_choice(iq_builder *builder, iq_value *given, iq_value *fir
   return iq_emit_reshaped(builder, elements, (iq_values){sizes, (size_t)iq_max(shape->rank, 1)});
 }
 
-static iq_value *emit_zeros(iq_builder *builder, iq_type type, iq_shape shape) {
-  for (int axis = 0; axis < shape.rank; axis++) {
-    shape.dims[axis] = iq_max(shape.dims[axis], 0);
-  }
-  iq_value *zero = iq_emit_scalar(builder, type, 0);
-  return iq_emit(builder, "Expand", zero,
-                 iq_emit_integers(builder, shape.dims, (size_t)shape.rank));
-}
-
 static iq_value *read_value(iq_builder *builder, const iq_ir_layer *layer) {
   const char *id = iq_xml_attribute(layer->data, "variable_id");
   iq_value *first = layer->inputs[0];
@@ -95,8 +86,8 @@ static iq_value *read_value(iq_builder *builder, const iq_ir_layer *layer) {
   if (!state) {
     return iq_builder_fail(builder, iq_out_of_memory());
   }
-  state->next =
-      emit_choice(builder, state->input, first ? first : emit_zeros(builder, type, shape), &shape);
+  state->next = emit_choice(builder, state->input,
+                            first ? first : iq_ir_emit_zeros(builder, type, shape), &shape);
   return state->next;
 }
 
@@ -110,7 +101,7 @@ static iq_status *add_output(iq_ir_net *net, const variable *state) {
   builder->name = state->id;
   iq_value *next = iq_emit_cast(builder, state->next, state->input->view.type);
   next = next->view.shape.rank == 0 ? iq_emit_unsqueezed(builder, next, 0) : next;
-  IQ_TRY(iq_ir_take_status(net));
+  IQ_TRY(iq_builder_take_status(builder));
   size_t size = strlen(state->id) + sizeof ".next";
   char *name = iq_arena_allocate(&net->reader->arena, size, 1);
   if (name) {

@@ -273,7 +273,7 @@ static iq_value *adaptive_pool(iq_builder *builder, const iq_ir_layer *layer) {
   }
   iq_value *counts = iq_ir_emit_vector(builder, layer->inputs[1]);
   for (int i = rank - 3; i >= 0; i--) {
-    iq_value *count = iq_ir_emit_gather(builder, counts, iq_emit_list(builder, i), 0);
+    iq_value *count = iq_emit_gather(builder, counts, iq_emit_list(builder, i), 0);
     value = emit_bins(builder, value, count, strcmp(layer->variant, "ReduceMean") == 0);
     value = iq_ir_emit_rotated(builder, value, 2, rank - 1, rank);
   }

@@ -15,12 +15,6 @@ typedef struct iq_onnx_pending {
   bool is_started;
 } pending_node;
 
-iq_status *iq_onnx_take_status(iq_builder *builder) {
-  iq_status *status = builder->status;
-  builder->status = NULL;
-  return status;
-}
-
 // Unnamed outputs at the end are not asked for, except where their number has a meaning.
 static size_t count_outputs(iq_bytes message, const char *op_name) {
   size_t count = 0;
@@ -90,10 +84,10 @@ static iq_status *add_node(iq_onnx_scope *scope, iq_bytes message) {
   }
   iq_status *status = emit_node(scope, message, &node);
   if (status) {
-    iq_status_free(iq_onnx_take_status(builder));
+    iq_status_free(iq_builder_take_status(builder));
     return iq_status_annotate(status, "node \"%s\" (%s)", builder->name, node.op_name);
   }
-  IQ_TRY(iq_onnx_take_status(builder));
+  IQ_TRY(iq_builder_take_status(builder));
   iq_value **output = node.outputs;
   for (iq_bytes name; iq_wire_next_bytes(&message, NODE_OUTPUT, &name); output++) {
     if (name.size) {

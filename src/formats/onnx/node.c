@@ -75,11 +75,12 @@ static iq_status *read_type(iq_arena *arena, iq_bytes message, iq_attribute *out
 
 static iq_status *read_tensor(iq_onnx_reader *reader, const char *name, iq_bytes message,
                               iq_onnx_node *node) {
-  IQ_TRY(iq_onnx_read_tensor(reader, iq_wire_bytes(message, ATTRIBUTE_T), &node->tensor));
+  iq_value *tensor = NULL;
+  IQ_TRY(iq_onnx_read_tensor(reader, iq_wire_bytes(message, ATTRIBUTE_T), &tensor));
   void **slot =
       name ? iq_table_slot(&node->tensors, &reader->node_arena, name, strlen(name)) : NULL;
   if (slot) {
-    *slot = node->tensor;
+    *slot = tensor;
   }
   return slot ? NULL : iq_out_of_memory();
 }

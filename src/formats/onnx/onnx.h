@@ -7,5 +7,6 @@
 // Whether the bytes are, or begin like, an ONNX model.
 bool iq_onnx_recognise(iq_bytes bytes);
 
-// Fills an empty graph. External data is looked for beside `path`, and refused if that is null.
-iq_status *iq_onnx_read(const iq_file *file, const char *path, iq_graph *graph);
+// Fills an empty graph. External data is looked for beside the source's path, and refused if the
+// model came as bytes.
+iq_status *iq_onnx_read(const iq_source *source, const iq_file *file, iq_graph *graph);

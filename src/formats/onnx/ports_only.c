@@ -3,9 +3,9 @@
 
 #include "base/table.h"
 #include "devices/provider/kinds.h"
-#include "formats/foreign.h"
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/reader.h"
+#include "formats/read.h"
 
 enum {
   ANY_OPSET = 17 // that the reader knows
@@ -140,18 +140,8 @@ static bool declares_its_outputs(iq_bytes graph) {
   return true;
 }
 
-static iq_status *read_ports(const iq_file *file, const char *path, outline *ports,
-                             iq_graph *graph) {
-  iq_bytes model = file->bytes;
-  IQ_TRY(iq_refuse_foreign(model));
-  if (!iq_onnx_recognise(model)) {
-    return iq_error(IQ_UNSUPPORTED, "this is not an ONNX model, and providers read nothing else");
-  }
-  IQ_TRY(iq_onnx_check_framing(model));
-  if (!declares_its_outputs(iq_wire_bytes(model, MODEL_GRAPH))) {
-    return iq_status_annotate(iq_onnx_read(file, path, graph),
-                              "an output declares no type, and inferq cannot infer it");
-  }
+static iq_status *read_outline(const iq_source *source, iq_bytes model, outline *ports,
+                               iq_graph *graph) {
   IQ_TRY(find_inputs(ports, iq_wire_bytes(model, MODEL_GRAPH)));
   writer measure = {0};
   put_model(&measure, model, ports);
@@ -160,25 +150,27 @@ static iq_status *read_ports(const iq_file *file, const char *path, outline *por
     return iq_out_of_memory();
   }
   put_model(&copy, model, ports);
-  IQ_TRY(iq_onnx_read(&(iq_file){{copy.data, copy.size}}, NULL, graph));
+  IQ_TRY(iq_onnx_read(source, &(iq_file){{copy.data, copy.size}}, graph));
   graph->input_count = ports->own_input_count;
   return NULL;
 }
 
-iq_status *iq_onnx_read_ports_only(const iq_source *source, iq_graph **out_graph) {
-  outline ports = {0};
-  iq_file file = {{source->bytes, source->size}};
-  iq_graph *graph = iq_graph_create();
-  iq_status *status = !graph          ? iq_out_of_memory()
-                      : source->bytes ? NULL
-                                      : iq_file_open(source->path, &file);
-  status = status ? status : read_ports(&file, source->bytes ? NULL : source->path, &ports, graph);
-  iq_file_close(&file);
-  iq_arena_free(&ports.arena);
-  *out_graph = status ? NULL : graph;
-  if (status) {
-    iq_graph_release(graph);
+static iq_status *read_ports(const iq_source *source, const iq_file *file, iq_graph *graph) {
+  iq_bytes model = file->bytes;
+  if (!iq_onnx_recognise(model)) {
+    return iq_error(IQ_UNSUPPORTED, "this is not an ONNX model, and providers read nothing else");
   }
-  return iq_status_annotate(iq_status_recode(status, IQ_INVALID_ARGUMENT, IQ_INVALID_MODEL), "%s",
-                            source->path ? source->path : "model bytes");
+  IQ_TRY(iq_onnx_check_framing(model));
+  if (!declares_its_outputs(iq_wire_bytes(model, MODEL_GRAPH))) {
+    return iq_status_annotate(iq_onnx_read(source, file, graph),
+                              "an output declares no type, and inferq cannot infer it");
+  }
+  outline ports = {0};
+  iq_status *status = read_outline(source, model, &ports, graph);
+  iq_arena_free(&ports.arena);
+  return status;
+}
+
+iq_status *iq_onnx_read_ports_only(const iq_source *source, iq_graph **out_graph) {
+  return iq_graph_read_with(read_ports, source, out_graph);
 }

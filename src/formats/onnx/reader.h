@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/table.h"
+#include "formats/building.h"
 #include "formats/onnx/schema.h"
-#include "ops/builder.h"
 
 typedef struct iq_onnx_reader {
   iq_builder builder;
@@ -27,11 +27,14 @@ typedef struct iq_onnx_node {
   size_t input_count;
   iq_attribute *attributes;
   size_t attribute_count;
-  iq_value *tensor; // the attribute "value" of Constant and ConstantOfShape, or null
   iq_value **outputs;
   size_t output_count;
   iq_table tensors; // every attribute that is a tensor, by name
 } iq_onnx_node;
+
+static inline iq_attributes iq_onnx_node_attributes(const iq_onnx_node *node) {
+  return (iq_attributes){node->attributes, node->attribute_count};
+}
 
 // The constant in an attribute, or null.
 static inline iq_value *iq_onnx_node_tensor(const iq_onnx_node *node, const char *name) {
@@ -51,7 +54,6 @@ const char *iq_onnx_text(iq_arena *arena, iq_bytes bytes);
 const char *iq_onnx_label(iq_onnx_reader *reader, iq_bytes bytes);
 
 // tensor.c
-iq_status *iq_onnx_element_type(int64_t number, iq_type *out_type);
 iq_status *iq_onnx_read_type(iq_bytes type_proto, iq_type *out_type);
 iq_status *iq_onnx_read_tensor(iq_onnx_reader *reader, iq_bytes tensor, iq_value **out_value);
 

@@ -63,9 +63,6 @@ iq_status *iq_onnx_add_nodes(iq_onnx_scope *scope, iq_bytes graph, uint32_t fiel
 // Adds a node that a subgraph needs before its turn, unless it has been started.
 iq_status *iq_onnx_add_early(iq_onnx_scope *scope, struct iq_onnx_pending *node);
 
-// Takes the builder's error, if any.
-iq_status *iq_onnx_take_status(iq_builder *builder);
-
 // ---- node.c ----
 
 // All but subgraphs.

@@ -7,17 +7,13 @@
 #include "ops/text.h"
 #include "tensor/narrow.h"
 
-static iq_attributes attributes_of(const iq_onnx_node *node) {
-  return (iq_attributes){node->attributes, node->attribute_count};
-}
-
 static iq_type input_type(const iq_onnx_node *node, size_t index) {
   return node->inputs[index] ? node->inputs[index]->view.type : IQ_TYPE_NONE;
 }
 
 // `fallback` if it is absent, and IQ_TYPE_NONE if it is no element type.
 static iq_type type_attribute(const iq_onnx_node *node, const char *name, iq_type fallback) {
-  int64_t number = iq_attribute_int(attributes_of(node), name, 0);
+  int64_t number = iq_attribute_int(iq_onnx_node_attributes(node), name, 0);
   return number == 0 ? fallback : number > 0 && number < IQ_MAP ? (iq_type)number : IQ_TYPE_NONE;
 }
 
@@ -31,7 +27,8 @@ static iq_value *emit_cast(iq_builder *builder, const iq_onnx_node *node) {
     return node->inputs[0];
   }
   bool is_narrow = iq_narrow_bits(from) || iq_narrow_bits(to);
-  return is_narrow ? iq_emit_convert(builder, node->inputs[0], to, attributes_of(node)) : NULL;
+  return is_narrow ? iq_emit_convert(builder, node->inputs[0], to, iq_onnx_node_attributes(node))
+                   : NULL;
 }
 
 static iq_value *emit_quantize(iq_builder *builder, const iq_onnx_node *node) {
@@ -41,7 +38,8 @@ static iq_value *emit_quantize(iq_builder *builder, const iq_onnx_node *node) {
       !(iq_narrow_bits(type) || iq_narrow_bits(input_type(node, 1)))) {
     return NULL;
   }
-  return iq_emit_narrow_quantize(builder, (iq_values){node->inputs, 3}, attributes_of(node), type);
+  return iq_emit_narrow_quantize(builder, (iq_values){node->inputs, 3},
+                                 iq_onnx_node_attributes(node), type);
 }
 
 static iq_value *emit_dequantize(iq_builder *builder, const iq_onnx_node *node) {
@@ -51,8 +49,8 @@ static iq_value *emit_dequantize(iq_builder *builder, const iq_onnx_node *node) 
     return NULL;
   }
   iq_type type = type_attribute(node, "output_dtype", iq_narrow_bits(scale) ? IQ_F32 : scale);
-  return iq_emit_narrow_dequantize(builder, (iq_values){node->inputs, 3}, attributes_of(node),
-                                   type);
+  return iq_emit_narrow_dequantize(builder, (iq_values){node->inputs, 3},
+                                   iq_onnx_node_attributes(node), type);
 }
 
 static iq_value *emit_equal(iq_builder *builder, const iq_onnx_node *node) {
@@ -63,8 +61,8 @@ static iq_value *emit_equal(iq_builder *builder, const iq_onnx_node *node) {
 
 static iq_value *emit_constant(iq_builder *builder, const iq_onnx_node *node) {
   const iq_attribute *list =
-      iq_attribute_find(attributes_of(node), "value_strings", IQ_ATTRIBUTE_STRINGS);
-  const char *single = iq_attribute_string(attributes_of(node), "value_string", NULL);
+      iq_attribute_find(iq_onnx_node_attributes(node), "value_strings", IQ_ATTRIBUTE_STRINGS);
+  const char *single = iq_attribute_string(iq_onnx_node_attributes(node), "value_string", NULL);
   if (single) {
     return iq_emit(builder, "Squeeze", iq_emit_strings(builder, &single, 1));
   }
@@ -73,9 +71,9 @@ static iq_value *emit_constant(iq_builder *builder, const iq_onnx_node *node) {
 
 static iq_value *emit_zip_map(iq_builder *builder, const iq_onnx_node *node) {
   const iq_attribute *strings =
-      iq_attribute_find(attributes_of(node), "classlabels_strings", IQ_ATTRIBUTE_STRINGS);
+      iq_attribute_find(iq_onnx_node_attributes(node), "classlabels_strings", IQ_ATTRIBUTE_STRINGS);
   const iq_attribute *numbers =
-      iq_attribute_find(attributes_of(node), "classlabels_int64s", IQ_ATTRIBUTE_INTS);
+      iq_attribute_find(iq_onnx_node_attributes(node), "classlabels_int64s", IQ_ATTRIBUTE_INTS);
   iq_value *keys = strings && strings->count
                        ? iq_emit_strings(builder, strings->data, strings->count)
                    : numbers ? iq_emit_integers(builder, numbers->data, numbers->count)

@@ -10,7 +10,7 @@ enum {
   COMPLEX128 = 15,
 };
 
-iq_status *iq_onnx_element_type(int64_t number, iq_type *out_type) {
+static iq_status *read_element_type(int64_t number, iq_type *out_type) {
   if (number <= 0) {
     return iq_error(IQ_INVALID_MODEL, "it has no element type");
   }
@@ -43,13 +43,13 @@ iq_status *iq_onnx_read_type(iq_bytes type_proto, iq_type *out_type) {
     return iq_error(IQ_UNSUPPORTED, "%s is not supported here", other);
   }
   int64_t number = iq_wire_integer(iq_wire_bytes(type_proto, TYPE_TENSOR), TENSOR_TYPE_ELEM_TYPE);
-  IQ_TRY(iq_onnx_element_type(number, out_type));
+  IQ_TRY(read_element_type(number, out_type));
   *out_type |= kinds;
   return NULL;
 }
 
 static iq_status *read_type_and_shape(iq_bytes tensor, iq_view *out_view) {
-  IQ_TRY(iq_onnx_element_type(iq_wire_integer(tensor, TENSOR_DATA_TYPE), &out_view->type));
+  IQ_TRY(read_element_type(iq_wire_integer(tensor, TENSOR_DATA_TYPE), &out_view->type));
   int64_t dims[IQ_MAX_RANK];
   size_t rank;
   IQ_TRY(iq_wire_numbers(tensor, TENSOR_DIMS, IQ_WIRE_VARINT,

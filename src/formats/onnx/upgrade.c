@@ -62,13 +62,9 @@ static const move moves[] = {
     {"ai.onnx.ml.LabelEncoder", EVERY_OPSET, "default_tensor", 3},
 };
 
-static iq_attributes attributes_of(const iq_onnx_node *node) {
-  return (iq_attributes){node->attributes, node->attribute_count};
-}
-
 static void emit_as(iq_builder *builder, const char *op_name, iq_onnx_node *node) {
-  iq_emit_many(builder, op_name, (iq_values){node->inputs, node->input_count}, attributes_of(node),
-               node->outputs, node->output_count);
+  iq_emit_many(builder, op_name, (iq_values){node->inputs, node->input_count},
+               iq_onnx_node_attributes(node), node->outputs, node->output_count);
 }
 
 static void refuse(iq_builder *builder, const iq_onnx_node *node, iq_code code, const char *cause) {
@@ -86,6 +82,10 @@ static bool expect_inputs(iq_builder *builder, const iq_onnx_node *node, size_t 
     refuse(builder, node, IQ_INVALID_MODEL, "it has the wrong number of inputs or outputs");
   }
   return fits;
+}
+
+static bool holds_numbers(const iq_attribute *attribute) {
+  return attribute->kind == IQ_ATTRIBUTE_INTS || attribute->kind == IQ_ATTRIBUTE_FLOATS;
 }
 
 // A list of the attribute's numbers, or the one number of rank 0.
@@ -111,8 +111,7 @@ static void apply_move(iq_builder *builder, const move *change, iq_onnx_node *no
       continue;
     }
     node->attributes[i] = node->attributes[--node->attribute_count];
-    if (!node->inputs[0] ||
-        (attribute.kind != IQ_ATTRIBUTE_INTS && attribute.kind != IQ_ATTRIBUTE_FLOATS) ||
+    if (!node->inputs[0] || !holds_numbers(&attribute) ||
         (change->is_scalar && (attribute.kind != IQ_ATTRIBUTE_FLOATS || attribute.count != 1))) {
       refuse(builder, node, IQ_INVALID_MODEL, "it has no input, or an attribute of the wrong type");
     } else if (attribute.count > 0) {
@@ -125,27 +124,28 @@ static void apply_move(iq_builder *builder, const move *change, iq_onnx_node *no
   }
 }
 
+// Strings are left to special.c.
 static void emit_constant(iq_builder *builder, iq_onnx_node *node) {
   if (!expect_inputs(builder, node, 0)) {
     return;
   }
+  iq_value *tensor = iq_onnx_node_tensor(node, "value");
   const iq_attribute *value = node->attribute_count == 1 ? node->attributes : NULL;
-  if (node->tensor) {
-    node->outputs[0] = node->tensor;
-  } else if (value && value->kind == IQ_ATTRIBUTE_STRING) {
-    refuse(builder, node, IQ_UNSUPPORTED, "the element type string is not supported");
-  } else if (value &&
-             (!strcmp(value->name, "value_ints") || !strcmp(value->name, "value_floats"))) {
-    node->outputs[0] = emit_numbers(builder, value, 1);
-  } else if (value && value->count == 1) {
-    node->outputs[0] = emit_numbers(builder, value, 0);
+  bool is_list =
+      value && (!strcmp(value->name, "value_ints") || !strcmp(value->name, "value_floats"));
+  if (tensor) {
+    node->outputs[0] = tensor;
+  } else if (value && holds_numbers(value) && (is_list || value->count == 1)) {
+    node->outputs[0] = emit_numbers(builder, value, is_list);
   } else {
-    refuse(builder, node, IQ_INVALID_MODEL, "it needs exactly one value");
+    refuse(builder, node, IQ_INVALID_MODEL,
+           "it needs exactly one value, of the type that it names");
   }
 }
 
 static void emit_constant_of_shape(iq_builder *builder, iq_onnx_node *node) {
-  iq_view fill = node->tensor ? node->tensor->view : (iq_view){IQ_F32, {0}, &(float){0}};
+  const iq_value *tensor = iq_onnx_node_tensor(node, "value");
+  iq_view fill = tensor ? tensor->view : (iq_view){IQ_F32, {0}, &(float){0}};
   if (iq_view_count(&fill) != 1) {
     refuse(builder, node, IQ_INVALID_MODEL, "its value must have one element");
   } else if (expect_inputs(builder, node, 1)) {
@@ -161,7 +161,7 @@ static void emit_flattened(iq_builder *builder, iq_onnx_node *node) {
     return;
   }
   iq_value *input = node->inputs[0];
-  int64_t axis = iq_attribute_int(attributes_of(node), "axis", 1);
+  int64_t axis = iq_attribute_int(iq_onnx_node_attributes(node), "axis", 1);
   if (axis == -1 || (axis >= 0 && axis == input->view.shape.rank - 1)) {
     node->outputs[0] = iq_emit(builder, node->op_name, input);
     return;
@@ -196,7 +196,7 @@ static void emit_old_resize(iq_builder *builder, iq_onnx_node *node) {
   if (!expect_inputs(builder, node, 2)) {
     return;
   }
-  const char *mode = iq_attribute_string(attributes_of(node), "mode", "nearest");
+  const char *mode = iq_attribute_string(iq_onnx_node_attributes(node), "mode", "nearest");
   iq_value *input = node->inputs[0];
   iq_value *scales = node->inputs[1];
   if (!strcmp(node->op_name, "Resize") && !strcmp(mode, "nearest") && may_shrink(&scales->view)) {
@@ -221,7 +221,7 @@ static void emit_scatter(iq_builder *builder, iq_onnx_node *node) {
 }
 
 static void emit_old_batch_normalization(iq_builder *builder, iq_onnx_node *node) {
-  if (iq_attribute_int(attributes_of(node), "spatial", 1) == 0) {
+  if (iq_attribute_int(iq_onnx_node_attributes(node), "spatial", 1) == 0) {
     refuse(builder, node, IQ_UNSUPPORTED, "spatial=0 is not supported");
   }
   emit_as(builder, node->op_name, node);
@@ -232,7 +232,7 @@ static void emit_old_group_normalization(iq_builder *builder, iq_onnx_node *node
   if (!expect_inputs(builder, node, 3)) {
     return;
   }
-  int64_t groups = iq_max(iq_attribute_int(attributes_of(node), "num_groups", 1), 1);
+  int64_t groups = iq_max(iq_attribute_int(iq_onnx_node_attributes(node), "num_groups", 1), 1);
   iq_value *channels = iq_emit_with(builder, "Shape", IQ_VALUES(node->inputs[0]),
                                     IQ_ATTRIBUTES(IQ_INT("start", 1), IQ_INT("end", 2)));
   iq_value *group_size = iq_emit(builder, "Div", channels, iq_emit_list(builder, groups));
@@ -308,7 +308,8 @@ bool iq_onnx_supports(const char *op_name) {
 }
 
 void iq_onnx_emit(iq_builder *builder, int64_t opset, iq_onnx_node *node) {
-  for (size_t i = 0; (node->attribute_count > 0 || node->tensor) && i < IQ_COUNT_OF(moves); i++) {
+  bool has_attributes = node->attribute_count > 0 || node->tensors.count > 0;
+  for (size_t i = 0; has_attributes && i < IQ_COUNT_OF(moves); i++) {
     if (opset < moves[i].changed_in && strcmp(moves[i].op_name, node->op_name) == 0) {
       apply_move(builder, &moves[i], node);
     }

@@ -1,0 +1,42 @@
+#include "formats/building.h"
+
+#include "ops/symbols.h"
+
+iq_status *iq_builder_take_status(iq_builder *builder) {
+  iq_status *status = builder->status;
+  builder->status = NULL;
+  return status;
+}
+
+void iq_value_list_append(iq_builder *builder, iq_arena *arena, iq_value_list *list,
+                          iq_value *value) {
+  iq_value **items = iq_arena_grow(arena, list->items, list->count, sizeof *items);
+  if (!items || !value) {
+    iq_builder_fail(builder, iq_out_of_memory());
+    return;
+  }
+  list->items = items;
+  items[list->count++] = value;
+}
+
+iq_value *iq_emit_parameter(iq_builder *builder, iq_type type, iq_shape shape) {
+  iq_value *value = builder->status ? NULL : iq_graph_add_value(builder->graph);
+  if (!value) {
+    return iq_builder_fail(builder, iq_out_of_memory());
+  }
+  iq_shape_forget_symbols(&shape, 0);
+  iq_name_unknown_sizes(builder->graph, &shape);
+  value->view = (iq_view){type, shape};
+  return value;
+}
+
+iq_value *iq_emit_gather(iq_builder *builder, iq_value *value, iq_value *indices, int64_t axis) {
+  return iq_emit_with(builder, "Gather", IQ_VALUES(value, indices),
+                      IQ_ATTRIBUTES(IQ_INT("axis", axis)));
+}
+
+iq_value *iq_emit_reversed(iq_builder *builder, iq_value *value, int64_t axis) {
+  iq_value *back = iq_emit_list(builder, -1);
+  iq_value *end = iq_emit_list(builder, INT64_MIN);
+  return iq_emit(builder, "Slice", value, back, end, iq_emit_list(builder, axis), back);
+}

@@ -1,0 +1,82 @@
+// IR's element types, and how those that only constants may have are widened.
+#include <strings.h>
+
+#include "base/sizes.h"
+#include "formats/ir/reader.h"
+#include "tensor/narrow.h"
+
+static const iq_ir_type types[] = {
+    {"f32", 32, IQ_F32, IQ_F32},
+    {"f16", 16, IQ_F16, IQ_F32},
+    {"bf16", 16, IQ_BF16, IQ_F32},
+    {"f64", 64, IQ_F64, IQ_F64},
+    {"i64", 64, IQ_I64, IQ_I64},
+    {"i32", 32, IQ_I32, IQ_I32},
+    {"i16", 16, IQ_I16, IQ_I16},
+    {"i8", 8, IQ_I8, IQ_I8},
+    {"u64", 64, IQ_U64, IQ_U64},
+    {"u32", 32, IQ_U32, IQ_U32},
+    {"u16", 16, IQ_U16, IQ_U16},
+    {"u8", 8, IQ_U8, IQ_U8},
+    {"boolean", 8, IQ_BOOL, IQ_BOOL},
+    {"u4", 4, .held = IQ_U8, IQ_U4},
+    {"u2", 2, .held = IQ_U8, IQ_U2},
+    {"u1", 1, .held = IQ_U8, IQ_U2}, // whose first two codes mean the same
+    {"i4", 4, .held = IQ_I8, IQ_I4},
+    {"nf4", 4, .held = IQ_F32},
+    {"f4e2m1", 4, .held = IQ_F32, IQ_F4E2M1},
+    {"f8e4m3", 8, .held = IQ_F32, IQ_F8E4M3FN},
+    {"f8e5m2", 8, .held = IQ_F32, IQ_F8E5M2},
+    {"f8e8m0", 8, .held = IQ_F32, IQ_F8E8M0},
+};
+
+iq_status *iq_ir_find_type(const char *name, const iq_ir_type **out_type) {
+  // The spellings of ports' precisions.
+  static const char *const aliases[][2] = {
+      {"FP32", "f32"}, {"FP16", "f16"}, {"FP64", "f64"}, {"BOOL", "boolean"}, {"BIN", "u1"}};
+  if (!name) {
+    return iq_error(IQ_INVALID_MODEL, "the element type is missing");
+  }
+  for (size_t i = 0; i < IQ_COUNT_OF(aliases); i++) {
+    name = strcmp(name, aliases[i][0]) == 0 ? aliases[i][1] : name;
+  }
+  for (size_t i = 0; i < IQ_COUNT_OF(types); i++) {
+    if (strcasecmp(name, types[i].name) == 0) {
+      *out_type = &types[i];
+      return NULL;
+    }
+  }
+  return iq_error(IQ_UNSUPPORTED, "the element type \"%.40s\" is not supported", name);
+}
+
+// Quantiles of the normal distribution, scaled to end at -1 and 1.
+static double decode_nf4(uint8_t code) {
+  static const float levels[] = {-1.0F,         -0.696192801F, -0.525073051F,  -0.394917488F,
+                                 -0.284441382F, -0.18477343F,  -0.0910500363F, 0.0F,
+                                 0.0795802996F, 0.160930201F,  0.246112302F,   0.337915242F,
+                                 0.440709829F,  0.562617004F,  0.722956836F,   1.0F};
+  return levels[code];
+}
+
+// The first element is in the lowest bits of a byte, except for u1.
+void iq_ir_unpack(const iq_ir_type *type, const uint8_t *bytes, void *elements, int64_t count) {
+  union {
+    float reals[1 << 8];
+    uint8_t levels[1 << 8];
+  } table;
+  unsigned mask = (1U << type->bits) - 1;
+  for (unsigned code = 0; code <= mask; code++) {
+    double number =
+        type->narrow ? iq_narrow_decode(type->narrow, (uint8_t)code) : decode_nf4((uint8_t)code);
+    iq_store_float(type->held, &table, code, number);
+  }
+  for (int64_t i = 0; i < count; i++) {
+    int64_t bit = i * type->bits;
+    unsigned code = bytes[bit / 8] >> (type->bits == 1 ? 7 - bit % 8 : bit % 8) & mask;
+    if (type->held == IQ_F32) {
+      ((float *)elements)[i] = table.reals[code];
+    } else {
+      ((uint8_t *)elements)[i] = table.levels[code];
+    }
+  }
+}
