@@ -1,7 +1,13 @@
 cmake_minimum_required(VERSION 3.20)
-project(inferq VERSION 0.1.0 LANGUAGES C)
+file(STRINGS include/inferq.h version_line REGEX "^#define IQ_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(inferq VERSION ${version} LANGUAGES C
+        DESCRIPTION "An inference engine for ONNX and OpenVINO IR models")
+include(GNUInstallDirs)
 
 option(INFERQ_TESTS "Build the C tests and benchmarks" OFF)
+# Off for those who only install: a newer compiler's warning must not stop them.
+option(INFERQ_WERROR "Treat warnings as errors" ${INFERQ_TESTS})
 option(INFERQ_PYTHON "Build the Python extension" OFF)
 option(INFERQ_FUZZ "Build the libFuzzer targets, which need Clang" OFF)
 option(INFERQ_EMULATE_AVX512 "For tests: run the AVX-512 kernels in software, on SIMDe" OFF)
@@ -21,8 +27,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Multiplies and adds fuse only where a kernel says so, so that a result's bits do not depend on
 # which of a kernel's loops computed it.
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
-                    -Wno-missing-field-initializers -Werror -ffp-contract=off -fno-math-errno
-                    -fno-semantic-interposition)
+                    -Wno-missing-field-initializers $<$<BOOL:${INFERQ_WERROR}>:-Werror>
+                    -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
 add_compile_definitions(_GNU_SOURCE)
 if(INFERQ_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=${INFERQ_SANITIZE} -fno-sanitize-recover=all)
@@ -42,22 +48,17 @@ file(GLOB operator_sources src/ops/*.c src/tensor/type.c src/devices/cpu/compres
 set_source_files_properties(${operator_sources} PROPERTIES
                             COMPILE_OPTIONS "-ftree-vectorize;-fno-trapping-math")
 include(cmake/kernels.cmake)
+# For the programs of this tree, which may use the engine's inner functions. It is not installed.
 add_library(inferq_static STATIC ${engine_sources} src/kernels/dispatch.c ${kernel_objects})
 target_include_directories(inferq_static PUBLIC include PRIVATE src)
 target_link_libraries(inferq_static PUBLIC Threads::Threads EXPAT::EXPAT m ${CMAKE_DL_LIBS})
-set_target_properties(inferq_static PROPERTIES OUTPUT_NAME inferq)
-
-add_library(inferq_shared SHARED $<TARGET_OBJECTS:inferq_static> ${kernel_objects})
-target_include_directories(inferq_shared PUBLIC include)
-target_link_libraries(inferq_shared PRIVATE inferq_static)
-# Worker threads outlive any dlclose.
-target_link_options(inferq_shared PRIVATE -Wl,-z,nodelete)
-set_target_properties(inferq_shared PROPERTIES OUTPUT_NAME inferq SOVERSION 0)
+include(cmake/libraries.cmake)
 
 add_subdirectory(helper)
 add_dependencies(inferq_shared inferq_helper)
 add_subdirectory(cli)
 add_subdirectory(compat)
+include(cmake/install.cmake)
 
 if(INFERQ_TESTS)
   enable_testing()

@@ -2,7 +2,11 @@
 #
 #   run          build the inferq command and classify the demo's digits
 #   build        the command and the libraries, in build/release
+#   install      those, the header, a CMake package and a pkg-config file, under PREFIX
+#   dist         the sdist, and a manylinux wheel built from it, in dist
 #   test         the C and Python tests
+#   test-install the wheel, the sdist and the C libraries, in clean places outside the checkout
+#   test-manual  the examples, and the samples of the README and docs/, on the wheel
 #   sanitize     the C tests under ASan and UBSan, and under TSan
 #   test-clang   the C tests, built with Clang
 #   test-arm     the C tests, built for AArch64 and run under qemu-user
@@ -21,6 +25,7 @@
 
 FUZZ_SECONDS ?= 900
 SOAK_MINUTES ?= 70
+PREFIX ?= /usr/local
 PYTHON ?= python3
 VENV := .venv/bin
 JOBS ?= $(shell nproc)
@@ -28,24 +33,31 @@ INSTALL := scripts/install-packages.sh
 ONNXRUNTIME := .cache/onnxruntime
 # Its wheel and onnxruntime's overwrite each other, so it has an environment of its own.
 OPENVINO_VENV := .venv-openvino/bin
+# For making the wheel, and for trying it as a user would.
+WHEEL_VENV := .venv-wheel/bin
 C_SOURCES = $(shell find $(wildcard bench cli compat examples fuzz helper include python src tests) \
   -name '*.[ch]' -o -name '*.cpp' -o -name '*.def')
 
 BUILD_PACKAGES := gcc libc6-dev ccache cmake ninja-build libexpat1-dev
-TEST_PACKAGES := libcmocka-dev g++
+TEST_PACKAGES := libcmocka-dev g++ git pkg-config
 PYTHON_PACKAGES := python3-dev python3-venv
 CLANG_PACKAGES := clang clang-format clang-tidy
 ARM_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libcmocka-dev:arm64 \
   libexpat1-dev:arm64
 
-# With one compiler name and ccache, the Python package reuses the objects of the release build.
+# With one compiler name, the same flags and the same relative paths, ccache gives every build of
+# the Python package the objects of the release build.
 export CC
+export CCACHE_BASEDIR = $(CURDIR)
+export SKBUILD_BUILD_DIR = build/$@
+export CMAKE_ARGS += -DINFERQ_WERROR=ON
 export CMAKE_C_COMPILER_LAUNCHER = $(shell command -v ccache)
 export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 
 # Each takes the name of a folder in build/, and the first two take CMake's options.
 configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING $(2)
-compile = $(call configure,$(1),-DINFERQ_TESTS=ON $(2)) && cmake --build build/$(1) -- --quiet
+compile = $(call configure,$(1),-DINFERQ_TESTS=ON $(CMAKE_ARGS) $(2)) && \
+  cmake --build build/$(1) -- --quiet
 check = ctest --test-dir build/$(1) --output-on-failure --timeout 300 --parallel $(JOBS)
 
 CLANG := -DCMAKE_C_COMPILER=clang
@@ -56,6 +68,7 @@ ASAN := -DINFERQ_SANITIZE=address,undefined
 .PHONY: test-real test-avx512 test-c test-python test-asan test-tsan lint-c lint-python
 .PHONY: release-build asan-build clang-build package tools test-tools clang-tools
 .PHONY: test-providers test-kills bench-devices openvino-package
+.PHONY: install dist test-install test-manual
 .PHONY: stress fuzz fuzz-build soak all-tools debian-tools
 
 run: build
@@ -63,7 +76,18 @@ run: build
 
 build: tools
 	$(call configure,release)
-	cmake --build build/release --target inferq_cli inferq_shared inferq_onnxruntime
+	cmake --build build/release --target inferq_cli inferq_shared inferq_archive inferq_onnxruntime
+
+install: build
+	cmake --install build/release --prefix $(PREFIX) --strip
+
+# auditwheel copies nothing in. It checks what the wheel needs, and tags it with the oldest glibc.
+dist: release-build $(WHEEL_VENV)/pip
+	rm -rf dist build/dist
+	$(WHEEL_VENV)/pip install -q auditwheel build patchelf pytest
+	CCACHE_BASEDIR=$${TMPDIR:-/tmp} $(WHEEL_VENV)/python -m build --quiet --outdir build/dist
+	PATH=$(CURDIR)/$(WHEEL_VENV):$$PATH auditwheel repair --wheel-dir dist build/dist/*.whl
+	cp build/dist/*.tar.gz dist
 
 test: test-c test-python
 
@@ -72,6 +96,14 @@ test-c: release-build
 
 test-python: release-build package
 	INFERQ_COMMAND=$(CURDIR)/build/release/inferq $(VENV)/python -m pytest -q
+
+test-install: dist
+	$(WHEEL_VENV)/python -m pytest -q tests/install
+
+test-manual: dist
+	$(WHEEL_VENV)/pip install -q --no-compile -r tests/manual/requirements.txt dist/*.whl
+	$(WHEEL_VENV)/pip install -q --no-deps --force-reinstall dist/*.whl
+	$(WHEEL_VENV)/python -m pytest -q tests/manual
 
 sanitize: test-asan test-tsan
 
@@ -172,7 +204,7 @@ soak: release-build
 	build/release/tests/c/soak $(SOAK_MINUTES) build/soak.svg
 
 clean:
-	rm -rf build .venv .venv-openvino $(ONNXRUNTIME)
+	rm -rf build dist .venv .venv-* $(ONNXRUNTIME)
 
 release-build: test-tools
 	$(call compile,release)
@@ -205,9 +237,9 @@ debian-tools:
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES) $(PYTHON_PACKAGES) $(CLANG_PACKAGES) \
 	  $(ARM_PACKAGES)
 
-$(VENV)/pip:
+$(VENV)/pip $(WHEEL_VENV)/pip: %/bin/pip:
 	@$(INSTALL) $(PYTHON_PACKAGES)
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $*
 
 # The version whose table include/inferq_ort_entries.def lists.
 $(ONNXRUNTIME)/lib/libonnxruntime.so:

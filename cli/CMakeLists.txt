@@ -1,6 +1,6 @@
 file(GLOB command_sources CONFIGURE_DEPENDS *.c)
 add_executable(inferq_cli ${command_sources})
-target_link_libraries(inferq_cli PRIVATE inferq_static)
+target_link_libraries(inferq_cli PRIVATE inferq_client)
 add_dependencies(inferq_cli inferq_helper)
 set_target_properties(inferq_cli PROPERTIES OUTPUT_NAME inferq
                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -2,14 +2,13 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumP
 
 file(GLOB extension_sources CONFIGURE_DEPENDS extension/*.c)
 Python_add_library(_core MODULE WITH_SOABI ${extension_sources})
-target_link_libraries(_core PRIVATE inferq_static Python::NumPy)
+target_link_libraries(_core PRIVATE inferq_client Python::NumPy)
 # The engine's symbols stay inside, so that they cannot clash with a libinferq in the same process.
 target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)
 add_dependencies(_core inferq_helper)
 
 if(SKBUILD)
-  install(TARGETS _core LIBRARY DESTINATION inferq COMPONENT python)
-  install(TARGETS inferq_helper RUNTIME DESTINATION inferq COMPONENT python)
+  include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)
 else()
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                          ${CMAKE_CURRENT_SOURCE_DIR}/inferq)
