@@ -107,6 +107,10 @@ static bool fill_with_symbols(iq_graph *graph, iq_value *value) {
   return symbols != NULL;
 }
 
+bool iq_op_moves_input(const iq_op *op, size_t index) {
+  return (op->flags & IQ_OP_MOVES_ELEMENTS) && !has_bit(op->shape_inputs | op->index_inputs, index);
+}
+
 // Whether the reference evaluation may run on what is known. `out_symbolic` says whether symbols
 // may reach the outputs.
 static bool can_evaluate(const iq_node *node, bool *out_symbolic) {
@@ -117,8 +121,7 @@ static bool can_evaluate(const iq_node *node, bool *out_symbolic) {
   }
   for (size_t i = 0; i < node->input_count; i++) {
     const iq_value *input = node->inputs[i];
-    bool is_moved = (op->flags & IQ_OP_MOVES_ELEMENTS) && !has_bit(op->shape_inputs, i) &&
-                    !has_bit(op->index_inputs, i);
+    bool is_moved = iq_op_moves_input(op, i);
     if (input && (!input->view.data || (input->has_symbols && !is_moved))) {
       return false;
     }

@@ -3,6 +3,9 @@
 
 #include "graph/graph.h"
 
+// Whether the outputs hold copies of that input's elements, which may therefore be symbols.
+bool iq_op_moves_input(const iq_op *op, size_t index);
+
 // Inference evaluates values up to this size, which holds any shape, index list or padding.
 enum {
   IQ_SMALL_VALUE_ELEMENTS = 64

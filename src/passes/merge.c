@@ -44,14 +44,33 @@ static void merge_constant(iq_rewriter *rewriter, iq_node *node, size_t index) {
   }
 }
 
+static void append_string(key *to, const char *string) {
+  append(to, string, strlen(string) + 1);
+}
+
 static void append_attribute(key *to, const iq_attribute *attribute) {
-  size_t size = attribute->kind == IQ_ATTRIBUTE_INTS ? sizeof(int64_t) : sizeof(float);
-  size_t length =
-      attribute->kind == IQ_ATTRIBUTE_STRING ? strlen(attribute->data) : attribute->count * size;
-  append(to, attribute->name, strlen(attribute->name) + 1);
+  append_string(to, attribute->name);
   append_number(to, attribute->kind);
-  append_number(to, length);
-  append(to, attribute->data, length);
+  append_number(to, attribute->count);
+  switch (attribute->kind) {
+  case IQ_ATTRIBUTE_INTS:
+    append(to, attribute->data, attribute->count * sizeof(int64_t));
+    break;
+  case IQ_ATTRIBUTE_FLOATS:
+    append(to, attribute->data, attribute->count * sizeof(float));
+    break;
+  case IQ_ATTRIBUTE_STRING:
+    append_string(to, attribute->data);
+    break;
+  case IQ_ATTRIBUTE_STRINGS:
+    for (size_t i = 0; i < attribute->count; i++) {
+      append_string(to, ((const char *const *)attribute->data)[i]);
+    }
+    break;
+  case IQ_ATTRIBUTE_GRAPH:
+    append_number(to, (uintptr_t)attribute->data);
+    break;
+  }
 }
 
 static void append_node(key *to, const iq_node *node) {

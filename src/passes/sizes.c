@@ -1,6 +1,7 @@
 // Shortens the arithmetic on shapes, which runs again for every new shape.
 #include "passes/sizes.h"
 
+#include "ops/infer.h"
 #include "passes/match.h"
 #include "passes/rules.h"
 
@@ -179,14 +180,18 @@ static iq_value *under_narrowing(const iq_value *value) {
   return wide && wide->has_symbols && value->view.type == IQ_I32 ? wide : NULL;
 }
 
-static iq_value *emit_wide_copy(iq_rewriter *rewriter, const iq_node *node, size_t moved_count) {
+static bool is_moved(const iq_node *node, size_t index) {
+  return node->inputs[index] && iq_op_moves_input(node->op, index);
+}
+
+static iq_value *emit_wide_copy(iq_rewriter *rewriter, const iq_node *node) {
   iq_builder *builder = &rewriter->builder;
   iq_value **inputs = iq_rewriter_allocate(rewriter, node->input_count, sizeof *inputs);
   for (size_t i = 0; inputs && i < node->input_count; i++) {
     iq_value *input = node->inputs[i];
-    inputs[i] = i >= moved_count  ? input
-                : input->constant ? iq_emit_cast(builder, input, IQ_I64)
-                                  : under_narrowing(input);
+    inputs[i] = !is_moved(node, i) ? input
+                : input->constant  ? iq_emit_cast(builder, input, IQ_I64)
+                                   : under_narrowing(input);
   }
   return inputs ? iq_emit_with(builder, node->op->name, (iq_values){inputs, node->input_count},
                                node->attributes)
@@ -201,19 +206,18 @@ iq_value *iq_widen_sizes(iq_rewriter *rewriter, iq_node *node) {
     return under_narrowing(node->inputs[0]);
   }
   if (!(node->op->flags & IQ_OP_MOVES_ELEMENTS) || output->type != IQ_I32 ||
-      node->output_count > 1 || iq_node_is(node, "Pad") || iq_view_count(output) < 0 ||
-      iq_view_count(output) > IQ_MAX_RANK) {
+      node->output_count > 1 || iq_view_count(output) < 0 || iq_view_count(output) > IQ_MAX_RANK) {
     return NULL;
   }
-  size_t moved_count = iq_node_is(node, "Concat") ? node->input_count : 1;
   bool has_sizes = false;
-  for (size_t i = 0; i < moved_count; i++) {
-    has_sizes = has_sizes || under_narrowing(node->inputs[i]);
-    if (!node->inputs[i]->constant && !under_narrowing(node->inputs[i])) {
-      return NULL;
+  for (size_t i = 0; i < node->input_count; i++) {
+    if (is_moved(node, i) && !node->inputs[i]->constant) {
+      if (!under_narrowing(node->inputs[i])) {
+        return NULL;
+      }
+      has_sizes = true;
     }
   }
-  return has_sizes
-             ? iq_emit_cast(&rewriter->builder, emit_wide_copy(rewriter, node, moved_count), IQ_I32)
-             : NULL;
+  return has_sizes ? iq_emit_cast(&rewriter->builder, emit_wide_copy(rewriter, node), IQ_I32)
+                   : NULL;
 }

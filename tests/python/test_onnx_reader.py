@@ -105,6 +105,14 @@ def test_constant(value):
     check_model(make_model([make_node("Constant", [], ["y"], **value)], {}, ["y"]), {})
 
 
+@pytest.mark.parametrize("name", ["value_int", "value_ints", "value_floats"])
+@pytest.mark.parametrize("text", ["a", ["a"]])
+def test_a_constant_of_numbers_that_holds_strings_is_refused(name, text):
+    model = make_model([make_node("Constant", [], ["y"], **{name: text})], {}, ["y"])
+    with pytest.raises(inferq.InvalidModelError, match="exactly one value"):
+        inferq.load(model)
+
+
 @pytest.mark.parametrize("shape", [[], [2, 3], [0]])
 @pytest.mark.parametrize("value", [{}, {"value": numpy_helper.from_array(np.int32([7]))}])
 def test_constant_of_shape(shape, value):

@@ -32,6 +32,23 @@ def test_repeats_are_merged_only_if_equal(net):
     assert net.optimize(same, other, net.Mul(x, 3.0)) == {"Mul": 2, "Add": 2, "Softmax": 2}
 
 
+def test_lists_of_strings_are_compared_by_their_text(net):
+    x = net.input(3)
+    copies = [net.Relu(x, tags=tags) for tags in (["a", "b"], ["a", "b"], ["ab", ""])]
+    assert net.optimize(*copies) == {"Relu": 2}
+
+
+def test_narrowed_sizes_may_be_mixed_with_other_integers(net):
+    sizes = net.Cast(net.Shape(net.input(2, 3, symbolic=[0])), to=TensorProto.INT32)
+    cache, other = net.Reshape(sizes, [1, 2, 1]), net.input(data=np.int32([[[7]]]))
+    net.optimize(
+        net.TensorScatter(cache, other),
+        net.TensorScatter(cache, np.int32([[[8]]])),
+        net.Pad(sizes, [1, 0], np.int32(9)),
+        net.Pad(sizes, [1, 0], net.Squeeze(other)),
+    )
+
+
 def test_no_ops_vanish(net):
     x = net.Identity(net.Relu(net.input(2, 3, 4, symbolic=[0])))
     x = net.Transpose(net.Transpose(x, perm=[1, 2, 0]), perm=[2, 0, 1])
