@@ -50,10 +50,8 @@ iq_status *iq_graph_append_input(iq_graph *graph, const char *name, iq_type type
   }
   iq_view view = {.type = type, .shape.rank = IQ_UNKNOWN};
   IQ_TRY(set_shape(graph, shape, &view.shape));
-  size_t count = graph->input_count;
   *out_value = iq_graph_add_value(graph);
   if (!*out_value || !iq_graph_add_input(graph, *out_value, name)) {
-    graph->input_count = count;
     return iq_out_of_memory();
   }
   (*out_value)->view = view;
@@ -61,13 +59,7 @@ iq_status *iq_graph_append_input(iq_graph *graph, const char *name, iq_type type
 }
 
 iq_status *iq_graph_append_output(iq_graph *graph, const char *name, iq_value *value) {
-  size_t count = graph->output_count;
-  if (!iq_graph_add_output(graph, value, name)) {
-    graph->output_count = count;
-    value->port_count--;
-    return iq_out_of_memory();
-  }
-  return NULL;
+  return iq_graph_add_output(graph, value, name) ? NULL : iq_out_of_memory();
 }
 
 iq_status *iq_graph_append_constant(iq_graph *graph, iq_tensor *tensor, iq_value **out_value) {

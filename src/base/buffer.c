@@ -276,7 +276,7 @@ void iq_buffer_set_limit(size_t bytes) {
 }
 
 void iq_ask_for_huge_pages(char *start, size_t bytes) {
-  size_t skipped = -(uintptr_t)start % HUGE_PAGE;
+  size_t skipped = gap_to_boundary(start, HUGE_PAGE);
   if (bytes >= skipped + HUGE_PAGE) {
     madvise(start + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
   }

@@ -10,9 +10,7 @@ enum {
 
 // Several times cheaper than the exact clock, and behind it by at most one tick of the kernel.
 static int64_t coarse_nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+  return iq_clock_read(CLOCK_MONOTONIC_COARSE);
 }
 
 void iq_poller_start(iq_poller *poller, iq_stop *stop, iq_poll *should_stop, void *user_data) {

@@ -7,7 +7,7 @@
 // Hands its work to the device that the options name. A plain graph goes there whole.
 extern const iq_device iq_staged_device;
 
-// ---- What cutting (cut.c) and running (staged.c) share ----
+// ---- What cutting (cut.c), compiling (staged.c) and running (errands.c) share ----
 
 // The place of a tensor that passes between stages.
 typedef struct iq_slot {
@@ -55,9 +55,13 @@ bool iq_graph_needs_stages(const iq_graph *graph);
 // Consumes the graph. The parts are left to be compiled. On failure too, release the stages.
 iq_status *iq_stages_cut(iq_graph *graph, iq_stages **out_stages);
 
-// Keeps the failure of a node's subgraph for the run that needs it, if it can wait. Else returns
-// it.
+// Keeps a subgraph's failure for the run that needs it, or returns it if it cannot wait.
 iq_status *iq_stages_defer(iq_stages *subgraph, const iq_node *node, iq_status *status);
+
+// As a device's `run`, once `device` has compiled the parts. Returns whether requests like the last
+// of these gain from running in lockstep.
+bool iq_stages_run(const iq_device *device, const iq_stages *stages, iq_run *const *runs,
+                   size_t count);
 
 // Accepts null, and stages that were not compiled.
 void iq_stages_release(const iq_device *device, iq_stages *stages);

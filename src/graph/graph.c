@@ -77,9 +77,13 @@ static iq_port *add_port(iq_graph *graph, iq_port **ports, size_t *count, iq_val
     return NULL;
   }
   *ports = grown;
-  iq_port *port = &grown[(*count)++];
+  iq_port *port = &grown[*count];
   *port = (iq_port){.value = value};
-  return !name || iq_port_add_name(graph, port, name) ? port : NULL;
+  if (name && !iq_port_add_name(graph, port, name)) {
+    return NULL;
+  }
+  ++*count;
+  return port;
 }
 
 iq_port *iq_graph_add_input(iq_graph *graph, iq_value *value, const char *name) {
@@ -87,8 +91,9 @@ iq_port *iq_graph_add_input(iq_graph *graph, iq_value *value, const char *name) 
 }
 
 iq_port *iq_graph_add_output(iq_graph *graph, iq_value *value, const char *name) {
-  value->port_count++;
-  return add_port(graph, &graph->outputs, &graph->output_count, value, name);
+  iq_port *port = add_port(graph, &graph->outputs, &graph->output_count, value, name);
+  value->port_count += port != NULL;
+  return port;
 }
 
 bool iq_graph_add_metadata(iq_graph *graph, const char *key, const char *value) {

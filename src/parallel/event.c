@@ -23,7 +23,6 @@ enum {
   CROWDED_NANOSECONDS = 500000,
   CROWDED_REST = 16, // times as long is then spent without yielding
   LONGEST_REST_NANOSECONDS = 100000000,
-  BILLION = 1000000000,
 };
 
 bool iq_event_mark(iq_event *event) {
@@ -45,7 +44,7 @@ bool iq_event_is_set(const iq_event *event) {
 }
 
 bool iq_event_wait(iq_event *event, int64_t deadline) {
-  struct timespec until = {deadline / BILLION, deadline % BILLION};
+  struct timespec until = {deadline / IQ_SECOND, deadline % IQ_SECOND};
   unsigned state = CLEAR;
   atomic_compare_exchange_strong(&event->state, &state, ASLEEP);
   while (!iq_event_is_set(event)) {

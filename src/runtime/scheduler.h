@@ -20,8 +20,7 @@ struct iq_queue {
   iq_queue *next_dead;
 };
 
-// Starts the thread that ends unwanted requests, unless it is running. False
-// if the system refuses a thread.
+// Starts the thread that ends unwanted requests, unless it is running. False if the system refuses.
 bool iq_scheduler_start(void);
 
 void iq_scheduler_lock(void);

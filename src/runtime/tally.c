@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 
-#define RECENT_NANOSECONDS INT64_C(60000000000)
+#define RECENT_NANOSECONDS (60 * IQ_SECOND)
 
 enum {
   // Two system calls in this time cost a few hundredths of a percent.
@@ -38,22 +38,16 @@ void iq_tally_add_run(iq_tally *tally, int64_t waited, iq_interval run) {
   }
 }
 
-static int64_t thread_cpu_nanoseconds(void) {
-  struct timespec used;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-  return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
-}
-
 int64_t iq_tally_start_cpu(iq_tally *tally, int64_t now) {
   if (now < GET(tally->next_cpu_sample)) {
     return -1;
   }
   PUT(tally->next_cpu_sample, now + CPU_SAMPLE_NANOSECONDS);
-  return thread_cpu_nanoseconds();
+  return iq_clock_read(CLOCK_THREAD_CPUTIME_ID);
 }
 
 int64_t iq_tally_stop_cpu(int64_t reading) {
-  return reading < 0 ? reading : thread_cpu_nanoseconds() - reading;
+  return reading < 0 ? reading : iq_clock_read(CLOCK_THREAD_CPUTIME_ID) - reading;
 }
 
 void iq_tally_add_cpu(iq_tally *tally, int64_t nanoseconds, iq_interval run) {

@@ -7,7 +7,6 @@
 #include "runtime/watchdog.h"
 
 enum {
-  SECOND = 1000000000,
   BUFFER_EXPIRY_SECONDS = 2,
 };
 
@@ -26,7 +25,7 @@ static struct {
 // Watches for one second. Returns whether the library was used in it.
 static bool keep_watch(void) {
   bool is_active = false;
-  for (int64_t left = SECOND; left > 0;) {
+  for (int64_t left = IQ_SECOND; left > 0;) {
     int64_t period = iq_watchdog_period();
     period = period ? iq_min(period, left) : left;
     if (!iq_event_wait(&upkeep.alarm, iq_nanoseconds() + period)) {
