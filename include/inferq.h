@@ -479,6 +479,7 @@ typedef void iq_stall_handler(const iq_stall *stall, void *user_data);
 // as long. The default is INFERQ_WATCHDOG_SECONDS or 10, and 0 turns it off. With a null handler it
 // writes to standard error. A report that has begun may still reach the earlier handler.
 IQ_API void iq_watchdog_set(double seconds, iq_stall_handler *handler, void *user_data);
+IQ_API double iq_watchdog_seconds(void);
 
 // For a program that hands results to a thread of its own: what that thread does between these two
 // is watched and traced as a callback. `model` may be null, and must otherwise live until the end.

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from bench import report
 from bench.method import parse_with_method
-from bench.scaling import concurrency, forms, loading, overhead, shapes
+from bench.scaling import concurrency, forms, loading, overhead, shapes, waiting
 from bench.scaling.trial import Finding, Trial
 from bench.worker import EngineError
 
@@ -21,6 +21,8 @@ FIGURES = {
     "batch": concurrency.batch,
     "callback": overhead.callback,
     "overhead": overhead.overhead,
+    "timer": waiting.timer,
+    "import": waiting.import_time,
     "new-length": shapes.new_length,
     "fixed-length": shapes.fixed_length,
     "shape-memory": shapes.shape_memory,

@@ -48,6 +48,11 @@ static int token_set(PyObject *object, PyObject *value, void *Py_UNUSED(closure)
   return 0;
 }
 
+static PyObject *token_describe(PyObject *self) {
+  return PyUnicode_FromFormat("<inferq.Token: %s>",
+                              ((core_token *)self)->cancelled ? "cancelled" : "not cancelled");
+}
+
 static PyGetSetDef token_properties[] = {{"cancelled", token_get, token_set}, {NULL}};
 
 PyTypeObject core_token_type = {
@@ -58,6 +63,7 @@ PyTypeObject core_token_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = token_new,
     .tp_dealloc = token_free,
+    .tp_repr = token_describe,
     .tp_getset = token_properties,
 };
 

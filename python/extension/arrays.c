@@ -124,13 +124,17 @@ PyObject *core_array_from_tensor(iq_tensor *tensor) {
   return array;
 }
 
-static PyObject *array_from_dlpack(PyObject *object) {
-  PyObject *numpy = PyImport_ImportModule("numpy");
-  if (!numpy) {
-    return NULL;
+static PyObject *array_from_foreign(PyObject *object) {
+  static PyObject *convert;
+  if (!convert) {
+    PyObject *module = PyImport_ImportModule("inferq._arrays");
+    convert = module ? PyObject_GetAttrString(module, "to_array") : NULL;
+    Py_XDECREF(module);
   }
-  PyObject *array = PyObject_CallMethod(numpy, "from_dlpack", "O", object);
-  Py_DECREF(numpy);
+  PyObject *array = convert ? PyObject_CallOneArg(convert, object) : NULL;
+  if (array && !PyArray_Check(array)) {
+    Py_SETREF(array, PyArray_FROM_O(array));
+  }
   return array;
 }
 
@@ -144,11 +148,7 @@ static PyObject *array_of_any_layout(PyObject *object, iq_type list_type) {
     PyArray_Descr *dtype = core_dtype_from_type(list_type);
     return dtype ? PyArray_FromAny(object, dtype, 0, 0, 0, NULL) : NULL;
   }
-  if (PyObject_HasAttrString(object, "__dlpack__") &&
-      !PyObject_HasAttrString(object, "__array__")) {
-    return array_from_dlpack(object);
-  }
-  return PyArray_FROM_O(object);
+  return array_from_foreign(object);
 }
 
 PyArrayObject *core_array_from_object(PyObject *object, iq_type list_type) {

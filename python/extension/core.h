@@ -29,6 +29,11 @@ static inline void core_sequence_fill(PyObject **container, size_t index, PyObje
   }
 }
 
+// ---- The process (module.c) ----
+
+// Has `in_child` called after each fork, and `at_exit`, unless null, before the interpreter leaves.
+bool core_process_hook(void (*in_child)(void), PyMethodDef *at_exit);
+
 // ---- Errors and text (errors.c) ----
 
 bool core_errors_import(void);

@@ -216,6 +216,14 @@ void core_delivery_withdraw(core_parcel *parcel) {
   }
 }
 
+void core_delivery_cancel(const void *group) {
+  for (core_parcel *parcel = state.expected; parcel; parcel = parcel->next_expected) {
+    if (parcel->cancel && (!group || parcel->group == group)) {
+      parcel->cancel(parcel);
+    }
+  }
+}
+
 void core_delivery_report(PyObject *culprit) {
   if (state.leaving && PyErr_ExceptionMatches(PyExc_SystemExit)) {
     PyErr_Clear();
@@ -288,11 +296,7 @@ static PyObject *leave(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(nothing)) 
   state.leaving = true;
   state.leaving_thread = PyThread_get_thread_ident();
   if (!drain()) {
-    for (core_parcel *parcel = state.expected; parcel; parcel = parcel->next_expected) {
-      if (parcel->cancel) {
-        parcel->cancel(parcel);
-      }
-    }
+    core_delivery_cancel(NULL);
     drain();
   }
   state.era++;
@@ -301,17 +305,5 @@ static PyObject *leave(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(nothing)) 
 
 bool core_delivery_install(void) {
   static PyMethodDef leave_definition = {"leave", leave, METH_NOARGS};
-  if (pthread_atfork(NULL, NULL, restart_in_child) != 0) {
-    PyErr_NoMemory();
-    return false;
-  }
-  PyObject *atexit = PyImport_ImportModule("atexit");
-  if (!atexit) {
-    return false;
-  }
-  PyObject *result =
-      PyObject_CallMethod(atexit, "register", "N", PyCFunction_New(&leave_definition, NULL));
-  Py_DECREF(atexit);
-  Py_XDECREF(result);
-  return result != NULL;
+  return core_process_hook(restart_in_child, &leave_definition);
 }

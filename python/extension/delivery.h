@@ -8,7 +8,8 @@
 typedef struct core_parcel core_parcel;
 struct core_parcel {
   void (*deliver)(core_parcel *parcel); // called once, with the GIL; may free the parcel
-  void (*cancel)(core_parcel *parcel);  // called if the interpreter cannot wait; may be null
+  void (*cancel)(core_parcel *parcel);  // may be null
+  const void *group;                    // may be null
   core_parcel *next_ready;
   core_parcel *previous_expected;
   core_parcel *next_expected;
@@ -21,6 +22,9 @@ bool core_delivery_install(void);
 // leaving.
 bool core_delivery_expect(core_parcel *parcel);
 void core_delivery_withdraw(core_parcel *parcel);
+
+// Cancels the expected parcels of a group, or for null all. They are still delivered.
+void core_delivery_cancel(const void *group);
 
 // For any thread, with or without the GIL.
 void core_delivery_post(core_parcel *parcel);

@@ -15,7 +15,7 @@ bool core_devices_prepare(const char *device) {
 }
 
 PyObject *core_model_device_reports(PyObject *model, PyObject *Py_UNUSED(nothing)) {
-  PyObject *list = PyList_New(0);
+  PyObject *list = core_model_check_open((core_model *)model) ? PyList_New(0) : NULL;
   iq_device_report report;
   for (size_t i = 0; list && iq_model_device(((core_model *)model)->handle, i, &report); i++) {
     PyObject *item =

@@ -7,7 +7,12 @@ enum {
   INLINE_OUTPUT_COUNT = 16
 };
 
-static bool feed_reserve(core_feed *feed, size_t capacity) {
+static bool feed_reserve(core_feed *feed, core_model *model, size_t capacity) {
+  if (!core_model_check_open(model)) {
+    return false;
+  }
+  model->users++;
+  feed->model = model;
   feed->count = 0;
   feed->bytes = 0;
   feed->inputs = feed->inline_inputs;
@@ -34,6 +39,7 @@ void core_feed_close(core_feed *feed) {
     PyMem_Free(feed->inputs);
     PyMem_Free(feed->entries);
   }
+  core_model_leave(feed->model);
 }
 
 static void feed_append(core_feed *feed, PyObject *name, PyObject *value) {
@@ -81,6 +87,20 @@ static bool refuse_array(const iq_input *input, const iq_port *port, PyArrayObje
   return false;
 }
 
+// For the error of a conversion, which knows no names.
+static bool name_culprit(const iq_port *port) {
+  bool is_about_value = PyErr_ExceptionMatches(PyExc_ValueError) ||
+                        PyErr_ExceptionMatches(PyExc_TypeError) ||
+                        PyErr_ExceptionMatches(PyExc_OverflowError);
+  if (port && iq_port_name(port, 0) && is_about_value) {
+    PyObject *error = core_error_take();
+    PyErr_Format(core_error_class(IQ_INVALID_ARGUMENT), "input \"%s\": %S", iq_port_name(port, 0),
+                 error);
+    Py_DECREF(error);
+  }
+  return false;
+}
+
 static bool describe_holder(core_feed_entry *entry, iq_type type, iq_input *input) {
   iq_tensor *tensor = NULL;
   if (!core_tensor_from_object(entry->value, type, &tensor)) {
@@ -111,7 +131,7 @@ static bool feed_describe(core_feed *feed, const core_model *model, size_t index
   PyArrayObject *array =
       core_array_from_object(entry->value, port ? iq_port_type(port) : IQ_TYPE_NONE);
   if (!array) {
-    return false;
+    return name_culprit(port);
   }
   Py_SETREF(entry->value, (PyObject *)array);
   input->type = core_type_from_dtype(PyArray_DESCR(array));
@@ -158,10 +178,10 @@ static void append_missing_optionals(core_feed *feed, const core_model *model, P
 }
 
 // Everything is held before anything is converted, since a conversion may change the containers.
-static bool feed_fill(core_feed *feed, const core_model *model, PyObject *const *values,
-                      Py_ssize_t count, PyObject *named) {
+static bool feed_fill(core_feed *feed, core_model *model, PyObject *const *values, Py_ssize_t count,
+                      PyObject *named) {
   Py_ssize_t spare = model->takes_holders ? PyTuple_GET_SIZE(model->inputs) : 0;
-  if (!feed_reserve(feed, (size_t)(spare + count + (named ? PyDict_GET_SIZE(named) : 0)))) {
+  if (!feed_reserve(feed, model, (size_t)(spare + count + (named ? PyDict_GET_SIZE(named) : 0)))) {
     return false;
   }
   for (Py_ssize_t i = 0; i < count; i++) {
@@ -189,7 +209,7 @@ static bool is_mapping(PyObject *object) {
          (Py_IS_TYPE(object, &core_outputs_type) || !PyObject_HasAttrString(object, "__array__"));
 }
 
-bool core_feed_open(core_feed *feed, const core_model *model, PyObject *inputs) {
+bool core_feed_open(core_feed *feed, core_model *model, PyObject *inputs) {
   if (PyDict_Check(inputs)) {
     return feed_fill(feed, model, NULL, 0, inputs);
   }
@@ -205,8 +225,7 @@ bool core_feed_open(core_feed *feed, const core_model *model, PyObject *inputs) 
   return opened;
 }
 
-bool core_feed_open_call(core_feed *feed, const core_model *model, PyObject *args,
-                         PyObject *named) {
+bool core_feed_open_call(core_feed *feed, core_model *model, PyObject *args, PyObject *named) {
   if (PyTuple_GET_SIZE(args) == 1 && (!named || PyDict_GET_SIZE(named) == 0)) {
     return core_feed_open(feed, model, PyTuple_GET_ITEM(args, 0));
   }
@@ -226,7 +245,8 @@ static PyObject *arrays_from_tensors(iq_tensor *const *tensors, size_t count) {
   return arrays;
 }
 
-PyObject *core_feed_run(core_feed *feed, const core_model *model, iq_job job) {
+PyObject *core_feed_run(core_feed *feed, iq_job job) {
+  const core_model *model = feed->model;
   size_t count = (size_t)PyTuple_GET_SIZE(model->outputs);
   iq_tensor *inline_tensors[INLINE_OUTPUT_COUNT];
   iq_tensor **tensors =

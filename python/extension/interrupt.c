@@ -1,6 +1,5 @@
 #include "interrupt.h"
 
-#include <pthread.h>
 #include <unistd.h>
 
 // Python runs signal handlers on this thread alone.
@@ -18,11 +17,7 @@ static void become_main(void) {
 }
 
 bool core_interrupt_install(void) {
-  if (pthread_atfork(NULL, NULL, become_main) != 0) {
-    PyErr_NoMemory();
-    return false;
-  }
-  return true;
+  return core_process_hook(become_main, NULL);
 }
 
 static bool serve_signals(void *user_data) {

@@ -10,10 +10,37 @@
 // More requests than memory can hold.
 static const size_t unbounded_depth = INT32_MAX;
 
-static void model_free(PyObject *object) {
-  core_model *self = (core_model *)object;
+static void model_release(core_model *self) {
   iq_queue_release(self->queue);
   iq_model_release(self->handle);
+  self->queue = NULL;
+  self->handle = NULL;
+}
+
+bool core_model_check_open(const core_model *model) {
+  if (model->is_closed) {
+    PyErr_SetString(core_error_class(IQ_INVALID_ARGUMENT), "the model is closed");
+  }
+  return !model->is_closed;
+}
+
+void core_model_leave(core_model *model) {
+  if (--model->users == 0 && model->is_closed) {
+    model_release(model);
+  }
+}
+
+static PyObject *model_close(core_model *self, PyObject *Py_UNUSED(nothing)) {
+  self->is_closed = true;
+  if (self->users == 0) {
+    model_release(self);
+  }
+  Py_RETURN_NONE;
+}
+
+static void model_free(PyObject *object) {
+  core_model *self = (core_model *)object;
+  model_release(self);
   Py_XDECREF(self->name);
   Py_XDECREF(self->inputs);
   Py_XDECREF(self->outputs);
@@ -50,6 +77,11 @@ static PyObject *model_adopt(PyTypeObject *type, iq_model *handle) {
 
 PyObject *core_model_wrap(iq_model *model) {
   return model_adopt(&core_model_type, model);
+}
+
+static PyObject *model_share(core_model *self, PyObject *Py_UNUSED(nothing)) {
+  return core_model_check_open(self) ? model_adopt(Py_TYPE(self), iq_model_retain(self->handle))
+                                     : NULL;
 }
 
 bool core_precision_parse(const char *name, iq_precision *out_precision) {
@@ -130,7 +162,7 @@ static PyObject *model_call(PyObject *object, PyObject *args, PyObject *named) {
   if (!core_feed_open_call(&feed, self, args, named)) {
     return NULL;
   }
-  return core_outputs_wrap(self, core_feed_run(&feed, self, (iq_job){0}));
+  return core_outputs_wrap(self, core_feed_run(&feed, (iq_job){0}));
 }
 
 static PyObject *model_run(core_model *self, PyObject *const *args, Py_ssize_t count,
@@ -150,7 +182,7 @@ static PyObject *model_run(core_model *self, PyObject *const *args, Py_ssize_t c
       !core_feed_open(&feed, self, values[INPUTS])) {
     return NULL;
   }
-  return core_outputs_wrap(self, core_feed_run(&feed, self, job));
+  return core_outputs_wrap(self, core_feed_run(&feed, job));
 }
 
 static PyObject *model_start(core_model *self, PyObject *const *args, Py_ssize_t count,
@@ -174,28 +206,35 @@ static PyObject *steps_to_list(const iq_step_report *steps, size_t count) {
   return list;
 }
 
-static PyObject *model_profile_steps(core_model *self, PyObject *inputs) {
-  size_t count = iq_model_step_count(self->handle);
+static PyObject *profile_feed(const core_feed *feed) {
+  iq_model *model = feed->model->handle;
+  size_t count = iq_model_step_count(model);
   iq_step_report *steps = PyMem_Calloc(count, sizeof *steps);
   if (!steps) {
     return PyErr_NoMemory();
   }
-  PyObject *list = NULL;
-  core_feed feed;
-  if (core_feed_open(&feed, self, inputs)) {
-    iq_job job = {.inputs = feed.inputs, .input_count = feed.count};
-    core_blocking blocking;
-    core_blocking_begin(&blocking, &job);
-    bool succeeded = core_blocking_end(&blocking, iq_model_profile(self->handle, &job, steps));
-    core_feed_close(&feed);
-    list = succeeded ? steps_to_list(steps, count) : NULL;
-  }
+  iq_job job = {.inputs = feed->inputs, .input_count = feed->count};
+  core_blocking blocking;
+  core_blocking_begin(&blocking, &job);
+  bool succeeded = core_blocking_end(&blocking, iq_model_profile(model, &job, steps));
+  PyObject *list = succeeded ? steps_to_list(steps, count) : NULL;
   PyMem_Free(steps);
   return list;
 }
 
-static PyObject *model_metadata(PyObject *self, void *Py_UNUSED(closure)) {
-  return core_graph_metadata(iq_model_signature(((core_model *)self)->handle));
+static PyObject *model_profile_steps(core_model *self, PyObject *inputs) {
+  core_feed feed;
+  if (!core_feed_open(&feed, self, inputs)) {
+    return NULL;
+  }
+  PyObject *list = profile_feed(&feed);
+  core_feed_close(&feed);
+  return list;
+}
+
+static PyObject *model_metadata(PyObject *object, void *Py_UNUSED(closure)) {
+  core_model *self = (core_model *)object;
+  return core_model_check_open(self) ? core_graph_metadata(iq_model_signature(self->handle)) : NULL;
 }
 
 PyObject *core_graph_metadata(const iq_graph *graph) {
@@ -219,6 +258,10 @@ static PyMethodDef model_methods[] = {
     {"start", CORE_METHOD(model_start), METH_FASTCALL | METH_KEYWORDS,
      "start(" CORE_SUBMISSION_PARAMETERS ")\n--\n\n"
      "Submits a run without any bound and gives its Request."},
+    {"close", CORE_METHOD(model_close), METH_NOARGS,
+     "Refuses new runs, and frees the model once those under way have ended."},
+    {"_share", CORE_METHOD(model_share), METH_NOARGS,
+     "Another object for the same compiled model, which is closed separately."},
     {"statistics", core_model_statistics, METH_NOARGS,
      "A dict of counts since loading, and of the times of recent runs."},
     {"device_reports", core_model_device_reports, METH_NOARGS,
@@ -232,6 +275,7 @@ static PyMemberDef model_members[] = {
     {"name", T_OBJECT_EX, offsetof(core_model, name), READONLY},
     {"inputs", T_OBJECT_EX, offsetof(core_model, inputs), READONLY},
     {"outputs", T_OBJECT_EX, offsetof(core_model, outputs), READONLY},
+    {"closed", T_BOOL, offsetof(core_model, is_closed), READONLY},
     {"default_depth", T_PYSSIZET, offsetof(core_model, default_depth), READONLY,
      "How many outstanding requests keep the machine full."},
     {NULL},

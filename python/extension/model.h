@@ -6,8 +6,8 @@
 
 typedef struct core_model {
   PyObject_HEAD
-  iq_model *handle;
-  iq_queue *queue; // without a bound: Python's queues count a request until its callback has run
+  iq_model *handle; // null, as is the queue, once the model is closed and has no users
+  iq_queue *queue;  // without a bound: Python's queues count a request until its callback has run
   Py_ssize_t default_depth;
   PyObject *name;
   PyObject *inputs; // tuples of ports
@@ -15,9 +15,16 @@ typedef struct core_model {
   PyObject *input_positions; // dicts from every name of a port
   PyObject *output_positions;
   bool takes_holders; // an input is strings, a sequence or an optional
+  bool is_closed;
+  size_t users; // open feeds, and requests that are yet to be delivered
 } core_model;
 
 extern PyTypeObject core_model_type;
+
+bool core_model_check_open(const core_model *model);
+
+// Undoes an increment of `users`.
+void core_model_leave(core_model *model);
 
 // ---- Ports (ports.c) ----
 
@@ -42,6 +49,7 @@ typedef struct core_feed_entry {
 
 // Python's inputs in the engine's form. It must not be moved.
 typedef struct core_feed {
+  core_model *model;
   size_t count;
   size_t bytes;
   iq_input *inputs;
@@ -52,10 +60,10 @@ typedef struct core_feed {
 
 // From a mapping by name, a tuple in the model's order, or the only input. After a success, and
 // only then, the caller closes the feed.
-bool core_feed_open(core_feed *feed, const core_model *model, PyObject *inputs);
+bool core_feed_open(core_feed *feed, core_model *model, PyObject *inputs);
 
 // The same from a call's tuple and dict; the dict may be null.
-bool core_feed_open_call(core_feed *feed, const core_model *model, PyObject *args, PyObject *named);
+bool core_feed_open_call(core_feed *feed, core_model *model, PyObject *args, PyObject *named);
 
 // Replaces the arrays with copies that nobody else has.
 bool core_feed_copy_arrays(core_feed *feed);
@@ -63,7 +71,7 @@ bool core_feed_copy_arrays(core_feed *feed);
 void core_feed_close(core_feed *feed);
 
 // Runs on this thread without the GIL and closes the feed. Gives a list of all the outputs.
-PyObject *core_feed_run(core_feed *feed, const core_model *model, iq_job job);
+PyObject *core_feed_run(core_feed *feed, iq_job job);
 
 // ---- Outputs (outputs.c) ----
 

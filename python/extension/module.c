@@ -7,6 +7,25 @@
 #include "interrupt.h"
 #include "monitor.h"
 #include "request.h"
+#include "stalls.h"
+
+#include <pthread.h>
+
+bool core_process_hook(void (*in_child)(void), PyMethodDef *at_exit) {
+  if (pthread_atfork(NULL, NULL, in_child) != 0) {
+    PyErr_NoMemory();
+    return false;
+  }
+  if (!at_exit) {
+    return true;
+  }
+  PyObject *atexit = PyImport_ImportModule("atexit");
+  PyObject *result =
+      atexit ? PyObject_CallMethod(atexit, "register", "N", PyCFunction_New(at_exit, NULL)) : NULL;
+  Py_XDECREF(atexit);
+  Py_XDECREF(result);
+  return result != NULL;
+}
 
 static PyObject *instruction_set(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
   return PyUnicode_FromString(iq_instruction_set());
@@ -53,9 +72,9 @@ PyMODINIT_FUNC PyInit__core(void); // NOLINT(bugprone-reserved-identifier)
 PyMODINIT_FUNC PyInit__core(void) {
   import_array();
   PyObject *module = PyModule_Create(&definition);
-  if (module &&
-      !(core_errors_import() && fill_module(module) && core_delivery_install() &&
-        core_interrupt_install() && core_monitor_install(module) && core_devices_install(module))) {
+  if (module && !(core_errors_import() && fill_module(module) && core_delivery_install() &&
+                  core_interrupt_install() && core_monitor_install(module) &&
+                  core_stalls_install(module) && core_devices_install(module))) {
     Py_CLEAR(module);
   }
   return module;

@@ -11,6 +11,9 @@ static PyObject *percentiles_to_dict(iq_percentiles values) {
 #define PERCENTILES(field) #field, percentiles_to_dict(statistics.field)
 
 PyObject *core_model_statistics(PyObject *model, PyObject *Py_UNUSED(nothing)) {
+  if (!core_model_check_open((core_model *)model)) {
+    return NULL;
+  }
   iq_statistics statistics = iq_model_statistics(((core_model *)model)->handle);
   return Py_BuildValue("{sK sK sK sK sK sK sK sK sd sd sN sN sN sd}", COUNT(succeeded),
                        COUNT(failed), COUNT(timed_out), COUNT(cancelled), COUNT(runs),
@@ -49,19 +52,6 @@ static PyObject *stop_trace(PyObject *Py_UNUSED(module), PyObject *args) {
   return none_unless(status);
 }
 
-static PyObject *set_watchdog(PyObject *Py_UNUSED(module), PyObject *argument) {
-  double seconds = argument == Py_None ? 0 : PyFloat_AsDouble(argument);
-  if (PyErr_Occurred()) {
-    return NULL;
-  }
-  if (argument != Py_None && !(seconds > 0)) {
-    return PyErr_Format(core_error_class(IQ_INVALID_ARGUMENT),
-                        "the time is %R; give positive seconds, or None for no watchdog", argument);
-  }
-  iq_watchdog_set(seconds, NULL, NULL);
-  Py_RETURN_NONE;
-}
-
 static PyObject *memory_held(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
   return PyLong_FromSize_t(iq_memory_held());
 }
@@ -88,8 +78,6 @@ bool core_monitor_install(PyObject *module) {
       {"metrics", metrics, METH_NOARGS, "The statistics of every model, as Prometheus text."},
       {"start_trace", start_trace, METH_NOARGS},
       {"stop_trace", stop_trace, METH_VARARGS},
-      {"set_watchdog", set_watchdog, METH_O,
-       "Sets the seconds after which a stall is reported on standard error. None turns it off."},
       {"memory_held", memory_held, METH_NOARGS, "The bytes held for all models and requests."},
       {"memory_limit", memory_limit, METH_NOARGS, "The limit on memory_held."},
       {"set_memory_limit", set_memory_limit, METH_O,

@@ -9,16 +9,36 @@ typedef struct core_outputs {
   PyObject *positions;
 } core_outputs;
 
-PyObject *core_outputs_wrap(const core_model *model, PyObject *arrays) {
+// Takes over `arrays`.
+static PyObject *outputs_create(PyObject *arrays, PyObject *ports, PyObject *positions) {
   core_outputs *self = arrays ? PyObject_New(core_outputs, &core_outputs_type) : NULL;
   if (!self) {
     Py_XDECREF(arrays);
     return NULL;
   }
   self->arrays = arrays;
-  self->ports = Py_NewRef(model->outputs);
-  self->positions = Py_NewRef(model->output_positions);
+  self->ports = Py_NewRef(ports);
+  self->positions = Py_NewRef(positions);
   return (PyObject *)self;
+}
+
+PyObject *core_outputs_wrap(const core_model *model, PyObject *arrays) {
+  return outputs_create(arrays, model->outputs, model->output_positions);
+}
+
+static PyObject *outputs_restore(PyObject *Py_UNUSED(type), PyObject *args) {
+  PyObject *arrays;
+  PyObject *ports;
+  PyObject *positions;
+  return PyArg_ParseTuple(args, "OO!O!", &arrays, &PyTuple_Type, &ports, &PyDict_Type, &positions)
+             ? outputs_create(PySequence_List(arrays), ports, positions)
+             : NULL;
+}
+
+static PyObject *outputs_reduce(PyObject *object, PyObject *Py_UNUSED(nothing)) {
+  core_outputs *self = (core_outputs *)object;
+  return Py_BuildValue("N(NON)", PyObject_GetAttrString(object, "_restore"),
+                       PyList_AsTuple(self->arrays), self->ports, PyDict_Copy(self->positions));
 }
 
 static void outputs_free(PyObject *object) {
@@ -96,6 +116,8 @@ static PyObject *outputs_refuse_array(PyObject *Py_UNUSED(self), PyObject *Py_UN
 
 static PyMethodDef outputs_methods[] = {
     {"__array__", CORE_METHOD(outputs_refuse_array), METH_VARARGS | METH_KEYWORDS},
+    {"__reduce__", outputs_reduce, METH_NOARGS},
+    {"_restore", outputs_restore, METH_VARARGS | METH_CLASS},
     {"keys", outputs_keys, METH_NOARGS, "The outputs' names."},
     {"values", outputs_values, METH_NOARGS, "The arrays."},
     {"items", outputs_items, METH_NOARGS, "Pairs of name and array."},

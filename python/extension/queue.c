@@ -114,29 +114,26 @@ static PyObject *queue_submit(core_queue *self, PyObject *const *args, Py_ssize_
   return core_request_submit(&submission);
 }
 
-static PyObject *queue_wait_all(core_queue *self, PyObject *args, PyObject *keywords) {
-  static char *names[] = {"timeout", NULL};
-  PyObject *timeout = Py_None;
-  double seconds;
-  if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O:wait_all", names, &timeout) ||
-      !core_timeout_parse(timeout, &seconds)) {
-    return NULL;
-  }
+static bool wait_until_empty(core_queue *self, double seconds) {
   double deadline = core_deadline_after(seconds);
   while (queue_outstanding(self) > 0) {
     if (core_delivery_is_current()) {
       PyErr_SetString(core_error_class(IQ_WOULD_DEADLOCK),
                       "wait_all was called in a callback, and no other callback can run until "
                       "that one returns; wait on another thread");
-      return NULL;
+      return false;
     }
     self->waiting_for_all++;
     bool waited = core_delivery_wait(deadline, "the queue's requests");
     self->waiting_for_all--;
     if (!waited) {
-      return NULL;
+      return false;
     }
   }
+  return true;
+}
+
+static PyObject *raise_kept_error(core_queue *self) {
   if (self->error) {
     PyObject *error = self->error;
     self->error = NULL;
@@ -144,6 +141,43 @@ static PyObject *queue_wait_all(core_queue *self, PyObject *args, PyObject *keyw
     return NULL;
   }
   Py_RETURN_NONE;
+}
+
+static PyObject *queue_wait_all(core_queue *self, PyObject *args, PyObject *keywords) {
+  static char *names[] = {"timeout", NULL};
+  PyObject *timeout = Py_None;
+  double seconds;
+  bool is_empty = PyArg_ParseTupleAndKeywords(args, keywords, "|O:wait_all", names, &timeout) &&
+                  core_timeout_parse(timeout, &seconds) && wait_until_empty(self, seconds);
+  return is_empty ? raise_kept_error(self) : NULL;
+}
+
+static PyObject *queue_enter(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+  return Py_NewRef(self);
+}
+
+// The block's own exception comes before any that the queue has kept.
+static PyObject *queue_exit(core_queue *self, PyObject *args) {
+  PyObject *type;
+  PyObject *error;
+  PyObject *traceback;
+  if (!PyArg_ParseTuple(args, "OOO:__exit__", &type, &error, &traceback)) {
+    return NULL;
+  }
+  if (type != Py_None) {
+    core_delivery_cancel(self);
+  }
+  if (!wait_until_empty(self, IQ_FOREVER)) {
+    core_delivery_cancel(self);
+    return NULL;
+  }
+  return type == Py_None ? raise_kept_error(self) : Py_NewRef(Py_None);
+}
+
+static PyObject *queue_describe(PyObject *object) {
+  core_queue *self = (core_queue *)object;
+  return PyUnicode_FromFormat("<inferq.Queue of %R: %zd outstanding, depth %zd>", self->model->name,
+                              queue_outstanding(self), self->depth);
 }
 
 static PyObject *queue_get_outstanding(PyObject *self, void *Py_UNUSED(closure)) {
@@ -158,6 +192,9 @@ static PyMethodDef queue_methods[] = {
     {"wait_all", CORE_METHOD(queue_wait_all), METH_VARARGS | METH_KEYWORDS,
      "wait_all($self, timeout=None)\n--\n\n"
      "Waits for runs and callbacks, then raises the first error that nothing has handled."},
+    {"__enter__", queue_enter, METH_NOARGS},
+    {"__exit__", CORE_METHOD(queue_exit), METH_VARARGS,
+     "Like wait_all. After an exception it first cancels what is outstanding."},
     {NULL},
 };
 
@@ -179,6 +216,7 @@ PyTypeObject core_queue_type = {
     .tp_traverse = queue_traverse,
     .tp_finalize = queue_report_error,
     .tp_dealloc = queue_free,
+    .tp_repr = queue_describe,
     .tp_methods = queue_methods,
     .tp_members = queue_members,
     .tp_getset = queue_properties,

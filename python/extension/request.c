@@ -114,6 +114,7 @@ static void request_deliver(core_parcel *parcel) {
   }
   request_drop_references(self);
   iq_delivery_end();
+  core_model_leave(self->model);
   Py_DECREF(self);
 }
 
@@ -192,6 +193,7 @@ static core_request *request_create(const core_submission *submission, const cor
   }
   self->parcel.deliver = request_deliver;
   self->parcel.cancel = request_cancel_parcel;
+  self->parcel.group = submission->queue;
   self->model = (core_model *)Py_NewRef(submission->model);
   self->complete = submission->complete;
   self->callback = Py_NewRef(submission->callback);
@@ -223,6 +225,7 @@ static bool request_start(core_request *self, const core_submission *submission,
     if (!core_delivery_expect(&self->parcel)) {
       return false;
     }
+    self->model->users++;
     job.on_done = on_done;
     job.user_data = Py_NewRef(self);
   }
@@ -239,6 +242,7 @@ static bool request_start(core_request *self, const core_submission *submission,
   }
   if (job.on_done) {
     core_delivery_withdraw(&self->parcel);
+    core_model_leave(self->model);
     Py_DECREF(self);
   }
   core_raise(status);
@@ -339,6 +343,17 @@ static PyObject *request_abandoned(PyObject *object, void *Py_UNUSED(closure)) {
   return PyBool_FromLong(!request_is_live((core_request *)object));
 }
 
+static PyObject *request_describe(PyObject *object) {
+  core_request *self = (core_request *)object;
+  if (!request_is_done(self)) {
+    return PyUnicode_FromFormat("<inferq.Request of %R: %s>", self->model->name,
+                                request_is_live(self) ? "in flight" : "abandoned");
+  }
+  const iq_status *status = iq_request_status(self->handle);
+  return PyUnicode_FromFormat("<inferq.Request of %R: %s>", self->model->name,
+                              status ? iq_status_message(status) : "done");
+}
+
 static PyMethodDef request_methods[] = {
     {"cancel", CORE_METHOD(request_cancel), METH_NOARGS,
      "Ends the run with CancelledError, unless it finishes first."},
@@ -364,6 +379,7 @@ PyTypeObject core_request_type = {
     .tp_basicsize = sizeof(core_request),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = request_free,
+    .tp_repr = request_describe,
     .tp_methods = request_methods,
     .tp_getset = request_properties,
 };

@@ -68,12 +68,12 @@ static bool forget_failure(void) {
   return true;
 }
 
-static PyObject *run_directly(const core_model *model, PyObject *names, PyObject *inputs) {
+static PyObject *run_directly(core_model *model, PyObject *names, PyObject *inputs) {
   core_feed feed;
   if (!core_feed_open(&feed, model, inputs)) {
     return NULL;
   }
-  PyObject *arrays = core_feed_run(&feed, model, (iq_job){0});
+  PyObject *arrays = core_feed_run(&feed, (iq_job){0});
   if (arrays && !selects_all(names)) {
     Py_SETREF(arrays, select_arrays(model, arrays, names));
   }

@@ -123,6 +123,11 @@ class Model:
         priority: int = 0,
     ) -> Request:
         """Submits without any bound. A callback's exception goes to `sys.unraisablehook`."""
+    def close(self) -> None:
+        """Refuses new runs, and frees the model once those under way have ended."""
+    @property
+    def closed(self) -> bool: ...
+    def _share(self) -> Self: ...
     def statistics(self) -> dict[str, Any]:
         """Counts since loading, and the times of recent runs."""
     def device_reports(self) -> list[tuple[str, int, int, int, int]]: ...
@@ -150,6 +155,9 @@ class Queue:
         """With `depth` requests outstanding it waits, except in a callback, or refuses."""
     def wait_all(self, timeout: float | None = None) -> None:
         """Waits for runs and callbacks, then raises the first error that nothing has handled."""
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None:
+        """Like `wait_all`. After an exception it first cancels what is outstanding."""
 
 class Session:
     """The common cases of ONNX Runtime's calls. A subclass takes the rest, and all failures."""

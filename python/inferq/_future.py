@@ -1,15 +1,26 @@
 """The result of `Model.submit`."""
 
 import concurrent.futures
-from collections.abc import Generator
-from typing import Any
+import functools
+from collections.abc import Callable, Generator
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from . import _core
 from .errors import Error, WouldDeadlockError
 
+_STANDARD_FIELDS = frozenset(vars(concurrent.futures.Future()))
+
 
 class Future(concurrent.futures.Future[_core.Outputs]):
-    """A standard future that can also be awaited, and cancelled even while it runs."""
+    """A standard future that can also be awaited, and cancelled even while it runs.
+
+    The base class's state costs several times what submitting does, and `await` needs none of it,
+    so it is made on first use. Threads change the rest in steps that the GIL makes atomic.
+    """
+
+    _outcome: tuple[_core.Outputs, Error | None] | None = None
+    _standard: object = None
 
     def __init__(
         self,
@@ -19,8 +30,49 @@ class Future(concurrent.futures.Future[_core.Outputs]):
         share_inputs: bool,
         priority: int,
     ) -> None:
-        super().__init__()
+        self._listeners: list[Callable[[], None]] = []
         self.request = model.start(inputs, _settle, self, share_inputs, timeout, None, priority)
+
+    if not TYPE_CHECKING:  # It would make every name valid.
+
+        def __getattr__(self, name: str) -> object:
+            if name in _STANDARD_FIELDS:
+                self._become_standard()
+            return object.__getattribute__(self, name)
+
+    def _become_standard(self) -> None:
+        fresh: object = concurrent.futures.Future()
+        for name, value in vars(fresh).items():
+            vars(self).setdefault(name, value)
+        if vars(self).setdefault("_standard", fresh) is fresh:
+            self._listen(self._publish)
+
+    def _publish(self) -> None:
+        assert self._outcome
+        outputs, error = self._outcome
+        if not self.set_running_or_notify_cancel():
+            return
+        if error is None:
+            self.set_result(outputs)
+        else:
+            self.set_exception(error)
+
+    def _listen(self, listener: Callable[[], None]) -> None:
+        """Calls it once, when the outcome is known."""
+        if self._outcome:
+            listener()
+            return
+        self._listeners.append(listener)
+        if self._outcome:  # it came in between
+            self._tell_listeners()
+
+    def _tell_listeners(self) -> None:
+        while self._listeners:
+            try:
+                listener = self._listeners.pop()
+            except IndexError:  # another thread took the last
+                return
+            listener()
 
     def cancel(self) -> bool:
         cancelled = super().cancel()
@@ -45,11 +97,24 @@ class Future(concurrent.futures.Future[_core.Outputs]):
         return super().exception(timeout)
 
     def __await__(self) -> Generator[Any, None, _core.Outputs]:
-        import asyncio  # It takes longer to import than the rest of the package.
+        if not self._outcome and not self._standard and not self.request.abandoned:
+            waiter, wake = _loops().make_waiter()
+            self._listen(wake)
+            try:
+                yield from waiter
+            except BaseException:
+                self.cancel()
+                raise
+        if self._standard and not self.request.abandoned:
+            import asyncio
 
-        if self.request.abandoned:
+            return (yield from asyncio.wrap_future(self))
+        if not self._outcome:
             return self.request.result()
-        return (yield from asyncio.wrap_future(self).__await__())
+        outputs, error = self._outcome
+        if error is not None:
+            raise error
+        return outputs
 
     def _refuse_deadlock(self) -> None:
         if _core.in_callback() and not self.done():
@@ -60,9 +125,12 @@ class Future(concurrent.futures.Future[_core.Outputs]):
 
 
 def _settle(outputs: _core.Outputs, future: Future, error: Error | None) -> None:
-    if not future.set_running_or_notify_cancel():
-        return
-    if error is None:
-        future.set_result(outputs)
-    else:
-        future.set_exception(error)
+    future._outcome = outputs, error
+    future._tell_listeners()
+
+
+@functools.cache
+def _loops() -> ModuleType:
+    from . import _loops  # asyncio takes longer to import than the whole package.
+
+    return _loops

@@ -1,8 +1,10 @@
 """Loading a model, and the ways to run it that are built on the extension's."""
 
 import enum
+import logging
 import os
 import sys
+import time
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -15,6 +17,8 @@ from ._recipe import Recipe, Source, locate
 from .errors import InvalidArgumentError
 
 _IDENTITY_BYTES = 16
+
+_log = logging.getLogger("inferq")
 
 
 class Priority(enum.IntEnum):
@@ -53,19 +57,41 @@ class Model(_core.Model):
     ) -> "Model":
         graph, kept_graph = locate(source, with_companions=weights is None)
         tensors, kept_tensors = (None, None) if weights is None else locate(weights)
+        start = time.perf_counter()
         self = super().__new__(cls, graph, device, precision, threads, tensors)
         self._recipe = Recipe(kept_graph, device, precision, threads, kept_tensors)
         self._identity = os.urandom(_IDENTITY_BYTES)
         _loaded[self._identity] = self
+        _log.info("loaded %s in %.3g s", self._recipe.describe(), time.perf_counter() - start)
         return self
 
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Refuses new runs, and frees the model once those under way have ended."""
+        super().close()
+        self._recipe = self._recipe.without_bytes()
+
+    def __copy__(self) -> "Model":
+        """Shares the weights, and is closed separately."""
+        copy = self._share()
+        copy._identity, copy._recipe = self._identity, self._recipe
+        return copy
+
     def __reduce__(self) -> tuple[object, ...]:
+        if self.closed:
+            raise InvalidArgumentError("the model is closed")
         return _unpickle, (type(self), self._identity, tuple(self._recipe))
 
     def __repr__(self) -> str:
-        return (
-            f"<inferq.Model {self.name!r}: {_describe(self.inputs)} -> {_describe(self.outputs)}>"
+        ports = (
+            "closed" if self.closed else f"{_describe(self.inputs)} -> {_describe(self.outputs)}"
         )
+        return f"<inferq.Model {self._recipe.describe()}: {ports}>"
 
     def submit(
         self,
@@ -134,13 +160,15 @@ _kept_by_worker: deque[Model] = deque(maxlen=1)
 
 
 def _unpickle(cls: type[Model], identity: bytes, recipe: Recipe) -> Model:
-    model = _loaded.get(identity)
-    if model is None:
-        model = _loaded[identity] = cls(*recipe)
-        model._identity = identity
+    known = _loaded.get(identity)
+    if known is not None and not known.closed:
+        return known.__copy__()
+    model = _loaded[identity] = cls(*recipe)
+    model._identity = identity
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.parent_process():
         _kept_by_worker.append(model)
+        return model.__copy__()
     return model
 
 

@@ -15,6 +15,15 @@ class Recipe(NamedTuple):
     threads: int | None
     weights: str | bytes | None
 
+    def describe(self) -> str:
+        source = repr(self.source) if isinstance(self.source, str) else "from bytes"
+        return f"{source} on {self.device}, {self.precision}"
+
+    def without_bytes(self) -> "Recipe":
+        return self._replace(
+            source=self.source if isinstance(self.source, str) else b"", weights=None
+        )
+
 
 def locate(source: Source, with_companions: bool = False) -> tuple[str | bytes, str | bytes]:
     """What the engine reads now, and what a recipe keeps."""

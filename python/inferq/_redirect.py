@@ -1,17 +1,17 @@
 """Makes `import onnxruntime` and `import openvino` give inferq's modules."""
 
 import importlib
-import importlib.util
 import sys
 from collections.abc import Sequence
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 PEERS = ("onnxruntime", "openvino")
 
 
-class _Redirector(MetaPathFinder, Loader):
+class _Redirector:
+    """A finder and its loader. importlib.abc takes as long to import as all of inferq."""
+
     def __init__(self) -> None:
         self.peers: set[str] = set()
 
@@ -20,10 +20,15 @@ class _Redirector(MetaPathFinder, Loader):
     ) -> ModuleSpec | None:
         if fullname.partition(".")[0] not in self.peers:
             return None
+        from importlib.util import find_spec
+
         own_name = f"inferq.{fullname}"
-        if own_name not in sys.modules and importlib.util.find_spec(own_name) is None:
+        if own_name not in sys.modules and find_spec(own_name) is None:
             return None
-        return ModuleSpec(fullname, self)
+        return ModuleSpec(fullname, self)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Leaves that to the import system."""
 
     def exec_module(self, module: ModuleType) -> None:
         # One module under both names, so that its classes and state exist once.

@@ -201,6 +201,10 @@ void iq_watchdog_set(double seconds, iq_stall_handler *handler, void *user_data)
   iq_upkeep_reschedule();
 }
 
+double iq_watchdog_seconds(void) {
+  return (double)atomic_load(&limit) / 1e9;
+}
+
 __attribute__((constructor)) static void set_up(void) {
   const char *setting = getenv("INFERQ_WATCHDOG_SECONDS");
   char *end = NULL;

@@ -127,7 +127,7 @@ except inferq.OutOfMemoryError:
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_the_watchdog_reports_an_endless_loop(device, capfd):
+def test_the_watchdog_reports_an_endless_loop(device, caplog):
     text = """spin (float x) => (float y) {
         yes = Constant <value = bool {1}> ()
         [forever] y = Loop ("", yes, x)
@@ -141,14 +141,13 @@ def test_the_watchdog_reports_an_endless_loop(device, capfd):
     inferq.set_watchdog(0.2)
     future = model.submit(1.0)
     try:
-        errors, deadline = "", time.monotonic() + WAIT
-        while not errors and time.monotonic() < deadline:
+        deadline = time.monotonic() + WAIT
+        while not caplog.text and time.monotonic() < deadline:
             time.sleep(0.01)
-            errors = capfd.readouterr().err
     finally:
         inferq.set_watchdog(10)
         future.cancel()
-    assert 'a run has been in step "forever" (Loop)' in errors
+    assert 'a run has been in step "forever" (Loop)' in caplog.text
     assert model.statistics()["stalls"] == 1
 
 
