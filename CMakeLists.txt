@@ -39,7 +39,10 @@ if(INFERQ_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(EXPAT REQUIRED)
+find_package(EXPAT)
+if(NOT EXPAT_FOUND)
+  message(FATAL_ERROR "inferq needs expat's headers: install libexpat1-dev, or expat-devel")
+endif()
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER engine_sources EXCLUDE REGEX "/src/kernels/")

@@ -100,7 +100,7 @@ test-python: release-build package
 test-install: dist
 	$(WHEEL_VENV)/python -m pytest -q tests/install
 
-test-manual: dist
+test-manual: dist $(ONNXRUNTIME)/lib/libonnxruntime.so
 	$(WHEEL_VENV)/pip install -q --no-compile -r tests/manual/requirements.txt dist/*.whl
 	$(WHEEL_VENV)/pip install -q --no-deps --force-reinstall dist/*.whl
 	$(WHEEL_VENV)/python -m pytest -q tests/manual
