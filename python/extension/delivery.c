@@ -1,4 +1,5 @@
 #include "delivery.h"
+#include "arguments.h"
 
 #include <pthread.h>
 #include <time.h>
@@ -15,19 +16,31 @@ static const double exit_grace_seconds = 1.0;
 
 static const double nanoseconds_per_second = 1e9;
 
+// Topics share this many conditions by their addresses, so few threads are woken for nothing.
+enum {
+  CHANNEL_BITS = 6,
+  CHANNEL_COUNT = 1 << CHANNEL_BITS
+};
+typedef uint64_t channel_set;
+static const channel_set all_channels = UINT64_MAX;
+
+typedef struct channel {
+  pthread_cond_t notified;
+  unsigned notifications;
+} channel;
+
 // Shared with threads that do not hold the GIL.
 typedef struct shared_state {
   pthread_mutex_t lock;
   pthread_cond_t posted;
-  pthread_cond_t notified;
   core_parcel *first_ready;
   core_parcel *last_ready;
   bool sleeping;
-  unsigned notifications;
+  channel channels[CHANNEL_COUNT];
 } shared_state;
 
 #define SHARED_STATE_INITIALIZER                                                                   \
-  { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER }
+  { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER }
 
 static shared_state shared = SHARED_STATE_INITIALIZER;
 
@@ -37,7 +50,7 @@ static struct {
   unsigned era;
   bool started;
   bool delivering;
-  bool must_notify;
+  channel_set due;
   bool leaving;
   unsigned long leaving_thread;
 } state;
@@ -68,36 +81,59 @@ bool core_wait_slice(double deadline, const char *awaited, double *out_seconds) 
   return true;
 }
 
-bool core_delivery_wait(double deadline, const char *awaited) {
-  // Read before signal handlers run, since they may let a delivery through.
+static unsigned channel_of(const void *topic) {
+  static const uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+  return (unsigned)((uintptr_t)topic * golden_ratio >>
+                    (sizeof(uint64_t) * CHAR_BIT - CHANNEL_BITS));
+}
+
+static unsigned count_notifications(const void *topic) {
   pthread_mutex_lock(&shared.lock);
-  unsigned seen = shared.notifications;
+  unsigned count = shared.channels[channel_of(topic)].notifications;
   pthread_mutex_unlock(&shared.lock);
+  return count;
+}
+
+static void sleep_unless_notified(const void *topic, unsigned seen, double end) {
+  channel *own = &shared.channels[channel_of(topic)];
+  struct timespec until = {(time_t)end, (long)((end - floor(end)) * nanoseconds_per_second)};
+  PyThreadState *thread = PyEval_SaveThread();
+  pthread_mutex_lock(&shared.lock);
+  if (own->notifications == seen) {
+    pthread_cond_clockwait(&own->notified, &shared.lock, CLOCK_MONOTONIC, &until);
+  }
+  pthread_mutex_unlock(&shared.lock);
+  PyEval_RestoreThread(thread);
+}
+
+bool core_delivery_wait(const void *topic, double deadline, const char *awaited) {
+  // Read before signal handlers run, since they may let a delivery through.
+  unsigned seen = count_notifications(topic);
   double seconds;
   if (!core_wait_slice(deadline, awaited, &seconds)) {
     return false;
   }
-  double end = now() + seconds;
-  struct timespec until = {(time_t)end, (long)((end - floor(end)) * nanoseconds_per_second)};
-  PyThreadState *thread = PyEval_SaveThread();
-  pthread_mutex_lock(&shared.lock);
-  if (shared.notifications == seen) {
-    pthread_cond_clockwait(&shared.notified, &shared.lock, CLOCK_MONOTONIC, &until);
-  }
-  pthread_mutex_unlock(&shared.lock);
-  PyEval_RestoreThread(thread);
+  sleep_unless_notified(topic, seen, now() + seconds);
   return true;
 }
 
-void core_delivery_notify(void) {
-  state.must_notify = true;
+static void wake_waiters(channel_set due) {
+  for (; due; due &= due - 1) {
+    channel *next = &shared.channels[__builtin_ctzll(due)];
+    pthread_mutex_lock(&shared.lock);
+    next->notifications++;
+    pthread_mutex_unlock(&shared.lock);
+    pthread_cond_broadcast(&next->notified);
+  }
 }
 
-static void wake_waiters(void) {
-  pthread_mutex_lock(&shared.lock);
-  shared.notifications++;
-  pthread_mutex_unlock(&shared.lock);
-  pthread_cond_broadcast(&shared.notified);
+void core_delivery_notify(const void *topic) {
+  channel_set one = (channel_set)1 << channel_of(topic);
+  if (is_delivery_thread) {
+    state.due |= one;
+  } else {
+    wake_waiters(one);
+  }
 }
 
 // ---- The thread ----
@@ -141,9 +177,9 @@ static void deliver_batch(core_parcel *batch, unsigned era) {
     state.delivering = true;
     parcel->deliver(parcel);
     state.delivering = false;
-    if (batch && state.must_notify && now() - woken_at > notification_delay_seconds) {
-      state.must_notify = false;
-      wake_waiters();
+    if (batch && state.due && now() - woken_at > notification_delay_seconds) {
+      wake_waiters(state.due);
+      state.due = 0;
       woken_at = now();
     }
   }
@@ -155,12 +191,10 @@ static void delivery_main(void *Py_UNUSED(nothing)) {
   PyGILState_STATE gil = PyGILState_Ensure();
   for (unsigned era = state.era; era == state.era;) {
     deliver_batch(take_ready(), era);
-    bool must_notify = state.must_notify || state.leaving;
-    state.must_notify = false;
+    channel_set due = state.leaving ? all_channels : state.due;
+    state.due = 0;
     PyThreadState *thread = PyEval_SaveThread();
-    if (must_notify) {
-      wake_waiters();
-    }
+    wake_waiters(due);
     wait_until_posted();
     // While the interpreter is being finalised, CPython stops the thread here, as it does daemons.
     PyEval_RestoreThread(thread);
@@ -232,6 +266,38 @@ void core_delivery_report(PyObject *culprit) {
   }
 }
 
+// ---- Waiting and notifying, for Python ----
+
+PyObject *core_delivery_wait_until(PyObject *Py_UNUSED(module), PyObject *const *args,
+                                   Py_ssize_t count) {
+  static const char *const names[] = {"topic", "is_ready", "timeout", NULL};
+  PyObject *values[3];
+  double seconds;
+  if (!core_call_parse((core_call){args, count}, names, 2, values) ||
+      !core_timeout_parse(values[2], &seconds)) {
+    return NULL;
+  }
+  for (double deadline = core_deadline_after(seconds);;) {
+    // Other threads may run during `is_ready`, so what they notify meanwhile must count.
+    unsigned seen = count_notifications(values[0]);
+    PyObject *answer = PyObject_CallNoArgs(values[1]);
+    int is_ready = answer ? PyObject_IsTrue(answer) : -1;
+    Py_XDECREF(answer);
+    if (is_ready < 0 || (!is_ready && PyErr_CheckSignals() < 0)) {
+      return NULL;
+    }
+    if (is_ready || now() >= deadline) {
+      return PyBool_FromLong(is_ready);
+    }
+    sleep_unless_notified(values[0], seen, fmin(deadline, now() + wait_slice_seconds));
+  }
+}
+
+PyObject *core_delivery_notify_topic(PyObject *Py_UNUSED(module), PyObject *topic) {
+  core_delivery_notify(topic);
+  Py_RETURN_NONE;
+}
+
 // ---- Deferred calls ----
 
 typedef struct deferred_call {
@@ -283,7 +349,7 @@ static void restart_in_child(void) {
 static bool drain(void) {
   double deadline = core_deadline_after(exit_grace_seconds);
   while (state.expected || state.delivering) {
-    if (!core_delivery_wait(deadline, "callbacks")) {
+    if (!core_delivery_wait(NULL, deadline, "callbacks")) {
       PyErr_Clear();
       return false;
     }

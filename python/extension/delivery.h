@@ -39,11 +39,14 @@ unsigned core_delivery_era(void);
 // Reports the exception being raised, which no caller can take.
 void core_delivery_report(PyObject *culprit);
 
-// For `deliver`: makes the threads in core_delivery_wait look again.
-void core_delivery_notify(void);
+// Makes the threads that wait for `topic`, any address, look again. On the delivery thread that is
+// put off until they can have the GIL.
+void core_delivery_notify(const void *topic);
 
-// _core.defer
+// _core.defer, _core.wait_until and _core.notify
 PyObject *core_delivery_defer(PyObject *module, PyObject *function);
+PyObject *core_delivery_wait_until(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *core_delivery_notify_topic(PyObject *module, PyObject *topic);
 
 // ---- Waiting, in slices between which signal handlers run ----
 
@@ -54,6 +57,6 @@ double core_deadline_after(double timeout);
 bool core_wait_slice(double deadline, const char *awaited, double *out_seconds);
 
 // Waits one slice or until a notification, without the GIL. The caller then checks its condition.
-bool core_delivery_wait(double deadline, const char *awaited);
+bool core_delivery_wait(const void *topic, double deadline, const char *awaited);
 
 #endif

@@ -44,6 +44,8 @@ static PyMethodDef functions[] = {
     {"thread_count", thread_count, METH_NOARGS, "The size of the process's one worker pool."},
     {"in_callback", in_callback, METH_NOARGS, "Whether this is the delivery thread."},
     {"defer", core_delivery_defer, METH_O, "Calls a function on the delivery thread."},
+    {"wait_until", CORE_METHOD(core_delivery_wait_until), METH_FASTCALL},
+    {"notify", core_delivery_notify_topic, METH_O},
     {NULL},
 };
 

@@ -18,7 +18,7 @@ static bool wait_for_slot(core_queue *queue, iq_job *job) {
   double deadline = core_deadline_after(job->timeout > 0 ? job->timeout : IQ_FOREVER);
   while (queue_outstanding(queue) >= queue->depth) {
     queue->waiting_for_slot++;
-    bool waited = core_delivery_wait(deadline, "a place in the queue");
+    bool waited = core_delivery_wait(queue, deadline, "a place in the queue");
     queue->waiting_for_slot--;
     if (!waited) {
       return false;
@@ -51,7 +51,7 @@ void core_queue_free_slot(core_queue *queue) {
     queue->outstanding--;
   }
   if (queue->waiting_for_slot > 0 || (queue->waiting_for_all > 0 && queue->outstanding == 0)) {
-    core_delivery_notify();
+    core_delivery_notify(queue);
   }
 }
 
@@ -124,7 +124,7 @@ static bool wait_until_empty(core_queue *self, double seconds) {
       return false;
     }
     self->waiting_for_all++;
-    bool waited = core_delivery_wait(deadline, "the queue's requests");
+    bool waited = core_delivery_wait(self, deadline, "the queue's requests");
     self->waiting_for_all--;
     if (!waited) {
       return false;

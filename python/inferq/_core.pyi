@@ -37,6 +37,12 @@ def in_callback() -> bool:
 def defer(function: Callable[[], object], /) -> None:
     """Calls `function` on the delivery thread, in turn with the callbacks."""
 
+def wait_until(topic: object, is_ready: Callable[[], object], timeout: float | None, /) -> bool:
+    """Asks `is_ready` again whenever `topic` is notified. False if the time ran out."""
+
+def notify(topic: object, /) -> None:
+    """A callback's notification is put off until those who wait can have the GIL."""
+
 @final
 class Port:
     @property

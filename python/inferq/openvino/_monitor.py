@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from .._core import in_callback
+from .._core import in_callback, notify, wait_until
 
 if TYPE_CHECKING:
     from ._request import InferRequest
@@ -20,7 +19,7 @@ _RETRY_SECONDS = 0.0005
 class Monitor:
     """Shared by the requests whose callbacks must not overlap: those of a queue, or a lone one.
 
-    The state that it guards changes without the lock, in steps that the GIL makes atomic. Whoever
+    The state that it guards changes without a lock, in steps that the GIL makes atomic. Whoever
     changes it then calls `notify`, if there are `waiters`.
     """
 
@@ -29,14 +28,12 @@ class Monitor:
         self.forget_threads()
 
     def forget_threads(self) -> None:
-        """For a forked child too, where whoever waited, called or held the lock is gone."""
+        """For a forked child too, where whoever waited or called is gone."""
         self.waiters = 0
         self.is_calling = False
-        self._condition = threading.Condition(threading.Lock())
 
     def notify(self) -> None:
-        with self._condition:
-            self._condition.notify_all()
+        notify(self)
 
     def in_own_callback(self) -> bool:
         return self.is_calling and in_callback()
@@ -63,12 +60,11 @@ class Monitor:
             return True
         if in_callback():
             return self._deliver_until(is_ready, requests, timeout)
-        with self._condition:
-            self.waiters += 1
-            try:
-                return bool(self._condition.wait_for(is_ready, timeout))
-            finally:
-                self.waiters -= 1
+        self.waiters += 1
+        try:
+            return wait_until(self, is_ready, timeout)
+        finally:
+            self.waiters -= 1
 
     def _deliver_until(
         self,

@@ -94,12 +94,13 @@ class _Slot(InferRequest):
 
     def _tensor_at(self, is_output: bool, index: int) -> Tensor:
         """What a callback takes stays as it is, whatever later jobs do."""
-        tensor = super()._tensor_at(is_output, index)
-        if not self._monitor.in_own_callback():
-            return tensor
+        if self._is_running or not self._monitor.in_own_callback():
+            return super()._tensor_at(is_output, index)
         if is_output:
+            tensor = self._outputs[index]
             array = tensor._array.copy() if tensor._live else tensor._array
             return Tensor._wrap(array, tensor._type, True)
+        tensor = self._inputs[index]
         if tensor is not self._own_inputs[index]:
             return tensor
         tensor._live = False

@@ -70,6 +70,9 @@ class InferRequest:
         self._own_inputs = list(map(Tensor._blank, self._signature.inputs))
         self._inputs = list(self._own_inputs)
         self._outputs = list(map(Tensor._blank, self._signature.outputs))
+        # Until the program holds an output's tensor, a start gives the last results back: the next
+        # run then writes into memory that is still in the cache, and not into one buffer a request.
+        self._unseen_outputs = [(tensor, tensor._array) for tensor in self._outputs]
         self._states = list(map(VariableState, compiled._variables))
         self._monitor = Monitor()
         self._token = Token()
@@ -156,14 +159,20 @@ class InferRequest:
         arrays = self._begin(feed, share)
         if userdata is not None:
             self.userdata = userdata
+        self._newest = None
+        for tensor, blank in self._unseen_outputs:
+            tensor._array = blank
         number = self._started = self._started + 1
         try:
-            run = self._engine.start(arrays, self._deliver, number, True, None, self._token)
+            run = self._engine.start(arrays, self._deliver, number, True)
         except Error as error:
             self._started -= 1
             self._is_running = False
             raise translate(error) from error
-        self._newest = (number, run)
+        if number == self._started:  # unless its callback has already started the next
+            self._newest = (number, run)
+        if self._token.cancelled:
+            run.cancel()
 
     def _deliver(self, outputs: Outputs, number: int, error: Error | None) -> None:
         """Runs on the delivery thread, for the second time if `_deliver_now` came first."""
@@ -202,9 +211,9 @@ class InferRequest:
 
     def _deliver_now(self, block: bool) -> bool:
         """Delivers the newest run ahead of its turn. For the delivery thread alone."""
-        if self._newest is None:
+        if not (newest := self._newest):
             return False
-        number, run = self._newest
+        number, run = newest
         if number <= self._delivered or not (block or run.done()):
             return False
         outputs: Any = None
@@ -236,7 +245,10 @@ class InferRequest:
         return self._started > 0 and self._wait(None if timeout < 0 else timeout / 1000)
 
     def cancel(self) -> None:
+        # Only blocking runs carry the token, since the engine has to poll a waiting request's.
         self._token.cancelled = True
+        if newest := self._newest:
+            newest[1].cancel()
 
     def set_callback(self, callback: Callable[[Any], object], userdata: Any = None) -> None:
         self._check_idle()
@@ -248,6 +260,8 @@ class InferRequest:
 
     def _tensor_at(self, is_output: bool, index: int) -> Tensor:
         self._check_idle()
+        if is_output:
+            self._unseen_outputs = []
         return (self._outputs if is_output else self._inputs)[index]
 
     def _put_tensor(self, is_output: bool, index: int | None, tensor: Tensor) -> None:

@@ -371,3 +371,36 @@ def test_the_bert_example(ov, tmp_path, options):
     assert f"input_ids: i64 {'[1,?]' if '--dynamic' in options else '[1,16]'} [...]" in output
     assert "PERFORMANCE_HINT: THROUGHPUT" in output
     assert "30 requests" in output
+
+
+def test_a_running_slot_holds_no_earlier_result():
+    """Its run then writes into recycled memory, which is still in the cache."""
+    import inferq.openvino as ov
+
+    results, release = [], threading.Event()
+
+    def record(request, _):
+        results.append(weakref.ref(request.get_output_tensor()._array))
+
+    queue, blocker = make_queue(ov, 1, record), make_queue(ov, 1, lambda *_: release.wait())
+    submit(queue, [1])
+    queue.wait_all()
+    assert results[0]() is not None
+    submit(blocker, [1])
+    submit(queue, [2])
+    is_dropped = results[0]() is None
+    release.set()
+    queue.wait_all()
+    assert is_dropped
+
+
+def test_a_held_output_tensor_keeps_its_result_while_the_next_runs(ov):
+    request = compile_f32(ov, relu_model(ov)).create_infer_request()
+    tensor = request.get_output_tensor()
+    for _ in range(20):
+        request.start_async(filled(3))
+        request.wait()
+    request.start_async(filled(3))
+    seen = tensor.data.copy()
+    request.wait()
+    np.testing.assert_array_equal(seen, filled(3))
