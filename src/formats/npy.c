@@ -13,11 +13,16 @@
 #include "tensor/tensor.h"
 
 static const char magic[] = "\x93NUMPY";
+static const char zip_magic[] = "PK\3\4";
 
 enum {
   MAGIC_BYTES = sizeof magic - 1,
   // The magic string and the version's two bytes. The dictionary's length follows.
   PREAMBLE_BYTES = MAGIC_BYTES + 2,
+  // Enough to tell what another kind of file is.
+  RECOGNISED_BYTES = 64,
+  // A multiple of every element's size.
+  CHUNK_BYTES = 8192,
   // NumPy's own default limit.
   LONGEST_DICTIONARY = 10000,
   // NumPy pads the header so that the elements start at a multiple of this.
@@ -90,26 +95,37 @@ static iq_status *parse_shape(const char *text, iq_shape *out_shape) {
   return *text == ')' ? iq_shape_from_dims(rank, dims, out_shape) : damaged();
 }
 
-static iq_status *parse_header(iq_bytes file, header *out_header, iq_bytes *out_elements) {
-  IQ_TRY(iq_refuse_lfs_pointer(file));
-  if (file.size < PREAMBLE_BYTES || memcmp(file.data, magic, MAGIC_BYTES) != 0) {
-    return iq_error(IQ_INVALID_ARGUMENT, "this is not a .npy file; write one with numpy.save");
+static iq_status *check_preamble(iq_bytes start) {
+  if (start.size >= PREAMBLE_BYTES && memcmp(start.data, magic, MAGIC_BYTES) == 0) {
+    int version = start.data[MAGIC_BYTES];
+    return version >= 1 && version <= 3
+               ? NULL
+               : iq_error(IQ_UNSUPPORTED, "version %d of the .npy format is not supported",
+                          version);
   }
-  int version = file.data[MAGIC_BYTES];
-  if (version < 1 || version > 3) {
-    return iq_error(IQ_UNSUPPORTED, "version %d of the .npy format is not supported", version);
+  IQ_TRY(iq_refuse_lfs_pointer(start));
+  if (start.size >= strlen(zip_magic) && memcmp(start.data, zip_magic, strlen(zip_magic)) == 0) {
+    return iq_error(IQ_INVALID_ARGUMENT,
+                    "this is a zip archive, such as numpy.savez or torch.save writes; "
+                    "give each array a file of its own with numpy.save");
   }
-  size_t start = PREAMBLE_BYTES + (version == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
-  size_t length = 0;
-  if (file.size >= start) {
-    memcpy(&length, file.data + PREAMBLE_BYTES, start - PREAMBLE_BYTES);
+  return iq_error(IQ_INVALID_ARGUMENT, "this is not a .npy file; write one with numpy.save");
+}
+
+static iq_status *read_header(FILE *file, header *out_header) {
+  uint8_t start[RECOGNISED_BYTES];
+  size_t size = fread(start, 1, PREAMBLE_BYTES, file);
+  if (size == PREAMBLE_BYTES && memcmp(start, magic, MAGIC_BYTES) != 0) {
+    size += fread(start + size, 1, sizeof start - size, file);
   }
-  if (file.size < start + length || length > LONGEST_DICTIONARY) {
+  IQ_TRY(check_preamble((iq_bytes){start, size}));
+  uint32_t length = 0;
+  char dictionary[LONGEST_DICTIONARY + 1];
+  if (fread(&length, start[MAGIC_BYTES] == 1 ? sizeof(uint16_t) : sizeof length, 1, file) != 1 ||
+      length > LONGEST_DICTIONARY || fread(dictionary, 1, length, file) != length) {
     return damaged();
   }
-  *out_elements = (iq_bytes){file.data + start + length, file.size - start - length};
-  char dictionary[LONGEST_DICTIONARY + 1] = "";
-  memcpy(dictionary, file.data + start, length);
+  dictionary[length] = '\0';
   IQ_TRY(parse_type(find_value(dictionary, "descr"), out_header));
   IQ_TRY(parse_shape(find_value(dictionary, "shape"), &out_header->view.shape));
   const char *order = find_value(dictionary, "fortran_order");
@@ -117,21 +133,35 @@ static iq_status *parse_header(iq_bytes file, header *out_header, iq_bytes *out_
   return out_header->is_fortran || strncmp(order, "False", strlen("False")) == 0 ? NULL : damaged();
 }
 
-// The first axis changes fastest in `elements`.
-static void copy_from_fortran(const uint8_t *elements, const iq_view *view) {
+// The first axis changes fastest in the file. Returns the bytes read.
+static size_t read_fortran(FILE *file, const iq_view *view) {
+  const int64_t *dims = view->shape.dims;
   int64_t strides[IQ_MAX_RANK];
   iq_shape_strides(&view->shape, strides);
   size_t size = iq_type_size(view->type);
-  int64_t count = iq_view_count(view);
-  for (int64_t from = 0; from < count; from++) {
-    int64_t to = 0;
-    int64_t rest = from;
-    for (int axis = 0; axis < view->shape.rank; axis++) {
-      to += rest % view->shape.dims[axis] * strides[axis];
-      rest /= view->shape.dims[axis];
+  int64_t index[IQ_MAX_RANK] = {0};
+  int64_t offset = 0;
+  uint8_t chunk[CHUNK_BYTES];
+  for (size_t done = 0, total = iq_view_bytes(view); done < total;) {
+    size_t wanted = (size_t)iq_min(CHUNK_BYTES, (int64_t)(total - done));
+    size_t got = fread(chunk, 1, wanted, file);
+    done += got;
+    if (got < wanted) {
+      return done;
     }
-    memcpy((uint8_t *)view->data + to * size, elements + from * size, size);
+    for (size_t used = 0; used < got; used += size) {
+      memcpy((uint8_t *)view->data + offset * size, chunk + used, size);
+      for (int axis = 0; axis < view->shape.rank; axis++) {
+        offset += strides[axis];
+        if (++index[axis] < dims[axis]) {
+          break;
+        }
+        offset -= dims[axis] * strides[axis];
+        index[axis] = 0;
+      }
+    }
   }
+  return iq_view_bytes(view);
 }
 
 static void reverse_bytes(const iq_view *view) {
@@ -146,37 +176,57 @@ static void reverse_bytes(const iq_view *view) {
   }
 }
 
-iq_status *iq_npy_read(const iq_file *file, iq_tensor **out_tensor) {
-  header found = {0};
-  iq_bytes elements = {0};
-  IQ_TRY(parse_header(file->bytes, &found, &elements));
-  if (elements.size < iq_view_bytes(&found.view)) {
+static iq_status *truncated(size_t held, const iq_view *view) {
+  return iq_error(
+      IQ_INVALID_ARGUMENT, "the file is truncated: it holds %zu bytes of data but %s %s needs %zu",
+      held, iq_type_name(view->type), iq_shape_format(&view->shape).text, iq_view_bytes(view));
+}
+
+static iq_status *read_elements(FILE *file, const header *found, const iq_view *view) {
+  size_t size = iq_view_bytes(view);
+  size_t held = found->is_fortran ? read_fortran(file, view) : fread(view->data, 1, size, file);
+  if (held < size) {
+    return truncated(held, view);
+  }
+  // NumPy would pass over the rest, and so lose arrays or read shifted bytes in silence.
+  if (fgetc(file) != EOF) {
     return iq_error(IQ_INVALID_ARGUMENT,
-                    "the file is truncated: it holds %zu bytes of data but %s %s needs %zu",
-                    elements.size, iq_type_name(found.view.type),
-                    iq_shape_format(&found.view.shape).text, iq_view_bytes(&found.view));
+                    "the file goes on after its %s %s; it holds several arrays, or was damaged by "
+                    "being copied as text",
+                    iq_type_name(view->type), iq_shape_format(&view->shape).text);
   }
-  elements.size = iq_view_bytes(&found.view);
-  IQ_TRY(iq_tensor_from_view(&found.view, out_tensor));
-  const iq_view *view = &(*out_tensor)->view;
-  if (found.is_fortran) {
-    copy_from_fortran(elements.data, view);
-  } else {
-    iq_file_copy(file, elements, view->data);
-  }
-  if (found.is_big_endian) {
+  if (found->is_big_endian) {
     reverse_bytes(view);
   }
   iq_normalize_bools(view->type, view->data, iq_view_count(view));
   return NULL;
 }
 
+iq_status *iq_npy_read(FILE *file, iq_tensor **out_tensor) {
+  header found = {0};
+  iq_tensor *tensor = NULL;
+  iq_status *status = read_header(file, &found);
+  status = status ? status : iq_tensor_from_view(&found.view, &tensor);
+  status = status ? status : read_elements(file, &found, &tensor->view);
+  if (ferror(file)) {
+    const char *cause = errno == EISDIR ? "it is a folder" : strerror(errno);
+    iq_status_free(status);
+    status = iq_error(IQ_NOT_FOUND, "cannot read the file: %s", cause);
+  }
+  *out_tensor = status ? NULL : tensor;
+  iq_tensor_release(status ? tensor : NULL);
+  return status;
+}
+
+// The file is read and not mapped: it may be a pipe, or shrink while it is read.
 iq_status *iq_tensor_read_npy(const char *path, iq_tensor **out_tensor) {
   *out_tensor = NULL;
-  iq_file file;
-  iq_status *status = iq_file_open(path, &file);
-  status = status ? status : iq_npy_read(&file, out_tensor);
-  iq_file_close(&file);
+  FILE *file = fopen(path, "rbe");
+  if (!file) {
+    return iq_error(IQ_NOT_FOUND, "%s: cannot open the file: %s", path, strerror(errno));
+  }
+  iq_status *status = iq_npy_read(file, out_tensor);
+  fclose(file);
   return iq_status_annotate(status, "%s", path);
 }
 
@@ -204,9 +254,10 @@ iq_status *iq_tensor_write_npy(const iq_tensor *tensor, const char *path) {
     return iq_error(IQ_UNSUPPORTED, "%s: NumPy has no type for %s", path, iq_type_name(type));
   }
   FILE *file = fopen(path, "wbe");
-  bool written = file && write_file(&tensor->view, code, file);
-  if ((file && fclose(file) != 0) || !written) {
-    return iq_error(IQ_SYSTEM_ERROR, "%s: cannot write the file: %s", path, strerror(errno));
+  int error = file && write_file(&tensor->view, code, file) ? 0 : errno;
+  if (file && fclose(file) != 0 && !error) {
+    error = errno;
   }
-  return NULL;
+  return error ? iq_error(IQ_SYSTEM_ERROR, "%s: cannot write the file: %s", path, strerror(error))
+               : NULL;
 }

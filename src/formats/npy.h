@@ -1,6 +1,9 @@
 // NumPy's .npy files.
 #pragma once
 
-#include "base/file.h"
+#include <stdio.h>
 
-iq_status *iq_npy_read(const iq_file *file, iq_tensor **out_tensor);
+#include "base/status.h"
+
+// Reads to the end of the stream. Errors do not name the file.
+iq_status *iq_npy_read(FILE *file, iq_tensor **out_tensor);
