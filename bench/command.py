@@ -1,6 +1,6 @@
 """inferq's C queue, timed by the command `inferq bench`."""
 
-import re
+import json
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,14 +18,14 @@ from bench.worker import EngineError, Job
 def rate_through_c(job: Job, seconds: float) -> Iterator[Callable[[], float]]:
     """Saves the job's feeds, and gives a function that measures one round with them."""
     command = [str(built_program("inferq")), "bench", str(job.path), "--depth", str(IN_FLIGHT)]
-    command += ["--seconds", str(seconds), *(["--share-inputs"] if job.share_inputs else [])]
+    command += ["--json", "--seconds", str(seconds)]
+    command += ["--share-inputs"] if job.share_inputs else []
 
     def measure() -> float:
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        found = re.search(r"^throughput +([\d.]+)", done.stdout, re.MULTILINE)
-        if not found:
+        if done.returncode:
             raise EngineError(done.stderr.strip())
-        return float(found[1])
+        return float(json.loads(done.stdout)["trials"][0]["throughput"])
 
     with TemporaryDirectory() as folder:
         for feed in job.feeds:

@@ -1,130 +1,141 @@
-#include <math.h>
-#include <stdatomic.h>
+// Plans the trials of `inferq bench`, and reports them to a person.
+#include "bench.h"
 
-#include "cli.h"
-
-// Times are counted in buckets, so that memory does not grow with the length of a run. The buckets
-// reach from about a nanosecond to a day and a half, and each is at most 0.4% wide.
 enum {
-  LOWEST_EXPONENT = -30,
-  OCTAVES = 48,
-  BUCKETS_PER_OCTAVE = 256,
-  BUCKET_COUNT = OCTAVES * BUCKETS_PER_OCTAVE
+  LONGEST_BAR = 40
 };
 
-static const double warm_up_share = 0.1;
-
-typedef struct histogram {
-  atomic_size_t counts[BUCKET_COUNT];
-} histogram;
-
-typedef struct results {
-  histogram latency;
-  histogram queued;
-  histogram running;
-  _Atomic(iq_request *) failed;
-  size_t count;
-  double seconds;
-} results;
-
-static void record(histogram *times, double seconds) {
-  int exponent;
-  double fraction = 2 * frexp(seconds, &exponent) - 1;
-  int bucket = seconds > 0 ? (exponent - LOWEST_EXPONENT) * BUCKETS_PER_OCTAVE +
-                                 (int)(fraction * BUCKETS_PER_OCTAVE)
-                           : 0;
-  bucket = bucket < 0 ? 0 : bucket < BUCKET_COUNT ? bucket : BUCKET_COUNT - 1;
-  atomic_fetch_add_explicit(&times->counts[bucket], 1, memory_order_relaxed);
+static seconds_text percentile_text(const histogram *times, double percent) {
+  return format_seconds(histogram_percentile(times, percent));
 }
 
-static double percentile(const histogram *times, size_t count, double share) {
-  int bucket = 0;
-  size_t seen = times->counts[0];
-  while ((double)seen < share * (double)count && bucket + 1 < BUCKET_COUNT) {
-    seen += times->counts[++bucket];
+static void print_percentiles(const char *label, const histogram *times) {
+  printf("%-12smedian %s, p90 %s, p99 %s, max %s\n", label, percentile_text(times, 50).text,
+         percentile_text(times, 90).text, percentile_text(times, 99).text,
+         percentile_text(times, 100).text);
+}
+
+static void print_engine(const char *device) {
+  printf("%-12s", "engine");
+  if (device && strcmp(device, "cpu") != 0) {
+    print_text(stdout, device);
+  } else {
+    printf("%s kernels, a pool of %d", iq_instruction_set(), iq_thread_count());
   }
-  double fraction = (bucket % BUCKETS_PER_OCTAVE + 0.5) / BUCKETS_PER_OCTAVE;
-  return ldexp((1 + fraction) / 2, bucket / BUCKETS_PER_OCTAVE + LOWEST_EXPONENT);
 }
 
-static void print_percentiles(const char *label, const histogram *times, size_t count) {
-  printf("%-12smedian %s, p90 %s, p99 %s, max %s\n", label,
-         format_seconds(percentile(times, count, 0.5)).text,
-         format_seconds(percentile(times, count, 0.9)).text,
-         format_seconds(percentile(times, count, 0.99)).text,
-         format_seconds(percentile(times, count, 1)).text);
-}
-
-static void on_done(iq_request *request, void *user_data) {
-  results *found = user_data;
-  if (iq_request_status(request)) {
-    iq_request_release(atomic_exchange(&found->failed, iq_request_retain(request)));
+void print_trial(const trial *found, const char *device) {
+  print_engine(device);
+  if (found->depth) {
+    printf(", %s%zu in flight\n", found->asked.rate > 0 ? "up to " : "", found->depth);
+  } else {
+    printf(", blocking runs\n");
   }
-  double queued = iq_request_queue_seconds(request);
-  double running = iq_request_run_seconds(request);
-  record(&found->queued, queued);
-  record(&found->running, running);
-  record(&found->latency, queued + running);
+  if (found->asked.rate > 0) {
+    printf("%-12s%.1f requests/s%s\n", "offered", found->asked.rate,
+           found->is_overloaded ? ": overloaded, so latency grows for as long as it lasts" : "");
+  }
+  if (found->unsent) {
+    printf("%-12s%zu requests, which would have waited longer still\n", "never sent",
+           found->unsent);
+  }
+  printf("%-12s%.1f requests/s (%zu in %s)\n", "throughput", throughput(found), found->count,
+         format_seconds(found->seconds).text);
+  print_percentiles("latency", found->latency);
+  if (found->depth || found->asked.rate > 0) {
+    print_percentiles("  queued", found->queued);
+    print_percentiles("  running", found->running);
+  }
 }
 
-// Every set of inputs runs at least once. With no queue, the runs block.
-static results *measure(const workload *work, iq_queue *queue, bool share_inputs, double seconds) {
-  results *found = allocate(1, sizeof *found);
-  double start = now();
-  double latest = start;
-  while ((found->count < work->set_count || latest - start < seconds) && !found->failed) {
-    if (queue) {
-      iq_job job = workload_job(work, found->count++);
-      job.share_inputs = share_inputs;
-      job.on_done = on_done;
-      job.user_data = found;
-      check(iq_queue_submit(queue, &job, NULL));
-      latest = now();
-    } else {
-      double before = latest;
-      release_outputs(work, run_workload(work, found->count++));
-      latest = now();
-      record(&found->latency, latest - before);
+static void print_histogram(const trial *found) {
+  histogram_row rows[MOST_HISTOGRAM_ROWS];
+  size_t count = histogram_rows(found->latency, rows);
+  size_t largest = 0;
+  for (size_t i = 0; i < count; i++) {
+    largest = rows[i].count > largest ? rows[i].count : largest;
+  }
+  printf("\n%10s %10s\n", "up to", "requests");
+  for (size_t i = 0; i < count; i++) {
+    printf("%10s %10zu", format_seconds(rows[i].end).text, rows[i].count);
+    // Even one request gets a mark.
+    for (size_t mark = 0; mark * largest < LONGEST_BAR * rows[i].count; mark++) {
+      printf("%s#", mark ? "" : "  ");
+    }
+    printf("\n");
+  }
+}
+
+static void print_table_row(const options *given, const trial *found, bool is_first) {
+  bool by_rate = given->rates.count > 1;
+  if (is_first) {
+    print_engine(given->model.device);
+    printf("\n\n%10s %12s %10s %10s %10s\n", by_rate ? "offered" : "depth", "requests/s", "median",
+           "p99", "max");
+  }
+  printf("%10.10g %12.1f %10s %10s %10s%s\n", by_rate ? found->asked.rate : (double)found->depth,
+         throughput(found), percentile_text(found->latency, 50).text,
+         percentile_text(found->latency, 99).text, percentile_text(found->latency, 100).text,
+         found->is_overloaded ? "  overloaded" : "");
+}
+
+// A sweep ends past the queue's own choice, to show that more gains nothing.
+static numbers choose_depths(const options *given, const workload *work) {
+  numbers depths = given->depths;
+  size_t end = given->sweep ? 4 * default_depth(work) : 0;
+  for (size_t depth = 1; depth < end && depths.count < MOST_TRIALS; depth *= 2) {
+    depths.values[depths.count++] = (double)depth;
+  }
+  return depths;
+}
+
+static size_t run_trials(const options *given, const workload *work, trial *trials) {
+  numbers depths = choose_depths(given, work);
+  bool by_rate = given->rates.count > 1;
+  size_t count = by_rate ? given->rates.count : depths.count ? depths.count : 1;
+  for (size_t i = 0; i < count; i++) {
+    plan asked = {.seconds = given->seconds > 0 || given->count ? given->seconds : DEFAULT_SECONDS,
+                  .count = given->count,
+                  .depth = (size_t)depths.values[by_rate ? 0 : i],
+                  .rate = given->rates.values[by_rate ? i : 0],
+                  .sync = given->sync,
+                  .share_inputs = given->share_inputs,
+                  .warms_up = true};
+    trials[i] = measure(work, asked);
+    if (!given->json && count > 1) {
+      print_table_row(given, &trials[i], i == 0);
     }
   }
-  check(queue ? iq_queue_wait_all(queue, IQ_FOREVER) : NULL);
-  found->seconds = now() - start;
-  if (found->failed) {
-    fail(EXIT_FAILURE, "%s", iq_status_message(iq_request_status(found->failed)));
-  }
-  return found;
-}
-
-void benchmark(const workload *work, const options *given) {
-  iq_queue *queue = NULL;
-  check(given->sync ? NULL : iq_queue_create(work->model, given->depth, &queue));
-  printf("%-12s%s kernels, a pool of %d, ", "engine", iq_instruction_set(), iq_thread_count());
-  if (queue) {
-    printf("%zu in flight\n", iq_queue_depth(queue));
-  } else {
-    printf("blocking runs\n");
-  }
-  fflush(stdout);
-  free(measure(work, queue, given->share_inputs, given->seconds * warm_up_share));
-  results *found = measure(work, queue, given->share_inputs, given->seconds);
-  printf("%-12s%.1f requests/s (%zu in %s)\n", "throughput", (double)found->count / found->seconds,
-         found->count, format_seconds(found->seconds).text);
-  print_percentiles("latency", &found->latency, found->count);
-  if (queue) {
-    print_percentiles("  queued", &found->queued, found->count);
-    print_percentiles("  running", &found->running, found->count);
-  }
-  free(found);
-  iq_queue_release(queue);
+  return count;
 }
 
 void bench_command(const options *given) {
-  double start = now();
-  workload work = load_workload(given, true);
-  printf("%-12s%s\n", "loaded in", format_seconds(now() - start).text);
-  for (size_t turn = 0; turn < work.set_count; turn++) {
-    print_inputs(&work, turn);
+  if (given->app.is_chosen) {
+    bench_as_app(given);
+    return;
   }
-  benchmark(&work, given);
+  double start = now();
+  iq_model *model = load_model(given);
+  double load_seconds = now() - start;
+  workload work = make_workload(model, given);
+  if (!given->json) {
+    printf("%-12s%s\n", "loaded in", format_seconds(load_seconds).text);
+  }
+  for (size_t turn = 0; !given->json && turn < work.set_count; turn++) {
+    if (has_new_shapes(&work, turn)) {
+      print_inputs(&work, turn);
+    }
+  }
+  trial trials[MOST_TRIALS];
+  size_t count = run_trials(given, &work, trials);
+  if (given->json) {
+    print_json_report(given, &work, load_seconds, trials, count);
+  } else if (count == 1) {
+    print_trial(trials, given->model.device);
+    print_histogram(trials);
+  }
+  for (size_t i = 0; i < count; i++) {
+    release_trial(&trials[i]);
+  }
   release_workload(&work);
 }

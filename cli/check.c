@@ -1,4 +1,4 @@
-#include "cli.h"
+#include "workload.h"
 
 // Loading has shown that every operator exists. A run also tries the shapes and the branches taken.
 static void try_inputs(const workload *work, size_t turn) {
@@ -15,15 +15,14 @@ static void try_inputs(const workload *work, size_t turn) {
   printf("%-12s", "outputs");
   for (size_t i = 0; i < iq_graph_output_count(graph); i++) {
     printf("%s", i ? ",  " : "");
-    const char *name = iq_port_name(iq_graph_output(graph, i), 0);
-    print_tensor_heading(name ? name : "", outputs[i]);
+    print_tensor_heading(output_name(graph, i), outputs[i]);
   }
   printf("\n");
   release_outputs(work, outputs);
 }
 
 void check_command(const options *given) {
-  workload work = load_workload(given, true);
+  workload work = make_workload(load_model(given), given);
   for (size_t turn = 0; turn < work.set_count; turn++) {
     try_inputs(&work, turn);
   }

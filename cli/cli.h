@@ -1,4 +1,5 @@
-// What the files of the command share. On any error the command prints one message and exits.
+// What the files of the command share. Unless a comment says otherwise, a function that meets an
+// error prints one message and exits.
 #pragma once
 
 #include <stdio.h>
@@ -8,6 +9,7 @@
 #include "inferq.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 
 // Beside EXIT_SUCCESS and EXIT_FAILURE.
 enum {
@@ -16,16 +18,40 @@ enum {
 
 // ---- support.c ----
 
-_Noreturn __attribute__((format(printf, 2, 3))) void fail(int exit_code, const char *format, ...);
-void check(iq_status *status);
-void *allocate(size_t count, size_t size); // zeroed
-double now(void);                          // in seconds
+// The subcommand whose help a usage error points to, or null.
+extern const char *current_command;
 
-// Prints words from a model, so that they cannot control the terminal.
+PRINTF_LIKE(1) void complain(const char *format, ...); // one line on standard error; returns
+_Noreturn PRINTF_LIKE(2) void fail(int exit_code, const char *format, ...);
+void check(iq_status *status);
+void *allocate(size_t count, size_t size);                 // zeroed
+PRINTF_LIKE(1) char *format_text(const char *format, ...); // the caller frees it
+double now(void);                                          // in seconds
+
+// Returns the list, which has `count` items, with room for one more.
+void *grow(void *list, size_t count, size_t size);
+
+// Empty for a port without a name.
+const char *input_name(const iq_graph *graph, size_t index);
+const char *output_name(const iq_graph *graph, size_t index);
+
+// Whether `typed` is a likely slip for `word`, and closer than `*distance`, which it then lowers.
+// That starts at SIZE_MAX.
+bool is_closer(const char *typed, const char *word, size_t *distance);
+
+// ---- print.c ----
+
+// Prints words from a model or a file's name, so that they cannot control the terminal.
 void print_text(FILE *stream, const char *text);
 
-// Such as `image  f32 [1,3,224,224]`, with no line end.
-void print_tensor_heading(const char *name, const iq_tensor *tensor);
+// With its quotes. Bytes that are not UTF-8 become U+FFFD.
+void print_json_text(const char *text);
+
+// None of these ends the line.
+void print_shape(const iq_tensor *tensor);                            // [1,3,224,224]
+void print_tensor_heading(const char *name, const iq_tensor *tensor); // image  f32 [1,3,224,224]
+void print_port(const iq_port *port);         // image  f32 [batch,3,224,224]
+void print_elements(const iq_tensor *tensor); // the first few
 
 // Such as "12.3 ms": format_seconds(seconds).text.
 typedef struct seconds_text {
@@ -33,6 +59,15 @@ typedef struct seconds_text {
 } seconds_text;
 
 seconds_text format_seconds(double seconds);
+
+// ---- progress.c: one line on standard error, if that is a terminal. For the main thread. ----
+
+// Cheap enough to ask for each request. `time` is now().
+bool progress_is_due(double time);
+PRINTF_LIKE(2) void show_progress(double share, const char *format, ...);
+void clear_progress(void);
+
+// ---- tally.c ----
 
 // Sums by name, for a few dozen names. A zeroed tally is empty, and its owner frees `rows`.
 typedef struct tally_row {
@@ -49,71 +84,15 @@ typedef struct tally {
 void tally_add(tally *totals, const char *name, double amount);
 void tally_sort(tally *totals); // the largest amount first
 
-// ---- options.c ----
+// ---- folder.c ----
 
-// What the command line says about an input: a file or a shape.
-typedef struct assignment {
-  const char *name; // null for a model's only input
-  const char *path; // null for a shape
-  size_t rank;
-  int64_t dims[IQ_MAX_RANK];
-} assignment;
+typedef struct listing {
+  char **paths; // of the .npy files, with the numbers in their names in order; at least one
+  size_t count;
+  size_t others; // entries that are neither those nor hidden
+} listing;
 
-typedef struct options {
-  const char *model_path;
-  iq_model_options model;
-  assignment *assignments; // the caller frees it
-  size_t assignment_count;
-  const char *output_folder;
-  size_t depth;
-  double seconds;
-  bool share_inputs;
-  bool sync;
-} options;
-
-// The groups of arguments that a command takes.
-enum {
-  TAKES_MODEL = 1 << 0,
-  TAKES_INPUTS = 1 << 1,
-  TAKES_OUTPUT = 1 << 2,
-  TAKES_TIMING = 1 << 3,
-  TAKES_QUEUE = 1 << 4,
-  TAKES_SHAPES = 1 << 5,
-};
-
-// `arguments` starts with the command's name, and is edited in place.
-options parse_options(int count, char **arguments, unsigned takes);
-
-// ---- inputs.c ----
-
-// A model and sets of inputs for it, which are used in turn.
-typedef struct workload {
-  iq_model *model;
-  size_t set_count;
-  size_t input_count;
-  iq_input *inputs;    // set after set
-  iq_tensor **tensors; // owned, in the same order; null where the inputs point elsewhere
-} workload;
-
-// Inputs that the options do not give are random if `may_invent`, and otherwise an error.
-workload load_workload(const options *given, bool may_invent);
-void release_workload(workload *work);
-iq_job workload_job(const workload *work, size_t turn);
-void print_inputs(const workload *work, size_t turn);
-
-// Runs one set on this thread. Free the result with release_outputs.
-iq_tensor **run_workload(const workload *work, size_t turn);
-void release_outputs(const workload *work, iq_tensor **outputs);
-
-// ---- The commands, one file each ----
-
-void info_command(const options *given);
-void check_command(const options *given);
-void run_command(const options *given);
-void bench_command(const options *given);
-void profile_command(const options *given);
-void devices_command(const options *given);
-void demo_command(const options *given);
-
-// Warms up, keeps requests going for `given->seconds`, and prints throughput and latency.
-void benchmark(const workload *work, const options *given);
+bool is_folder(const char *path);
+listing list_folder(const char *folder);
+void release_listing(listing *files);
+void make_folders(const char *path); // and its parents

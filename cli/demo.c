@@ -1,5 +1,5 @@
 // Classifies handwritten digits with a model that is built into the command. See demo/train.py.
-#include "cli.h"
+#include "bench.h"
 
 // Defines `name` and `name_end` around the bytes of a file in demo/.
 #define EMBED(name, file)                                                                          \
@@ -105,7 +105,9 @@ void demo_command(const options *given) {
   draw(images, labels, answers);
   printf("%-12s%zu of %zu correct (%.1f%%)\n", "accuracy", correct, count,
          100.0 * (double)correct / (double)count);
-  benchmark(&work, &(options){.seconds = timed_seconds});
+  trial timed = measure(&work, (plan){.seconds = timed_seconds, .warms_up = true});
+  print_trial(&timed, NULL);
+  release_trial(&timed);
   printf("\nDigits: E. Alpaydin and C. Kaynak, Optical Recognition of Handwritten Digits, UCI.\n");
   free(answers);
   release_workload(&work);

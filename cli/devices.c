@@ -1,4 +1,4 @@
-#include "cli.h"
+#include "options.h"
 
 void devices_command(const options *given) {
   (void)given;

@@ -1,22 +1,9 @@
-#include "cli.h"
+#include "options.h"
 
-static void print_port(const char *role, const iq_port *port) {
+static void print_port_line(const char *role, const iq_port *port) {
   printf("%-12s", role);
-  for (size_t i = 0; iq_port_name(port, i); i++) {
-    printf("%s", i ? " or " : "");
-    print_text(stdout, iq_port_name(port, i));
-  }
-  printf("  %s [%s", iq_type_name(iq_port_type(port)), iq_port_rank(port) < 0 ? "..." : "");
-  for (int axis = 0; axis < iq_port_rank(port); axis++) {
-    const char *name = iq_port_dim_name(port, axis);
-    printf("%s", axis ? "," : "");
-    if (iq_port_dim(port, axis) >= 0) {
-      printf("%lld", (long long)iq_port_dim(port, axis));
-    } else {
-      print_text(stdout, name ? name : "?");
-    }
-  }
-  printf("]\n");
+  print_port(port);
+  printf("\n");
 }
 
 static void print_operators(const iq_graph *graph) {
@@ -39,10 +26,10 @@ void info_command(const options *given) {
   print_text(stdout, iq_graph_name(graph));
   printf("\n");
   for (size_t i = 0; i < iq_graph_input_count(graph); i++) {
-    print_port(i ? "" : "inputs", iq_graph_input(graph, i));
+    print_port_line(i ? "" : "inputs", iq_graph_input(graph, i));
   }
   for (size_t i = 0; i < iq_graph_output_count(graph); i++) {
-    print_port(i ? "" : "outputs", iq_graph_output(graph, i));
+    print_port_line(i ? "" : "outputs", iq_graph_output(graph, i));
   }
   print_operators(graph);
   const char *key;

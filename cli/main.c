@@ -1,78 +1,125 @@
 #include <errno.h>
+#include <unistd.h>
 
-#include "cli.h"
+#include "options.h"
 
-static const char help[] =
-    "inferq runs ONNX and OpenVINO IR models.\n"
-    "\n"
-    "  inferq demo                               classify built-in handwritten digits\n"
-    "  inferq info MODEL                         show inputs, outputs, operators and metadata\n"
-    "  inferq check MODEL [NAME=FILE.npy...]     say whether it runs, or what is missing\n"
-    "  inferq run MODEL NAME=FILE.npy...         run once and show or save the outputs\n"
-    "  inferq bench MODEL [NAME=FILE.npy...]     measure throughput and latency\n"
-    "  inferq profile MODEL [NAME=FILE.npy...]   show where the time goes, step by step\n"
-    "  inferq devices                            list what can be used, and why the rest cannot\n"
-    "  inferq --help | --version\n"
-    "\n"
-    "For check, run, bench and profile:\n"
-    "  --threads N         the most threads that one request is split over\n"
-    "  --precision P       f32 (the default) or bf16\n"
-    "  --device D          cpu (the default), reference, or a list such as ort:cuda,cpu\n"
-    "For run:\n"
-    "  -o, --output DIR    save each output as DIR/NAME.npy\n"
-    "For check, bench and profile, which fill inputs that have no file with random values:\n"
-    "  --shape NAME=1,128  an input's shape; repeat it for shapes to use in turn\n"
-    "For bench and profile:\n"
-    "  --seconds S         how long to measure (3)\n"
-    "For bench:\n"
-    "  --depth N           requests in flight (enough to keep the machine full)\n"
-    "  --share-inputs      submit without copying the inputs\n"
-    "  --sync              blocking runs, one at a time, instead of the queue\n"
-    "\n"
-    "NAME= may be left out for a model with one input. INFERQ_THREADS sets the number of workers.\n"
-    "The exit status is 0 on success, 1 on failure and 2 for a wrong command line.\n";
-
-static const struct command {
+typedef struct command {
   const char *name;
   void (*run)(const options *given);
   unsigned takes;
-} commands[] = {
-    {"demo", demo_command, 0},
-    {"devices", devices_command, 0},
-    {"info", info_command, TAKES_MODEL},
-    {"check", check_command, TAKES_MODEL | TAKES_INPUTS | TAKES_SHAPES},
-    {"run", run_command, TAKES_MODEL | TAKES_INPUTS | TAKES_OUTPUT},
-    {"bench", bench_command, TAKES_MODEL | TAKES_INPUTS | TAKES_TIMING | TAKES_QUEUE},
-    {"profile", profile_command, TAKES_MODEL | TAKES_INPUTS | TAKES_TIMING},
+  const char *operands;
+  const char *summary;
+  const char *examples;
+} command;
+
+static const command commands[] = {
+    {"demo", demo_command, 0, "", "classify built-in handwritten digits"},
+    {"info", info_command, TAKES_MODEL, "MODEL", "show inputs, outputs, operators and metadata"},
+    {"check", check_command, TAKES_MODEL | TAKES_INPUTS | TAKES_SHAPES, "MODEL [INPUT...]",
+     "say whether a model runs, or what is missing",
+     "  inferq check model.onnx --shape 1,3,224,224\n"},
+    {"run", run_command, TAKES_MODEL | TAKES_INPUTS | TAKES_OUTPUT, "MODEL INPUT...",
+     "run on files or folders; show or save the outputs",
+     "  inferq run model.onnx image.npy\n"
+     "  inferq run model.onnx images/ -o results\n"
+     "  inferq run model.onnx ids=ids/ mask=masks/ -o results     pairs files by name\n"},
+    {"bench", bench_command,
+     TAKES_MODEL | TAKES_INPUTS | TAKES_SHAPES | TAKES_TIMING | TAKES_QUEUE | TAKES_APP_FLAGS,
+     "MODEL [INPUT...]", "measure throughput and latency",
+     "  inferq bench model.onnx --shape 1,128 --sweep\n"
+     "  inferq bench model.onnx --rate 200,400,800 --json\n"
+     "  inferq bench -m model.xml -hint latency -t 10\n"},
+    {"profile", profile_command, TAKES_MODEL | TAKES_INPUTS | TAKES_SHAPES | TAKES_TIMING,
+     "MODEL [INPUT...]", "show where the time goes, step by step"},
+    {"devices", devices_command, 0, "", "list what can be used, and why the rest cannot"},
 };
 
-static void dispatch(int count, char **arguments) {
-  if (count < 1) {
-    fail(EXIT_USAGE, "a command is needed, such as \"inferq demo\"");
+static void print_overview(FILE *stream) {
+  fputs("inferq runs ONNX and OpenVINO IR models.\n\n", stream);
+  for (const command *each = commands; each < commands + COUNT_OF(commands); each++) {
+    fprintf(stream, "  inferq %s %-*s%s\n", each->name, 26 - (int)strlen(each->name),
+            each->operands, each->summary);
   }
-  for (int i = 0; i < count; i++) {
-    if (strcmp(arguments[i], "--help") == 0 || strcmp(arguments[i], "-h") == 0) {
-      fputs(help, stdout);
-      return;
+  fputs("  inferq COMMAND --help             show a command's options\n"
+        "  inferq --version\n\n"
+        "The exit status is 0 on success, 1 on failure and 2 for a wrong command line.\n",
+        stream);
+}
+
+static void print_help(const command *chosen) {
+  printf("inferq %s%s%s: %s\n", chosen->name, *chosen->operands ? " " : "", chosen->operands,
+         chosen->summary);
+  if (chosen->takes & TAKES_MODEL) {
+    printf("\nMODEL is an .onnx file, or OpenVINO's .xml with its .bin beside it.\n");
+  }
+  if (chosen->takes & TAKES_INPUTS) {
+    printf("INPUT is NAME=FILE.npy or NAME=FOLDER. A model with one input needs no NAME=.\n");
+  }
+  if (chosen->takes & TAKES_SHAPES) {
+    printf("Inputs that are not given are filled with random values.\n");
+  }
+  print_options(chosen->takes);
+  if (chosen->examples) {
+    printf("\nExamples:\n%s", chosen->examples);
+  }
+}
+
+static const command *find_command(const char *name) {
+  const char *closest = NULL;
+  size_t distance = SIZE_MAX;
+  for (const command *each = commands; each < commands + COUNT_OF(commands); each++) {
+    if (strcmp(name, each->name) == 0) {
+      return each;
     }
+    closest = is_closer(name, each->name, &distance) ? each->name : closest;
   }
-  if (strcmp(arguments[0], "--version") == 0) {
+  if (name[0] == '-' && !closest) {
+    fail(EXIT_USAGE, "a command must come before \"%s\", as in \"inferq bench %s\"", name, name);
+  }
+  if (access(name, F_OK) == 0) {
+    fail(EXIT_USAGE, "a command must come first, as in \"inferq info %s\"", name);
+  }
+  if (closest) {
+    fail(EXIT_USAGE, "\"%s\" is not a command; the closest is \"%s\"", name, closest);
+  }
+  fail(EXIT_USAGE, "\"%s\" is not a command", name);
+}
+
+static bool asks_for_help(const char *word) {
+  return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "-help") == 0;
+}
+
+static void dispatch(char **words) {
+  if (strcmp(words[0], "help") == 0 || asks_for_help(words[0])) {
+    words[1] && words[1][0] != '-' ? print_help(find_command(words[1])) : print_overview(stdout);
+    return;
+  }
+  if (strcmp(words[0], "--version") == 0 || strcmp(words[0], "version") == 0 ||
+      strcmp(words[0], "-V") == 0) {
     printf("inferq %s\n", iq_version());
     return;
   }
-  for (size_t i = 0; i < COUNT_OF(commands); i++) {
-    if (strcmp(arguments[0], commands[i].name) == 0) {
-      options given = parse_options(count, arguments, commands[i].takes);
-      commands[i].run(&given);
-      free(given.assignments);
+  const command *chosen = find_command(words[0]);
+  current_command = chosen->name;
+  for (char **word = words + 1; *word && strcmp(*word, "--") != 0; word++) {
+    if (asks_for_help(*word)) {
+      print_help(chosen);
       return;
     }
   }
-  fail(EXIT_USAGE, "\"%s\" is not a command", arguments[0]);
+  options given = parse_options(words, chosen->takes);
+  chosen->run(&given);
+  release_options(&given);
 }
 
 int main(int count, char **arguments) {
-  dispatch(count - 1, arguments + 1);
+  // Each message is then one write, which the messages of other programs cannot split.
+  setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+  if (count < 2) {
+    print_overview(stderr);
+    return EXIT_USAGE;
+  }
+  dispatch(arguments + 1);
   if (fflush(stdout) != 0 || ferror(stdout)) {
     fail(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));
   }

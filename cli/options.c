@@ -1,148 +1,298 @@
-#include <ctype.h>
+#include "options.h"
 
-#include "cli.h"
+#include <ctype.h>
+#include <unistd.h>
 
 enum {
-  DEFAULT_SECONDS = 3,
-  // Far past any use, and far from overflow.
-  LARGEST_NUMBER = 1000000
+  LARGEST_COUNT = 2000000000
 };
 
-static int parse_count(const char *option, const char *text) {
+size_t parse_count(argument given, size_t least, size_t most) {
   char *end;
-  long value = strtol(text, &end, 10);
-  if (*end || value < 1 || value > LARGEST_NUMBER) {
-    fail(EXIT_USAGE, "%s takes a whole number from 1 to %d, not \"%s\"", option, LARGEST_NUMBER,
-         text);
+  unsigned long long value = strtoull(given.value, &end, 10);
+  if (!isdigit((unsigned char)*given.value) || *end || value < least || value > most) {
+    fail(EXIT_USAGE, "%s takes a whole number from %zu to %zu, not \"%s\"", given.option, least,
+         most, given.value);
   }
-  return (int)value;
+  return value;
 }
 
-// Adds an assignment and returns what follows its name.
-static char *add_assignment(options *parsed, char *text) {
-  char *equals = strchr(text, '=');
-  parsed->assignments[parsed->assignment_count++].name = equals ? text : NULL;
-  if (!equals) {
-    return text;
-  }
-  *equals = '\0';
-  return equals + 1;
-}
-
-static void set_shape(options *parsed, char *value) {
-  assignment *shape = &parsed->assignments[parsed->assignment_count];
-  char *sizes = add_assignment(parsed, value);
-  // A shape may be pasted as it is printed.
-  bool is_bracketed = *sizes == '[';
-  char *rest = sizes + is_bracketed;
-  while (isdigit((unsigned char)*rest) && shape->rank < IQ_MAX_RANK) {
-    shape->dims[shape->rank++] = strtoll(rest, &rest, 10);
-    rest += *rest == ',';
-  }
-  if (strcmp(rest, is_bracketed ? "]" : "") != 0) {
-    fail(EXIT_USAGE, "--shape takes a name and up to %d sizes, as in ids=1,128, not \"%s\"",
-         IQ_MAX_RANK, sizes);
-  }
-}
-
-static void set_seconds(options *parsed, char *value) {
+double parse_positive(argument given) {
   char *end;
-  parsed->seconds = strtod(value, &end);
-  if (*end || !(parsed->seconds > 0 && parsed->seconds <= LARGEST_NUMBER)) {
-    fail(EXIT_USAGE, "--seconds takes a positive number, not \"%s\"", value);
+  double value = strtod(given.value, &end);
+  if (*end || !(value >= 1.0 / LARGEST_NUMBER && value <= LARGEST_COUNT)) {
+    fail(EXIT_USAGE, "%s takes a positive number, not \"%s\"", given.option, given.value);
+  }
+  return value;
+}
+
+static double parse_depth(argument given) {
+  return (double)parse_count(given, 1, LARGEST_NUMBER);
+}
+
+static void parse_list(argument given, double (*parse)(argument given), numbers *list) {
+  for (char *rest = given.value; rest;) {
+    if (list->count == MOST_TRIALS) {
+      fail(EXIT_USAGE, "%s takes at most %d values", given.option, MOST_TRIALS);
+    }
+    list->values[list->count++] = parse((argument){given.option, strsep(&rest, ",")});
   }
 }
 
-static void set_precision(options *parsed, char *value) {
-  if (strcmp(value, "f32") != 0 && strcmp(value, "bf16") != 0) {
-    fail(EXIT_USAGE, "--precision takes f32 or bf16, not \"%s\"", value);
+// Returns `text` if no size starts there.
+static char *parse_size(char *text, bool may_be_open, int64_t *out_size) {
+  size_t digits = strspn(text, "0123456789");
+  size_t open = may_be_open ? strspn(text, "0123456789?.-") : digits;
+  *out_size = open > digits ? -1 : strtoll(text, NULL, 10);
+  return text + open;
+}
+
+char *parse_sizes(char *text, bool may_be_open, iq_partial_shape *out_shape) {
+  out_shape->rank = 0;
+  for (char *next = text; out_shape->rank < IQ_MAX_RANK;) {
+    next += strspn(next, " ");
+    char *end = parse_size(next, may_be_open, &out_shape->dims[out_shape->rank]);
+    if (end == next) {
+      return next;
+    }
+    out_shape->rank++;
+    text = end + strspn(end, " ");
+    if (*text != ',' && *text != 'x') {
+      break;
+    }
+    next = text + 1;
   }
-  parsed->model.precision = strcmp(value, "bf16") == 0 ? IQ_PRECISION_BF16 : IQ_PRECISION_F32;
+  return text;
 }
 
-static void set_threads(options *parsed, char *value) {
-  parsed->model.threads = parse_count("--threads", value);
+void add_assignment(assignments *list, assignment added) {
+  list->items = grow(list->items, list->count, sizeof added);
+  list->items[list->count++] = added;
 }
 
-static void set_depth(options *parsed, char *value) {
-  parsed->depth = (size_t)parse_count("--depth", value);
+// Returns the name, or null, and leaves `*text` at what follows it.
+static const char *take_name(char **text) {
+  return strchr(*text, '=') ? strsep(text, "=") : NULL;
 }
 
-static void set_device(options *parsed, char *value) {
-  parsed->model.device = value;
+static void set_shape(options *parsed, argument given) {
+  assignment shape = {take_name(&given.value)};
+  // A shape may be pasted as inferq or Python prints it.
+  const char *closing = *given.value == '[' ? "]" : *given.value == '(' ? ")" : "";
+  if (strcmp(parse_sizes(given.value + strlen(closing), false, &shape.shape), closing) != 0) {
+    fail(EXIT_USAGE, "--shape takes up to %d sizes, as in 1,128 or ids=1,128, not \"%s\"",
+         IQ_MAX_RANK, given.value);
+  }
+  add_assignment(&parsed->inputs, shape);
 }
 
-static void set_output(options *parsed, char *value) {
-  parsed->output_folder = value;
+void set_seconds(options *parsed, argument given) {
+  parsed->seconds = parse_positive(given);
 }
 
-typedef struct option {
-  const char *name;
-  unsigned group;
-  void (*set)(options *parsed, char *value); // null for a flag
-  bool *flag;
-} option;
+void set_precision(options *parsed, argument given) {
+  bool is_bf16 = strcasecmp(given.value, "bf16") == 0;
+  if (!is_bf16 && strcasecmp(given.value, "f32") != 0 && strcasecmp(given.value, "fp32") != 0) {
+    fail(EXIT_USAGE, "%s takes f32 or bf16, not \"%s\"", given.option, given.value);
+  }
+  parsed->model.precision = is_bf16 ? IQ_PRECISION_BF16 : IQ_PRECISION_F32;
+}
 
-// Returns how many arguments it used. `next` is null after the last argument.
-static int parse_option(options *parsed, unsigned takes, char *argument, char *next) {
-  const option known[] = {
-      {"--device", TAKES_INPUTS, set_device},
-      {"--precision", TAKES_INPUTS, set_precision},
-      {"--threads", TAKES_INPUTS, set_threads},
-      {"-o", TAKES_OUTPUT, set_output},
-      {"--output", TAKES_OUTPUT, set_output},
-      {"--shape", TAKES_TIMING | TAKES_SHAPES, set_shape},
-      {"--seconds", TAKES_TIMING, set_seconds},
-      {"--depth", TAKES_QUEUE, set_depth},
-      {"--share-inputs", TAKES_QUEUE, NULL, &parsed->share_inputs},
-      {"--sync", TAKES_QUEUE, NULL, &parsed->sync},
-  };
-  size_t length = strcspn(argument, "=");
-  char *attached = argument[length] ? argument + length + 1 : NULL;
-  argument[length] = '\0';
-  for (const option *each = known; each < known + COUNT_OF(known); each++) {
-    if (strcmp(each->name, argument) != 0 || !(each->group & takes)) {
+// The pool has not started yet, and takes its size from the environment.
+void set_threads(options *parsed, argument given) {
+  parsed->model.threads = (int)parse_count(given, 1, LARGEST_NUMBER);
+  setenv("INFERQ_THREADS", given.value, 1);
+}
+
+void set_depths(options *parsed, argument given) {
+  parse_list(given, parse_depth, &parsed->depths);
+}
+
+static void set_rates(options *parsed, argument given) {
+  parse_list(given, parse_positive, &parsed->rates);
+}
+
+static void set_count(options *parsed, argument given) {
+  parsed->count = parse_count(given, 1, LARGEST_COUNT);
+}
+
+static void set_device(options *parsed, argument given) {
+  parsed->model.device = given.value;
+}
+
+static void set_output(options *parsed, argument given) {
+  if (!*given.value) {
+    fail(EXIT_USAGE, "%s needs the path of a folder", given.option);
+  }
+  parsed->output_folder = given.value;
+}
+
+static void set_switch(options *parsed, argument given) {
+  parsed->resume |= strcmp(given.option, "--resume") == 0;
+  parsed->sweep |= strcmp(given.option, "--sweep") == 0;
+  parsed->sync |= strcmp(given.option, "--sync") == 0;
+  parsed->share_inputs |= strcmp(given.option, "--share-inputs") == 0;
+  parsed->json |= strcmp(given.option, "--json") == 0;
+}
+
+static const option own_options[] = {
+    {"--output", "-o", TAKES_OUTPUT, ONE_VALUE, set_output, "-o, --output DIR",
+     "save outputs as DIR/OUTPUT.npy, or for many files as DIR/OUTPUT/FILE"},
+    {"--resume", NULL, TAKES_OUTPUT, NO_VALUE, set_switch, "--resume",
+     "pass over the files whose results are there already"},
+    {"--shape", NULL, TAKES_SHAPES, ONE_VALUE, set_shape, "--shape NAME=1,128",
+     "a random input's shape; repeat it for shapes to use in turn"},
+    {"--seconds", NULL, TAKES_TIMING, ONE_VALUE, set_seconds, "--seconds S",
+     "how long to measure (3)"},
+    {"--count", NULL, TAKES_QUEUE, ONE_VALUE, set_count, "--count N",
+     "how many requests to measure; with --seconds, until both are reached"},
+    {"--depth", NULL, TAKES_QUEUE, ONE_VALUE, set_depths, "--depth N[,N...]",
+     "requests in flight (enough to keep the machine full)"},
+    {"--sweep", NULL, TAKES_QUEUE, NO_VALUE, set_switch, "--sweep",
+     "try depths 1, 2, 4 and so on, to show throughput against p99"},
+    {"--rate", NULL, TAKES_QUEUE, ONE_VALUE, set_rates, "--rate R[,R...]",
+     "offer R requests a second, and count latency from the planned time"},
+    {"--sync", NULL, TAKES_QUEUE, NO_VALUE, set_switch, "--sync",
+     "blocking runs, one at a time, instead of the queue"},
+    {"--share-inputs", NULL, TAKES_QUEUE, NO_VALUE, set_switch, "--share-inputs",
+     "submit without copying the inputs"},
+    {"--json", NULL, TAKES_QUEUE, NO_VALUE, set_switch, "--json", "print one JSON object"},
+    {"--device", NULL, TAKES_INPUTS, ONE_VALUE, set_device, "--device D",
+     "cpu (the default), or any that \"inferq devices\" lists"},
+    {"--precision", NULL, TAKES_INPUTS, ONE_VALUE, set_precision, "--precision P",
+     "f32 (the default) or bf16"},
+    {"--threads", NULL, TAKES_INPUTS, ONE_VALUE, set_threads, "--threads N",
+     "threads to compute on (one for each core; 1 for profile)"},
+    {0},
+};
+
+static void print_table(const char *heading, const option *table, unsigned takes) {
+  for (; table->name; table++) {
+    if ((table->group & takes) && table->usage) {
+      printf("%s  %-22s%s\n", heading, table->usage, table->help);
+      heading = "";
+    }
+  }
+}
+
+void print_options(unsigned takes) {
+  print_table("\nOptions:\n", own_options, takes);
+  print_table("\nWith -m, the flags and the report are those of benchmark_app:\n", app_flags,
+              takes);
+}
+
+static const option *find_option(const char *name, unsigned takes) {
+  const option *const tables[] = {own_options, app_flags};
+  const char *closest = NULL;
+  size_t distance = SIZE_MAX;
+  for (size_t i = 0; i < COUNT_OF(tables); i++) {
+    for (const option *each = tables[i]; each->name; each++) {
+      if (!(each->group & takes)) {
+        continue;
+      }
+      if (strcmp(each->name, name) == 0 ||
+          (each->other_name && strcmp(each->other_name, name) == 0)) {
+        return each;
+      }
+      closest = each->usage && is_closer(name, each->name, &distance) ? each->name : closest;
+    }
+  }
+  if (closest) {
+    fail(EXIT_USAGE, "%s has no option \"%s\"; the closest is %s", current_command, name, closest);
+  }
+  fail(EXIT_USAGE, "%s has no option \"%s\"", current_command, name);
+}
+
+static bool is_option(const char *word) {
+  return word[0] == '-' && word[1] && !isdigit((unsigned char)word[1]);
+}
+
+static bool is_value(const char *word) {
+  return word && !is_option(word);
+}
+
+// Returns the first word that it did not use.
+static char **parse_option(options *parsed, const option *found, argument given, char **words) {
+  if (found->values == NO_VALUE && given.value) {
+    fail(EXIT_USAGE, "%s takes no value", given.option);
+  }
+  if (found->values != NO_VALUE && !given.value && is_value(*words)) {
+    given.value = *words++;
+  }
+  if (!given.value && (found->values == ONE_VALUE || found->values == SEVERAL_VALUES)) {
+    fail(EXIT_USAGE, "%s needs a value", given.option);
+  }
+  found->set(parsed, given);
+  while (found->values == SEVERAL_VALUES && is_value(*words)) {
+    found->set(parsed, (argument){given.option, *words++});
+  }
+  return words;
+}
+
+static void parse_operand(options *parsed, unsigned takes, char *word) {
+  if ((takes & TAKES_MODEL) && !parsed->model_path) {
+    parsed->model_path = word;
+  } else if (takes & TAKES_INPUTS) {
+    // A path may hold an equals sign too, as in runs/seed=1/x.npy.
+    const char *name = access(word, F_OK) == 0 ? NULL : take_name(&word);
+    add_assignment(&parsed->inputs, (assignment){name, strcmp(word, "-") ? word : "/dev/stdin"});
+  } else {
+    fail(EXIT_USAGE, "\"%s\" is one argument too many", word);
+  }
+}
+
+static void refuse_if(bool is_wrong, const char *message) {
+  if (is_wrong) {
+    fail(EXIT_USAGE, "%s", message);
+  }
+}
+
+static void refuse_conflicts(const options *parsed) {
+  refuse_if(parsed->sync && (parsed->depths.count || parsed->sweep),
+            "--sync runs one request at a time, so it takes no --depth or --sweep");
+  refuse_if(parsed->sweep && parsed->depths.count,
+            "--sweep chooses the depths, so it takes no --depth");
+  refuse_if(parsed->rates.count > 1 && (parsed->sweep || parsed->depths.count > 1),
+            "either the rate or the depth can have several values, not both");
+  refuse_if(parsed->resume && !parsed->output_folder, "--resume needs -o with the results' folder");
+  refuse_if(parsed->app.is_chosen && (parsed->json || parsed->sweep || parsed->depths.count > 1 ||
+                                      parsed->rates.count > 1),
+            "benchmark_app's report is one trial in text; for --json or several trials, give the "
+            "model without -m");
+}
+
+options parse_options(char **arguments, unsigned takes) {
+  options parsed = {0};
+  const char *app_flag = NULL;
+  char **words = arguments + 1;
+  while (*words && strcmp(*words, "--") != 0) {
+    char *word = *words++;
+    if (!is_option(word)) {
+      parse_operand(&parsed, takes, word);
       continue;
     }
-    if (each->set ? !attached && !next : attached != NULL) {
-      fail(EXIT_USAGE, "%s %s value", argument, each->set ? "needs a" : "takes no");
-    }
-    if (!each->set) {
-      *each->flag = true;
-      return 1;
-    }
-    each->set(parsed, attached ? attached : next);
-    return attached ? 1 : 2;
+    const char *name = strsep(&word, "=");
+    const option *found = find_option(name, takes);
+    app_flag = found->group == TAKES_APP_FLAGS ? name : app_flag;
+    words = parse_option(&parsed, found, (argument){name, word}, words);
   }
-  fail(EXIT_USAGE, "this command has no option \"%s\"", argument);
-}
-
-static void parse_operand(options *parsed, unsigned takes, char *argument) {
-  if ((takes & TAKES_MODEL) && !parsed->model_path) {
-    parsed->model_path = argument;
-  } else if (takes & TAKES_INPUTS) {
-    assignment *file = &parsed->assignments[parsed->assignment_count];
-    file->path = add_assignment(parsed, argument);
-  } else {
-    fail(EXIT_USAGE, "\"%s\" is one argument too many", argument);
-  }
-}
-
-options parse_options(int count, char **arguments, unsigned takes) {
-  options parsed = {.assignments = allocate((size_t)count, sizeof(assignment)),
-                    .seconds = DEFAULT_SECONDS};
-  for (int i = 1; i < count;) {
-    if (arguments[i][0] == '-') {
-      i += parse_option(&parsed, takes, arguments[i], arguments[i + 1]);
-    } else {
-      parse_operand(&parsed, takes, arguments[i++]);
-    }
+  for (words += *words != NULL; *words; words++) {
+    parse_operand(&parsed, takes, *words);
   }
   if ((takes & TAKES_MODEL) && !parsed.model_path) {
     fail(EXIT_USAGE, "%s needs the path of a model", arguments[0]);
   }
-  if (parsed.sync && parsed.depth) {
-    fail(EXIT_USAGE, "--sync runs one request at a time, so it takes no --depth");
+  if (app_flag && !parsed.app.is_chosen) {
+    fail(EXIT_USAGE, "%s is a flag of benchmark_app, and those need -m before the model", app_flag);
   }
+  if (parsed.app.is_chosen) {
+    finish_app_options(&parsed);
+  }
+  refuse_conflicts(&parsed);
   return parsed;
+}
+
+void release_options(options *parsed) {
+  free(parsed->inputs.items);
+  free(parsed->app.shapes.items);
 }

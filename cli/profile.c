@@ -1,4 +1,4 @@
-#include "cli.h"
+#include "workload.h"
 
 enum {
   // Enough for a median, however long they take.
@@ -13,8 +13,7 @@ static int compare_doubles(const void *left, const void *right) {
   return (a > b) - (a < b);
 }
 
-// Fills `steps` with each step's median time, and returns the number of repeats.
-static size_t measure(iq_model *model, const iq_job *job, double seconds, iq_step_report *steps) {
+size_t measure_steps(iq_model *model, const iq_job *job, double seconds, iq_step_report *steps) {
   size_t count = iq_model_step_count(model);
   double *times = allocate(count * MOST_REPEATS, sizeof *times);
   check(iq_model_profile(model, job, steps));
@@ -123,12 +122,20 @@ void profile_command(const options *given) {
   options chosen = *given;
   int threads = given->model.threads ? given->model.threads : 1;
   chosen.model.threads = threads < iq_thread_count() ? threads : iq_thread_count();
-  workload work = load_workload(&chosen, true);
+  workload work = make_workload(load_model(&chosen), given);
   size_t count = iq_model_step_count(work.model);
   iq_step_report *steps = allocate(count, sizeof *steps);
+  double seconds = given->seconds > 0 ? given->seconds : DEFAULT_SECONDS;
+  size_t shape_count = 0;
   for (size_t turn = 0; turn < work.set_count; turn++) {
+    shape_count += has_new_shapes(&work, turn);
+  }
+  for (size_t turn = 0; turn < work.set_count; turn++) {
+    if (!has_new_shapes(&work, turn)) {
+      continue;
+    }
     iq_job job = workload_job(&work, turn);
-    size_t repeats = measure(work.model, &job, given->seconds / (double)work.set_count, steps);
+    size_t repeats = measure_steps(work.model, &job, seconds / (double)shape_count, steps);
     printf("%s", turn ? "\n" : "");
     print_inputs(&work, turn);
     printf("%-12s%s kernels, %d thread(s), medians of %zu runs\n", "engine", iq_instruction_set(),

@@ -1,18 +1,46 @@
+#include <ctype.h>
 #include <stdarg.h>
 #include <time.h>
 
 #include "cli.h"
 
-void fail(int exit_code, const char *format, ...) {
+enum {
+  // No command or option is longer.
+  LONGEST_WORD = 40,
+  // One slip is allowed for each of so many letters.
+  LETTERS_PER_SLIP = 3
+};
+
+const char *current_command;
+
+static void print_error(const char *format, va_list arguments) {
   char *message = NULL;
-  va_list arguments;
-  va_start(arguments, format);
   int length = vasprintf(&message, format, arguments);
-  va_end(arguments);
+  clear_progress();
   fflush(stdout);
   fputs("inferq: ", stderr);
   print_text(stderr, length < 0 ? "out of memory" : message);
-  fputs(exit_code == EXIT_USAGE ? "; see \"inferq --help\"\n" : "\n", stderr);
+  free(length < 0 ? NULL : message);
+}
+
+void complain(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  print_error(format, arguments);
+  va_end(arguments);
+  fputs("\n", stderr);
+}
+
+void fail(int exit_code, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  print_error(format, arguments);
+  va_end(arguments);
+  if (exit_code == EXIT_USAGE) {
+    fprintf(stderr, "; see \"inferq %s%s--help\"", current_command ? current_command : "",
+            current_command ? " " : "");
+  }
+  fputs("\n", stderr);
   exit(exit_code);
 }
 
@@ -33,60 +61,74 @@ void *allocate(size_t count, size_t size) {
   return or_fail(calloc(count ? count : 1, size));
 }
 
+// The room doubles whenever the count reaches a power of two.
+void *grow(void *list, size_t count, size_t size) {
+  return count & (count - 1) ? list : or_fail(reallocarray(list, count ? 2 * count : 1, size));
+}
+
+char *format_text(const char *format, ...) {
+  char *text = NULL;
+  va_list arguments;
+  va_start(arguments, format);
+  int length = vasprintf(&text, format, arguments);
+  va_end(arguments);
+  return or_fail(length < 0 ? NULL : text);
+}
+
 double now(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-void print_text(FILE *stream, const char *text) {
-  for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
-    // U+0080 to U+009F are control characters too.
-    bool is_wide_control = byte[0] == 0xc2 && byte[1] >= 0x80 && byte[1] < 0xa0;
-    fputc(is_wide_control || *byte < ' ' || *byte == 0x7f ? '?' : *byte, stream);
-    byte += is_wide_control;
-  }
+static const char *port_name(const iq_port *port) {
+  return iq_port_name(port, 0) ? iq_port_name(port, 0) : "";
 }
 
-void print_tensor_heading(const char *name, const iq_tensor *tensor) {
-  print_text(stdout, name);
-  printf("  %s [", iq_type_name(iq_tensor_type(tensor)));
-  for (size_t axis = 0; axis < iq_tensor_rank(tensor); axis++) {
-    printf("%s%lld", axis ? "," : "", (long long)iq_tensor_dims(tensor)[axis]);
-  }
-  printf("]");
+const char *input_name(const iq_graph *graph, size_t index) {
+  return port_name(iq_graph_input(graph, index));
 }
 
-seconds_text format_seconds(double seconds) {
-  double scale = seconds < 1e-3 ? 1e6 : seconds < 1 ? 1e3 : 1;
-  const char *unit = seconds < 1e-3 ? "us" : seconds < 1 ? "ms" : "s";
-  seconds_text result;
-  snprintf(result.text, sizeof result.text, "%.*f %s", seconds * scale < 10 ? 2 : 1,
-           seconds * scale, unit);
-  return result;
+const char *output_name(const iq_graph *graph, size_t index) {
+  return port_name(iq_graph_output(graph, index));
 }
 
-void tally_add(tally *totals, const char *name, double amount) {
-  size_t index = 0;
-  while (index < totals->count && strcmp(totals->rows[index].name, name) != 0) {
-    index++;
-  }
-  if (index == totals->count) {
-    totals->rows = or_fail(reallocarray(totals->rows, ++totals->count, sizeof *totals->rows));
-    totals->rows[index] = (tally_row){name};
-  }
-  totals->rows[index].count++;
-  totals->rows[index].amount += amount;
+static size_t smaller(size_t a, size_t b) {
+  return a < b ? a : b;
 }
 
-static int compare_rows(const void *left, const void *right) {
-  const tally_row *a = left;
-  const tally_row *b = right;
-  return a->amount == b->amount ? strcmp(a->name, b->name) : a->amount < b->amount ? 1 : -1;
+// Counts the letters added, dropped, changed or swapped, whatever their case.
+static size_t count_slips(const char *a, const char *b) {
+  size_t slips[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
+  for (size_t i = 0; i <= strlen(a); i++) {
+    for (size_t j = 0; j <= strlen(b); j++) {
+      size_t least = i + j;
+      if (i > 0 && j > 0) {
+        bool differs = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+        least =
+            smaller(slips[i - 1][j - 1] + differs, smaller(slips[i - 1][j], slips[i][j - 1]) + 1);
+      }
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        least = smaller(least, slips[i - 2][j - 2] + 1);
+      }
+      slips[i][j] = least;
+    }
+  }
+  return slips[strlen(a)][strlen(b)];
 }
 
-void tally_sort(tally *totals) {
-  if (totals->count > 0) {
-    qsort(totals->rows, totals->count, sizeof *totals->rows, compare_rows);
+bool is_closer(const char *typed, const char *word, size_t *distance) {
+  typed += strspn(typed, "-");
+  word += strspn(word, "-");
+  size_t shorter = smaller(strlen(typed), strlen(word));
+  if (strlen(typed) > LONGEST_WORD || strlen(word) > LONGEST_WORD) {
+    return false;
   }
+  size_t slips = count_slips(typed, word);
+  bool starts_alike = shorter >= LETTERS_PER_SLIP && strncmp(typed, word, shorter) == 0;
+  if (slips >= *distance || (!starts_alike && slips > strlen(word) / LETTERS_PER_SLIP)) {
+    return false;
+  }
+  *distance = slips;
+  return true;
 }

@@ -18,6 +18,11 @@ def rng(seed):
 
 
 @pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def net(capfd, monkeypatch):
     return Net(capfd, monkeypatch)
 

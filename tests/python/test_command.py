@@ -1,9 +1,7 @@
 """The inferq command, and through it the .npy reader and writer."""
 
 import io
-import os
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,49 +9,35 @@ import pytest
 from onnx.helper import make_node
 
 import inferq
-from support import assert_same, make_model, run_onnxruntime
+from command_support import (
+    BRIEFLY,
+    DIGITS,
+    IMAGES,
+    ROOT,
+    command,
+    save_identity,
+    save_model,
+    save_pair,
+)
+from support import run_onnxruntime
 
-ROOT = Path(__file__).parents[2]
-COMMAND = Path(os.environ.get("INFERQ_COMMAND", ROOT / "build/release/inferq")).resolve()
-DIGITS = ROOT / "demo/digits.onnx"
-IMAGES = ROOT / "demo/images.npy"
-BRIEFLY = ("--seconds", "0.02")
-
-
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def command(*arguments, status=0):
-    """What the command printed: its output on success, and otherwise its error."""
-    result = subprocess.run([COMMAND, *arguments], capture_output=True, text=True, timeout=60)
-    assert result.returncode == status, result.stderr
-    assert bool(result.stderr) == bool(status)
-    return result.stderr if status else result.stdout
-
-
-def save_model(*arguments, **options):
-    Path("model.onnx").write_bytes(make_model(*arguments, **options))
-    return "model.onnx"
-
-
-def save_identity(array, outputs=("y",)):
-    nodes = [make_node("Identity", ["x"], [name]) for name in outputs]
-    return save_model(nodes, {"x": array.astype(array.dtype.newbyteorder("="))}, outputs)
-
-
-def save_pair():
-    """A model with two dynamic inputs."""
-    inputs = {"ids": np.int64([[0]]), "mask": np.int64([[0]])}
-    shapes = dict.fromkeys(inputs, ("batch", "length"))
-    return save_model([make_node("Mul", ["ids", "mask"], ["y"])], inputs, ["y"], shapes=shapes)
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 
 def test_help_and_version():
     assert command("--version") == f"inferq {inferq.__version__}\n"
-    assert command("bench", "--help") == command("--help")
     assert "inferq profile MODEL" in command("--help")
+    assert command(status=2) == command("help") == command("-h")
+    assert command("bench", "model.onnx", "--help") == command("help", "bench")
+    assert "--resume" in command("run", "-h")
+    assert "--resume" not in command("bench", "-h")
+
+
+def test_the_manual_and_the_help_have_the_same_options():
+    manual = (ROOT / "docs/command.md").read_text()
+    helps = command("run", "--help") + command("bench", "--help")
+    option = r"(?<![\w-])--?[a-z][a-z_-]*"
+    assert set(re.findall(option, helps)) <= set(re.findall(option, manual))
 
 
 def test_the_demo_agrees_with_onnxruntime():
@@ -89,57 +73,8 @@ def test_check_tries_a_run():
 
 
 def test_a_models_names_cannot_control_the_terminal():
-    model = save_identity(np.float32([1]), ["a\x1b[2J\x9b\né"])
-    assert "a?[2J??é  f32 [1]" in command("info", model)
-
-
-@pytest.mark.parametrize("prefix", ["", "image="])
-def test_run_agrees_with_onnxruntime(prefix):
-    command("run", DIGITS, f"{prefix}{IMAGES}", "-o", "out")
-    expected = run_onnxruntime(DIGITS, {"image": np.load(IMAGES)})
-    assert_same([np.load("out/probabilities.npy")], expected)
-
-
-@pytest.mark.parametrize(
-    ("array", "shown"),
-    [
-        (np.float16([-1.5, 2**-24, np.inf]), "f16 [3]  -1.5 5.96046e-08 inf"),
-        (np.float32([0.25]), "f32 [1]  0.25"),
-        (np.int16([-7, 3]), "i16 [2]  -7 3"),
-        (np.arange(245, 256, dtype=np.uint8), "253 254 ..."),
-    ],
-)
-def test_run_shows_the_first_values(array, shown):
-    np.save("x.npy", array)
-    assert command("run", save_identity(array), "x.npy").endswith(f"{shown}\n")
-
-
-def test_outputs_stay_in_their_folder_and_apart():
-    np.save("x.npy", np.float32([1]))
-    model = save_identity(np.float32([1]), ["../a", "a/b", "a:b", "a_b", "n" * 300])
-    command("run", model, "x.npy", "--output=out")
-    expected = ["_._a@0.npy", "a_b@1.npy", "a_b@2.npy", "a_b.npy", "n" * 200 + "@4.npy"]
-    assert sorted(os.listdir("out")) == sorted(expected)
-
-
-@pytest.mark.parametrize("options", [[], ["--sync"], ["--depth", "3", "--share-inputs"]])
-def test_bench(options):
-    printed = command("bench", DIGITS, *BRIEFLY, "--threads", "1", *options)
-    assert "image  u8 [1,1,8,8]" in printed
-    assert float(re.search(r"([\d.]+) requests/s", printed)[1]) > 0
-    assert ("queued" in printed) == ("--sync" not in options)
-    assert ("3 in flight" in printed) or "--depth" not in options
-    units = {"us": 1e-6, "ms": 1e-3, "s": 1}
-    line = re.search("latency.*", printed)[0]
-    times = [float(size) * units[unit] for size, unit in re.findall(r"([\d.]+) (.?s)\b", line)]
-    assert len(times) == 4
-    assert times == sorted(times)
-
-
-def test_shapes_take_turns_and_reach_other_inputs_by_name():
-    printed = command("bench", save_pair(), *BRIEFLY, "--shape", "ids=1,8", "--shape=ids=[2,5]")
-    assert "ids  i64 [1,8],  mask  i64 [1,8]" in printed
-    assert "ids  i64 [2,5],  mask  i64 [2,5]" in printed
+    model = save_identity(np.float32([1]), ["a\x1b[2J\x9b\né\u202e"])
+    assert "a?[2J??é?  f32 [1]" in command("info", model)
 
 
 def test_profile_shares_add_up():
@@ -154,12 +89,32 @@ def test_profile_shares_add_up():
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        ("", 2, "a command is needed"),
+        ("bnech", 2, 'the closest is "bench"'),
+        ("model.onnx", 2, 'as in "inferq info model.onnx"'),
+        ("run model.onnx --ouput x", 2, 'the closest is --output; see "inferq run --help"'),
+        ("run model.onnx -o --resume", 2, "-o needs a value"),
+        ("run model.onnx --resume", 2, "needs -o"),
+        ("info -- --help", 1, "--help: cannot open the file"),
+        ("bench model.onnx --depth 1,,2", 2, "a whole number"),
+        ("bench model.onnx --depth -1", 2, "a whole number"),
+        ("bench model.onnx --rate 0", 2, "a positive number"),
+        ("bench model.onnx --rate 1,2 --sweep", 2, "not both"),
+        ("bench model.onnx --shape 1,2,3", 1, "fits no input"),
+        ("bench model.onnx --shape 1,1,1,1,1,1,1,1,1", 2, "up to 8 sizes"),
+        ("bench model.onnx -nireq 2", 2, "need -m"),
+        ("bench -m model.onnx --json", 2, "without -m"),
+        ("bench -m model.onnx -hint fast", 2, "latency|throughput"),
+        ("bench -m model.onnx -data_shape ids[1,?]", 2, "fixed sizes"),
+        ("bench -m model.onnx -shape ids[1,2", 2, "NAME[...]"),
+        ("bench -m model.onnx -layout [CL] -b 2", 2, "no batch axis"),
+        ("bench -m model.onnx -iop z:f32", 1, 'no input or output "z"'),
+        ("bench -m model.onnx -ip f7", 2, "a type such as"),
+        ("bench -m model.onnx -report_type no_counters", 2, "use --json"),
         ("serve", 2, '"serve" is not a command'),
         ("info", 2, "needs the path of a model"),
         ("info model.onnx more", 2, "one argument too many"),
         ("run model.onnx --depth 2", 2, 'no option "--depth"'),
-        ("run model.onnx ids=x.npy", 2, 'input "mask" needs one file'),
+        ("run model.onnx ids=x.npy", 2, 'input "mask" needs a file'),
         ("run model.onnx x.npy", 2, "has 2 inputs (ids, mask)"),
         ("bench model.onnx --depth", 2, "--depth needs a value"),
         ("bench model.onnx --depth 0", 2, "a whole number"),
@@ -174,7 +129,7 @@ def test_profile_shares_add_up():
         ("info gone.onnx", 1, "gone.onnx: cannot open the file"),
         ("info x.npy", 1, "x.npy: this is a NumPy array"),
         ("run model.onnx ids=x.npy mask=gone.npy", 1, "gone.npy: cannot open the file"),
-        ("run model.onnx ids=x.npy mask=x.npy -o x.npy", 1, "cannot write the file"),
+        ("run model.onnx ids=x.npy mask=x.npy -o x.npy", 1, "a file has that name"),
     ],
 )
 def test_errors(arguments, status, message):
@@ -204,6 +159,7 @@ BLOCK = np.arange(-3, 21).reshape(2, 3, 4)
         ],
         *[(BLOCK.astype(code), None) for code in (">f2", ">f4", ">i8")],
         *[(np.asfortranarray(BLOCK.astype(code)), None) for code in ("<f4", ">i2")],
+        (np.arange(7 * 11 * 130.0).reshape(130, 11, 7).T, None),
         *[(np.ones(shape), None) for shape in [(), (5,), (0, 3), (1,) * 8]],
         (BLOCK, (2, 0)),
         (BLOCK, (3, 0)),
@@ -221,6 +177,10 @@ def test_npy_round_trip(array, version):
     [
         (b"", "not a .npy file"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (b"PK\3\4" + bytes(30), "numpy.savez"),
+        (npy_bytes(BLOCK) * 2, "several arrays"),
+        (npy_bytes(BLOCK).replace(b"\n", b"\r\n"), "copied as text"),
+        (npy_bytes(BLOCK.T)[:-9], "183 bytes of data"),
         (npy_bytes(BLOCK)[:9], "header is truncated"),
         (npy_bytes(BLOCK)[:100], "header is truncated"),
         (npy_bytes(BLOCK)[:-1], "191 bytes of data but i64 [2,3,4] needs 192"),

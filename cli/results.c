@@ -1,0 +1,143 @@
+// Saves outputs so that none is half written, or replaces an input or another output.
+#include <ctype.h>
+#include <errno.h>
+#include <unistd.h>
+
+#include "run.h"
+
+enum {
+  // With its suffixes, a file's name stays under the usual limit of 255 bytes.
+  LONGEST_STEM = 200
+};
+
+// Some file systems do not tell the cases apart.
+static bool repeats_a_name(const iq_graph *graph, size_t index) {
+  for (size_t i = 0; i < index; i++) {
+    if (strcasecmp(output_name(graph, i), output_name(graph, index)) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// A name that is not a plain file name is made one, and gets the output's position after an "@",
+// which no plain name holds. So a model can neither write elsewhere nor overwrite its own outputs.
+static char *make_stem(const char *folder, const iq_graph *graph, size_t index) {
+  const char *name = output_name(graph, index);
+  char stem[LONGEST_STEM + 1] = "";
+  for (size_t i = 0; name[i] && i < LONGEST_STEM; i++) {
+    bool is_plain = isalnum((unsigned char)name[i]) || (i > 0 && strchr(".-", name[i]));
+    stem[i] = is_plain ? name[i] : '_';
+  }
+  const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+  return name[0] && strcmp(stem, name) == 0 && !repeats_a_name(graph, index)
+             ? format_text("%s%s%s", folder, slash, stem)
+             : format_text("%s%s%s@%zu", folder, slash, stem, index);
+}
+
+char *result_path(const results *saved, size_t output, const sample *chosen) {
+  return chosen->name ? format_text("%s/%s", saved->stems[output], chosen->name)
+                      : format_text("%s.npy", saved->stems[output]);
+}
+
+static void protect_inputs(const results *saved, size_t output, const samples *all) {
+  for (size_t i = 0; i < all->count; i++) {
+    char *path = result_path(saved, output, &all->items[i]);
+    struct stat facts;
+    if (stat(path, &facts) == 0 && is_read(all, &facts)) {
+      fail(EXIT_FAILURE, "%s is an input, and a result would replace it; give -o another folder",
+           path);
+    }
+    free(path);
+  }
+}
+
+// Links could lead two outputs into one folder.
+static void make_output_folders(const results *saved) {
+  struct stat *facts = allocate(saved->count, sizeof *facts);
+  for (size_t i = 0; i < saved->count; i++) {
+    make_folders(saved->stems[i]);
+    stat(saved->stems[i], &facts[i]);
+    for (size_t j = 0; j < i; j++) {
+      if (facts[j].st_dev == facts[i].st_dev && facts[j].st_ino == facts[i].st_ino) {
+        fail(EXIT_FAILURE, "%s and %s are one folder, but each output needs its own",
+             saved->stems[j], saved->stems[i]);
+      }
+    }
+  }
+  free(facts);
+}
+
+results prepare_results(const char *folder, const iq_graph *graph, const samples *all) {
+  size_t count = iq_graph_output_count(graph);
+  results saved = {allocate(count, sizeof *saved.stems), count};
+  // First, because a path such as new/../inputs leads nowhere until its folders are there.
+  make_folders(folder);
+  for (size_t i = 0; i < count; i++) {
+    saved.stems[i] = make_stem(folder, graph, i);
+    protect_inputs(&saved, i, all);
+  }
+  if (all->items->name) {
+    make_output_folders(&saved);
+  }
+  return saved;
+}
+
+void release_results(results *saved) {
+  for (size_t i = 0; i < saved->count; i++) {
+    free(saved->stems[i]);
+  }
+  free(saved->stems);
+}
+
+bool has_results(const results *saved, const sample *chosen) {
+  bool has_all = true;
+  for (size_t i = 0; has_all && i < saved->count; i++) {
+    char *path = result_path(saved, i, chosen);
+    has_all = access(path, F_OK) == 0;
+    free(path);
+  }
+  return has_all;
+}
+
+// Hidden, and in the folder of the result, so that renaming it moves nothing.
+static char *draft_path(const char *path, size_t output) {
+  int folder_length = (int)(strrchr(path, '/') - path);
+  return format_text("%.*s/.inferq-%d-%zu.part", folder_length, path, (int)getpid(), output);
+}
+
+static bool write_draft(const iq_tensor *tensor, const char *draft, const char *path) {
+  iq_status *status = iq_tensor_write_npy(tensor, draft);
+  if (!status) {
+    return true;
+  }
+  const char *message = iq_status_message(status);
+  bool names_draft = strlen(message) > strlen(draft) && message[strlen(draft)] == ':';
+  complain("%s: %s", path, message + (names_draft ? strlen(draft) + strlen(": ") : 0));
+  iq_status_free(status);
+  return false;
+}
+
+bool save_results(const results *saved, const sample *chosen, const iq_request *request) {
+  char **paths = allocate(2 * saved->count, sizeof *paths);
+  char **drafts = paths + saved->count;
+  bool is_whole = true;
+  for (size_t i = 0; i < saved->count; i++) {
+    paths[i] = result_path(saved, i, chosen);
+    drafts[i] = draft_path(paths[i], i);
+    is_whole = is_whole && write_draft(iq_request_output(request, i), drafts[i], paths[i]);
+  }
+  for (size_t i = 0; i < saved->count; i++) {
+    if (is_whole && rename(drafts[i], paths[i]) != 0) {
+      complain("%s: cannot write the file: %s", paths[i], strerror(errno));
+      is_whole = false;
+    }
+    if (!is_whole) {
+      unlink(drafts[i]);
+    }
+    free(paths[i]);
+    free(drafts[i]);
+  }
+  free(paths);
+  return is_whole;
+}

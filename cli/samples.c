@@ -1,0 +1,158 @@
+// Pairs the inputs' files by name.
+#include "run.h"
+
+static void remember(samples *all, const struct stat *facts) {
+  all->identities = grow(all->identities, all->identity_count, sizeof *all->identities);
+  all->identities[all->identity_count++] = (file_identity){facts->st_dev, facts->st_ino};
+}
+
+static void remember_path(samples *all, const char *path) {
+  struct stat facts;
+  if (stat(path, &facts) == 0) {
+    remember(all, &facts);
+  }
+}
+
+static int compare_identities(const void *left, const void *right) {
+  const file_identity *a = left;
+  const file_identity *b = right;
+  return a->device != b->device ? (a->device > b->device) - (a->device < b->device)
+                                : (a->inode > b->inode) - (a->inode < b->inode);
+}
+
+bool is_read(const samples *all, const struct stat *facts) {
+  file_identity key = {facts->st_dev, facts->st_ino};
+  return all->identity_count &&
+         bsearch(&key, all->identities, all->identity_count, sizeof key, compare_identities);
+}
+
+// Takes over the path. A file that is missing is reported in its turn.
+static void add_file(samples *all, char *path, size_t input, bool is_listed) {
+  const char *slash = strrchr(path, '/');
+  input_file file = {path, slash ? slash + 1 : path, input};
+  struct stat facts;
+  if (stat(path, &facts) == 0) {
+    remember(all, &facts);
+    file.bytes = (size_t)facts.st_size;
+    file.is_special = is_listed && !S_ISREG(facts.st_mode);
+  }
+  all->files = grow(all->files, all->file_count, sizeof file);
+  all->files[all->file_count++] = file;
+}
+
+static void add_folder(samples *all, const char *folder, size_t input) {
+  listing files = list_folder(folder);
+  for (size_t i = 0; i < files.count; i++) {
+    add_file(all, files.paths[i], input, true);
+  }
+  all->ignored += files.others;
+  free(files.paths);
+}
+
+static int compare_files(const void *left, const void *right) {
+  const input_file *a = left;
+  const input_file *b = right;
+  int order = strverscmp(a->name, b->name);
+  return order ? order : (a->input > b->input) - (a->input < b->input);
+}
+
+static void group_by_name(samples *all) {
+  if (all->file_count == 0) {
+    all->items = allocate(1, sizeof *all->items);
+    all->count = 1;
+    return;
+  }
+  qsort(all->files, all->file_count, sizeof *all->files, compare_files);
+  for (const input_file *file = all->files; file < all->files + all->file_count; file++) {
+    if (file == all->files || strcmp(file[-1].name, file->name) != 0) {
+      all->items = grow(all->items, all->count, sizeof *all->items);
+      all->items[all->count++] = (sample){file->name, file};
+    } else if (file[-1].input == file->input) {
+      fail(EXIT_FAILURE, "%s and %s have the same name, so their results would too; run them apart",
+           file[-1].path, file->path);
+    }
+    all->items[all->count - 1].file_count++;
+  }
+}
+
+// How many paths each input is given. The caller frees it.
+static size_t *count_paths(const options *given, const iq_graph *graph) {
+  size_t *counts = allocate(iq_graph_input_count(graph), sizeof *counts);
+  for (size_t i = 0; i < given->inputs.count; i++) {
+    counts[find_input(given, graph, given->inputs.items[i].name)]++;
+  }
+  for (size_t i = 0; i < iq_graph_input_count(graph); i++) {
+    if (counts[i] == 0) {
+      fail(EXIT_USAGE, "input \"%s\" needs a file or a folder, as in %s=FILE.npy",
+           input_name(graph, i), input_name(graph, i));
+    }
+  }
+  return counts;
+}
+
+samples find_samples(const options *given, const iq_graph *graph) {
+  samples all = {allocate(iq_graph_input_count(graph), sizeof *all.shared)};
+  size_t *counts = count_paths(given, graph);
+  remember_path(&all, given->model_path);
+  for (size_t i = 0; i < given->inputs.count; i++) {
+    const char *path = given->inputs.items[i].path;
+    size_t input = find_input(given, graph, given->inputs.items[i].name);
+    if (is_folder(path)) {
+      add_folder(&all, path, input);
+    } else if (counts[input] > 1) {
+      add_file(&all, format_text("%s", path), input, false);
+    } else {
+      check(iq_tensor_read_npy(path, &all.shared[input]));
+      remember_path(&all, path);
+    }
+  }
+  free(counts);
+  if (all.identity_count) {
+    qsort(all.identities, all.identity_count, sizeof *all.identities, compare_identities);
+  }
+  group_by_name(&all);
+  return all;
+}
+
+void release_samples(samples *all, size_t input_count) {
+  for (size_t i = 0; i < input_count; i++) {
+    iq_tensor_release(all->shared[i]);
+  }
+  for (size_t i = 0; i < all->file_count; i++) {
+    free(all->files[i].path);
+  }
+  free(all->shared);
+  free(all->items);
+  free(all->files);
+  free(all->identities);
+}
+
+static bool read_file(const input_file *file, iq_tensor **out_tensor) {
+  if (file->is_special) {
+    complain("%s: this is not a regular file", file->path);
+    return false;
+  }
+  iq_status *status = iq_tensor_read_npy(file->path, out_tensor);
+  if (status) {
+    complain("%s", iq_status_message(status));
+    iq_status_free(status);
+  }
+  return *out_tensor != NULL;
+}
+
+bool read_sample(const samples *all, const sample *chosen, const iq_graph *graph,
+                 iq_tensor **tensors) {
+  size_t used = 0;
+  for (size_t i = 0; i < iq_graph_input_count(graph); i++) {
+    if (all->shared[i]) {
+      tensors[i] = iq_tensor_retain(all->shared[i]);
+    } else if (used == chosen->file_count || chosen->files[used].input != i) {
+      complain("%s: input \"%s\" has no file of that name", chosen->files->path,
+               input_name(graph, i));
+      return false;
+    } else if (!read_file(&chosen->files[used++], &tensors[i])) {
+      return false;
+    }
+  }
+  return true;
+}

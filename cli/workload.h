@@ -1,0 +1,40 @@
+// A model, and the inputs that the command line gives it.
+#pragma once
+
+#include "options.h"
+
+// Sets of inputs, which are used in turn.
+typedef struct workload {
+  iq_model *model;
+  size_t set_count;
+  size_t input_count;
+  iq_input *inputs;       // set after set
+  iq_tensor **tensors;    // owned, in the same order; null where the inputs point elsewhere
+  bool has_guessed_sizes; // beyond a first axis, where 1 is a likely size
+} workload;
+
+iq_model *load_model(const options *given);
+
+// Whether any of the port's names is `name`.
+bool is_called(const iq_port *port, const char *name);
+
+// The input with that name, or the only one if `name` is null.
+size_t find_input(const options *given, const iq_graph *graph, const char *name);
+
+iq_input as_input(const iq_tensor *tensor);
+
+// Takes over the model. Inputs that the options do not give are random.
+workload make_workload(iq_model *model, const options *given);
+void release_workload(workload *work);
+iq_job workload_job(const workload *work, size_t turn);
+
+// Whether no earlier set has the same shapes.
+bool has_new_shapes(const workload *work, size_t turn);
+void print_inputs(const workload *work, size_t turn); // and a note if sizes were guessed
+
+// Runs one set on this thread. Free the result with release_outputs.
+iq_tensor **run_workload(const workload *work, size_t turn);
+void release_outputs(const workload *work, iq_tensor **outputs);
+
+// Fills `steps` with each step's median time, and returns the number of repeats. In profile.c.
+size_t measure_steps(iq_model *model, const iq_job *job, double seconds, iq_step_report *steps);
