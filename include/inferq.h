@@ -278,8 +278,14 @@ typedef struct iq_model iq_model;
 
 typedef enum iq_precision {
   IQ_PRECISION_F32,
-  IQ_PRECISION_BF16, // products round their operands to bf16 where the CPU gains by it
+  IQ_PRECISION_BF16, // products round their operands to bf16 where the device gains by it
+  IQ_PRECISION_TF32, // the same for these two, which only the CUDA device does
+  IQ_PRECISION_F16,
 } iq_precision;
+
+// The names are "f32", "bf16", "tf32" and "f16". Null for a number that is not a precision.
+IQ_API const char *iq_precision_name(iq_precision precision);
+IQ_API iq_status *iq_precision_parse(const char *name, iq_precision *out_precision);
 
 // Zeroed options are the defaults, and so is null.
 typedef struct iq_model_options {

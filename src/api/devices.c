@@ -18,6 +18,22 @@ const char *iq_device_name(size_t index) {
   return index < IQ_COUNT_OF(names) ? names[index] : NULL;
 }
 
+const char *iq_precision_name(iq_precision precision) {
+  static const char *const names[] = {"f32", "bf16", "tf32", "f16"};
+  return (size_t)precision < IQ_COUNT_OF(names) ? names[precision] : NULL;
+}
+
+iq_status *iq_precision_parse(const char *name, iq_precision *out_precision) {
+  for (iq_precision each = IQ_PRECISION_F32; iq_precision_name(each); each++) {
+    if (strcmp(name, iq_precision_name(each)) == 0) {
+      *out_precision = each;
+      return NULL;
+    }
+  }
+  return iq_error(IQ_INVALID_ARGUMENT,
+                  "there is no precision \"%s\"; use \"f32\", \"bf16\", \"tf32\" or \"f16\"", name);
+}
+
 iq_status *iq_device_check(const char *device) {
 #define PORT(name) "\x0f\x0a\x01" name "\x12\x0a\x0a\x08\x08\x01\x12\x04\x0a\x02\x08\x01"
   // In ONNX's encoding: IR version 7, opset 13, and the graph g: y = Neg(x), both f32 [1].

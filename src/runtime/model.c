@@ -62,7 +62,7 @@ static iq_status *check_options(const iq_model_options *options) {
     return iq_error(IQ_INVALID_ARGUMENT, "threads is %d; use a positive number, or 0 for all",
                     options->threads);
   }
-  if (options->precision != IQ_PRECISION_F32 && options->precision != IQ_PRECISION_BF16) {
+  if ((unsigned)options->precision > IQ_PRECISION_F16) {
     return iq_error(IQ_INVALID_ARGUMENT, "%d is not a precision", (int)options->precision);
   }
   return NULL;

@@ -26,6 +26,7 @@ struct iq_binding { // NOLINT(clang-analyzer-optin.performance.Padding)
   iq_binding *older;
 
   _Alignas(IQ_ALIGNMENT) const iq_program *program;
+  void *context; // the device's own
   iq_arena lasting;
   iq_view *views;      // by value id; with data only for what is known while binding
   iq_call *calls;      // by node id
@@ -90,6 +91,10 @@ iq_status *iq_store_rows(iq_binding *binding, const iq_value *value, int inner,
 // The same, dense once it is transposed by `order`.
 iq_status *iq_store_transposed(iq_binding *binding, const iq_value *value, const int *order,
                                iq_strided *out_tensor);
+
+// Gives the result `bytes` of the arena, in which it lies as `tensor` says, and moves that there.
+iq_status *iq_store_within(iq_binding *binding, const iq_value *value, size_t bytes,
+                           iq_strided *tensor);
 
 // A model output's own memory.
 iq_strided iq_output_tensor(iq_binding *binding, const iq_port *port);

@@ -25,6 +25,7 @@ static iq_status *prepare(iq_program *program, iq_graph *graph, const iq_model_o
   if (!program) {
     return iq_out_of_memory();
   }
+  program->target = &iq_cpu_target;
   program->kernels = iq_kernels_best();
   if (!program->kernels) {
     return iq_error(IQ_INVALID_ARGUMENT,
@@ -32,7 +33,9 @@ static iq_status *prepare(iq_program *program, iq_graph *graph, const iq_model_o
                     "\"%s\" and \"portable\" are",
                     getenv("INFERQ_ISA"), iq_kernels_at(0)->name);
   }
-  program->precision = program->kernels->has_bf16 ? options->precision : IQ_PRECISION_F32;
+  program->precision = program->kernels->has_bf16 && options->precision == IQ_PRECISION_BF16
+                           ? IQ_PRECISION_BF16
+                           : IQ_PRECISION_F32;
   program->threads =
       options->threads > 0 ? (int)iq_min(options->threads, iq_pool_size()) : iq_pool_size();
   IQ_TRY(iq_optimize(graph));

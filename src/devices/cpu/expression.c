@@ -6,8 +6,6 @@
 #include "ops/layout.h"
 #include "ops/support.h"
 
-static iq_status *build(iq_binding *binding, const iq_value *value, iq_expression *expression);
-
 static void set_leaf(iq_expression *expression, const iq_strided *tensor) {
   expression->type = tensor->type;
   expression->leaf_count = 1;
@@ -90,7 +88,7 @@ static iq_status *slice(const iq_call *call, iq_expression *expression) {
 
 static iq_status *build_view(iq_binding *binding, const iq_node *node, iq_expression *expression) {
   const iq_shape *shape = iq_shape_of(binding, node->outputs[0]);
-  IQ_TRY(build(binding, node->inputs[0], expression));
+  IQ_TRY(iq_express(binding, node->inputs[0], expression));
   if (node->op->flags & IQ_OP_RESHAPES) {
     return reshape(binding, expression, shape);
   }
@@ -135,7 +133,7 @@ static iq_status *apply(iq_binding *binding, iq_expression *expression, iq_math 
   other.leaf_count = 0;
   other.instruction_count = 0;
   if (b) {
-    IQ_TRY(build(binding, b, &other));
+    IQ_TRY(iq_express(binding, b, &other));
     IQ_TRY(broadcast(binding, &other, shape));
   }
   while (expression->leaf_count + other.leaf_count > IQ_MAX_LEAVES ||
@@ -161,7 +159,7 @@ static iq_status *build_formula(iq_binding *binding, const iq_node *node,
     // Only the second operand can repeat without being copied.
     formula = (iq_formula){formula.math, formula.b, formula.a};
   }
-  IQ_TRY(build(binding, formula.a, expression));
+  IQ_TRY(iq_express(binding, formula.a, expression));
   IQ_TRY(broadcast(binding, expression, &result->shape));
   IQ_TRY(apply(binding, expression, formula.math, formula.b == formula.a ? NULL : formula.b,
                &result->shape));
@@ -177,17 +175,17 @@ static iq_status *build_node(iq_binding *binding, const iq_node *node, iq_expres
                                : build_formula(binding, node, expression);
 }
 
-static iq_status *build(iq_binding *binding, const iq_value *value, iq_expression *expression) {
+iq_status *iq_express(iq_binding *binding, const iq_value *value, iq_expression *out_expression) {
   iq_strided tensor;
   if (!find_stored(binding, value, &tensor)) {
     if (!iq_node_is(value->producer, "Concat")) {
-      return build_node(binding, value->producer, expression);
+      return build_node(binding, value->producer, out_expression);
     }
     IQ_TRY(iq_reserve_tensor(binding, value, value->view.type, iq_shape_of(binding, value),
                              iq_natural_order(binding, value), &tensor));
     IQ_TRY(write_node(binding, value->producer, &tensor));
   }
-  set_leaf(expression, &tensor);
+  set_leaf(out_expression, &tensor);
   return NULL;
 }
 
@@ -209,7 +207,7 @@ static iq_status *write_parts(iq_binding *binding, const iq_node *concat, const 
       IQ_TRY(iq_write(binding, concat->inputs[i], &part));
       start += shape->dims[axis];
     }
-    if (interleaves) {
+    if (interleaves && binding->program->target->bundles) {
       iq_bundle_take(binding, &bundle, since);
     }
   }
@@ -260,9 +258,10 @@ static bool meets(const iq_strided *tensor, iq_demand demand, int inner) {
 iq_status *iq_read_as(iq_binding *binding, const iq_value *value, const iq_shape *shape,
                       iq_demand demand, int inner, iq_strided *out_tensor) {
   iq_expression expression;
-  IQ_TRY(build(binding, value, &expression));
+  IQ_TRY(iq_express(binding, value, &expression));
   IQ_TRY(broadcast(binding, &expression, shape));
-  if (expression.instruction_count > 0 || !meets(&expression.leaves[0], demand, inner)) {
+  if (expression.instruction_count > 0 || expression.leaves[0].further_terms > 0 ||
+      !meets(&expression.leaves[0], demand, inner)) {
     IQ_TRY(spill(binding, &expression, inner));
   }
   *out_tensor = expression.leaves[0];
@@ -302,6 +301,9 @@ int iq_natural_order(const iq_binding *binding, const iq_value *value) {
 iq_status *iq_bind_map_step(iq_binding *binding, const iq_step *step) {
   const iq_value *value = step->result;
   iq_strided tensor;
+  if (binding->stored[value->id] && !iq_node_is(value->producer, "Concat")) {
+    return NULL; // the step before it has gone this far
+  }
   if (binding->stored[value->id]) {
     // A concatenation some of whose parts are in place already.
     tensor = binding->stored[value->id]->tensor;

@@ -3,6 +3,7 @@
 
 #include "devices/cpu/binding.h"
 #include "devices/cpu/formula.h"
+#include "devices/cpu/map.h"
 #include "ops/infer.h"
 
 // Bounds the recursion and the repeated work of a step that computes deferred values.
@@ -146,6 +147,7 @@ static iq_status *find_early_values(iq_program *program) {
     return iq_out_of_memory();
   }
   for (const iq_node *node = graph->last; node; node = node->previous) {
+    shapes_need[node->id] |= program->target->lacks && program->target->lacks(node);
     bool passes_on = shapes_need[node->id] && !(node->op->flags & IQ_OP_READS_SHAPE_ONLY);
     for (size_t i = 0; i < node->input_count; i++) {
       if (node->inputs[i] && node->inputs[i]->producer && (passes_on || is_shape_input(node, i))) {
@@ -186,6 +188,8 @@ static iq_status *take_fast_paths(iq_program *program) {
   }
   return NULL;
 }
+
+const iq_target iq_cpu_target = {take_fast_paths, iq_add_tiled_map, .bundles = true};
 
 // Steps are visited from the last to the first, so a value's first reader seen is its last.
 static void note_reader(iq_program *program, const iq_value *value, iq_step *step, int depth,
@@ -378,7 +382,7 @@ iq_status *iq_program_lower(iq_program *program) {
     has_one_segment = has_one_segment && !iq_plan_of(program, value)->is_observed;
     program->constant_bytes += value->constant ? iq_view_bytes(&value->view) : 0;
   }
-  IQ_TRY(take_fast_paths(program));
+  IQ_TRY(program->target->take_nodes(program));
   IQ_TRY(order_steps(program, has_one_segment));
   plan_releases(program);
   return cut_segments(program);

@@ -269,7 +269,8 @@ static bool is_same(const iq_strided *a, const iq_strided *b) {
   return same;
 }
 
-iq_status *iq_add_map(iq_binding *binding, const iq_expression *expression, const iq_strided *to) {
+iq_status *iq_add_tiled_map(iq_binding *binding, const iq_expression *expression,
+                            const iq_strided *to) {
   int64_t count = iq_shape_count(&to->shape);
   int instructions = expression->instruction_count;
   if (count == 0 || (instructions == 0 && is_same(&expression->leaves[0], to))) {

@@ -27,4 +27,14 @@ typedef struct iq_expression {
 } iq_expression;
 
 // `to` has the expression's shape and type, and overlaps no leaf unless it is the only one.
-iq_status *iq_add_map(iq_binding *binding, const iq_expression *expression, const iq_strided *to);
+static inline iq_status *iq_add_map(iq_binding *binding, const iq_expression *expression,
+                                    const iq_strided *to) {
+  return binding->program->target->add_map(binding, expression, to);
+}
+
+// The CPU's.
+iq_status *iq_add_tiled_map(iq_binding *binding, const iq_expression *expression,
+                            const iq_strided *to);
+
+// A value as an expression, for a step that computes it as it reads it.
+iq_status *iq_express(iq_binding *binding, const iq_value *value, iq_expression *out_expression);

@@ -98,6 +98,14 @@ iq_strided iq_output_tensor(iq_binding *binding, const iq_port *port) {
   return iq_strided_dense(place, view->type, &view->shape, IQ_ROW_MAJOR);
 }
 
+iq_status *iq_store_within(iq_binding *binding, const iq_value *value, size_t bytes,
+                           iq_strided *tensor) {
+  iq_block *block = NULL;
+  IQ_TRY(take_block(binding, bytes, &block));
+  tensor->place = (iq_place){IQ_BASE_ARENA, (ptrdiff_t)block->offset + tensor->place.offset};
+  return record(binding, value, tensor, block);
+}
+
 // `tensor` has its strides, and gets its place.
 static iq_status *store_as(iq_binding *binding, const iq_value *value, iq_strided *tensor) {
   const iq_port *port = iq_plan_of(binding->program, value)->port;
@@ -105,10 +113,7 @@ static iq_status *store_as(iq_binding *binding, const iq_value *value, iq_stride
     tensor->place = iq_output_tensor(binding, port).place;
     return record(binding, value, tensor, NULL);
   }
-  iq_block *block = NULL;
-  IQ_TRY(take_block(binding, iq_view_bytes(iq_view_of(binding, value)), &block));
-  tensor->place = place_of(block);
-  return record(binding, value, tensor, block);
+  return iq_store_within(binding, value, iq_view_bytes(iq_view_of(binding, value)), tensor);
 }
 
 iq_status *iq_store(iq_binding *binding, const iq_value *value, int inner, iq_strided *out_tensor) {

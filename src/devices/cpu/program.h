@@ -54,11 +54,28 @@ typedef struct iq_segment {
   struct iq_segment *next;
 } iq_segment;
 
+struct iq_expression;
+struct iq_strided;
+
+// What differs between the devices that share these plans.
+typedef struct iq_target {
+  // Gives steps to the nodes that are neither early nor to be deferred.
+  iq_status *(*take_nodes)(iq_program *program);
+  iq_status *(*add_map)(iq_binding *binding, const struct iq_expression *expression,
+                        const struct iq_strided *to);
+  // Whether the device cannot compute a node, which must then follow from the shapes. May be null.
+  bool (*lacks)(const iq_node *node);
+  bool bundles; // maps that write interleaved parts take turns
+} iq_target;
+
+extern const iq_target iq_cpu_target;
+
 enum {
   IQ_SHAPE_BUCKETS = 256
 };
 
 struct iq_program {
+  const iq_target *target;
   iq_graph *graph; // its node ids are their positions
   const iq_kernels *kernels;
   iq_precision precision;

@@ -1,9 +1,7 @@
 #include "devices/isolation/process.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -14,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/own_file.h"
 #include "base/sizes.h"
 #include "parallel/pool.h"
 
@@ -23,19 +22,6 @@ enum {
 };
 
 // ---- Finding the program ----
-
-// The file that holds this code: the shared library, Python's extension, or the program itself.
-static char own_file[PATH_MAX];
-
-// At once, because the name that it was loaded by may depend on the working directory.
-__attribute__((constructor)) static void find_own_file(void) {
-  Dl_info info;
-  struct link_map *map = NULL;
-  bool is_library = dladdr1(own_file, &info, (void **)&map, RTLD_DL_LINKMAP) && map->l_name[0];
-  if (!realpath(is_library ? map->l_name : "/proc/self/exe", own_file)) {
-    own_file[0] = '\0';
-  }
-}
 
 static bool look_in(const char *folder, size_t length, const char *below, char *out_path) {
   return folder[0] == '/' &&
@@ -51,6 +37,7 @@ iq_status *iq_process_find_program(char *out_path) {
                ? NULL
                : iq_error(IQ_NOT_FOUND, "INFERQ_HELPER is %s: %s", given, strerror(errno));
   }
+  const char *own_file = iq_own_file();
   const char *slash = strrchr(own_file, '/');
   size_t own_length = slash ? (size_t)(slash - own_file) : 0;
   bool found = look_in(own_file, own_length, "", out_path) ||
