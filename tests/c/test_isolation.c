@@ -320,6 +320,29 @@ static void shared_memory_returns_after_a_peak(void **state) {
   iq_channel_close(&channel);
 }
 
+// As after a cancelled run, whose reply the parent does not open.
+static void the_memory_of_an_unread_reply_returns(void **state) {
+  (void)state;
+  enum {
+    PEAK = 4 << 20
+  };
+  static iq_channel parent;
+  static iq_channel helper;
+  struct stat facts;
+  assert_ok(iq_channel_create(&parent));
+  assert_ok(iq_channel_attach(&helper, dup(parent.descriptor)));
+  for (int lane = 0; lane < 2; lane++) {
+    assert_ok(iq_window_reserve(&helper.replies[lane], PEAK));
+    memset(helper.replies[lane].data, 1, PEAK);
+  }
+  iq_window_trim(&parent.replies[0]);
+  assert_int_equal(fstat(parent.descriptor, &facts), 0);
+  assert_in_range(facts.st_blocks * 512, PEAK, 2 * PEAK - 1);
+  assert_int_equal(helper.replies[1].data[0], 1);
+  iq_channel_close(&helper);
+  iq_channel_close(&parent);
+}
+
 // ---- Forks and exits ----
 
 // The child leaves with a request in flight on a helper that is stopped.
@@ -375,6 +398,7 @@ int main(void) {
       cmocka_unit_test(a_helper_that_is_missing_or_wrong_is_named),
       cmocka_unit_test(damaged_messages_are_refused),
       cmocka_unit_test(shared_memory_returns_after_a_peak),
+      cmocka_unit_test(the_memory_of_an_unread_reply_returns),
       cmocka_unit_test(a_child_gets_its_own_helper_which_dies_with_it),
   };
   return cmocka_run_group_tests(tests, test_use_fake_provider, NULL);

@@ -11,11 +11,11 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "parallel/event.h"
 
 enum {
   PAGE_BYTES = 64 << 10, // the largest in use
-  BILLION = 1000000000,
 };
 
 enum {
@@ -123,18 +123,16 @@ iq_status *iq_window_reserve(iq_window *window, uint64_t bytes) {
     window->data = data;
     window->mapped = size;
   }
-  window->touched = bytes > window->touched ? bytes : window->touched;
   window->needed = bytes > window->needed ? bytes : window->needed;
   return NULL;
 }
 
+// To the window's end, because the other side may have written more than this side has read.
 void iq_window_trim(iq_window *window) {
   int64_t kept = iq_round_up((int64_t)window->needed + 1, PAGE_BYTES);
-  int64_t touched = iq_round_up((int64_t)window->touched, PAGE_BYTES);
-  if (touched > 2 * kept) {
+  if (kept < window_bytes) {
     fallocate(window->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, window->offset + kept,
-              touched - kept);
-    window->touched = (size_t)kept;
+              window_bytes - kept);
   }
   window->needed = 0;
 }
@@ -151,7 +149,7 @@ bool iq_bell_wait(iq_bell *bell, bool spins, int64_t deadline) {
   }
   unsigned state = SILENT;
   if (atomic_compare_exchange_strong(bell, &state, AWAITED)) {
-    struct timespec until = {deadline / BILLION, deadline % BILLION};
+    struct timespec until = {deadline / IQ_SECOND, deadline % IQ_SECOND};
     syscall(SYS_futex, bell, FUTEX_WAIT_BITSET, AWAITED, deadline ? &until : NULL, NULL,
             FUTEX_BITSET_MATCH_ANY);
   }

@@ -28,8 +28,7 @@ typedef struct iq_window {
   int64_t offset;
   uint8_t *data;
   size_t mapped;
-  size_t touched; // the bytes that may hold memory
-  size_t needed;  // since the last trim
+  size_t needed; // since the last trim
 } iq_window;
 
 // It is closed while `slots` is null.
