@@ -1,7 +1,6 @@
 #include "devices/provider/library.h"
 
 #include <dlfcn.h>
-#include <glob.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,16 +16,13 @@ enum {
 static void load_nvidia_wheels(const char *path) {
   static const char *const names[] = {"cudart", "nvJitLink", "nvrtc",  "cublasLt",
                                       "cublas", "cufft",     "curand", "cudnn"};
-  const char *slash = strrchr(path, '/');
-  for (size_t i = 0; slash && i < IQ_COUNT_OF(names); i++) {
-    char pattern[PATH_MAX];
-    snprintf(pattern, sizeof pattern, "%.*s/../../nvidia/*/lib/lib%s.so.*", (int)(slash - path),
-             path, names[i]);
-    glob_t matches = {0};
-    if (glob(pattern, 0, NULL, &matches) == 0) {
-      dlopen(matches.gl_pathv[0], RTLD_LAZY | RTLD_LOCAL);
+  for (size_t i = 0; i < IQ_COUNT_OF(names); i++) {
+    char pattern[NAME_MAX];
+    char found[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "../../nvidia/*/lib/lib%s.so.*", names[i]);
+    if (iq_provider_find_beside(path, pattern, found)) {
+      dlopen(found, RTLD_LAZY | RTLD_LOCAL);
     }
-    globfree(&matches);
   }
 }
 

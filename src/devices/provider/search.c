@@ -65,6 +65,11 @@ static bool look_in(const char *folder, size_t length, const char *pattern, char
   return found;
 }
 
+bool iq_provider_find_beside(const char *path, const char *pattern, char *out_path) {
+  const char *slash = strrchr(path, '/');
+  return slash && look_in(path, (size_t)(slash - path), pattern, out_path);
+}
+
 // Relative folders are passed over, so that the working directory never supplies code.
 static bool look_in_each(const char *folders, const char *pattern, char *out_path) {
   while (folders && *folders) {
