@@ -13,7 +13,9 @@ static iq_ort_status *choose_options(const iq_ort_environment *environment,
                                      const iq_ort_session_options *options,
                                      iq_model_options *out_options) {
   int threads = options->uses_global_threads ? environment->threads : options->threads;
-  *out_options = (iq_model_options){.threads = threads > 0 ? threads : 0};
+  *out_options =
+      (iq_model_options){.device = iq_ort_entries_find(options->configuration, "inferq.device"),
+                         .threads = threads > 0 ? threads : 0};
   const char *precision = iq_ort_entries_find(options->configuration, "inferq.precision");
   if (precision && strcmp(precision, "bf16") == 0) {
     out_options->precision = IQ_PRECISION_BF16;

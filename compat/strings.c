@@ -28,24 +28,30 @@ static iq_ort_status *check_index(const iq_ort_value *value, size_t index) {
              : iq_ort_error(IQ_ORT_INVALID_ARGUMENT, "element index is out of bounds");
 }
 
+// Zeros follow the text. It may lie in the element that it replaces.
+static iq_ort_status *replace(iq_ort_value *value, size_t index, const void *text, size_t copied,
+                              size_t length) {
+  iq_tensor *bytes = NULL;
+  IQ_ORT_TRY(iq_ort_check(iq_tensor_create(IQ_U8, 1, &(int64_t){(int64_t)length}, &bytes)));
+  memset(mempcpy(iq_tensor_data(bytes), text, copied), 0, length - copied);
+  iq_tensor_release(iq_ort_value_items(value)[index]);
+  iq_ort_value_items(value)[index] = bytes;
+  return NULL;
+}
+
 static iq_ort_status *resize_element(iq_ort_value *value, size_t index, size_t length,
                                      char **out_buffer) {
   IQ_ORT_TRY(check_index(value, index));
-  iq_tensor *bytes = NULL;
-  IQ_ORT_TRY(iq_ort_check(iq_tensor_create(IQ_U8, 1, &(int64_t){(int64_t)length}, &bytes)));
-  iq_tensor_release(iq_ort_value_items(value)[index]);
-  iq_ort_value_items(value)[index] = bytes;
-  *out_buffer = memset(iq_tensor_data(bytes), 0, length);
+  size_t kept = length < length_at(value, index) ? length : length_at(value, index);
+  const void *text = kept ? iq_tensor_data(iq_ort_value_items(value)[index]) : "";
+  IQ_ORT_TRY(replace(value, index, text, kept, length));
+  *out_buffer = iq_tensor_data(iq_ort_value_items(value)[index]);
   return NULL;
 }
 
 static iq_ort_status *fill_element(iq_ort_value *value, const char *text, size_t index) {
-  size_t length = strlen(text);
-  char *buffer = NULL;
-  IQ_ORT_TRY(resize_element(value, index, length, &buffer));
-  // NOLINTNEXTLINE(bugprone-not-null-terminated-result): an element has a length instead
-  memcpy(buffer, text, length);
-  return NULL;
+  IQ_ORT_TRY(check_index(value, index));
+  return replace(value, index, text, strlen(text), strlen(text));
 }
 
 static iq_ort_status *fill(iq_ort_value *value, const char *const *texts, size_t count) {

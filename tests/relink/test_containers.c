@@ -130,6 +130,14 @@ static void single_strings_are_read_and_replaced(void **state) {
   succeed(api->GetStringTensorElementLength(words, 1, &length));
   succeed(api->GetStringTensorElement(words, sizeof text, 1, text));
   assert_true(length == 3 && memcmp(text, "a\0b", 3) == 0);
+  succeed(api->GetResizedStringTensorElementBuffer(words, 0, 5, &buffer));
+  assert_memory_equal(buffer, "one\0\0", 5);
+  succeed(api->GetResizedStringTensorElementBuffer(words, 0, 2, &buffer));
+  assert_memory_equal(buffer, "on", 2);
+  succeed(api->GetResizedStringTensorElementBuffer(words, 0, 3, &buffer));
+  succeed(api->FillStringTensorElement(words, buffer + 1, 0));
+  succeed(api->GetStringTensorElement(words, sizeof text, 0, text));
+  assert_int_equal(text[0], 'n');
   fail_with(ORT_FAIL, "too small", api->GetStringTensorElement(words, sizeof text, 2, text));
   fail_with(ORT_INVALID_ARGUMENT, "out of bounds", api->FillStringTensorElement(words, "", 3));
   fail_with(ORT_INVALID_ARGUMENT, "", api->FillStringTensor(words, container_inputs, 2));

@@ -189,7 +189,7 @@ static void count_warning(void *count, OrtLoggingLevel severity, const char *cat
   *(int *)count += severity == ORT_LOGGING_LEVEL_WARNING && strstr(message, "writes no");
 }
 
-static void inferq_checks_its_precision_and_warns_of_files(void **state) {
+static void inferq_checks_its_entries_and_warns_of_files(void **state) {
   if (!is_inferq) {
     skip();
   }
@@ -200,6 +200,9 @@ static void inferq_checks_its_precision_and_warns_of_files(void **state) {
   succeed(api->AddSessionConfigEntry(options, "inferq.precision", "f8"));
   fail_with(ORT_INVALID_ARGUMENT, "f8", create_session(options, &created));
   succeed(api->AddSessionConfigEntry(options, "inferq.precision", "bf16"));
+  succeed(api->AddSessionConfigEntry(options, "inferq.device", "abacus"));
+  fail_with(ORT_INVALID_ARGUMENT, "abacus", create_session(options, &created));
+  succeed(api->AddSessionConfigEntry(options, "inferq.device", "reference"));
   succeed(api->SetUserLoggingFunction(options, count_warning, &warnings));
   succeed(api->SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_WARNING));
   succeed(api->EnableProfiling(options, "profile"));
@@ -345,7 +348,7 @@ int main(void) {
       cmocka_unit_test(a_clone_has_its_own_options),
       cmocka_unit_test(run_options_read_back),
       cmocka_unit_test(the_cpu_is_the_last_provider),
-      cmocka_unit_test(inferq_checks_its_precision_and_warns_of_files),
+      cmocka_unit_test(inferq_checks_its_entries_and_warns_of_files),
       cmocka_unit_test(metadata_is_read),
       cmocka_unit_test(memory_is_described),
       cmocka_unit_test(the_program_s_allocator_is_used),
