@@ -91,7 +91,11 @@ static bool asks_for_help(const char *word) {
 
 static void dispatch(char **words) {
   if (strcmp(words[0], "help") == 0 || asks_for_help(words[0])) {
-    words[1] && words[1][0] != '-' ? print_help(find_command(words[1])) : print_overview(stdout);
+    if (words[1] && words[1][0] != '-') {
+      print_help(find_command(words[1]));
+    } else {
+      print_overview(stdout);
+    }
     return;
   }
   if (strcmp(words[0], "--version") == 0 || strcmp(words[0], "version") == 0 ||

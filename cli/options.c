@@ -230,6 +230,10 @@ static char **parse_option(options *parsed, const option *found, argument given,
 }
 
 static void parse_operand(options *parsed, unsigned takes, char *word) {
+  // As when a shell variable is not set.
+  if (!*word || (word[strlen(word) - 1] == '=' && access(word, F_OK) != 0)) {
+    fail(EXIT_USAGE, "the path in \"%s\" is empty", word);
+  }
   if ((takes & TAKES_MODEL) && !parsed->model_path) {
     parsed->model_path = word;
   } else if (takes & TAKES_INPUTS) {

@@ -93,6 +93,7 @@ def test_profile_shares_add_up():
         ("model.onnx", 2, 'as in "inferq info model.onnx"'),
         ("run model.onnx --ouput x", 2, 'the closest is --output; see "inferq run --help"'),
         ("run model.onnx -o --resume", 2, "-o needs a value"),
+        ("run model.onnx ids= mask=x.npy", 2, 'the path in "ids=" is empty'),
         ("run model.onnx --resume", 2, "needs -o"),
         ("info -- --help", 1, "--help: cannot open the file"),
         ("bench model.onnx --depth 1,,2", 2, "a whole number"),

@@ -156,10 +156,12 @@ def test_the_report_is_that_of_benchmark_app(flags):
     )
     ours = command("bench", *arguments)
     assert outline(ours) == outline(theirs)
-    frames = [figure("Throughput:", text) * figure("Duration:", text) for text in (ours, theirs)]
-    # The durations have two decimals.
-    shortest = min(figure("Duration:", text) for text in (ours, theirs))
-    assert frames[0] == pytest.approx(frames[1], rel=0.011 / shortest)
+    # Both count the same frames, as far as two decimals can tell.
+    bounds = [
+        [(figure("Throughput:", text) + e) * (figure("Duration:", text) + e) for e in (-0.01, 0.01)]
+        for text in (ours, theirs)
+    ]
+    assert max(low for low, _ in bounds) <= min(high for _, high in bounds)
 
 
 @pytest.mark.parametrize(
