@@ -41,6 +41,10 @@ iq_status *iq_file_open(const char *path, iq_file *out_file) {
   *out_file = (iq_file){0};
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0 && errno == ENOENT && strstr(path, "://")) {
+    return iq_error(IQ_NOT_FOUND, "this is an address, not a file; download it first, or in Python "
+                                  "give inferq.load an hf:// address");
+  }
   if (descriptor < 0) {
     return iq_error(IQ_NOT_FOUND, "cannot open the file: %s", strerror(errno));
   }

@@ -128,6 +128,7 @@ def test_profile_shares_add_up():
         ("bench model.onnx --shape ids=4", 1, 'input "ids"'),
         ("bench model.onnx --shape ids=1,2 --shape mask=1,3", 1, "cannot be broadcast"),
         ("info gone.onnx", 1, "gone.onnx: cannot open the file"),
+        ("info hf://owner/repository/model.onnx", 1, "this is an address, not a file"),
         ("info x.npy", 1, "x.npy: this is a NumPy array"),
         ("run model.onnx ids=x.npy mask=gone.npy", 1, "gone.npy: cannot open the file"),
         ("run model.onnx ids=x.npy mask=x.npy -o x.npy", 1, "a file has that name"),
