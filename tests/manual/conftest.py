@@ -24,6 +24,22 @@ def running_total():
     return openvino.Model([ops.result(total * x)], [opset6.assign(total, "total")], [x])
 
 
+def logarithm():
+    probabilities = ops.parameter([1, 10], np.float32)
+    return openvino.Model([ops.log(probabilities)], [probabilities])
+
+
+def save_arrays(folder):
+    images = np.load(ROOT / "demo/images.npy")[:2, None]
+    ids = np.int64([[[101, 7592, 102]], [[101, 2088, 102]]])
+    np.save(folder / "image.npy", images[0])
+    np.save(folder / "zeros.npy", np.zeros_like(ids[0]))
+    for name, arrays in {"images": images, "ids": ids, "masks": np.ones_like(ids)}.items():
+        (folder / name).mkdir()
+        for number, array in enumerate(arrays):
+            np.save(folder / name / f"{number}.npy", array)
+
+
 @pytest.fixture(scope="session")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("files")
@@ -32,6 +48,8 @@ def files(tmp_path_factory):
     shutil.copy(ROOT / "demo/digits.onnx", folder / "model.onnx")
     openvino.save_model(openvino.Core().read_model(folder / "model.onnx"), folder / "model.xml")
     openvino.save_model(running_total(), folder / "running_total.xml")
+    openvino.save_model(logarithm(), folder / "next.xml")
+    save_arrays(folder)
     minilm = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     (folder / "minilm.onnx").symlink_to(minilm)
     return folder
