@@ -1,5 +1,5 @@
 # Every kernel is compiled once for each instruction set. kernels/dispatch.c chooses at run time.
-file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.c)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/kernels/*.c)
 list(FILTER kernel_sources EXCLUDE REGEX "/dispatch.c$")
 set(kernel_objects "")
 
@@ -14,14 +14,15 @@ endfunction()
 
 add_instruction_set(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx512 -mavx2 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   set(vnni -mavx512vnni)
   if(INFERQ_EMULATE_AVX512)
     set(avx512 -isystem${PROJECT_SOURCE_DIR}/tests/emulated -O0 -Wno-psabi)
     set(vnni "")
     set_source_files_properties(src/kernels/dispatch.c PROPERTIES COMPILE_DEFINITIONS IQ_EMULATE_AVX512)
   endif()
-  add_instruction_set(avx2 -DIQ_SIMD_AVX2 -mavx2 -mfma)
+  add_instruction_set(avx2 -DIQ_SIMD_AVX2 ${avx2})
   add_instruction_set(avx512 -DIQ_SIMD_AVX512 ${avx512})
   add_instruction_set(avx512vnni -DIQ_SIMD_AVX512 -DIQ_SIMD_VNNI ${avx512} ${vnni})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
@@ -32,3 +33,11 @@ endif()
 # GCC otherwise emits each vector's long chain whole, and the core runs out of room to overlap them.
 set_source_files_properties(src/kernels/math.c PROPERTIES
                             COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+
+# These are plain loops for the compiler to vectorize. Only the product may fuse its multiplies and
+# adds, since it has no second loop for the ends of rows.
+file(GLOB loop_sources src/kernels/loops/*.c)
+set(vectorizing -ftree-vectorize $<$<C_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+set_source_files_properties(${loop_sources} PROPERTIES
+                            COMPILE_OPTIONS "${vectorizing};-fno-trapping-math;-fwrapv")
+set_property(SOURCE src/kernels/loops/multiply.c APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)

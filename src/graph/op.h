@@ -8,6 +8,13 @@
 typedef struct iq_op iq_op;
 typedef struct iq_builder iq_builder;
 
+// The part of some work from `begin` up to `end`, out of `whole`. Zeroed, it is all of it.
+typedef struct iq_share {
+  int64_t begin;
+  int64_t end;
+  int64_t whole;
+} iq_share;
+
 // One application of an operator.
 typedef struct iq_call {
   const iq_op *op;
@@ -18,6 +25,7 @@ typedef struct iq_call {
   size_t output_count;
   void *scratch;       // for `evaluate`: as many aligned bytes as `scratch_bytes` asked for
   const iq_stop *stop; // long loops return its error
+  iq_share share;      // for an operator that has `cycles`
 } iq_call;
 
 // A list of operands, some of which may be null: IQ_VALUES(a, b).
@@ -76,6 +84,10 @@ struct iq_op {
   // It allocates nothing.
   iq_status *(*evaluate)(const iq_call *call);
   size_t (*scratch_bytes)(const iq_call *call); // optional
+
+  // Optional: a guess at one core's time. With it, `evaluate` computes only the call's share of the
+  // outputs, so that threads can share a call.
+  int64_t (*cycles)(const iq_call *call);
 
   // An operator that is a composition of others has only this, and never becomes a node. It may
   // depend on types, ranks and constants, but not on sizes that reshaping the model could change.

@@ -109,10 +109,25 @@ static void transpose_words(iq_grid to, iq_grid from, int64_t rows, int64_t colu
                 4);
 }
 
-// Past this the C library's copy is as quick, and it knows when to bypass the cache.
+// Past this, aligning the stores pays.
 enum {
   LONG_ROW_BYTES = 2048
 };
+
+// The C library's copy takes several times as long on some cores, for some pairs of addresses.
+static void copy_bytes(char *to, const char *from, int64_t bytes) {
+  if (bytes < VECTOR_BYTES) {
+    memcpy(to, from, (size_t)bytes);
+    return;
+  }
+  int64_t last = bytes - VECTOR_BYTES;
+  v_store(to, v_load(from));
+  for (int64_t i = VECTOR_BYTES - (int64_t)((uintptr_t)to % VECTOR_BYTES); i < last;
+       i += VECTOR_BYTES) {
+    v_store(to + i, v_load(from + i));
+  }
+  v_store(to + last, v_load(from + last));
+}
 
 void KERNEL(copy)(iq_grid to, iq_grid from, int64_t rows, int64_t columns, int size) {
   if (to.column_stride != size && to.row_stride == size && rows > 1) {
@@ -125,10 +140,12 @@ void KERNEL(copy)(iq_grid to, iq_grid from, int64_t rows, int64_t columns, int s
     copy_words(to, from, rows, bytes / 4);
   } else if (adjacent && from.column_stride == size) {
     for (int64_t row = 0; row < rows; row++) {
-      memcpy(to.data + row * to.row_stride, from.data + row * from.row_stride, (size_t)bytes);
+      copy_bytes(to.data + row * to.row_stride, from.data + row * from.row_stride, bytes);
     }
   } else if (size == 4 && adjacent && from.column_stride == 0) {
     repeat_words(to, from, rows, columns);
+  } else if (adjacent && KERNEL(weave)(to, from, rows, columns, size)) {
+    return;
   } else if (size == 4 && adjacent && from.row_stride == 4) {
     transpose_words(to, from, rows, columns);
   } else if (size == 4) {

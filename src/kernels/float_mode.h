@@ -1,17 +1,18 @@
-// Kernels run with denormals flushed to zero, which some cores take a hundred times longer over,
-// and with rounding to nearest. The thread's own mode is put back afterwards.
+// Work runs with rounding to nearest, and most with denormals flushed to zero, which some cores
+// take a hundred times longer over. The thread's own mode is put back afterwards.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 
-static inline uint64_t iq_float_mode_enter(void) {
-  // Flush to zero, denormals are zero, every exception masked.
-  const unsigned kernel_mode = 0x9fc0;
+static inline uint64_t iq_float_mode_enter(bool flushes) {
+  const unsigned masked_exceptions = 0x1f80;
+  const unsigned zero_denormals = 0x8040; // among both results and operands
   unsigned saved = _mm_getcsr();
-  _mm_setcsr(kernel_mode);
+  _mm_setcsr(masked_exceptions | (flushes ? zero_denormals : 0));
   return saved;
 }
 
@@ -23,15 +24,16 @@ static inline void iq_float_mode_leave(uint64_t saved) {
   __asm__ volatile("msr fpcr, %0" : : "r"(saved) : "memory");
 }
 
-static inline uint64_t iq_float_mode_enter(void) {
+static inline uint64_t iq_float_mode_enter(bool flushes) {
   const uint64_t flush_to_zero = 1U << 24;
   uint64_t saved;
   __asm__ volatile("mrs %0, fpcr" : "=r"(saved));
-  iq_float_mode_leave(flush_to_zero);
+  iq_float_mode_leave(flushes ? flush_to_zero : 0);
   return saved;
 }
 #else
-static inline uint64_t iq_float_mode_enter(void) {
+static inline uint64_t iq_float_mode_enter(bool flushes) {
+  (void)flushes;
   return 0;
 }
 

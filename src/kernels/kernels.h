@@ -162,7 +162,7 @@ typedef struct iq_panels {
   int64_t depth;
   const float *bias; // may be null
   // Only for int8.
-  const float *scales;
+  const float *scales; // null to store the sums themselves, as 32-bit integers
   const int32_t *sums;
   const int32_t *zero_points; // null if all are zero
   // For a narrow f32 operand in one panel: each column takes two lanes, for two words of depth, so
@@ -381,6 +381,8 @@ typedef struct iq_kernels {
                          int64_t columns, float factor);
   // Widens `range`, the lowest and the highest, to hold the values.
   void (*extend_range)(float range[2], const float *values, int64_t count);
+
+  const struct iq_loops *loops; // see loops.h
 
   // Multiplies registers as fast as the core can. Returns the number of operations.
   double (*spin)(iq_arithmetic arithmetic, int64_t repeats);

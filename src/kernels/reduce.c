@@ -135,18 +135,23 @@ IQ_INLINE float reduce_row(iq_reduction reduction, const char *row, int64_t colu
   if (reduction == IQ_REDUCE_SUM) {
     return v_sum(total);
   }
-  if (v_sum(v_from_integers(v_is_nan(total))) != 0) {
+  // A NaN passes for an infinity, so that only an infinite result needs a second look.
+  vi is_nan = v_is_nan(total);
+  float largest =
+      v_largest(v_select(is_nan, v_splat(INFINITY), reduction == IQ_REDUCE_MAX ? total : -total));
+  if (IQ_SELDOM(largest == INFINITY) && v_sum(v_from_integers(is_nan)) != 0) {
     return NAN;
   }
-  return reduction == IQ_REDUCE_MAX ? v_largest(total) : -v_largest(-total);
+  return reduction == IQ_REDUCE_MAX ? largest : -largest;
 }
 
 void KERNEL(reduce_rows)(iq_reduction reduction, float *output, iq_rows input, int64_t rows,
                          int64_t columns, float factor) {
   for (int64_t i = 0; i < rows; i++) {
     const char *row = element_at(input, i, 0, 0);
-    output[i] = factor * (reduction == IQ_REDUCE_SUM ? reduce_row(IQ_REDUCE_SUM, row, columns)
-                                                     : reduce_row(reduction, row, columns));
+    output[i] = factor * (reduction == IQ_REDUCE_SUM   ? reduce_row(IQ_REDUCE_SUM, row, columns)
+                          : reduction == IQ_REDUCE_MAX ? reduce_row(IQ_REDUCE_MAX, row, columns)
+                                                       : reduce_row(IQ_REDUCE_MIN, row, columns));
   }
 }
 

@@ -38,5 +38,6 @@ const iq_kernels KERNEL(table) = {
     .reduce_rows = KERNEL(reduce_rows),
     .reduce_columns = KERNEL(reduce_columns),
     .extend_range = KERNEL(extend_range),
+    .loops = &KERNEL(loops),
     .spin = KERNEL(spin),
 };

@@ -10,8 +10,12 @@ enum {
   MAX_TILE_ROWS = 8
 };
 
+extern const struct iq_loops KERNEL(loops);
 extern iq_math_kernel *const KERNEL(math)[IQ_MATH_KIND_COUNT];
 void KERNEL(copy)(iq_grid to, iq_grid from, int64_t rows, int64_t columns, int size);
+// For a target with adjacent columns and a source without. False if it has no way for these
+// strides.
+bool KERNEL(weave)(iq_grid to, iq_grid from, int64_t rows, int64_t columns, int size);
 void KERNEL(finish)(const iq_epilogue *epilogue, iq_rows values, int64_t first_row,
                     int64_t first_column, int64_t rows, int64_t columns);
 

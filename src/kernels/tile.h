@@ -135,6 +135,10 @@ IQ_INLINE void dequantize_sums(form is, tile sums, cursor *at) {
       }
     }
   }
+  at->row += is.rows;
+  if (IQ_SELDOM(!right->scales)) {
+    return;
+  }
   IQ_UNROLL
   for (int j = 0; j < is.vectors; j++) {
     int64_t column = at->column + j * LANES;
@@ -145,7 +149,6 @@ IQ_INLINE void dequantize_sums(form is, tile sums, cursor *at) {
       sums[i][j] = v_fma(v_from_integers((vi)sums[i][j]), scale, bias);
     }
   }
-  at->row += is.rows;
 }
 
 IQ_INLINE void bound_tile(form is, tile sums, float bound, bool from_above) {

@@ -168,7 +168,7 @@ static iq_status *evaluate_reduce(const iq_call *call) {
   return NULL;
 }
 
-static iq_status *running_axis(const iq_call *call, int *out_axis) {
+iq_status *iq_running_axis(const iq_call *call, int *out_axis) {
   const iq_view *axis = iq_call_input(call, 1);
   return axis ? iq_normalize_axis(iq_view_integer(axis, 0), call->inputs[0]->shape.rank, out_axis)
               : iq_axis_attribute(call, 0, out_axis);
@@ -177,7 +177,7 @@ static iq_status *running_axis(const iq_call *call, int *out_axis) {
 static iq_status *running_shapes(const iq_call *call) {
   IQ_TRY(iq_require_length(call, 1, 1));
   int axis = 0;
-  IQ_TRY(call->input_count == 1 || call->inputs[1]->data ? running_axis(call, &axis) : NULL);
+  IQ_TRY(call->input_count == 1 || call->inputs[1]->data ? iq_running_axis(call, &axis) : NULL);
   return iq_same_shape(call);
 }
 
@@ -199,7 +199,7 @@ static void scan(total *t, iq_chunk *x, int64_t count, bool exclusive) {
 static iq_status *evaluate_running(const iq_call *call) {
   const iq_view *input = call->inputs[0];
   int axis = 0;
-  IQ_TRY(running_axis(call, &axis));
+  IQ_TRY(iq_running_axis(call, &axis));
   bool exclusive = iq_attribute_int(call->attributes, "exclusive", 0) != 0;
   bool reverse = iq_attribute_int(call->attributes, "reverse", 0) != 0;
   int64_t size = input->shape.dims[axis];

@@ -1,12 +1,8 @@
 // Weighted sums of a few elements of a plane, for the operators that sample images.
 #pragma once
 
+#include "base/tap.h"
 #include "ops/walk.h"
-
-typedef struct iq_tap {
-  int64_t place;
-  double weight;
-} iq_tap;
 
 // The plane starts at element `start`.
 static inline double iq_blend(const iq_view *input, int64_t start, const iq_tap *taps,

@@ -84,6 +84,15 @@ static int64_t advance(iq_walk *walk, int64_t count) {
   return start;
 }
 
+void iq_walk_skip(iq_walk *walk, int64_t count) {
+  for (int axis = walk->rank - 1; axis >= 0 && count > 0; axis--) {
+    count += walk->index[axis];
+    walk->offset += (count % walk->sizes[axis] - walk->index[axis]) * walk->strides[axis];
+    walk->index[axis] = count % walk->sizes[axis];
+    count /= walk->sizes[axis];
+  }
+}
+
 int64_t iq_walk_next(iq_walk *walk) {
   return advance(walk, 1);
 }

@@ -1,6 +1,8 @@
 // Visits a tensor's elements in any strided order, a run at a time and without division.
 #pragma once
 
+#include <string.h>
+
 #include "graph/op.h"
 
 enum {
@@ -38,6 +40,9 @@ void iq_walk_begin_grouped(iq_walk *walk, const iq_shape *shape, const bool *inn
 // The same with one inner axis.
 void iq_walk_begin_along(iq_walk *walk, const iq_shape *shape, int axis);
 
+// Moves on by `count` elements.
+void iq_walk_skip(iq_walk *walk, int64_t count);
+
 // The offset of the next element.
 int64_t iq_walk_next(iq_walk *walk);
 
@@ -65,6 +70,29 @@ void iq_copy_strided(void *to, const void *from, int64_t step, int64_t count, si
 
 static inline void *iq_view_at(const iq_view *view, int64_t index) {
   return (char *)view->data + index * (int64_t)iq_type_size(view->type);
+}
+
+// A single element of any size is one move and not a call.
+static inline void iq_copy_slice(void *to, const void *from, size_t bytes) {
+  if (bytes == 4) {
+    memcpy(to, from, 4);
+  } else if (bytes == 8) {
+    memcpy(to, from, 8);
+  } else if (bytes == 2) {
+    memcpy(to, from, 2);
+  } else if (bytes == 1) {
+    memcpy(to, from, 1);
+  } else {
+    memcpy(to, from, bytes);
+  }
+}
+
+// Which of `count` things the call is to compute.
+static inline iq_share iq_call_share(const iq_call *call, int64_t count) {
+  const iq_share *own = &call->share;
+  return own->whole
+             ? (iq_share){count * own->begin / own->whole, count * own->end / own->whole, count}
+             : (iq_share){0, count, count};
 }
 
 // The type in which the reference computes with elements of `type`.

@@ -1,5 +1,6 @@
 #include "trial.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -105,13 +106,22 @@ static void compare(const trial *test, double tolerance, const iq_view *actual,
   int64_t count = iq_view_count(expected);
   double largest = 1;
   for (int64_t i = 0; i < count; i++) {
-    largest = fmax(largest, fabs(iq_view_float(expected, i)));
+    double magnitude = fabs(iq_view_float(expected, i));
+    largest = isfinite(magnitude) ? fmax(largest, magnitude) : largest;
   }
   int64_t allowed = (int64_t)ceil(test->tipping * (double)count);
   for (int64_t i = 0; i < count; i++) {
     double ours = iq_view_float(actual, i);
     double theirs = iq_view_float(expected, i);
-    if (!(fabs(ours - theirs) <= tolerance * largest) && allowed-- == 0) {
+    double least = expected->type == IQ_F64 ? DBL_MIN : FLT_MIN;
+    double scale = test->is_relative && isfinite(theirs) ? fmax(fabs(theirs), least) : largest;
+    bool agrees = ours == theirs || (isnan(ours) && isnan(theirs)) ||
+                  fabs(ours - theirs) <= tolerance * scale;
+    if (tolerance == 0 && !iq_type_is_float(expected->type)) {
+      // Doubles do not tell large integers apart.
+      agrees = iq_view_integer(actual, i) == iq_view_integer(expected, i);
+    }
+    if (!agrees && allowed-- == 0) {
       fail_msg("seed %" PRIu64 " on %s: element %" PRId64 " of %s is %.9g, not %.9g", test->seed,
                getenv("INFERQ_ISA"), i, iq_shape_format(&actual->shape).text, ours, theirs);
     }

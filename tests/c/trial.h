@@ -14,6 +14,7 @@ typedef struct trial {
   iq_tensor *inputs[TRIAL_MAX_INPUTS];
   // Of each output's largest magnitude. 0 asks for equal values.
   double tolerance;
+  bool is_relative; // the tolerance is of each element's own magnitude instead
   // The share of the elements that may be further off, where a rounding to levels can tip.
   double tipping;
   bool tries_bf16;

@@ -14,7 +14,8 @@ typedef struct iq_frame {
   const iq_kernels *kernels;
   uintptr_t *bases;
   const iq_stop *stop;
-  atomic_int stopped; // the iq_code for which units were skipped
+  atomic_int stopped;           // the iq_code for which units were skipped
+  _Atomic(iq_status *) failure; // the first that a unit met; it becomes the status
   iq_status *status;
 } iq_frame;
 
@@ -39,7 +40,7 @@ struct iq_action {
   double operations;
   const void *weights; // set if reading them takes the time, and `work` serves partners
   size_t weight_bytes;
-  bool is_reference; // it may set the frame's status, and keeps the caller's denormals
+  bool keeps_denormals;
 
   iq_place scratch;
   size_t step_index;
@@ -49,6 +50,23 @@ struct iq_action {
 
 static inline char *iq_address(const iq_frame *frame, iq_place place) {
   return (char *)(frame->bases[place.base] + place.offset); // NOLINT(performance-no-int-to-ptr)
+}
+
+// For a unit that may be long. If this is true the run is over, and it may leave its work undone.
+static inline bool iq_lane_stops(const iq_lane *lane) {
+  iq_code reason = iq_stop_reason(lane->frame->stop);
+  if (reason != IQ_OK) {
+    atomic_store_explicit(&lane->frame->stopped, reason, memory_order_relaxed);
+  }
+  return reason != IQ_OK;
+}
+
+// Consumes the status, which may be null.
+static inline void iq_lane_report(const iq_lane *lane, iq_status *status) {
+  iq_status *none = NULL;
+  if (status && !atomic_compare_exchange_strong(&lane->frame->failure, &none, status)) {
+    iq_status_free(status);
+  }
 }
 
 // Rows at a place.

@@ -30,26 +30,17 @@ static void run_share(void *context, size_t index, int slot) {
   for (size_t i = shared->count; i-- > 0;) {
     iq_frame *frame = shared->frames[i];
     const iq_action *action = shared->actions[i];
-    iq_code reason = iq_stop_reason(frame->stop);
-    if (reason != IQ_OK) {
-      atomic_store_explicit(&frame->stopped, reason, memory_order_relaxed);
-      continue;
-    }
     iq_place scratch = action->scratch;
     scratch.offset += (ptrdiff_t)action->scratch_bytes * slot;
     lanes[i] = (iq_lane){action, frame, iq_address(frame, scratch), first};
-    first = &lanes[i];
+    first = iq_lane_stops(&lanes[i]) ? first : &lanes[i];
   }
   if (!first) {
     return;
   }
   int64_t begin = iq_share_start(shared->units, shared->shares, (int64_t)index);
   int64_t end = iq_share_start(shared->units, shared->shares, (int64_t)index + 1);
-  if (first->action->is_reference) {
-    first->action->work(first, begin, end);
-    return;
-  }
-  uint64_t saved = iq_float_mode_enter();
+  uint64_t saved = iq_float_mode_enter(!first->action->keeps_denormals);
   first->action->work(first, begin, end);
   iq_float_mode_leave(saved);
 }
@@ -78,6 +69,7 @@ void iq_execute(const iq_action *const *actions, iq_frame *const *frames, size_t
   }
   for (size_t i = 0; i < count; i++) {
     iq_code reason = atomic_load_explicit(&frames[i]->stopped, memory_order_relaxed);
+    frames[i]->status = atomic_load_explicit(&frames[i]->failure, memory_order_relaxed);
     if (reason != IQ_OK && !frames[i]->status) {
       frames[i]->status = iq_stop_error(reason);
     }

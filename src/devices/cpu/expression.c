@@ -2,7 +2,7 @@
 // elementwise nodes add to its program, and a Concat hands each part a slice of the destination.
 #include "devices/cpu/bundle.h"
 #include "devices/cpu/formula.h"
-#include "devices/cpu/map.h"
+#include "devices/cpu/recipe.h"
 #include "ops/layout.h"
 #include "ops/support.h"
 
@@ -121,49 +121,81 @@ static int absorb(iq_expression *expression, const iq_expression *other) {
     iq_instruction moved = other->instructions[i];
     moved.a += moved.a < 0 ? -first_leaf : first;
     moved.b += moved.b < 0 ? -first_leaf : first;
+    moved.c += moved.c < 0 ? -first_leaf : first;
     expression->instructions[expression->instruction_count++] = moved;
   }
   return other->instruction_count > 0 ? expression->instruction_count - 1 : ~first_leaf;
 }
 
-// Applies `math` to the expression and, if that is not null, to `b`.
-static iq_status *apply(iq_binding *binding, iq_expression *expression, iq_math math,
-                        const iq_value *b, const iq_shape *shape) {
-  iq_expression other;
-  other.leaf_count = 0;
-  other.instruction_count = 0;
-  if (b) {
-    IQ_TRY(iq_express(binding, b, &other));
-    IQ_TRY(broadcast(binding, &other, shape));
+// Stores the longest of the expressions until they fit in one, with an instruction to spare.
+static iq_status *make_room(iq_binding *binding, iq_expression *const *parts, int count) {
+  for (;;) {
+    iq_expression *longest = parts[0];
+    int leaves = 0;
+    int instructions = 0;
+    for (int i = 0; i < count; i++) {
+      longest = parts[i]->instruction_count > longest->instruction_count ? parts[i] : longest;
+      leaves += parts[i]->leaf_count;
+      instructions += parts[i]->instruction_count;
+    }
+    if (leaves <= IQ_MAX_LEAVES && instructions < IQ_MAX_INSTRUCTIONS) {
+      return NULL;
+    }
+    IQ_TRY(spill_as_it_lies(binding, longest));
   }
-  while (expression->leaf_count + other.leaf_count > IQ_MAX_LEAVES ||
-         expression->instruction_count + other.instruction_count >= IQ_MAX_INSTRUCTIONS) {
-    bool other_is_longer = other.instruction_count > expression->instruction_count;
-    IQ_TRY(spill_as_it_lies(binding, other_is_longer ? &other : expression));
+}
+
+// Applies an instruction to the expression and to up to two more values.
+static iq_status *apply(iq_binding *binding, iq_expression *expression, iq_instruction added,
+                        const iq_value *const operands[2]) {
+  const iq_shape shape = expression->leaves[0].shape;
+  iq_expression others[2];
+  iq_expression *const parts[] = {expression, &others[0], &others[1]};
+  int count = 0;
+  for (; count < 2 && operands[count]; count++) {
+    IQ_TRY(iq_express(binding, operands[count], &others[count]));
+    IQ_TRY(broadcast(binding, &others[count], &shape));
   }
-  iq_instruction added = {math, result_of(expression), result_of(expression)};
-  if (b) {
-    added.b = absorb(expression, &other);
-  }
+  IQ_TRY(make_room(binding, parts, 1 + count));
+  added.a = result_of(expression);
+  added.b = count > 0 ? absorb(expression, &others[0]) : added.a;
+  added.c = count > 1 ? absorb(expression, &others[1]) : added.a;
   expression->instructions[expression->instruction_count++] = added;
   return NULL;
+}
+
+static void read_recipe(const iq_binding *binding, const iq_node *node, iq_recipe *out_recipe) {
+  iq_formula formula;
+  if (!iq_formula_of(node, &formula)) {
+    iq_recipe_of(binding->program->kernels, node, out_recipe);
+    return;
+  }
+  out_recipe->first = formula.a;
+  out_recipe->count = 1;
+  out_recipe->steps[0] = (iq_recipe_step){
+      {formula.math}, {formula.b == formula.a ? NULL : formula.b}, node->outputs[0]->view.type};
 }
 
 static iq_status *build_formula(iq_binding *binding, const iq_node *node,
                                 iq_expression *expression) {
   const iq_view *result = iq_view_of(binding, node->outputs[0]);
-  iq_formula formula;
-  iq_formula_of(node, &formula);
-  if (formula.b && (node->op->flags & IQ_OP_COMMUTES) &&
-      iq_view_count(iq_view_of(binding, formula.a)) < iq_view_count(result)) {
+  iq_recipe recipe;
+  read_recipe(binding, node, &recipe);
+  const iq_value *first = recipe.first;
+  const iq_value **second = &recipe.steps[0].operands[0];
+  if (*second && (node->op->flags & IQ_OP_COMMUTES) &&
+      iq_view_count(iq_view_of(binding, first)) < iq_view_count(result)) {
     // Only the second operand can repeat without being copied.
-    formula = (iq_formula){formula.math, formula.b, formula.a};
+    first = *second;
+    *second = recipe.first;
   }
-  IQ_TRY(iq_express(binding, formula.a, expression));
+  IQ_TRY(iq_express(binding, first, expression));
   IQ_TRY(broadcast(binding, expression, &result->shape));
-  IQ_TRY(apply(binding, expression, formula.math, formula.b == formula.a ? NULL : formula.b,
-               &result->shape));
-  expression->type = result->type;
+  for (iq_recipe_step *step = recipe.steps; step < recipe.steps + recipe.count; step++) {
+    step->instruction.size = (int)iq_type_size(step->type);
+    IQ_TRY(apply(binding, expression, step->instruction, step->operands));
+    expression->type = step->type;
+  }
   return NULL;
 }
 

@@ -3,6 +3,13 @@
 #include "devices/cpu/lower.h"
 #include "ops/infer.h"
 
+enum {
+  // An evaluation that can be shared is cut into this many units.
+  SHARED_UNITS = 4096,
+  // Each thread then needs views of its own, which are on its stack.
+  MOST_SHARED_OPERANDS = 8,
+};
+
 typedef struct reference_action {
   iq_action base;
   const iq_step *step;
@@ -12,28 +19,46 @@ typedef struct reference_action {
   iq_place *places;
 } reference_action;
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  (void)begin;
-  (void)end;
+static void evaluate(const iq_lane *lane, iq_view *const *views, iq_share share) {
   const reference_action *action = (const reference_action *)lane->action;
   iq_call call = action->call;
   for (size_t i = 0; i < call.input_count + call.output_count; i++) {
-    if (action->views[i]) {
+    if (views[i]) {
       // An empty tensor may have no place, but a view needs an address.
       char *data = iq_address(lane->frame, action->places[i]);
-      action->views[i]->data = data ? data : (void *)action->places;
+      views[i]->data = data ? data : (void *)action->places;
     }
   }
+  call.inputs = (const iq_view *const *)views;
+  call.outputs = views + call.input_count;
   call.scratch = lane->scratch;
   call.stop = lane->frame->stop;
-  lane->frame->status =
-      iq_node_annotate(action->how.evaluate(&call, action->step->plan), action->step->node);
+  call.share = share;
+  iq_lane_report(
+      lane, iq_node_annotate(action->how.evaluate(&call, action->step->plan), action->step->node));
+}
+
+static void work(const iq_lane *lane, int64_t begin, int64_t end) {
+  const reference_action *action = (const reference_action *)lane->action;
+  if (end - begin == action->base.units) {
+    evaluate(lane, action->views, (iq_share){0});
+    return;
+  }
+  iq_view copies[MOST_SHARED_OPERANDS];
+  iq_view *views[MOST_SHARED_OPERANDS] = {NULL};
+  for (size_t i = 0; i < action->call.input_count + action->call.output_count; i++) {
+    if (action->views[i]) {
+      copies[i] = *action->views[i];
+      views[i] = &copies[i];
+    }
+  }
+  evaluate(lane, views, (iq_share){begin, end, SHARED_UNITS});
 }
 
 iq_status *iq_add_evaluation(iq_binding *binding, const iq_step *step, const iq_evaluation *how) {
   const iq_node *node = step->node;
   size_t count = node->input_count + node->output_count;
-  reference_action action = {{work, 1, .operations = how->operations, .is_reference = true},
+  reference_action action = {{work, 1, .operations = how->operations, .keeps_denormals = true},
                              step,
                              *how,
                              *iq_call_of(binding, node)};
@@ -63,8 +88,10 @@ iq_status *iq_add_evaluation(iq_binding *binding, const iq_step *step, const iq_
     }
   }
   action.base.scratch_bytes = node->op->scratch_bytes ? node->op->scratch_bytes(&action.call) : 0;
-  action.call.inputs = (const iq_view **)action.views;
-  action.call.outputs = action.views + node->input_count;
+  if (node->op->cycles && count <= MOST_SHARED_OPERANDS) {
+    action.base.units = SHARED_UNITS;
+    action.base.cycles = node->op->cycles(&action.call);
+  }
   return iq_add_action(binding, &action.base, sizeof action);
 }
 

@@ -33,12 +33,7 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
   call.outputs = outputs;
   call.scratch = lane->scratch;
   call.stop = lane->frame->stop;
-  // It fails only when it is stopped.
-  iq_status *status = call.op->evaluate(&call);
-  if (status) {
-    atomic_store_explicit(&lane->frame->stopped, iq_status_code(status), memory_order_relaxed);
-    iq_status_free(status);
-  }
+  iq_lane_report(lane, call.op->evaluate(&call));
 }
 
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
@@ -49,7 +44,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   IQ_TRY(iq_store(binding, step->result, IQ_ROW_MAJOR, &output));
   int64_t rows = output.shape.dims[0];
   // A denormal feature is not zero to a tree.
-  forest_action action = {{work, iq_divide_up(rows, UNIT_ROWS), .is_reference = true},
+  forest_action action = {{work, iq_divide_up(rows, UNIT_ROWS), .keeps_denormals = true},
                           call,
                           iq_rows_of(&input, IQ_ROW_MAJOR),
                           iq_rows_of(&output, IQ_ROW_MAJOR)};

@@ -3,7 +3,7 @@
 
 #include "devices/cpu/binding.h"
 #include "devices/cpu/formula.h"
-#include "devices/cpu/map.h"
+#include "devices/cpu/recipe.h"
 #include "ops/infer.h"
 
 // Bounds the recursion and the repeated work of a step that computes deferred values.
@@ -15,9 +15,13 @@ static const struct {
   const char *op_name;
   iq_lower_function *lower;
 } fast_paths[] = {
+    {"ArgMax", iq_lower_reduce},
+    {"ArgMin", iq_lower_reduce},
     {"AveragePool", iq_lower_pool},
     {"Conv", iq_lower_conv},
     {"ConvTranspose", iq_lower_conv_transpose},
+    {"CumProd", iq_lower_reduce},
+    {"CumSum", iq_lower_reduce},
     {"DynamicQuantizeLinear", iq_lower_dynamic_quantize},
     {"LayerNormalization", iq_lower_layer_norm},
     {"MatMul", iq_lower_matmul},
@@ -26,10 +30,12 @@ static const struct {
     {"ReduceMax", iq_lower_reduce},
     {"ReduceMean", iq_lower_reduce},
     {"ReduceMin", iq_lower_reduce},
+    {"ReduceProd", iq_lower_reduce},
     {"ReduceSum", iq_lower_reduce},
     {"Resize", iq_lower_resize},
     {"Softmax", iq_lower_softmax},
     {"TensorScatter", iq_lower_cache_update},
+    {"TopK", iq_lower_top},
     {"inferq.Attention", iq_lower_attention},
     {"inferq.Forest", iq_lower_forest},
     {"inferq.Recurrence", iq_lower_recurrence},
@@ -189,7 +195,8 @@ static iq_status *take_fast_paths(iq_program *program) {
   return NULL;
 }
 
-const iq_target iq_cpu_target = {take_fast_paths, iq_add_tiled_map, .bundles = true};
+const iq_target iq_cpu_target = {take_fast_paths, iq_add_tiled_map, .bundles = true,
+                                 .has_loops = true};
 
 // Steps are visited from the last to the first, so a value's first reader seen is its last.
 static void note_reader(iq_program *program, const iq_value *value, iq_step *step, int depth,
@@ -238,7 +245,8 @@ static bool is_computed_once(const iq_value *value) {
     only_slices = only_slices && iq_node_is(use->node, "Slice");
   }
   return only_slices || value->use_count == 1 ||
-         (one_user && !iq_node_is(value->uses->node, "Concat"));
+         (one_user && value->uses->node->input_count == 2 &&
+          !iq_node_is(value->uses->node, "Concat"));
 }
 
 // Lets layers write their parts of a concatenation of channels where they belong.
@@ -272,8 +280,10 @@ static bool is_read(const iq_program *program, const iq_node *node) {
 static iq_status *place_other(iq_program *program, const iq_node *node, bool has_one_segment) {
   const iq_value_plan *plan = iq_plan_of(program, node->outputs[0]);
   iq_formula formula;
+  iq_recipe recipe;
   bool is_view = iq_node_is_view(node);
-  if (!is_view && !iq_node_is(node, "Concat") && !iq_formula_of(node, &formula)) {
+  if (!is_view && !iq_node_is(node, "Concat") && !iq_formula_of(node, &formula) &&
+      !(program->target->has_loops && iq_recipe_of(program->kernels, node, &recipe))) {
     return iq_step_create_plain(program, node, "reference", iq_bind_reference_step);
   }
   bool is_home = has_one_segment && offer_home(program, node);

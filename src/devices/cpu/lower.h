@@ -22,6 +22,8 @@ iq_lower_function iq_lower_recurrence;
 iq_lower_function iq_lower_reduce;
 iq_lower_function iq_lower_resize;
 iq_lower_function iq_lower_softmax;
+iq_lower_function iq_lower_top;
+iq_lower_function iq_lower_wide_matmul;
 
 // Leaves the node to the reference evaluation, and says why in the profile.
 static inline iq_status *iq_decline(iq_node *node, const char *reason) {

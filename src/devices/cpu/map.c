@@ -2,13 +2,17 @@
 
 #include <stdlib.h>
 
+#include "kernels/loops.h"
+
 enum {
-  // A few registers of this many elements fit the first-level cache together.
-  TILE_ELEMENTS = 2048,
+  // A few registers of this size fit the first-level cache together.
+  TILE_BYTES = 8192,
   // A transposing tile is at least this long each way, to use whole cache lines on both sides.
   TILE_SIDE = 16,
   // An axis shorter than this wastes most of a vector.
   SHORT_AXIS = 5,
+  // With fewer columns, the rows of a short axis make a tile too small to pay for itself.
+  LONG_AXIS = 256,
   // A tile's results span no more than this, so that the other parts of a concatenation find their
   // lines still in cache.
   TILE_SPAN_BYTES = 48 << 10,
@@ -36,6 +40,7 @@ typedef struct map_action {
   int64_t tile_rows;
   int64_t column_tiles;
   int64_t row_tiles;
+  int widest; // the largest element, which each register has room for
   size_t register_bytes;
   int outer_count;
   map_axis outer[IQ_MAX_RANK]; // innermost first
@@ -56,7 +61,8 @@ static iq_grid grid_of(const tile *at, int operand) {
 }
 
 static iq_rows take_register(tile *at) {
-  iq_rows taken = {at->free_register, iq_round_up(at->action->tile_columns, TILE_SIDE) * 4};
+  iq_rows taken = {at->free_register,
+                   iq_round_up(at->action->tile_columns, TILE_SIDE) * at->action->widest};
   at->free_register += at->action->register_bytes;
   return taken;
 }
@@ -74,6 +80,40 @@ static iq_rows load_leaf(tile *at, int leaf) {
   return (iq_rows){copy.data, from.row_stride ? copy.stride : 0};
 }
 
+static bool is_math(const iq_instruction *instruction) {
+  return !instruction->loop && !instruction->chooses;
+}
+
+static iq_rows load(tile *at, const iq_rows *results, int operand) {
+  return operand < 0 ? load_leaf(at, ~operand) : results[operand];
+}
+
+// `a` is loaded already.
+static void execute(tile *at, const iq_instruction *instruction, const iq_rows *results, iq_rows a,
+                    iq_rows output) {
+  const map_action *action = at->action;
+  if (instruction->chooses) {
+    iq_rows b = load(at, results, instruction->b);
+    at->kernels->loops->choose(output, load(at, results, instruction->c), a, b, at->rows,
+                               at->columns, instruction->size);
+    return;
+  }
+  iq_math math = instruction->math;
+  iq_rows b = a;
+  if (instruction->a < 0 && at->rows > 1) {
+    // The hardware follows a few rows, but not dozens.
+    math.ahead = action->tile_columns * action->columns.strides[~instruction->a];
+  }
+  if ((instruction->loop || iq_math_is_binary(math.kind)) && instruction->b != instruction->a) {
+    int leaf = ~instruction->b;
+    math.b_repeats = leaf >= 0 && action->columns.strides[leaf] == 0;
+    b = math.b_repeats ? (iq_rows){at->corners[leaf], action->rows.strides[leaf]}
+                       : load(at, results, instruction->b);
+  }
+  iq_math_kernel *kernel = instruction->loop ? instruction->loop : at->kernels->math[math.kind];
+  kernel(&math, output, a, b, at->rows, at->columns);
+}
+
 static void compute_tile(tile *at) {
   const map_action *action = at->action;
   iq_grid output = grid_of(at, RESULT);
@@ -82,28 +122,15 @@ static void compute_tile(tile *at) {
   iq_grid value = grid_of(at, 0);
   for (int i = 0; i < action->instruction_count; i++) {
     const iq_instruction *instruction = &action->instructions[i];
-    iq_math math = instruction->math;
-    iq_rows a = instruction->a < 0 ? load_leaf(at, ~instruction->a) : results[instruction->a];
-    iq_rows b = a;
-    if (instruction->a < 0 && at->rows > 1) {
-      // The hardware follows a few rows, but not dozens.
-      math.ahead = action->tile_columns * action->columns.strides[~instruction->a];
-    }
-    if (iq_math_is_binary(math.kind) && instruction->b != instruction->a) {
-      int leaf = ~instruction->b;
-      math.b_repeats = leaf >= 0 && action->columns.strides[leaf] == 0;
-      b = math.b_repeats ? (iq_rows){at->corners[leaf], action->rows.strides[leaf]}
-          : leaf >= 0    ? load_leaf(at, leaf)
-                         : results[instruction->b];
-    }
+    iq_rows a = load(at, results, instruction->a);
     if (i == action->instruction_count - 1 && output.column_stride == size) {
-      at->kernels->math[math.kind](&math, (iq_rows){output.data, output.row_stride}, a, b, at->rows,
-                                   at->columns);
+      execute(at, instruction, results, a, (iq_rows){output.data, output.row_stride});
       return;
     }
-    bool widens = math.kind == IQ_MATH_DEQUANTIZE || math.kind == IQ_MATH_DEQUANTIZE_I8;
-    results[i] = instruction->a >= 0 && !widens ? a : take_register(at);
-    at->kernels->math[math.kind](&math, results[i], a, b, at->rows, at->columns);
+    bool overwrites = is_math(instruction) && instruction->a >= 0 &&
+                      action->instructions[instruction->a].size >= instruction->size;
+    results[i] = overwrites ? a : take_register(at);
+    execute(at, instruction, results, a, results[i]);
     value = (iq_grid){results[i].data, results[i].stride, size};
   }
   at->kernels->copy(output, value, at->rows, at->columns, size);
@@ -116,33 +143,45 @@ static void advance(tile *at, const map_axis *axis, int64_t steps) {
   at->corners[RESULT] += steps * axis->strides[RESULT];
 }
 
+static void take_next_plane(tile *plane, int64_t *indices) {
+  for (int i = 0; i < plane->action->outer_count; i++) {
+    const map_axis *axis = &plane->action->outer[i];
+    if (++indices[i] < axis->size) {
+      advance(plane, axis, 1);
+      return;
+    }
+    advance(plane, axis, 1 - axis->size);
+    indices[i] = 0;
+  }
+}
+
 static void work(const iq_lane *lane, int64_t begin, int64_t end) {
   const map_action *action = (const map_action *)lane->action;
   int64_t plane_tiles = action->row_tiles * action->column_tiles;
-  for (int64_t unit = begin; unit < end;) {
-    tile plane = {action, lane->frame->kernels, .free_register = lane->scratch};
-    for (int i = 0; i < OPERANDS; i++) {
-      plane.corners[i] = iq_address(lane->frame, action->places[i]);
-    }
-    int64_t index = unit / plane_tiles;
-    int64_t row = unit % plane_tiles / action->column_tiles * action->tile_rows;
-    int64_t column = unit % action->column_tiles * action->tile_columns;
-    for (int i = 0; i < action->outer_count; i++) {
-      advance(&plane, &action->outer[i], index % action->outer[i].size);
-      index /= action->outer[i].size;
-    }
-    for (; unit < end && row < action->rows.size; unit++) {
-      tile at = plane;
-      advance(&at, &action->rows, row);
-      advance(&at, &action->columns, column);
-      at.rows = iq_min(action->tile_rows, action->rows.size - row);
-      at.columns = iq_min(action->tile_columns, action->columns.size - column);
-      compute_tile(&at);
-      column += action->tile_columns;
-      if (column >= action->columns.size) {
-        column = 0;
-        row += action->tile_rows;
-      }
+  tile plane = {action, lane->frame->kernels, .free_register = lane->scratch};
+  for (int i = 0; i < OPERANDS; i++) {
+    plane.corners[i] = iq_address(lane->frame, action->places[i]);
+  }
+  int64_t indices[IQ_MAX_RANK];
+  for (int64_t i = 0, rest = begin / plane_tiles; i < action->outer_count; i++) {
+    indices[i] = rest % action->outer[i].size;
+    advance(&plane, &action->outer[i], indices[i]);
+    rest /= action->outer[i].size;
+  }
+  int64_t row = begin % plane_tiles / action->column_tiles * action->tile_rows;
+  int64_t column = begin % action->column_tiles * action->tile_columns;
+  for (int64_t unit = begin; unit < end; unit++) {
+    tile at = plane;
+    advance(&at, &action->rows, row);
+    advance(&at, &action->columns, column);
+    at.rows = iq_min(action->tile_rows, action->rows.size - row);
+    at.columns = iq_min(action->tile_columns, action->columns.size - column);
+    compute_tile(&at);
+    column = column + at.columns < action->columns.size ? column + at.columns : 0;
+    row += column == 0 ? at.rows : 0;
+    if (row == action->rows.size) {
+      row = 0;
+      take_next_plane(&plane, indices);
     }
   }
 }
@@ -246,19 +285,22 @@ static void choose_tile(map_action *action) {
   int rows = 0;
   bool transposes = columns != 0;
   for (int leaf = 0; !transposes && leaf < action->leaf_count; leaf++) {
-    transposes = action->columns.strides[leaf] != 0 && adjacent_axis(action, leaf) >= 0;
-    rows = transposes ? adjacent_axis(action, leaf) : 0;
+    int adjacent = adjacent_axis(action, leaf);
+    transposes = action->columns.strides[leaf] != 0 && adjacent >= 0 &&
+                 (action->outer[adjacent].size >= SHORT_AXIS || action->columns.size >= LONG_AXIS);
+    rows = transposes ? adjacent : 0;
   }
   action->rows = take_axis(action, rows);
-  int64_t least_rows = transposes ? iq_min(action->rows.size, TILE_ELEMENTS / TILE_SIDE) : 1;
-  int64_t most_columns = iq_round_up(TILE_ELEMENTS / least_rows, TILE_SIDE);
+  int64_t elements = TILE_BYTES / action->widest;
+  int64_t least_rows = transposes ? iq_min(action->rows.size, elements / TILE_SIDE) : 1;
+  int64_t most_columns = iq_round_up(elements / least_rows, TILE_SIDE);
   action->tile_columns = fit_span(&action->columns, most_columns, TILE_SIDE);
   int64_t padded_columns = iq_round_up(action->tile_columns, TILE_SIDE);
-  action->tile_rows = fit_span(&action->rows, iq_max(least_rows, TILE_ELEMENTS / padded_columns),
+  action->tile_rows = fit_span(&action->rows, iq_max(least_rows, elements / padded_columns),
                                iq_max(least_rows, TILE_SIDE));
   action->column_tiles = iq_divide_up(action->columns.size, action->tile_columns);
   action->row_tiles = iq_divide_up(action->rows.size, action->tile_rows);
-  action->register_bytes = (size_t)(action->tile_rows * padded_columns * 4);
+  action->register_bytes = (size_t)(action->tile_rows * padded_columns * action->widest);
 }
 
 static bool is_same(const iq_strided *a, const iq_strided *b) {
@@ -267,6 +309,21 @@ static bool is_same(const iq_strided *a, const iq_strided *b) {
     same = a->shape.dims[axis] == 1 || a->strides[axis] == b->strides[axis];
   }
   return same;
+}
+
+static void measure_instructions(map_action *action) {
+  action->base.keeps_denormals = true;
+  for (int i = 0; i < OPERANDS; i++) {
+    action->widest = (int)iq_max(action->widest, action->sizes[i]);
+  }
+  for (int i = 0; i < action->instruction_count; i++) {
+    iq_instruction *instruction = &action->instructions[i];
+    if (is_math(instruction)) {
+      instruction->size = iq_math_result_size(instruction->math.kind);
+      action->base.keeps_denormals = false;
+    }
+    action->widest = (int)iq_max(action->widest, instruction->size);
+  }
 }
 
 iq_status *iq_add_tiled_map(iq_binding *binding, const iq_expression *expression,
@@ -285,6 +342,7 @@ iq_status *iq_add_tiled_map(iq_binding *binding, const iq_expression *expression
   }
   action.places[RESULT] = to->place;
   action.sizes[RESULT] = iq_strided_size(to);
+  measure_instructions(&action);
   list_axes(&action, expression, to);
   choose_tile(&action);
   action.base.units = action.row_tiles * action.column_tiles;
@@ -292,7 +350,7 @@ iq_status *iq_add_tiled_map(iq_binding *binding, const iq_expression *expression
     action.base.units *= action.outer[i].size;
   }
   int64_t uncached_bytes = iq_max(count * action.sizes[RESULT] - CACHED_BYTES, 0);
-  action.base.cycles = count * (instructions + 1) / 8 + uncached_bytes;
+  action.base.cycles = count * (instructions + 1) * action.widest / 32 + uncached_bytes;
   if (instructions > 0) {
     action.base.scratch_bytes = action.register_bytes * (size_t)(instructions + action.leaf_count);
   }

@@ -15,6 +15,10 @@ typedef struct iq_instruction {
   iq_math math;
   int a;
   int b;
+  int c;
+  iq_math_kernel *loop; // if not null, this runs instead of the math's kind
+  bool chooses;         // or this: a where c holds, and else b
+  int size;             // of an element of the result; only for those two
 } iq_instruction;
 
 // Its value is the last instruction's, or with none the one leaf. All leaves have its shape.

@@ -183,7 +183,7 @@ iq_status *iq_lower_matmul(iq_program *program, iq_node *node) {
   int left_rank = node->inputs[0]->view.shape.rank;
   int right_rank = node->inputs[1]->view.shape.rank;
   if (node->outputs[0]->view.type != IQ_F32) {
-    return iq_decline(node, "it is not f32");
+    return iq_lower_wide_matmul(program, node);
   }
   if (right_rank == 2 && iq_is_constant_weights(node->inputs[1])) {
     return iq_stays_compressed(program, node) ? iq_lower_compressed(program, node)

@@ -65,7 +65,8 @@ typedef struct iq_target {
                         const struct iq_strided *to);
   // Whether the device cannot compute a node, which must then follow from the shapes. May be null.
   bool (*lacks)(const iq_node *node);
-  bool bundles; // maps that write interleaved parts take turns
+  bool bundles;   // maps that write interleaved parts take turns
+  bool has_loops; // its maps take recipes, besides formulas
 } iq_target;
 
 extern const iq_target iq_cpu_target;

@@ -38,7 +38,7 @@ static void activate(const iq_cell_arithmetic *arithmetic, bool is_tanh, float *
 }
 
 static iq_status *evaluate(const iq_call *call, const void *plan) {
-  uint64_t saved = iq_float_mode_enter();
+  uint64_t saved = iq_float_mode_enter(true);
   iq_status *status = iq_recurrence_evaluate(call, plan);
   iq_float_mode_leave(saved);
   return status;

@@ -1,4 +1,4 @@
-// AVX2 with FMA.
+// AVX2 with FMA and F16C, which every core that has the first two has too.
 #pragma once
 
 #include <immintrin.h>
@@ -71,6 +71,16 @@ IQ_INLINE void v_narrow_bytes(void *to, vi value) {
   __m256i low = (__m256i)(value & 0xff);
   __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
   _mm_storel_epi64(to, _mm_packus_epi16(halves, halves));
+}
+
+#define IQ_SIMD_HALVES
+
+IQ_INLINE vf v_load_halves(const void *from) {
+  return _mm256_cvtph_ps(_mm_loadu_si128(from));
+}
+
+IQ_INLINE void v_store_halves(void *to, vf value) {
+  _mm_storeu_si128(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
 // The even and the odd activations of a word come apart, as 16-bit numbers.

@@ -54,6 +54,18 @@ IQ_INLINE void v_store_bytes(void *to, vi value, int count) {
   }
 }
 
+#ifdef __F16C__
+#define IQ_SIMD_HALVES
+
+IQ_INLINE vf v_load_halves(const void *from) {
+  return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+
+IQ_INLINE void v_store_halves(void *to, vf value) {
+  _mm256_storeu_si256(to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+#endif
+
 IQ_INLINE vf v_exp2_bound(vf a, bool may_overflow) {
   (void)may_overflow;
   return a;

@@ -7,6 +7,7 @@
 //   v_round(a)                     to the nearest even integer, as integers
 //   v_load_part, v_store_part      the first `count` lanes, touching nothing after them
 //   v_load_bytes, v_store_bytes    the same for one unsigned byte in each lane
+//   v_load_halves, v_store_halves  a whole vector as f16; only with IQ_SIMD_HALVES
 //   v_exp2_bound(a, may_overflow)  a, or the nearest power that the next two can take
 //   v_exp2_split(a, &whole)        the fraction of a, in [0, 1)
 //   v_exp2_join(a, whole)          a * 2^whole

@@ -1,0 +1,77 @@
+// Kernels for the types and operators that networks spend little of their time in. Most are plain
+// loops, which the compiler vectorizes for each instruction set. Integers wrap.
+#pragma once
+
+#include "base/tap.h"
+#include "kernels/kernels.h"
+
+typedef enum iq_element {
+  IQ_ELEMENT_F32,
+  IQ_ELEMENT_F64,
+  IQ_ELEMENT_I64,
+  IQ_ELEMENT_I32,
+  IQ_ELEMENT_U8,
+  // These are only converted: the first two to and from those above, and the last two f32 alone.
+  IQ_ELEMENT_I8,
+  IQ_ELEMENT_BOOL,
+  IQ_ELEMENT_F16,
+  IQ_ELEMENT_BF16,
+  IQ_ELEMENT_COUNT,
+} iq_element;
+
+// Of the math they read alpha, beta and b_repeats. The output overlaps no operand.
+typedef struct iq_named_loop {
+  char name[24]; // the ONNX operator's, where there is one
+  iq_math_kernel *run;
+} iq_named_loop;
+
+// Combines the elements of each row of a matrix, or of each column.
+typedef struct iq_fold {
+  iq_rows output; // for a running total a matrix, and otherwise one row
+  iq_rows input;
+  int64_t rows;
+  int64_t columns; // down columns, at most IQ_FOLD_COLUMNS
+  bool along_rows;
+  bool reverses; // a running total starts at the end, and the last extreme is the one that counts
+  bool excludes; // a running total leaves out the element at its own place
+  double factor; // of a sum of floats
+} iq_fold;
+
+enum {
+  IQ_FOLD_COLUMNS = 512
+};
+
+typedef void iq_fold_kernel(const iq_fold *fold);
+
+typedef struct iq_named_fold {
+  char name[24];
+  iq_fold_kernel *run;
+} iq_named_fold;
+
+// Each row of the output is made of the rows of the input that its taps name.
+typedef struct iq_mixture {
+  iq_rows output;
+  iq_rows input;
+  const iq_tap *taps;
+  const int *starts; // of each row's taps, and one more for the end
+  int64_t rows;
+  int64_t columns;
+  bool takes_largest; // instead of the weighted sum; a NaN gives way to any number
+} iq_mixture;
+
+// The right operand is one panel, as many bytes wide as the widest of f32.
+typedef void iq_panel_kernel(iq_rows output, iq_rows left, const char *panel, int64_t rows,
+                             int64_t columns, int64_t depth);
+
+// The tables are by element, and null where there is no kernel. Lists end with an empty entry.
+typedef struct iq_loops {
+  const iq_named_loop *const *elementwise;
+  const iq_named_fold *const *folds;
+  iq_math_kernel *const (*convert)[IQ_ELEMENT_COUNT]; // from, then to
+  iq_panel_kernel *const *multiply;
+
+  // Takes from `a` where the condition's byte is not 0, and else from `b`.
+  void (*choose)(iq_rows output, iq_rows condition, iq_rows a, iq_rows b, int64_t rows,
+                 int64_t columns, int size);
+  void (*mix)(const iq_mixture *mixture); // f32
+} iq_loops;

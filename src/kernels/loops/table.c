@@ -1,0 +1,10 @@
+#include "kernels/loops/table.h"
+
+const iq_loops KERNEL(loops) = {
+    .elementwise = KERNEL(elementwise),
+    .folds = KERNEL(folds),
+    .convert = KERNEL(convert),
+    .multiply = KERNEL(multiply_panel),
+    .choose = KERNEL(choose),
+    .mix = KERNEL(mix),
+};
