@@ -14,6 +14,7 @@
 #   test-relink  ONNX Runtime programs in C and C++, on its library and on ours; needs micromamba
 #   test-real    real packages and exported models, on ONNX Runtime and on inferq; downloads them
 #   test-providers  real models on the onnxruntime and onnxruntime-openvino wheels; downloads them
+#   test-ray     Ray Data and Serve on a local cluster of two nodes, one of which is lost
 #   test-kills   stops or kills each of two helpers 200 times under load
 #   lint         formatting, static analysis, types and the direction of includes
 #   format       reformat the C and the Python
@@ -67,7 +68,7 @@ ASAN := -DINFERQ_SANITIZE=address,undefined
 .PHONY: run build test sanitize test-clang test-arm test-relink lint format bench clean
 .PHONY: test-real test-avx512 test-c test-python test-asan test-tsan lint-c lint-python
 .PHONY: release-build asan-build clang-build package tools test-tools clang-tools
-.PHONY: test-providers test-kills bench-devices openvino-package
+.PHONY: test-providers test-ray test-kills bench-devices openvino-package
 .PHONY: install dist test-install test-manual
 .PHONY: stress fuzz fuzz-build soak all-tools debian-tools
 
@@ -161,6 +162,12 @@ bench: release-build clang-build package
 test-real: package
 	$(VENV)/pip install -q -r tests/real/requirements.txt
 	$(VENV)/python -m pytest -q tests/real
+
+# A Serve replica listens on every interface, so the cluster gets a network with only loopback.
+test-ray: package
+	@$(INSTALL) iproute2
+	$(VENV)/pip install -q --no-compile '.[ray]'
+	unshare --net --map-root-user sh -c 'ip link set lo up && $(VENV)/python -m pytest -q tests/ray'
 
 test-providers: package openvino-package
 	$(VENV)/pip install -q -r bench/requirements.txt

@@ -5,6 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
+_HUB = "hf://"
+
 
 class Recipe(NamedTuple):
     """The arguments of `load`, which no later change of folder, branch or buffer alters."""
@@ -25,20 +27,27 @@ class Recipe(NamedTuple):
         )
 
 
-def locate(source: Source, with_companions: bool = False) -> tuple[str | bytes, str | bytes]:
-    """What the engine reads now, and what a recipe keeps."""
+def portable(source: Source) -> str | bytes:
+    """An address, an absolute path, or bytes that cannot change."""
     if not isinstance(source, str | os.PathLike):
         try:
-            data = source if type(source) is bytes else memoryview(source).tobytes()
+            return source if type(source) is bytes else memoryview(source).tobytes()
         except TypeError:
             raise TypeError(
                 f"give a path, an hf:// address or bytes, not {type(source).__name__}"
             ) from None
-        return data, data
     path = os.fsdecode(source)
-    if path.startswith("hf://"):
+    # Not abspath, which would drop a ".." that follows a link.
+    return path if path.startswith((_HUB, os.sep)) else os.path.join(os.getcwd(), path)
+
+
+def locate(source: Source, with_companions: bool = False) -> tuple[Source, str | bytes]:
+    """What the engine reads now, and what a recipe keeps."""
+    kept = portable(source)
+    if isinstance(kept, bytes):
+        return kept, kept
+    if kept.startswith(_HUB):
         from ._hub import fetch
 
-        return fetch(path, with_companions)
-    # Not abspath, which would drop a ".." that follows a link.
-    return path, path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+        return fetch(kept, with_companions)
+    return source, kept
