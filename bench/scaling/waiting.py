@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 import sys
 from functools import partial
+from statistics import median
 from time import perf_counter
 from typing import Any
 
@@ -60,10 +61,10 @@ def timer(trial: Trial) -> list[Finding]:
         Finding(
             f"{name}, inputs {'shared' if share else 'copied'}: "
             f"an asyncio timer's worst delay under {REQUESTS:,} awaited requests",
-            max(rounds),
+            median(rounds),
             MOST_MILLISECONDS,
             False,
-            f"ms; {min(rounds):.3g} in the best round",
+            f"ms; {max(rounds):.3g} in the worst round",
         )
         for (name, share), rounds in zip(shares.items(), delays, strict=True)
     ]

@@ -5,7 +5,7 @@ import contextlib
 import weakref
 from collections import deque
 from collections.abc import Callable
-from functools import partial
+from types import MethodType
 
 # The loop serves its timers and sockets between groups of this many.
 _WAKES_PER_TURN = 64
@@ -37,17 +37,22 @@ class _Inbox:
             loop.call_soon(self._wake, loop)
 
 
-# Only the futures in flight hold an inbox, so that nothing here outlives a loop.
+# Only a loop that has a wake-up due holds its inbox, so that nothing here outlives a loop.
 _inboxes: weakref.WeakValueDictionary[asyncio.AbstractEventLoop, _Inbox] = (
     weakref.WeakValueDictionary()
 )
 
 
-def make_waiter() -> tuple[asyncio.Future[None], Callable[[], None]]:
-    """A future of the running loop, and a function with which any thread finishes it."""
-    loop = asyncio.get_running_loop()
+def _post(waiter: asyncio.Future[None]) -> None:
+    loop = waiter.get_loop()
     inbox = _inboxes.get(loop)
     if inbox is None:
         inbox = _inboxes[loop] = _Inbox()
-    waiter = loop.create_future()
-    return waiter, partial(_Inbox.post, inbox, waiter)
+    inbox.post(waiter)
+
+
+def make_waiter() -> tuple[asyncio.Future[None], Callable[[], None]]:
+    """A future of the running loop, and a function with which any thread finishes it."""
+    waiter: asyncio.Future[None] = asyncio.Future()
+    # A partial would be three objects for the garbage collector.
+    return waiter, MethodType(_post, waiter)
