@@ -38,7 +38,7 @@ bool core_process_hook(void (*in_child)(void), PyMethodDef *at_exit);
 
 bool core_errors_import(void);
 
-// The class in inferq.errors for a code. Borrowed.
+// The class in inferq.errors for a code; for IQ_OK, the base of all. Borrowed.
 PyObject *core_error_class(iq_code code);
 
 // The exception for a status, not raised.
@@ -46,6 +46,9 @@ PyObject *core_error_from_status(const iq_status *status);
 
 // Raises the status and frees it. Always returns null.
 PyObject *core_raise(iq_status *status);
+
+// The same, but gives None for success.
+PyObject *core_none_or_raise(iq_status *status);
 
 // Takes the exception that is being raised.
 PyObject *core_error_take(void);

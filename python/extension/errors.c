@@ -38,6 +38,10 @@ PyObject *core_raise(iq_status *status) {
   return NULL;
 }
 
+PyObject *core_none_or_raise(iq_status *status) {
+  return status ? core_raise(status) : Py_NewRef(Py_None);
+}
+
 PyObject *core_error_take(void) {
   PyObject *type;
   PyObject *error;

@@ -125,10 +125,6 @@ static PyObject *graph_nodes(graph_object *self, PyObject *Py_UNUSED(nothing)) {
   return core_describe_nodes(self->graph);
 }
 
-static PyObject *none_or_raise(iq_status *status) {
-  return status ? core_raise(status) : Py_NewRef(Py_None);
-}
-
 // Room for `count` more values.
 static iq_value **reserve_values(graph_object *self, size_t count) {
   size_t needed = self->value_count + count;
@@ -235,7 +231,7 @@ static PyObject *graph_add_node(graph_object *self, PyObject *arguments) {
 
 static PyObject *graph_add_output(graph_object *self, PyObject *handle) {
   iq_value *value = find_value(self, handle);
-  return value ? none_or_raise(iq_graph_append_output(self->graph, NULL, value)) : NULL;
+  return value ? core_none_or_raise(iq_graph_append_output(self->graph, NULL, value)) : NULL;
 }
 
 static PyObject *graph_label(graph_object *self, PyObject *arguments) {
@@ -256,7 +252,8 @@ static PyObject *graph_label(graph_object *self, PyObject *arguments) {
   labels.names = names;
   PyObject *result = NULL;
   if (parsed) {
-    result = none_or_raise(is_output ? iq_graph_label_output(self->graph, (size_t)index, &labels)
+    result =
+        core_none_or_raise(is_output ? iq_graph_label_output(self->graph, (size_t)index, &labels)
                                      : iq_graph_label_input(self->graph, (size_t)index, &labels));
   }
   PyMem_Free(names);
@@ -266,7 +263,7 @@ static PyObject *graph_label(graph_object *self, PyObject *arguments) {
 // These edits make new values, so every handle lapses.
 static PyObject *finish_edit(graph_object *self, iq_status *status) {
   self->value_count = status ? self->value_count : 0;
-  return none_or_raise(status);
+  return core_none_or_raise(status);
 }
 
 static PyObject *graph_reshape(graph_object *self, PyObject *sequence) {

@@ -9,9 +9,6 @@ static _Thread_local enum {
   OTHER
 } role;
 
-// Only ever compared, since it may have been freed.
-static _Thread_local const PyObject *last_interruption;
-
 static void become_main(void) {
   role = MAIN;
 }
@@ -39,7 +36,6 @@ void core_blocking_begin(core_blocking *blocking, iq_job *job) {
 
 bool core_blocking_end(core_blocking *blocking, iq_status *status) {
   PyEval_RestoreThread(blocking->thread);
-  last_interruption = blocking->interrupted ? PyErr_Occurred() : NULL;
   if (blocking->interrupted) {
     iq_status_free(status);
     return false;
@@ -48,10 +44,4 @@ bool core_blocking_end(core_blocking *blocking, iq_status *status) {
     core_raise(status);
   }
   return !status;
-}
-
-bool core_blocking_was_interrupted(void) {
-  bool was = last_interruption == PyErr_Occurred();
-  last_interruption = NULL;
-  return was;
 }

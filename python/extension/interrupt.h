@@ -18,7 +18,4 @@ void core_blocking_begin(core_blocking *blocking, iq_job *job);
 // if the run succeeded, or else with the run's error.
 bool core_blocking_end(core_blocking *blocking, iq_status *status);
 
-// Whether the exception being raised came from a signal handler during a run.
-bool core_blocking_was_interrupted(void);
-
 #endif

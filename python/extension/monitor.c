@@ -23,10 +23,6 @@ PyObject *core_model_statistics(PyObject *model, PyObject *Py_UNUSED(nothing)) {
                        PERCENTILES(cpu_seconds), REAL(cpu_share));
 }
 
-static PyObject *none_unless(iq_status *status) {
-  return status ? core_raise(status) : Py_NewRef(Py_None);
-}
-
 static PyObject *metrics(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
   char *text;
   PyThreadState *thread = PyEval_SaveThread();
@@ -38,7 +34,7 @@ static PyObject *metrics(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothin
 }
 
 static PyObject *start_trace(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
-  return none_unless(iq_trace_start());
+  return core_none_or_raise(iq_trace_start());
 }
 
 static PyObject *stop_trace(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -49,7 +45,7 @@ static PyObject *stop_trace(PyObject *Py_UNUSED(module), PyObject *args) {
   PyThreadState *thread = PyEval_SaveThread();
   iq_status *status = iq_trace_stop(path);
   PyEval_RestoreThread(thread);
-  return none_unless(status);
+  return core_none_or_raise(status);
 }
 
 static PyObject *memory_held(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {

@@ -1,6 +1,5 @@
-// InferenceSession.run and run_async without a Python frame. Whatever is unusual, and every
-// failure, is handed to the subclass's _run or _run_async, which word errors as ONNX Runtime does.
-#include "interrupt.h"
+// InferenceSession.run and run_async without a Python frame. Whatever is unusual is handed to the
+// subclass's _run or _run_async, and the subclass words every failure as ONNX Runtime does.
 #include "request.h"
 
 typedef struct core_session {
@@ -59,13 +58,9 @@ static PyObject *select_arrays(const core_model *model, PyObject *arrays, PyObje
   return selected;
 }
 
-// KeyboardInterrupt, SystemExit and whatever a signal handler raised during a run pass through.
-static bool forget_failure(void) {
-  if (core_blocking_was_interrupted() || !PyErr_ExceptionMatches(PyExc_Exception)) {
-    return false;
-  }
-  PyErr_Clear();
-  return true;
+// Others pass through, such as what a signal handler raised during a run.
+static bool is_engines_error(void) {
+  return PyErr_ExceptionMatches(core_error_class(IQ_OK));
 }
 
 static PyObject *run_directly(core_model *model, PyObject *names, PyObject *inputs) {
@@ -95,9 +90,10 @@ static PyObject *session_run(core_session *self, PyObject *const *args, Py_ssize
   }
   if (is_common_case(self, values[NAMES], values[FEED], values[OPTIONS])) {
     PyObject *arrays = run_directly(self->queue->model, values[NAMES], values[FEED]);
-    if (arrays || !forget_failure()) {
+    if (arrays || !is_engines_error()) {
       return arrays;
     }
+    return PyObject_CallMethod((PyObject *)self, "_fail", "ON", values[FEED], core_error_take());
   }
   return PyObject_CallMethod((PyObject *)self, "_run", "OOO", values[NAMES], values[FEED],
                              values[OPTIONS]);
@@ -157,9 +153,10 @@ static PyObject *session_run_async(core_session *self, PyObject *const *args, Py
                         values[USER_DATA])) {
       Py_RETURN_NONE;
     }
-    if (!forget_failure()) {
+    if (!is_engines_error()) {
       return NULL;
     }
+    PyErr_Clear(); // Nothing has run, so the subclass may try again.
   }
   return PyObject_CallMethod((PyObject *)self, "_run_async", "OOOOO", values[NAMES], values[FEED],
                              values[CALLBACK], values[USER_DATA], values[OPTIONS]);

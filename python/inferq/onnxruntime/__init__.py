@@ -58,7 +58,7 @@ def get_build_info() -> str:
 
 
 def _no_effect(*_arguments: object, **_keywords: object) -> None:
-    """Has no effect: inferq has no log, telemetry or libraries to preload."""
+    """Has no effect: inferq uses `logging`, and has no telemetry or libraries to preload."""
 
 
 disable_telemetry_events = _no_effect

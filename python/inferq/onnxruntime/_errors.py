@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core, errors
+from .._arrays import to_array
 from ._types import onnx_type_of, tensor_type_name
 from .capi import onnxruntime_pybind11_state as state
 
@@ -80,7 +81,11 @@ def _input_problem(name: str, value: object, port: _core.Port | None) -> str:
         return f"Invalid input name: {name}"
     if not onnx_type_of(port.dtype):
         return ""
-    array = np.asarray(value, port.dtype if isinstance(value, list | tuple) else None)
+    try:
+        is_list = isinstance(value, list | tuple)
+        array = np.asarray(value, port.dtype) if is_list else to_array(value)
+    except (OverflowError, TypeError, ValueError):  # the engine's message has the cause
+        return ""
     return mismatch("input", name, array, onnx_type_of(port.dtype), port.shape)
 
 

@@ -7,7 +7,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from numpy.typing import NDArray
 
@@ -159,6 +159,10 @@ class InferenceSession(_core.Session):
         except Error as error:
             raise run_error(error, self._model, feed) from None
         return _select(outputs, names)
+
+    def _fail(self, feed: Mapping[str, object], error: Error) -> NoReturn:
+        self._check_call(None, feed)
+        raise run_error(error, self._model, feed)
 
     def _run_async(
         self,

@@ -409,3 +409,16 @@ def test_a_global_seed_is_refused(ort, state):
 def test_replacing_a_weight_is_refused(ort, state):
     with pytest.raises(state.NotImplemented, match="replacing weights"):
         ort.SessionOptions().add_initializer("x0", ort.OrtValue.ortvalue_from_numpy(X))
+
+
+def test_a_failure_is_run_once_and_worded_whatever_the_input():
+    from inferq import onnxruntime as ort
+
+    table = np.arange(3, dtype=np.float32)
+    session = ort.InferenceSession(operator_model("Gather", [table, [0]], constant=[0])[0])
+    refusal = ort.capi.onnxruntime_pybind11_state.InvalidArgument
+    with pytest.raises(refusal, match="out of data bounds"):
+        session.run(None, {"x1": [7]})
+    assert session._model.statistics()["failed"] == 1
+    with pytest.raises(refusal, match="inhomogeneous"):
+        session.run(None, {"x1": [[0], [1, 2]]})
