@@ -215,8 +215,9 @@ IQ_INLINE void multiply_paired_tile(form is, cursor *at) {
     pairs[i / is.vectors][i % is.vectors] = v_splat(0);
   }
   const char *weights = at->weights;
-  for (ptrdiff_t offset = 0, end = 4 * at->depth; offset < end; offset += 8) {
-    accumulate(is, pairs, lines, offset, weights, 0);
+  const int32_t *offsets = at->product->left.offsets;
+  for (int64_t word = 0; word < at->depth; word += 2) {
+    accumulate(is, pairs, lines, offsets ? offsets[word] : 4 * word, weights, 0);
     weights += is.vectors * VECTOR_BYTES;
   }
   const form plain = {is.arithmetic, is.rows, (is.vectors + 1) / 2};

@@ -193,6 +193,13 @@ iq_value *iq_emit_positions(iq_builder *builder, iq_value *value, int axis) {
   return iq_emit_count(builder, iq_emit_size(builder, value, axis));
 }
 
+iq_value *iq_emit_one_hot(iq_builder *builder, iq_value *places, iq_value *depth, int axis,
+                          iq_type type) {
+  iq_value *values = iq_emit_cast(builder, iq_emit_list(builder, 0, 1), type);
+  return iq_emit_with(builder, "OneHot", IQ_VALUES(places, depth, values),
+                      IQ_ATTRIBUTES(IQ_INT("axis", axis)));
+}
+
 iq_value *iq_emit_shaped_like(iq_builder *builder, iq_value *value, iq_value *model) {
   return iq_emit_with(builder, "Reshape", IQ_VALUES(value, iq_emit(builder, "Shape", model)),
                       IQ_ATTRIBUTES(IQ_INT("allowzero", 1)));

@@ -82,6 +82,10 @@ iq_value *iq_emit_size(iq_builder *builder, iq_value *value, int axis);
 // The i64 vector from 0 up to that size.
 iq_value *iq_emit_positions(iq_builder *builder, iq_value *value, int axis);
 
+// Ones at the places along a new axis of `depth`, and zeros elsewhere.
+iq_value *iq_emit_one_hot(iq_builder *builder, iq_value *places, iq_value *depth, int axis,
+                          iq_type type);
+
 // The value's elements in the shape of `model`.
 iq_value *iq_emit_shaped_like(iq_builder *builder, iq_value *value, iq_value *model);
 

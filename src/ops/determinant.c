@@ -20,8 +20,12 @@ static iq_status *determinant_shapes(const iq_call *call) {
 // Brings the largest of the column to the diagonal, and returns the sign of that exchange.
 static double raise_pivot(double *matrix, int64_t size, int64_t column) {
   int64_t best = column;
+  double largest = fabs(matrix[column * size + column]);
   for (int64_t row = column + 1; row < size; row++) {
-    best = fabs(matrix[row * size + column]) > fabs(matrix[best * size + column]) ? row : best;
+    double magnitude = fabs(matrix[row * size + column]);
+    // Which is larger cannot be foreseen, so no branch depends on it.
+    best += (row - best) & -(int64_t)(magnitude > largest);
+    largest = magnitude > largest ? magnitude : largest;
   }
   for (int64_t i = column; i < size; i++) {
     double value = matrix[best * size + i];

@@ -1,4 +1,6 @@
 // The operators of ai.onnx.ml that prepare features and translate labels.
+#include <math.h>
+
 #include "ops/compose.h"
 #include "ops/registry.h"
 #include "ops/scores.h"
@@ -47,18 +49,6 @@ IQ_EXPANSION(expand_binarizer) {
                             inputs.items[0]->view.type);
 }
 
-// Equal, but NaN matches NaN.
-static iq_value *matches(iq_builder *builder, iq_value *a, iq_value *b) {
-  iq_value *equal =
-      iq_emit(builder, a->view.type == IQ_TEXT ? "inferq.EqualStrings" : "Equal", a, b);
-  if (!iq_type_is_float(a->view.type)) {
-    return equal;
-  }
-  iq_value *is_nan = iq_emit(builder, "IsNaN", a);
-  return iq_emit(builder, "Or", equal,
-                 iq_emit(builder, "And", is_nan, iq_emit(builder, "IsNaN", b)));
-}
-
 IQ_EXPANSION(expand_imputer) {
   iq_value *input = inputs.items[0];
   iq_type type = input->view.type;
@@ -68,7 +58,11 @@ IQ_EXPANSION(expand_imputer) {
           : iq_emit_list(builder, iq_attribute_int(attributes, "replaced_value_int64", 0));
   iq_value *values =
       first_listed(builder, attributes, IQ_CHOICES("imputed_value_floats", "imputed_value_int64s"));
-  iq_value *is_missing = matches(builder, input, iq_emit_cast(builder, replaced, type));
+  bool replaces_nan =
+      iq_type_is_float(type) && isnan(iq_attribute_float(attributes, "replaced_value_float", 0));
+  iq_value *is_missing =
+      replaces_nan ? iq_emit(builder, "IsNaN", input)
+                   : iq_emit(builder, "Equal", input, iq_emit_cast(builder, replaced, type));
   outputs[0] = iq_emit(builder, "Where", is_missing, iq_emit_cast(builder, values, type), input);
 }
 
@@ -101,34 +95,29 @@ IQ_EXPANSION(expand_vectorizer) {
   outputs[0] = iq_emit_joined(builder, (iq_values){parts, inputs.count}, 1);
 }
 
-// Which keys each element matches, along a new last axis.
-static iq_value *match_keys(iq_builder *builder, iq_value *input, iq_value *keys) {
-  return matches(builder,
-                 iq_emit_unsqueezed(builder, iq_emit_cast(builder, input, keys->view.type), -1),
-                 keys);
-}
-
-// The position of the last key that matches, counted from 1, or 0 if none does.
-static iq_value *find_keys(iq_builder *builder, iq_value *input, iq_value *keys) {
+// The position among the keys of the last that each element matches, or else their number. With
+// `insists`, an element that matches none fails the run, as an index out of range.
+static iq_value *find_keys(iq_builder *builder, iq_value *input, iq_value *keys, bool insists) {
+  iq_value *count = iq_emit_list(builder, iq_view_count(&keys->view));
+  iq_value *sorted[] = {keys, iq_emit_count(builder, count)};
+  bool is_text = keys->view.type == IQ_TEXT;
+  if (!is_text) {
+    iq_emit_many(builder, "TopK", IQ_VALUES(keys, count), IQ_ATTRIBUTES(IQ_INT("largest", 0)),
+                 sorted, 2);
+    input = iq_emit_cast(builder, input, keys->view.type);
+  }
   iq_value *found =
-      iq_emit(builder, "Pad", match_keys(builder, input, keys), iq_emit_list(builder, 1, 0),
-              iq_emit_scalar(builder, IQ_BOOL, 1), iq_emit_list(builder, -1));
-  return iq_emit_with(
-      builder, "ArgMax", IQ_VALUES(found),
-      IQ_ATTRIBUTES(IQ_INT("axis", -1), IQ_INT("keepdims", 0), IQ_INT("select_last_index", 1)));
+      iq_emit(builder, is_text ? "inferq.FindStrings" : "inferq.FindSorted", input, sorted[0]);
+  iq_value *places = insists ? sorted[1] : iq_emit_joined(builder, IQ_VALUES(sorted[1], count), 0);
+  return is_text && !insists ? found : iq_emit(builder, "Gather", places, found);
 }
 
 IQ_EXPANSION(expand_one_hot) {
   iq_value *keys = first_listed(builder, attributes, IQ_CHOICES("cats_int64s", "cats_strings"));
-  iq_value *found = match_keys(builder, inputs.items[0], keys);
-  if (!iq_attribute_int(attributes, "zeros", 1)) {
-    // An unknown category must fail the run, as an index past the one element here does.
-    iq_value *known = iq_emit(builder, "ReduceMax", found, iq_emit_list(builder, -1));
-    iq_value *index = iq_emit_cast(builder, iq_emit(builder, "Not", known), IQ_I64);
-    iq_value *truth = iq_emit_cast(builder, iq_emit_list(builder, 1), IQ_BOOL);
-    found = iq_emit(builder, "And", found, iq_emit(builder, "Gather", truth, index));
-  }
-  outputs[0] = iq_emit_cast(builder, found, IQ_F32);
+  iq_value *places =
+      find_keys(builder, inputs.items[0], keys, !iq_attribute_int(attributes, "zeros", 1));
+  outputs[0] = iq_emit_one_hot(builder, places, iq_emit_list(builder, iq_view_count(&keys->view)),
+                               -1, IQ_F32);
 }
 
 // The list of one value for unknown keys, from the attribute that suits the type.
@@ -151,12 +140,8 @@ static iq_value *translate(iq_builder *builder, iq_attributes attributes, iq_val
              "there must be as many values as keys");
   fallback = fallback ? fallback : default_of(builder, attributes, values->view.type);
   fallback = iq_emit(builder, "Reshape", fallback, iq_emit_list(builder, 1));
-  if (keys->view.type == IQ_TEXT) {
-    return iq_emit(builder, "Gather", iq_emit_joined(builder, IQ_VALUES(values, fallback), 0),
-                   iq_emit(builder, "inferq.FindStrings", input, keys));
-  }
-  iq_value *choices = iq_emit_joined(builder, IQ_VALUES(fallback, values), 0);
-  return iq_emit(builder, "Gather", choices, find_keys(builder, input, keys));
+  return iq_emit(builder, "Gather", iq_emit_joined(builder, IQ_VALUES(values, fallback), 0),
+                 find_keys(builder, input, keys, false));
 }
 
 // The attributes keys_tensor, values_tensor and default_tensor arrive as inputs.

@@ -61,13 +61,17 @@ static iq_status *evaluate_range(const iq_call *call) {
     IQ_TRY(iq_call_stopped(call));
     int64_t count = iq_min(IQ_CHUNK, output->shape.dims[0] - done);
     iq_chunk x;
-    for (int64_t i = 0; is_float && i < count; i++) {
-      x.reals[i] = real_start + (double)(done + i) * real_delta;
+    int64_t *integers = output->type == IQ_I64 ? iq_view_at(output, done) : x.integers;
+    for (int32_t i = 0; is_float && i < count; i++) {
+      x.reals[i] = real_start + ((double)done + i) * real_delta;
     }
-    for (int64_t i = 0; !is_float && i < count; i++) {
-      x.integers[i] = (int64_t)(start + (uint64_t)(done + i) * delta);
+    uint64_t next = start + (uint64_t)done * delta;
+    for (int64_t i = 0; !is_float && i < count; i++, next += delta) {
+      integers[i] = (int64_t)next;
     }
-    iq_convert(iq_wide_type(output->type), &x, output->type, iq_view_at(output, done), count);
+    if (output->type != IQ_I64) {
+      iq_convert(iq_wide_type(output->type), &x, output->type, iq_view_at(output, done), count);
+    }
   }
   return NULL;
 }
@@ -88,13 +92,19 @@ static iq_status *evaluate_trilu(const iq_call *call) {
   int64_t rows = output->shape.dims[output->shape.rank - 2];
   int64_t columns = output->shape.dims[output->shape.rank - 1];
   int64_t diagonal = k ? iq_min(iq_max(iq_view_integer(k, 0), -rows), columns) : 0;
-  IQ_TRY(iq_copy_bytes(call, output->data, call->inputs[0]->data, iq_view_bytes(output)));
-  int64_t lines = iq_shape_product(&output->shape, 0, output->shape.rank - 1);
-  for (int64_t line = 0; line < lines; line++) {
+  size_t size = iq_type_size(output->type);
+  iq_share lines = iq_call_share(call, iq_view_count(output) / columns);
+  char *to = iq_view_at(output, lines.begin * columns);
+  const char *from = iq_view_at(call->inputs[0], lines.begin * columns);
+  for (int64_t line = lines.begin, row = line % rows; line < lines.end; line++) {
     IQ_TRY(iq_call_poll(call, line));
-    int64_t border = iq_min(iq_max(line % rows + diagonal + !upper, 0), columns);
-    memset(iq_view_at(output, line * columns + (upper ? 0 : border)), 0,
-           (size_t)(upper ? border : columns - border) * iq_type_size(output->type));
+    size_t border = (size_t)iq_min(iq_max(row + diagonal + !upper, 0), columns) * size;
+    size_t rest = (size_t)columns * size - border;
+    memcpy(to + upper * border, from + upper * border, upper ? rest : border);
+    memset(to + !upper * border, 0, upper ? border : rest);
+    to += border + rest;
+    from += border + rest;
+    row = row + 1 < rows ? row + 1 : 0;
   }
   return NULL;
 }
@@ -141,13 +151,19 @@ static iq_status *evaluate_one_hot(const iq_call *call) {
   iq_walk_begin(&walk, 0);
   iq_walk_add_axis(&walk, iq_shape_product(&output->shape, 0, axis), depth * inner);
   iq_walk_add_axis(&walk, inner, 1);
+  const void *mark = iq_view_at(call->inputs[2], 1);
+  int64_t indices[IQ_CHUNK];
   for (int64_t i = 0, count = iq_view_count(call->inputs[0]); i < count; i++) {
     IQ_TRY(iq_call_poll(call, i));
-    int64_t index = iq_view_integer(call->inputs[0], i);
-    int64_t start = iq_walk_next(&walk);
+    if (i % IQ_CHUNK == 0) {
+      iq_convert(call->inputs[0]->type, iq_view_at(call->inputs[0], i), IQ_I64, indices,
+                 iq_min(IQ_CHUNK, count - i));
+    }
+    int64_t index = indices[i % IQ_CHUNK];
+    int64_t start = inner == 1 ? i * depth : iq_walk_next(&walk);
     if (index >= -depth && index < depth) {
-      memcpy(iq_view_at(output, start + (index < 0 ? index + depth : index) * inner),
-             iq_view_at(call->inputs[2], 1), size);
+      int64_t place = start + (index < 0 ? index + depth : index) * inner;
+      iq_copy_slice((char *)output->data + (size_t)place * size, mark, size);
     }
   }
   return NULL;
@@ -200,7 +216,8 @@ static const iq_op ops[] = {
     {"Range", 3, 3, .shape_inputs = IQ_INPUT_BIT(START) | IQ_INPUT_BIT(LIMIT) | IQ_INPUT_BIT(DELTA),
      .types = range_types, .shapes = range_shapes, .evaluate = evaluate_range},
     {"Trilu", 1, 2, .flags = IQ_OP_MOVES_ELEMENTS, .index_inputs = IQ_INPUT_BIT(1),
-     .types = iq_require_integer_lists, .shapes = trilu_shapes, .evaluate = evaluate_trilu},
+     .types = iq_require_integer_lists, .shapes = trilu_shapes, .evaluate = evaluate_trilu,
+     .cycles = iq_copying_cycles},
     {"OneHot", 3, 3, .shape_inputs = IQ_INPUT_BIT(1), .types = one_hot_types,
      .shapes = one_hot_shapes, .evaluate = evaluate_one_hot},
     {"NonZero", 1, 1, .shape_inputs = IQ_INPUT_BIT(0), .types = iq_gives_i64,

@@ -1,4 +1,6 @@
 // GridSample, and the operators that make grids for it.
+#include "ops/grid.h"
+
 #include <math.h>
 
 #include "base/sizes.h"
@@ -23,17 +25,9 @@ enum {
   MOST_AXES = 3,
   MOST_AXIS_TAPS = 4,
   MOST_POINT_TAPS = MOST_AXIS_TAPS * MOST_AXIS_TAPS * MOST_AXIS_TAPS,
-  // Points whose taps are found once and then serve every channel.
-  STRIP = 64,
 };
 
-typedef struct sampler {
-  int mode;
-  int padding;
-  bool aligns_corners;
-  bool counts_pixels; // the grid has indices, and not numbers from -1 to 1
-  bool is_wide;
-} sampler;
+typedef iq_grid_sampler sampler;
 
 static iq_status *read_sampler(const iq_call *call, sampler *out) {
   iq_attributes attributes = call->attributes;
@@ -44,7 +38,9 @@ static iq_status *read_sampler(const iq_call *call, sampler *out) {
   out->mode %= CUBIC + 1;
   out->aligns_corners = iq_attribute_int(attributes, "align_corners", 0);
   out->counts_pixels = iq_attribute_int(attributes, "counts_pixels", 0);
-  out->is_wide = call->inputs[1]->type == IQ_F64;
+  out->shape = &call->inputs[0]->shape;
+  out->type = call->inputs[1]->type;
+  out->grid = call->inputs[1]->data;
   return iq_read_choice(attributes, "padding_mode", IQ_CHOICES("zeros", "border", "reflection"),
                         &out->padding);
 }
@@ -77,9 +73,9 @@ static iq_status *sample_shapes(const iq_call *call) {
 static double to_pixels(const sampler *s, double x, int64_t size) {
   if (!s->counts_pixels) {
     // Rounding as the grid's type does decides the ties of "nearest".
-    x = s->is_wide ? x + 1 : (float)(x + 1);
+    x = s->type == IQ_F64 ? x + 1 : (float)(x + 1);
     x *= (double)(size - s->aligns_corners);
-    x = ((s->is_wide ? x : (float)x) - !s->aligns_corners) / 2;
+    x = ((s->type == IQ_F64 ? x : (float)x) - !s->aligns_corners) / 2;
   }
   const double far = 4.0 * IQ_MAX_ELEMENTS;
   return x > far ? far : x > -far ? x : -far;
@@ -107,45 +103,73 @@ static double cubic_weight(double distance) {
                        : a * (((distance - 5) * distance + 8) * distance - 4);
 }
 
-static int axis_taps(const sampler *s, double x, int64_t size, iq_tap *taps) {
-  int width = s->mode == NEAREST ? 1 : s->mode == LINEAR ? 2 : MOST_AXIS_TAPS;
-  int64_t first = s->mode == NEAREST ? llrint(x) : (int64_t)floor(x) - (s->mode == CUBIC);
+// Without SSE4.1, floor and llrint would be calls.
+static int axis_taps(const sampler *s, int mode, double x, int64_t size, iq_tap *taps) {
+  const double rounder = 0x1.8p52;
+  int width = mode == NEAREST ? 1 : mode == LINEAR ? 2 : MOST_AXIS_TAPS;
+  double nearest = x + rounder - rounder;
+  int64_t first = (int64_t)nearest - (mode != NEAREST && nearest > x) - (mode == CUBIC);
   int count = 0;
-  for (int64_t index = first; index < first + width; index++) {
-    double distance = fabs(x - (double)index);
-    taps[count].weight = width == 1 ? 1 : width == 2 ? 1 - distance : cubic_weight(distance);
-    taps[count].place = padded_index(s, index, size);
-    count += taps[count].place >= 0;
+  for (int i = 0; i < width; i++) {
+    double distance = fabs(x - (double)(first + i));
+    iq_tap tap = {padded_index(s, first + i, size), width == 1   ? 1
+                                                    : width == 2 ? 1 - distance
+                                                                 : cubic_weight(distance)};
+    if (tap.place >= 0) {
+      taps[count++] = tap;
+    }
   }
   return count;
 }
 
 // A point's coordinates start with that of the last axis.
-static int point_taps(const iq_call *call, const sampler *s, int64_t point, iq_tap *taps) {
-  const iq_shape *shape = &call->inputs[0]->shape;
-  int axes = shape->rank - 2;
-  int count = 1;
-  taps[0] = (iq_tap){0, 1};
+static int point_taps(const sampler *s, int mode, int axes, const double *point, iq_tap *taps) {
+  const int64_t *sizes = s->shape->dims + 2;
+  iq_tap along[MOST_AXES][MOST_AXIS_TAPS] = {{{0, 1}}, {{0, 1}}};
+  int counts[MOST_AXES] = {1, 1};
   for (int axis = 0; axis < axes; axis++) {
-    int64_t size = shape->dims[2 + axis];
-    double x = iq_view_float(call->inputs[1], point * axes + axes - 1 - axis);
-    iq_tap along[MOST_AXIS_TAPS];
-    int width = axis_taps(s, to_pixels(s, x, size), size, along);
-    for (int i = count - 1; i >= 0; i--) {
-      iq_tap outer = taps[i];
-      for (int j = 0; j < width; j++) {
-        taps[i * width + j] =
-            (iq_tap){outer.place * size + along[j].place, outer.weight * along[j].weight};
+    int own = MOST_AXES - axes + axis;
+    double x = to_pixels(s, point[axes - 1 - axis], sizes[axis]);
+    counts[own] = axis_taps(s, mode, x, sizes[axis], along[own]);
+  }
+  int count = 0;
+  for (const iq_tap *z = along[0]; z < along[0] + counts[0]; z++) {
+    for (const iq_tap *y = along[1]; y < along[1] + counts[1]; y++) {
+      int64_t line = (z->place * sizes[axes - 2] + y->place) * sizes[axes - 1];
+      for (const iq_tap *x = along[2]; x < along[2] + counts[2]; x++) {
+        taps[count++] = (iq_tap){line + x->place, z->weight * y->weight * x->weight};
       }
     }
-    count *= width;
   }
   return count;
 }
 
+// The commonest kind gets a copy of its own, in which the loops are unrolled.
+__attribute__((flatten)) void iq_grid_list(const sampler *s, int64_t first, int64_t count,
+                                           iq_tap *taps, int *starts) {
+  const sampler own = *s;
+  int axes = own.shape->rank - 2;
+  double points[IQ_GRID_STRIP * MOST_AXES];
+  iq_convert(own.type, (const char *)own.grid + first * axes * (int64_t)iq_type_size(own.type),
+             IQ_F64, points, count * axes);
+  int listed = starts[0] = 0;
+  for (int64_t i = 0; i < count; i++) {
+    listed += own.mode == LINEAR && axes == 2
+                  ? point_taps(&own, LINEAR, 2, points + 2 * i, taps + listed)
+                  : point_taps(&own, own.mode, axes, points + axes * i, taps + listed);
+    starts[i + 1] = listed;
+  }
+}
+
+iq_grid_sampler iq_grid_sampler_of(const iq_call *call) {
+  sampler s = {0};
+  iq_status_free(read_sampler(call, &s));
+  return s;
+}
+
 static size_t sample_scratch(const iq_call *call) {
   (void)call;
-  return (size_t)STRIP * MOST_POINT_TAPS * sizeof(iq_tap);
+  return (size_t)IQ_GRID_STRIP * MOST_POINT_TAPS * sizeof(iq_tap);
 }
 
 static iq_status *sample_strip(const iq_call *call, const sampler *s, int64_t image, int64_t first,
@@ -156,14 +180,12 @@ static iq_status *sample_strip(const iq_call *call, const sampler *s, int64_t im
   int64_t area = iq_shape_product(&input->shape, 2, input->shape.rank);
   int64_t points = iq_shape_product(&output->shape, 2, output->shape.rank);
   iq_tap *taps = call->scratch;
-  int starts[STRIP + 1] = {0};
-  for (int64_t i = 0; i < count; i++) {
-    starts[i + 1] = starts[i] + point_taps(call, s, image * points + first + i, taps + starts[i]);
-  }
+  int starts[IQ_GRID_STRIP + 1];
+  iq_grid_list(s, image * points + first, count, taps, starts);
   for (int64_t channel = 0; channel < channels; channel++) {
     IQ_TRY(iq_call_poll(call, channel));
     int64_t plane = image * channels + channel;
-    double results[STRIP];
+    double results[IQ_GRID_STRIP];
     for (int64_t i = 0; i < count; i++) {
       results[i] = iq_blend(input, plane * area, taps + starts[i], starts[i + 1] - starts[i]);
     }
@@ -175,12 +197,12 @@ static iq_status *sample_strip(const iq_call *call, const sampler *s, int64_t im
 static iq_status *evaluate_sample(const iq_call *call) {
   const iq_shape *shape = &call->outputs[0]->shape;
   int64_t points = iq_shape_product(shape, 2, shape->rank);
-  sampler s = {0};
-  IQ_TRY(read_sampler(call, &s));
-  for (int64_t image = 0; image < shape->dims[0]; image++) {
-    for (int64_t first = 0; first < points; first += STRIP) {
-      IQ_TRY(sample_strip(call, &s, image, first, iq_min(STRIP, points - first)));
-    }
+  int64_t strips = iq_divide_up(points, IQ_GRID_STRIP);
+  sampler s = iq_grid_sampler_of(call);
+  iq_share own = iq_call_share(call, shape->dims[0] * strips);
+  for (int64_t strip = own.begin; strip < own.end; strip++) {
+    int64_t first = strip % strips * IQ_GRID_STRIP;
+    IQ_TRY(sample_strip(call, &s, strip / strips, first, iq_min(IQ_GRID_STRIP, points - first)));
   }
   return NULL;
 }
@@ -292,7 +314,7 @@ IQ_EXPANSION(expand_deformed) {
 
 static const iq_op ops[] = {
     {"GridSample", 2, 2, .types = sample_types, .shapes = sample_shapes,
-     .evaluate = evaluate_sample, .scratch_bytes = sample_scratch},
+     .evaluate = evaluate_sample, .scratch_bytes = sample_scratch, .cycles = iq_element_cycles},
     {"AffineGrid", 2, 2, .expand = expand_affine},
     {"DeformConv", 3, 5, .expand = expand_deformed},
 };

@@ -1,11 +1,13 @@
 // Operators that gather or scatter elements at the places that another input names.
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/sizes.h"
 #include "ops/arithmetic.h"
 #include "ops/lists.h"
 #include "ops/registry.h"
+#include "ops/support.h"
 #include "ops/walk.h"
 #include "ops/wide.h"
 
@@ -29,17 +31,6 @@ static inline int64_t place_of(const iq_view *indices, int64_t position, int64_t
     return -1;
   }
   return index < 0 ? index + size : index;
-}
-
-// A single element of the common sizes is one move and not a call.
-static inline void copy_slice(char *to, const char *from, size_t bytes) {
-  if (bytes == sizeof(float)) {
-    memcpy(to, from, sizeof(float));
-  } else if (bytes == sizeof(int64_t)) {
-    memcpy(to, from, sizeof(int64_t));
-  } else {
-    memcpy(to, from, bytes);
-  }
 }
 
 // Looks at the stop flag after every large slice, and after some of the small ones.
@@ -90,18 +81,22 @@ static iq_status *evaluate_gather(const iq_call *call) {
   int64_t count = iq_view_count(call->inputs[INDICES]);
   size_t bytes =
       (size_t)iq_shape_product(&data->shape, axis + 1, data->shape.rank) * iq_type_size(data->type);
-  char *to = call->outputs[0]->data;
-  for (int64_t block = 0; block < blocks; block++) {
-    for (int64_t i = 0; i < count; i++, to += bytes) {
-      IQ_TRY(poll_slices(call, block * count + i, bytes));
-      int64_t place = place_of(call->inputs[INDICES], i, size);
-      if (place >= 0) {
-        copy_slice(to, (const char *)data->data + (block * size + place) * bytes, bytes);
-      } else if (zeroes) {
-        memset(to, 0, bytes);
-      } else {
-        return out_of_bounds(call, i, size);
-      }
+  iq_share own = iq_call_share(call, blocks * count);
+  char *to = (char *)call->outputs[0]->data + own.begin * bytes;
+  const char *block = (const char *)data->data + own.begin / count * size * bytes;
+  for (int64_t slice = own.begin, i = slice % count; slice < own.end; slice++, to += bytes) {
+    IQ_TRY(poll_slices(call, slice, bytes));
+    int64_t place = place_of(call->inputs[INDICES], i, size);
+    if (place >= 0) {
+      iq_copy_slice(to, block + place * bytes, bytes);
+    } else if (zeroes) {
+      memset(to, 0, bytes);
+    } else {
+      return out_of_bounds(call, i, size);
+    }
+    if (++i == count) {
+      i = 0;
+      block += size * bytes;
     }
   }
   return NULL;
@@ -124,9 +119,22 @@ typedef struct addressing {
 static void reduce_slice(const transfer *t, void *to, const void *from) {
   iq_type type = t->call->outputs[0]->type;
   iq_integer_function *integer = iq_arithmetic_for(t->reduction, type);
+  float *totals = to;
+  const float *terms = from;
   if (type == IQ_F32 && t->reduction == &iq_addition) {
     for (int64_t i = 0; i < t->length; i++) {
-      ((float *)to)[i] += ((const float *)from)[i];
+      totals[i] += terms[i];
+    }
+  } else if (type == IQ_F32 && t->reduction == &iq_multiplication) {
+    for (int64_t i = 0; i < t->length; i++) {
+      totals[i] *= terms[i];
+    }
+  } else if (type == IQ_F32) {
+    float sign = t->reduction == &iq_maximum ? 1 : -1;
+    for (int64_t i = 0; i < t->length; i++) {
+      float total = totals[i];
+      float term = terms[i];
+      totals[i] = (sign * total > sign * term) | (isnan(total) != 0) ? total : term;
     }
   } else if (iq_type_is_float(type)) {
     for (int64_t i = 0; i < t->length; i++) {
@@ -147,11 +155,11 @@ static inline void transfer_slice(const transfer *t, int64_t slice, int64_t offs
   const iq_view *updates = iq_call_input(t->call, UPDATES);
   if (!updates) {
     const char *data = t->call->inputs[DATA]->data;
-    copy_slice(output + slice * bytes, data + offset * t->size, bytes);
+    iq_copy_slice(output + slice * bytes, data + offset * t->size, bytes);
   } else if (t->reduction) {
     reduce_slice(t, output + offset * t->size, (const char *)updates->data + slice * bytes);
   } else {
-    copy_slice(output + offset * t->size, (const char *)updates->data + slice * bytes, bytes);
+    iq_copy_slice(output + offset * t->size, (const char *)updates->data + slice * bytes, bytes);
   }
 }
 
@@ -167,22 +175,54 @@ static iq_status *elements_shape(const iq_call *call, iq_shape *out_shape) {
   return fits ? NULL : mismatch(call, "indices", INDICES);
 }
 
-// The usual kind of GatherElements, without a branch on the types. Returns how many of the
-// elements came before an index that is not plainly in range.
-static int64_t gather_words(const transfer *t, int64_t first, int64_t count, int64_t offset,
-                            int64_t step, int64_t stride, int64_t size) {
-  const iq_call *call = t->call;
-  if (call->input_count > UPDATES || t->size != 4 || call->inputs[INDICES]->type != IQ_I64) {
-    return 0;
-  }
-  const int64_t *indices = (const int64_t *)call->inputs[INDICES]->data + first;
-  const char *from = iq_view_at(call->inputs[DATA], offset);
-  char *to = iq_view_at(call->outputs[0], first);
+// Some of a row of indices, and where they lead in the data.
+typedef struct run {
+  int64_t first;
+  int64_t count;
+  int64_t offset; // of the first, were its index 0
+  int64_t step;   // from each to the next
+  int64_t stride; // of the indexed axis
+  int64_t size;
+} run;
+
+typedef enum motion {
+  GATHERS,
+  SCATTERS,
+  ADDS_FLOATS
+} motion;
+
+// With constants for the last two, the loop has no branch on them.
+static inline int64_t move_run(const iq_call *call, run r, motion kind, int64_t bytes) {
+  const int64_t *indices = (const int64_t *)call->inputs[INDICES]->data + r.first;
+  char *dense = iq_view_at(kind == GATHERS ? call->outputs[0] : call->inputs[UPDATES], r.first);
+  char *sparse = iq_view_at(kind == GATHERS ? call->inputs[DATA] : call->outputs[0], r.offset);
   int64_t i = 0;
-  for (; i < count && (uint64_t)indices[i] < (uint64_t)size; i++) {
-    memcpy(to + 4 * i, from + 4 * (i * step + indices[i] * stride), 4);
+  for (; i < r.count && (uint64_t)indices[i] < (uint64_t)r.size; i++) {
+    char *place = sparse + bytes * (i * r.step + indices[i] * r.stride);
+    if (kind == ADDS_FLOATS) {
+      *(float *)place += ((const float *)dense)[i];
+    } else {
+      memcpy(kind == GATHERS ? dense + bytes * i : place,
+             kind == GATHERS ? place : dense + bytes * i, (size_t)bytes);
+    }
   }
   return i;
+}
+
+// Takes the usual kinds of run, up to an index that is not plainly in range. Returns how many.
+__attribute__((flatten)) static int64_t move_quickly(const transfer *t, run r) {
+  const iq_call *call = t->call;
+  if (call->inputs[INDICES]->type != IQ_I64 || t->size < 4) {
+    return 0;
+  }
+  if (t->reduction) {
+    bool adds = t->reduction == &iq_addition && call->outputs[0]->type == IQ_F32;
+    return adds ? move_run(call, r, ADDS_FLOATS, 4) : 0;
+  }
+  if (call->input_count > UPDATES) {
+    return t->size == 4 ? move_run(call, r, SCATTERS, 4) : move_run(call, r, SCATTERS, 8);
+  }
+  return t->size == 4 ? move_run(call, r, GATHERS, 4) : move_run(call, r, GATHERS, 8);
 }
 
 static iq_status *visit_elements(transfer *t) {
@@ -192,21 +232,24 @@ static iq_status *visit_elements(transfer *t) {
   IQ_TRY(iq_axis_attribute(t->call, 0, &axis));
   int64_t strides[IQ_MAX_RANK];
   iq_shape_strides(data, strides);
+  int last = data->rank - 1;
+  int64_t width = iq_max(indices->dims[last], 1);
+  iq_share rows = iq_call_share(t->call, iq_shape_count(indices) / width);
   iq_walk walk;
   iq_walk_begin(&walk, 0);
-  for (int i = 0; i < data->rank - 1; i++) {
+  for (int i = 0; i < last; i++) {
     iq_walk_add_axis(&walk, indices->dims[i], i == axis ? 0 : strides[i]);
   }
+  iq_walk_skip(&walk, rows.begin);
   t->length = 1;
-  int64_t count = iq_shape_count(indices);
-  int last = data->rank - 1;
   int64_t step = axis != last;
-  for (int64_t i = 0, row = 0; i < count; row++) {
+  for (int64_t row = rows.begin; row < rows.end; row++) {
     int64_t offset = iq_walk_next(&walk);
-    int64_t end = i + indices->dims[last];
-    IQ_TRY(poll_slices(t->call, row, (size_t)(end - i) * t->size));
-    int64_t done = gather_words(t, i, iq_min(end - i, LONGEST_RUN), offset, step, strides[axis],
-                                data->dims[axis]);
+    int64_t i = row * width;
+    int64_t end = i + width;
+    IQ_TRY(poll_slices(t->call, row, (size_t)width * t->size));
+    int64_t done = move_quickly(
+        t, (run){i, iq_min(width, LONGEST_RUN), offset, step, strides[axis], data->dims[axis]});
     for (i += done, offset += done * step; i < end; i++, offset += step) {
       IQ_TRY(iq_call_poll(t->call, i));
       int64_t place = place_of(t->call->inputs[INDICES], i, data->dims[axis]);
@@ -255,8 +298,9 @@ static iq_status *visit_tuples(transfer *t) {
   iq_walk_begin(&batches, 0);
   iq_walk_add_axis(&batches, iq_shape_product(data, 0, batch), 1);
   iq_walk_add_axis(&batches, iq_shape_product(indices, batch, indices->rank - 1), 0);
-  int64_t count = iq_shape_product(indices, 0, indices->rank - 1);
-  for (int64_t i = 0; i < count; i++) {
+  iq_share own = iq_call_share(t->call, iq_shape_product(indices, 0, indices->rank - 1));
+  iq_walk_skip(&batches, own.begin);
+  for (int64_t i = own.begin; i < own.end; i++) {
     IQ_TRY(poll_slices(t->call, i, (size_t)t->length * t->size));
     int64_t slice = iq_walk_next(&batches);
     for (int j = 0; j < depth; j++) {
@@ -334,6 +378,10 @@ static iq_status *evaluate_scattering(const iq_call *call) {
   return a->visit(&t);
 }
 
+static int64_t gathering_cycles(const iq_call *call) {
+  return iq_copying_cycles(call) + 4 * iq_view_count(call->inputs[INDICES]);
+}
+
 static const addressing by_element = {elements_shape, visit_elements};
 static const addressing by_tuple = {tuples_shape, visit_tuples};
 
@@ -341,7 +389,8 @@ static const addressing by_tuple = {tuples_shape, visit_tuples};
   {                                                                                                \
     (name), 2, 2, .flags = IQ_OP_MOVES_ELEMENTS, .index_inputs = IQ_INPUT_BIT(INDICES),            \
                   .variant = &(how), .types = iq_require_integer_lists,                            \
-                  .shapes = gathering_shapes, .evaluate = evaluate_gathering                       \
+                  .shapes = gathering_shapes, .evaluate = evaluate_gathering,                      \
+                  .cycles = gathering_cycles                                                       \
   }
 
 // A reduction computes with the elements, so these may not be given symbols.
@@ -354,7 +403,8 @@ static const addressing by_tuple = {tuples_shape, visit_tuples};
 
 static const iq_op ops[] = {
     {"Gather", 2, 2, .flags = IQ_OP_MOVES_ELEMENTS, .index_inputs = IQ_INPUT_BIT(INDICES),
-     .types = iq_require_integer_lists, .shapes = gather_shapes, .evaluate = evaluate_gather},
+     .types = iq_require_integer_lists, .shapes = gather_shapes, .evaluate = evaluate_gather,
+     .cycles = gathering_cycles},
     GATHERING("GatherElements", by_element),
     GATHERING("GatherND", by_tuple),
     SCATTERING("ScatterElements", by_element),

@@ -1,4 +1,6 @@
 // Operators that put elements at computed places.
+#include "ops/place.h"
+
 #include <inttypes.h>
 
 #include "base/sizes.h"
@@ -8,16 +10,18 @@
 #include "ops/support.h"
 #include "ops/walk.h"
 #include "ops/wide.h"
-#include "ops/window.h"
 
 IQ_EXPANSION(expand_eye) {
   iq_value *input = inputs.items[0];
   iq_require_rank(builder, "the input", input, 2, 2);
   iq_type type = iq_require_type(builder, attributes, "dtype", input->view.type);
-  iq_value *rows = iq_emit_column(builder, iq_emit_positions(builder, input, 0), 1);
-  rows = iq_emit(builder, "Add", rows, iq_emit_list(builder, iq_attribute_int(attributes, "k", 0)));
-  iq_value *diagonal = iq_emit(builder, "Equal", rows, iq_emit_positions(builder, input, 1));
-  outputs[0] = iq_emit_cast(builder, diagonal, type);
+  iq_value *columns = iq_emit_size(builder, input, 1);
+  iq_value *places = iq_emit(builder, "Add", iq_emit_positions(builder, input, 0),
+                             iq_emit_list(builder, iq_attribute_int(attributes, "k", 0)));
+  // OneHot would count a negative place from the end.
+  iq_value *is_before = iq_emit(builder, "Less", places, iq_emit_list(builder, 0));
+  outputs[0] = iq_emit_one_hot(builder, iq_emit(builder, "Where", is_before, columns, places),
+                               columns, -1, type);
 }
 
 // Negative padding crops, and division towards zero leaves the odd element at the end for both.
@@ -134,21 +138,18 @@ static iq_status *columns_shapes(const iq_call *call) {
                                       iq_window_volume(window.output)}});
 }
 
+iq_status *iq_columns_window(const iq_call *call, iq_window *out_window) {
+  return read_columns(call, &(iq_shape){call->outputs[0]->shape.rank}, out_window);
+}
+
 // Adds what one kernel element read from one plane.
-static void add_column(const iq_window *w, int64_t tap, const double *column, double *plane) {
-  int64_t starts[IQ_WINDOW_AXES];
-  iq_window_span spans[IQ_WINDOW_AXES];
-  for (int axis = IQ_WINDOW_AXES - 1; axis >= 0; axis--) {
-    starts[axis] = tap % w->kernel[axis] * w->dilations[axis] - w->pads_begin[axis];
-    spans[axis] = iq_window_clip(starts[axis], w->strides[axis], w->output[axis], w->input[axis]);
-    tap /= w->kernel[axis];
-  }
-  for (int64_t z = spans[0].first; z < spans[0].end; z++) {
-    for (int64_t y = spans[1].first; y < spans[1].end; y++) {
-      int64_t row = (starts[0] + z * w->strides[0]) * w->input[1] + starts[1] + y * w->strides[1];
-      for (int64_t x = spans[2].first; x < spans[2].end; x++) {
-        plane[row * w->input[2] + starts[2] + x * w->strides[2]] +=
-            column[(z * w->output[1] + y) * w->output[2] + x];
+static void add_column(const iq_window *window, int64_t tap, const double *column, double *plane) {
+  iq_tap_block block = iq_window_block(window, tap);
+  for (int64_t z = 0; z < block.counts[0]; z++) {
+    for (int64_t y = 0; y < block.counts[1]; y++) {
+      for (int64_t x = 0; x < block.counts[2]; x++) {
+        plane[block.input + z * block.steps[0] + y * block.steps[1] + x * block.steps[2]] +=
+            column[block.output + (z * window->output[1] + y) * window->output[2] + x];
       }
     }
   }
@@ -157,7 +158,7 @@ static void add_column(const iq_window *w, int64_t tap, const double *column, do
 static iq_status *evaluate_columns(const iq_call *call) {
   const int64_t *dims = call->inputs[0]->shape.dims;
   iq_window window = {0};
-  IQ_TRY(read_columns(call, &(iq_shape){call->outputs[0]->shape.rank}, &window));
+  IQ_TRY(iq_columns_window(call, &window));
   int64_t taps = iq_max(iq_window_volume(window.kernel), 1);
   iq_wide wide;
   IQ_TRY(iq_widen(call, &wide));

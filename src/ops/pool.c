@@ -6,7 +6,6 @@
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/walk.h"
-#include "ops/wide.h"
 #include "ops/window.h"
 
 // One window over one plane.
@@ -18,7 +17,7 @@ typedef struct patch {
 } patch;
 
 typedef struct summary {
-  double sum; // of the elements, or of their magnitudes to a power
+  double sum; // of the elements or of their magnitudes to a power, or else the largest
   int64_t count;
   int64_t largest; // the place of the first largest in the plane; -1 if the patch is all padding
 } summary;
@@ -50,22 +49,17 @@ static iq_status *pool_shapes(const iq_call *call) {
   return NULL;
 }
 
-static patch locate_patch(const iq_window *window, int64_t place) {
-  patch result = {window};
-  for (int axis = IQ_WINDOW_AXES - 1; axis >= 0; axis--) {
-    result.starts[axis] =
-        place % window->output[axis] * window->strides[axis] - window->pads_begin[axis];
-    result.spans[axis] = iq_window_clip(result.starts[axis], window->dilations[axis],
-                                        window->kernel[axis], window->input[axis]);
-    place /= window->output[axis];
-  }
-  return result;
+static void move_patch(patch *at, int axis, int64_t output) {
+  const iq_window *window = at->window;
+  at->starts[axis] = output * window->strides[axis] - window->pads_begin[axis];
+  at->spans[axis] = iq_window_clip(at->starts[axis], window->dilations[axis], window->kernel[axis],
+                                   window->input[axis]);
 }
 
-// `power` is 0 for a plain sum.
-static summary summarize(const patch *at, double power) {
+// A NaN gives way to any number. `power` is for a norm.
+static inline summary summarize(const patch *at, pool_kind kind, double power) {
   const iq_window *window = at->window;
-  summary result = {.largest = -1};
+  summary result = {kind == LARGEST ? NAN : 0, .largest = -1};
   for (int64_t z = at->spans[0].first; z < at->spans[0].end; z++) {
     for (int64_t y = at->spans[1].first; y < at->spans[1].end; y++) {
       int64_t row = (at->starts[0] + z * window->dilations[0]) * window->input[1] + at->starts[1] +
@@ -73,11 +67,17 @@ static summary summarize(const patch *at, double power) {
       for (int64_t x = at->spans[2].first; x < at->spans[2].end; x++) {
         int64_t place = row * window->input[2] + at->starts[2] + x * window->dilations[2];
         double value = at->plane[place];
-        result.sum += power > 0 ? pow(fabs(value), power) : value;
         result.count++;
-        if (result.largest < 0 || value > at->plane[result.largest] ||
-            isnan(at->plane[result.largest])) {
-          result.largest = place;
+        if (kind != LARGEST) {
+          result.sum += kind == AVERAGE ? value
+                        : power == 2    ? value * value
+                                        : pow(fabs(value), power);
+        } else if (isnan(result.sum)) {
+          result = (summary){value, result.count, place};
+        } else {
+          // Which is larger cannot be foreseen, so no branch depends on it.
+          result.largest += (place - result.largest) & -(int64_t)(value > result.sum);
+          result.sum = value > result.sum ? value : result.sum;
         }
       }
     }
@@ -119,35 +119,78 @@ static int64_t index_of(const iq_window *window, bool column_major, int64_t plan
   return plane * iq_window_volume(sizes) + place;
 }
 
-static iq_status *pool(const iq_call *call) {
-  pool_kind kind = *(const pool_kind *)call->op->variant;
-  double power = kind == NORM ? (double)iq_attribute_int(call->attributes, "p", 2) : 0;
-  bool counts_padding = iq_attribute_int(call->attributes, "count_include_pad", 0);
-  bool column_major = iq_attribute_int(call->attributes, "storage_order", 0);
-  double lowest = lowest_of(call->inputs[0]->type);
-  int64_t *indices = call->output_count > 1 ? call->outputs[1]->data : NULL;
-  iq_window window;
-  IQ_TRY(iq_window_resolve(call, &window));
-  iq_wide wide;
-  IQ_TRY(iq_widen(call, &wide));
-  int64_t area = iq_window_volume(window.output);
-  for (int64_t i = 0, count = iq_view_count(call->outputs[0]); i < count; i++) {
-    patch at = locate_patch(&window, i % area);
-    at.plane = wide.inputs[0] + i / area * iq_window_volume(window.input);
-    IQ_TRY(iq_call_poll(call, i));
-    summary found = summarize(&at, power);
-    if (kind == LARGEST) {
-      wide.output[i] = found.largest < 0 ? lowest : at.plane[found.largest];
-    } else if (kind == NORM) {
-      wide.output[i] = pow(found.sum, 1 / power);
-    } else if (found.count > 0) {
-      wide.output[i] = found.sum / (counts_padding ? padded_count(&at) : (double)found.count);
-    }
-    if (indices) {
-      indices[i] = index_of(&window, column_major, i / area, found.largest);
+typedef struct pooling {
+  pool_kind kind;
+  double power;
+  bool counts_padding;
+  bool column_major;
+  double lowest;
+} pooling;
+
+static double pool_patch(const pooling *how, const patch *at, int64_t *out_largest) {
+  if (how->kind == LARGEST) {
+    summary found = summarize(at, LARGEST, 0);
+    *out_largest = found.largest;
+    return found.largest < 0 ? how->lowest : found.sum;
+  }
+  summary found = summarize(at, how->kind, how->power);
+  if (how->kind == NORM) {
+    return how->power == 2 ? sqrt(found.sum) : pow(found.sum, 1 / how->power);
+  }
+  return found.count == 0
+             ? 0
+             : found.sum / (how->counts_padding ? padded_count(at) : (double)found.count);
+}
+
+// One plane of the input and one of the output, as doubles.
+static size_t pool_scratch(const iq_call *call) {
+  const iq_shape *input = &call->inputs[0]->shape;
+  const iq_shape *output = &call->outputs[0]->shape;
+  int64_t count =
+      iq_shape_product(input, 2, input->rank) + iq_shape_product(output, 2, output->rank);
+  return iq_shape_count(output) ? (size_t)count * sizeof(double) : 0;
+}
+
+static iq_status *pool_plane(const iq_call *call, const pooling *how, const iq_window *window,
+                             int64_t plane) {
+  const iq_view *input = call->inputs[0];
+  const iq_view *output = call->outputs[0];
+  int64_t volume = iq_window_volume(window->input);
+  int64_t area = iq_window_volume(window->output);
+  int64_t *indices = call->output_count > 1 ? iq_view_at(call->outputs[1], plane * area) : NULL;
+  double *results = (double *)call->scratch + volume;
+  patch at = {window, call->scratch};
+  IQ_TRY(iq_convert_all(call, input->type, iq_view_at(input, plane * volume), IQ_F64, call->scratch,
+                        volume));
+  for (int64_t line = 0, i = 0; i < area; line++) {
+    move_patch(&at, 0, line / window->output[1]);
+    move_patch(&at, 1, line % window->output[1]);
+    for (int64_t x = 0; x < window->output[2]; x++, i++) {
+      IQ_TRY(iq_call_poll(call, i));
+      move_patch(&at, 2, x);
+      int64_t largest = -1;
+      results[i] = pool_patch(how, &at, &largest);
+      if (indices) {
+        indices[i] = index_of(window, how->column_major, plane, largest);
+      }
     }
   }
-  return iq_narrow(call, &wide);
+  return iq_convert_all(call, IQ_F64, results, output->type, iq_view_at(output, plane * area),
+                        area);
+}
+
+static iq_status *pool(const iq_call *call) {
+  const pooling how = {
+      *(const pool_kind *)call->op->variant, (double)iq_attribute_int(call->attributes, "p", 2),
+      iq_attribute_int(call->attributes, "count_include_pad", 0),
+      iq_attribute_int(call->attributes, "storage_order", 0), lowest_of(call->inputs[0]->type)};
+  iq_window window;
+  IQ_TRY(iq_window_resolve(call, &window));
+  iq_share own = iq_call_share(call, iq_shape_product(&call->outputs[0]->shape, 0, 2));
+  for (int64_t plane = own.begin; plane < own.end; plane++) {
+    IQ_TRY(pool_plane(call, &how, &window, plane));
+  }
+  return NULL;
 }
 
 static iq_value *reduce_planes(iq_builder *builder, const char *reduction, iq_value *input) {
@@ -177,7 +220,7 @@ static const pool_kind kinds[] = {LARGEST, AVERAGE, NORM};
 
 #define POOL(kind)                                                                                 \
   .variant = &kinds[kind], .types = pool_types, .shapes = pool_shapes, .evaluate = pool,           \
-  .scratch_bytes = iq_wide_bytes
+  .scratch_bytes = pool_scratch, .cycles = iq_element_cycles
 
 static const iq_op ops[] = {
     {"MaxPool", 1, 1, 2, POOL(LARGEST)},

@@ -65,14 +65,24 @@ static void draw_uniform(uint64_t key, int64_t first, int64_t count, iq_type typ
   }
 }
 
-// Box and Muller's transform. An odd count fills one more.
+// Marsaglia's polar method. Each pair tries the points of a sequence of its own until one lies in
+// the unit circle. An odd count fills one more.
 static void draw_normal(uint64_t key, int64_t first, int64_t count, double *values) {
   for (int64_t i = 0; i < count; i += 2) {
-    draw_uniform(key, first + i, 2, IQ_F64, &values[i]);
-    double radius = sqrt(-2 * log(1 - values[i]));
-    double angle = 2 * M_PI * values[i + 1];
-    values[i] = radius * cos(angle);
-    values[i + 1] = radius * sin(angle);
+    uint64_t bits = random_bits(key, (uint64_t)(first + i));
+    double square = 0;
+    for (uint64_t own = bits, turn = 0;; bits = random_bits(own, turn++)) {
+      // Neither is ever 0.
+      values[i] = ((double)(uint32_t)bits + 0.5) * 0x1p-31 - 1;
+      values[i + 1] = ((double)(uint32_t)(bits >> 32) + 0.5) * 0x1p-31 - 1;
+      square = values[i] * values[i] + values[i + 1] * values[i + 1];
+      if (square < 1) {
+        break;
+      }
+    }
+    double factor = sqrt(-2 * log(square) / square);
+    values[i] *= factor;
+    values[i + 1] *= factor;
   }
 }
 

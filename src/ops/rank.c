@@ -7,6 +7,7 @@
 #include "ops/lists.h"
 #include "ops/reduce.h"
 #include "ops/registry.h"
+#include "ops/support.h"
 
 void iq_read_keys(iq_walk *walk, const iq_view *input, bool largest, int64_t *keys, int64_t count) {
   const int64_t infinity = INT64_C(0x7ff) << 52;
@@ -177,6 +178,54 @@ static iq_status *evaluate_top(const iq_call *call) {
   return NULL;
 }
 
+static iq_status *find_types(const iq_call *call) {
+  call->outputs[0]->type = IQ_I64;
+  return iq_require_same_types(call, 2);
+}
+
+static size_t find_scratch(const iq_call *call) {
+  return (size_t)iq_view_count(call->inputs[1]) * sizeof(int64_t);
+}
+
+static iq_status *read_all_keys(const iq_call *call, const iq_view *view, int64_t *keys) {
+  int64_t total = iq_view_count(view);
+  iq_walk walk;
+  iq_walk_begin(&walk, 0);
+  iq_walk_add_axis(&walk, total, 1);
+  for (int64_t done = 0; done < total; done += IQ_CHUNK) {
+    IQ_TRY(iq_call_poll(call, done));
+    iq_read_keys(&walk, view, true, keys + done, iq_min(IQ_CHUNK, total - done));
+  }
+  return NULL;
+}
+
+// The place of the last key that is the one sought, or else `count`, which is not 0.
+static int64_t find_key(const int64_t *keys, int64_t count, int64_t sought) {
+  // Most lists count up by one.
+  uint64_t guess = (uint64_t)sought - (uint64_t)keys[0];
+  if (guess < (uint64_t)count - 1 && keys[guess] == sought && keys[guess + 1] > sought) {
+    return (int64_t)guess;
+  }
+  int64_t place = 0;
+  for (int64_t span = count; span > 1; span -= span / 2) {
+    place += keys[place + span / 2] <= sought ? span / 2 : 0;
+  }
+  return keys[place] == sought ? place : count;
+}
+
+// Looks each element up in a list that is in rising order. NaN matches NaN.
+static iq_status *evaluate_find(const iq_call *call) {
+  int64_t *places = call->outputs[0]->data;
+  int64_t count = iq_view_count(call->inputs[1]);
+  IQ_TRY(read_all_keys(call, call->inputs[0], places));
+  IQ_TRY(read_all_keys(call, call->inputs[1], call->scratch));
+  for (int64_t i = 0, total = iq_view_count(call->outputs[0]); i < total; i++) {
+    IQ_TRY(iq_call_poll(call, i));
+    places[i] = count ? find_key(call->scratch, count, places[i]) : 0;
+  }
+  return NULL;
+}
+
 static const iq_op ops[] = {
     {"ArgMax", 1, 1, .variant = &(const bool){true}, .types = iq_gives_i64, .shapes = arg_shapes,
      .evaluate = evaluate_arg},
@@ -184,6 +233,8 @@ static const iq_op ops[] = {
      .evaluate = evaluate_arg},
     {"TopK", 2, 2, 2, .shape_inputs = IQ_INPUT_BIT(1), .types = top_types, .shapes = top_shapes,
      .evaluate = evaluate_top, .scratch_bytes = top_scratch},
+    {"inferq.FindSorted", 2, 2, .types = find_types, .shapes = iq_same_shape,
+     .evaluate = evaluate_find, .scratch_bytes = find_scratch},
 };
 
 const iq_op_family iq_rank_ops = IQ_OP_FAMILY(ops);

@@ -99,13 +99,37 @@ static bool locate(const span *s, int64_t bin, int64_t sample, iq_tap *pair) {
   return true;
 }
 
+// Planes that share each tap, and whose sums do not wait for one another.
+enum {
+  PLANES = 4
+};
+
+static void add_planes(const float *first, int64_t area, const iq_tap *taps, int64_t count,
+                       double *totals) {
+  double sums[PLANES] = {0};
+  for (const iq_tap *tap = taps; tap < taps + count; tap++) {
+    for (int i = 0; i < PLANES; i++) {
+      sums[i] += tap->weight * first[i * area + tap->place];
+    }
+  }
+  for (int i = 0; i < PLANES; i++) {
+    totals[i] += sums[i];
+  }
+}
+
 // The largest is that of the weighted pixels, as in ONNX's own evaluation.
 static iq_status *take_taps(const region *r, const iq_tap *taps, int64_t count) {
   const iq_view *input = r->call->inputs[0];
   int64_t channels = input->shape.dims[1];
+  int64_t area = r->rows.size * r->columns.size;
   for (int64_t channel = 0; channel < channels; channel++) {
     IQ_TRY(iq_call_poll(r->call, channel));
-    int64_t start = (r->image * channels + channel) * r->rows.size * r->columns.size;
+    int64_t start = (r->image * channels + channel) * area;
+    if (input->type == IQ_F32 && !r->takes_largest && channel + PLANES <= channels) {
+      add_planes((const float *)input->data + start, area, taps, count, r->totals + channel);
+      channel += PLANES - 1;
+      continue;
+    }
     for (int64_t i = 0; r->takes_largest && i < count; i++) {
       r->totals[channel] = fmax(r->totals[channel], iq_blend(input, start, taps + i, 1));
     }
@@ -157,7 +181,8 @@ static iq_status *evaluate_align(const iq_call *call) {
   int largest = 0;
   int unshifted = 0;
   IQ_TRY(read_modes(call, &largest, &unshifted));
-  for (int64_t index = 0; index < dims[0]; index++) {
+  iq_share own = iq_call_share(call, dims[0]);
+  for (int64_t index = own.begin; index < own.end; index++) {
     region r = {call, index, iq_view_integer(call->inputs[IMAGES], index), largest};
     IQ_TRY(check_image(call, r.image));
     r.rows = read_span(call, index, 2, unshifted);
@@ -200,12 +225,14 @@ static iq_status *pool_bin(const iq_call *call, int64_t index, int64_t image, in
   bin_bounds(call, index, 3, bin % dims[3], columns);
   for (int64_t channel = 0; channel < dims[1]; channel++) {
     double largest = rows[0] < rows[1] && columns[0] < columns[1] ? -INFINITY : 0;
-    IQ_TRY(iq_call_stopped(call));
+    IQ_TRY(iq_call_poll(call, rows[1] - rows[0] > IQ_CHUNK ? 0 : channel));
     for (int64_t y = rows[0]; y < rows[1]; y++) {
       int64_t line =
           ((image * dims[1] + channel) * input->shape.dims[2] + y) * input->shape.dims[3];
       for (int64_t x = columns[0]; x < columns[1]; x++) {
-        largest = fmax(largest, iq_blend(input, line, &(iq_tap){x, 1}, 1));
+        double value = input->type == IQ_F32 ? ((const float *)input->data)[line + x]
+                                             : iq_view_float(input, line + x);
+        largest = value > largest ? value : largest;
       }
     }
     iq_store_float(output->type, output->data,
@@ -216,7 +243,8 @@ static iq_status *pool_bin(const iq_call *call, int64_t index, int64_t image, in
 
 static iq_status *evaluate_largest(const iq_call *call) {
   const int64_t *dims = call->outputs[0]->shape.dims;
-  for (int64_t index = 0; index < dims[0]; index++) {
+  iq_share own = iq_call_share(call, dims[0]);
+  for (int64_t index = own.begin; index < own.end; index++) {
     int64_t image = iq_view_integer(call->inputs[REGIONS], 5 * index);
     IQ_TRY(check_image(call, image));
     for (int64_t bin = 0; bin < dims[2] * dims[3]; bin++) {
@@ -228,9 +256,9 @@ static iq_status *evaluate_largest(const iq_call *call) {
 
 static const iq_op ops[] = {
     {"RoiAlign", 3, 3, .types = region_types, .shapes = align_shapes, .evaluate = evaluate_align,
-     .scratch_bytes = align_scratch},
+     .scratch_bytes = align_scratch, .cycles = iq_element_cycles},
     {"MaxRoiPool", 2, 2, .types = region_types, .shapes = largest_shapes,
-     .evaluate = evaluate_largest},
+     .evaluate = evaluate_largest, .cycles = iq_element_cycles},
 };
 
 const iq_op_family iq_region_ops = IQ_OP_FAMILY(ops);

@@ -290,9 +290,17 @@ static int64_t nearest(const line *along, float position) {
   return inside(along, (int64_t)below + (along->rounding >= 0 && goes_up[along->rounding]));
 }
 
+bool iq_resize_is_nearest(iq_attributes attributes) {
+  return choice(attributes, modes) == NEAREST;
+}
+
+bool iq_resize_crops(iq_attributes attributes) {
+  return choice(attributes, mappings) == CROP;
+}
+
 bool iq_resize_is_plain(iq_attributes attributes) {
   int mode = choice(attributes, modes);
-  return choice(attributes, mappings) != CROP &&
+  return !iq_resize_crops(attributes) &&
          (mode == NEAREST || (mode == LINEAR && !iq_attribute_int(attributes, "antialias", 0)));
 }
 
@@ -348,22 +356,72 @@ static void fill(const pass *step, int64_t index, double value) {
   }
 }
 
-static void blend(const pass *step, int64_t index, double position) {
-  const line *along = &step->along;
-  double width = step->antialias && along->scale < 1 ? 1.0 / along->scale : 1;
+// The places that count for one output, from `first` up to `end`.
+typedef struct support {
+  double position;
+  double width;
+  int64_t first;
+  int64_t end;
+  double total; // of the filter over them
+} support;
+
+static double filter_width(const pass *step) {
+  return step->antialias && step->along.scale < 1 ? 1.0 / step->along.scale : 1;
+}
+
+static support support_of(const pass *step, double position) {
+  double width = filter_width(step);
   double reach = step->mode == CUBIC ? 2 * width : width;
   // Past either end, plain interpolation gives the end's value, as iq_resize_locate says.
-  position = step->mode == LINEAR && width == 1 ? fmax(0, fmin(position, (double)along->input - 1))
-                                                : position;
-  int64_t first = (int64_t)floor(position - reach) + 1;
-  int64_t end = (int64_t)ceil(position + reach);
-  double total = 0;
-  for (int64_t place = first; place < end; place++) {
-    total += filter(step, position, width, place);
+  position = step->mode == LINEAR && width == 1
+                 ? fmax(0, fmin(position, (double)step->along.input - 1))
+                 : position;
+  support found = {position, width, (int64_t)floor(position - reach) + 1,
+                   (int64_t)ceil(position + reach)};
+  for (int64_t place = found.first; place < found.end; place++) {
+    found.total += filter(step, position, width, place);
   }
+  return found;
+}
+
+static double weight_of(const pass *step, const support *over, int64_t place) {
+  return filter(step, over->position, over->width, place) / over->total;
+}
+
+static pass pass_of(iq_attributes attributes) {
+  return (pass){.mode = choice(attributes, modes),
+                .cubic_coefficient = iq_attribute_float(attributes, "cubic_coeff_a", -0.75F),
+                .antialias = iq_attribute_int(attributes, "antialias", 0),
+                .excludes_outside = iq_attribute_int(attributes, "exclude_outside", 0),
+                .extrapolation = iq_attribute_float(attributes, "extrapolation_value", 0)};
+}
+
+int64_t iq_resize_list(const iq_call *call, int axis, iq_tap *taps, int *starts) {
+  pass step = pass_of(call->attributes);
+  step.along = line_of(call, axis);
+  for (int64_t index = 0; taps && index < step.along.output; index++) {
+    float position = coordinate(&step.along, index);
+    int count = starts[index];
+    support over = step.mode == NEAREST ? (support){0} : support_of(&step, position);
+    if (step.mode == NEAREST) {
+      taps[count++] = (iq_tap){nearest(&step.along, position), 1};
+    }
+    for (int64_t place = over.first; place < over.end; place++) {
+      taps[count] = (iq_tap){inside(&step.along, place), weight_of(&step, &over, place)};
+      count += taps[count].weight != 0;
+    }
+    starts[index + 1] = count;
+  }
+  double each = step.mode == NEAREST ? 1 : (step.mode == CUBIC ? 4 : 2) * filter_width(&step) + 1;
+  return is_unchanged(&step.along) ? 0 : step.along.output * (int64_t)ceil(each);
+}
+
+static void blend(const pass *step, int64_t index, double position) {
+  const line *along = &step->along;
+  support over = support_of(step, position);
   fill(step, index, 0);
-  for (int64_t place = first; place < end; place++) {
-    double weight = filter(step, position, width, place) / total;
+  for (int64_t place = over.first; place < over.end; place++) {
+    double weight = weight_of(step, &over, place);
     for (int64_t number = 0; weight != 0 && number < step->lines; number++) {
       const double *from =
           (const double *)step->from + (number * along->input + inside(along, place)) * step->inner;
@@ -421,12 +479,7 @@ static void round_to_integers(double *values, int64_t count, iq_type type) {
 static iq_status *resize(const iq_call *call) {
   const iq_view *input = call->inputs[0];
   iq_view *output = call->outputs[0];
-  iq_attributes attributes = call->attributes;
-  pass step = {.mode = choice(attributes, modes),
-               .cubic_coefficient = iq_attribute_float(attributes, "cubic_coeff_a", -0.75F),
-               .antialias = iq_attribute_int(attributes, "antialias", 0),
-               .excludes_outside = iq_attribute_int(attributes, "exclude_outside", 0),
-               .extrapolation = iq_attribute_float(attributes, "extrapolation_value", 0)};
+  pass step = pass_of(call->attributes);
   step.type = step.mode == NEAREST ? input->type : IQ_F64;
   void *current = call->scratch;
   void *next = (char *)call->scratch + resize_bytes(call) / 2;

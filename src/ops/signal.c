@@ -116,11 +116,13 @@ static iq_status *evaluate_mel(const iq_call *call) {
   const iq_view *output = call->outputs[0];
   int64_t bands = output->shape.dims[1];
   memset(output->data, 0, iq_view_bytes(output));
+  double peak = band_start(call->inputs, 0);
+  double end = band_start(call->inputs, 1);
   for (int64_t band = 0; band < bands; band++) {
     IQ_TRY(iq_call_stopped(call));
-    double start = band_start(call->inputs, band);
-    double peak = band_start(call->inputs, band + 1);
-    double end = band_start(call->inputs, band + 2);
+    double start = peak;
+    peak = end;
+    end = band_start(call->inputs, band + 2);
     if (!(start >= 0 && start <= peak && peak <= end && end < (double)output->shape.dims[0])) {
       return iq_error(IQ_INVALID_ARGUMENT,
                       "the edges must be in order, from 0 to half of the sample rate");

@@ -61,10 +61,10 @@ IQ_EXPANSION(expand_hardmax) {
   iq_value *input = inputs.items[0];
   int rank = iq_require_rank(builder, "the input", input, 1, IQ_MAX_RANK);
   int axis = iq_require_axis(builder, attributes, rank);
-  iq_value *best = iq_emit_with(builder, "ArgMax", inputs, IQ_ATTRIBUTES(IQ_INT("axis", axis)));
-  iq_value *places =
-      iq_emit_column(builder, iq_emit_positions(builder, input, axis), rank - 1 - axis);
-  outputs[0] = iq_emit_cast(builder, iq_emit(builder, "Equal", places, best), input->view.type);
+  iq_value *best = iq_emit_with(builder, "ArgMax", inputs,
+                                IQ_ATTRIBUTES(IQ_INT("axis", axis), IQ_INT("keepdims", 0)));
+  outputs[0] =
+      iq_emit_one_hot(builder, best, iq_emit_size(builder, input, axis), axis, input->view.type);
 }
 
 #define SOFTMAX                                                                                    \

@@ -91,3 +91,11 @@ iq_status *iq_read_type(iq_attributes attributes, const char *name, iq_type *typ
   *type = (iq_type)number;
   return NULL;
 }
+
+int64_t iq_copying_cycles(const iq_call *call) {
+  return (int64_t)iq_view_bytes(call->outputs[0]) / 16;
+}
+
+int64_t iq_element_cycles(const iq_call *call) {
+  return 8 * iq_view_count(call->outputs[0]);
+}

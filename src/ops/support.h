@@ -12,6 +12,10 @@ iq_status *iq_same_shape(const iq_call *call);
 // The shape rule of an operator whose inputs all broadcast to its output.
 iq_status *iq_broadcast_shapes(const iq_call *call);
 
+// The `cycles` of an operator that copies its output in long runs, or takes a few for each element.
+int64_t iq_copying_cycles(const iq_call *call);
+int64_t iq_element_cycles(const iq_call *call);
+
 // Type rules: the first `count` inputs that are present have one type, or one float type.
 iq_status *iq_require_same_types(const iq_call *call, size_t count);
 iq_status *iq_require_float_types(const iq_call *call, size_t count);

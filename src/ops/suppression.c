@@ -96,9 +96,10 @@ static bool is_suppressed(const selection *s, int64_t kept, const box *b) {
     for (int i = 0; i < 2; i++) {
       float length = (a->highs[i] < b->highs[i] ? a->highs[i] : b->highs[i]) -
                      (a->lows[i] > b->lows[i] ? a->lows[i] : b->lows[i]);
-      shared *= length > 0 ? length : 0;
+      shared *= (length + fabsf(length)) / 2;
     }
-    if (shared > 0 && shared / (a->area + b->area - shared) > s->most_overlap) {
+    // Whether they touch cannot be foreseen, so that is not a branch of its own.
+    if ((shared > 0) & (shared / (a->area + b->area - shared) > s->most_overlap)) {
       return true;
     }
   }

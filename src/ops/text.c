@@ -235,6 +235,13 @@ static iq_status *change_case(iq_arena *arena, case_change *change, iq_text *tex
     return iq_out_of_memory();
   }
   for (size_t done = 0; done < text->size;) {
+    // ASCII stays ASCII, in every locale that is accepted.
+    if ((unsigned char)text->data[done] < 0x80) {
+      int own = (unsigned char)text->data[done++];
+      bool changes = (unsigned)(own - (change == towlower ? 'A' : 'a')) <= 'z' - 'a';
+      changed[size++] = (char)(changes ? own ^ ('a' - 'A') : own);
+      continue;
+    }
     wchar_t character = 0;
     size_t length = mbrtowc(&character, text->data + done, text->size - done, &(mbstate_t){0});
     size_t written = wcrtomb(changed + size, (wchar_t)change((wint_t)character), &(mbstate_t){0});
@@ -242,7 +249,7 @@ static iq_status *change_case(iq_arena *arena, case_change *change, iq_text *tex
       return iq_error(IQ_INVALID_ARGUMENT, "a word is not UTF-8");
     }
     size += written;
-    done += length ? length : 1;
+    done += length;
   }
   *text = (iq_text){changed, size};
   return NULL;

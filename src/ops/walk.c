@@ -116,6 +116,8 @@ void iq_copy_strided(void *to, const void *from, int64_t step, int64_t count, si
   // With a constant size, each element is one move and not a call.
   if (step == 1) {
     memcpy(to, from, (size_t)count * size);
+  } else if (step == 0 && count > IQ_CHUNK && memcmp(from, &(int64_t){0}, size) == 0) {
+    memset(to, 0, (size_t)count * size);
   } else if (size == 8) {
     copy_each(to, from, step, count, 8);
   } else if (size == 4) {

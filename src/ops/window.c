@@ -194,8 +194,24 @@ iq_shape iq_window_output_shape(const iq_call *call, const iq_window *window, in
   return shape;
 }
 
-iq_window_span iq_window_clip(int64_t start, int64_t step, int64_t count, int64_t limit) {
-  int64_t first = start < 0 ? iq_divide_up(-start, step) : 0;
-  int64_t end = start < limit ? iq_min(count, iq_divide_up(limit - start, step)) : 0;
-  return (iq_window_span){first, iq_max(first, end)};
+iq_tap_block iq_window_block(const iq_window *window, int64_t tap) {
+  iq_tap_block block = {0};
+  int64_t input_stride = 1;
+  int64_t output_stride = 1;
+  for (int axis = IQ_WINDOW_AXES - 1; axis >= 0; axis--) {
+    int64_t step = window->strides[axis];
+    int64_t start = tap % window->kernel[axis] * window->dilations[axis] - window->pads_begin[axis];
+    iq_window_span span = iq_window_clip(start, step, window->output[axis], window->input[axis]);
+    if (span.end == span.first) {
+      return (iq_tap_block){0};
+    }
+    block.output += span.first * output_stride;
+    block.input += (start + span.first * step) * input_stride;
+    block.counts[axis] = span.end - span.first;
+    block.steps[axis] = step * input_stride;
+    input_stride *= window->input[axis];
+    output_stride *= window->output[axis];
+    tap /= window->kernel[axis];
+  }
+  return block;
 }

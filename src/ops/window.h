@@ -1,6 +1,7 @@
 // The geometry that Conv, ConvInteger, ConvTranspose and the pools share.
 #pragma once
 
+#include "base/sizes.h"
 #include "graph/op.h"
 
 enum {
@@ -37,4 +38,20 @@ typedef struct iq_window_span {
   int64_t end;
 } iq_window_span;
 
-iq_window_span iq_window_clip(int64_t start, int64_t step, int64_t count, int64_t limit);
+static inline iq_window_span iq_window_clip(int64_t start, int64_t step, int64_t count,
+                                            int64_t limit) {
+  int64_t first = start >= 0 ? 0 : step == 1 ? -start : iq_divide_up(-start, step);
+  int64_t end = start >= limit ? 0 : step == 1 ? limit - start : iq_divide_up(limit - start, step);
+  return (iq_window_span){first, iq_max(first, iq_min(count, end))};
+}
+
+// The outputs of a convolution for which one element of the kernel lies on the input, and what it
+// reads there. Places count the elements of a plane.
+typedef struct iq_tap_block {
+  int64_t output; // the first
+  int64_t input;
+  int64_t counts[IQ_WINDOW_AXES];
+  int64_t steps[IQ_WINDOW_AXES]; // in the input
+} iq_tap_block;
+
+iq_tap_block iq_window_block(const iq_window *window, int64_t tap);

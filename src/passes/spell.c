@@ -1,5 +1,6 @@
 // Spells operators that devices have no kernel for as a few that they have. It comes after the
 // fusions, whose patterns hold some of these operators.
+#include <float.h>
 #include <math.h>
 
 #include "base/sizes.h"
@@ -25,11 +26,11 @@ static iq_value *spell_power(iq_builder *builder, const iq_node *node) {
     iq_value *root = iq_emit(builder, "Sqrt", x);
     return exponent > 0 ? root : iq_emit(builder, "Reciprocal", root);
   }
-  if (exponent != 3 && exponent != 4) {
+  if (exponent != 2 && exponent != 3 && exponent != 4) {
     return NULL;
   }
   iq_value *square = iq_emit(builder, "Mul", x, x);
-  return iq_emit(builder, "Mul", square, exponent == 3 ? x : square);
+  return exponent == 2 ? square : iq_emit(builder, "Mul", square, exponent == 3 ? x : square);
 }
 
 static iq_value *spell_norm(iq_builder *builder, const iq_node *node) {
@@ -39,17 +40,42 @@ static iq_value *spell_norm(iq_builder *builder, const iq_node *node) {
   return iq_node_is(node, "ReduceL2") ? iq_emit(builder, "Sqrt", x) : x;
 }
 
-static iq_value *spell_log_softmax(iq_builder *builder, const iq_node *node) {
+static iq_value *spell_log_sum(iq_builder *builder, const iq_node *node) {
   iq_value *x = node->inputs[0];
+  iq_value *axes = iq_node_input(node, 1);
+  iq_value *shift = NULL;
+  if (iq_node_is(node, "ReduceLogSumExp")) {
+    int64_t skips = iq_attribute_int(node->attributes, "noop_with_empty_axes", 0);
+    shift = iq_emit_with(builder, "ReduceMax", IQ_VALUES(x, axes),
+                         IQ_ATTRIBUTES(IQ_INT("noop_with_empty_axes", skips)));
+    // An infinity less itself would be NaN.
+    double most = x->view.type == IQ_F32 ? FLT_MAX : DBL_MAX;
+    shift = iq_emit(builder, "Clip", shift, iq_emit_scalar(builder, x->view.type, -most),
+                    iq_emit_scalar(builder, x->view.type, most));
+    x = iq_emit(builder, "Exp", iq_emit(builder, "Sub", x, shift));
+  }
+  x = iq_emit(builder, "Log",
+              iq_emit_with(builder, "ReduceSum", IQ_VALUES(x, axes), node->attributes));
+  return shift ? iq_emit(builder, "Add", x, iq_emit_shaped_like(builder, shift, x)) : x;
+}
+
+static iq_value *spell_softmax(iq_builder *builder, const iq_node *node) {
+  iq_value *x = node->inputs[0];
+  bool is_plain = iq_node_is(node, "Softmax");
+  if (is_plain && x->view.type == IQ_F32) {
+    return NULL;
+  }
   iq_value *axis = iq_emit_list(builder, iq_attribute_int(node->attributes, "axis", -1));
   x = iq_emit(builder, "Sub", x, iq_emit(builder, "ReduceMax", x, axis));
-  iq_value *total = iq_emit(builder, "ReduceSum", iq_emit(builder, "Exp", x), axis);
-  return iq_emit(builder, "Sub", x, iq_emit(builder, "Log", total));
+  iq_value *powers = iq_emit(builder, "Exp", x);
+  iq_value *total = iq_emit(builder, "ReduceSum", powers, axis);
+  return is_plain ? iq_emit(builder, "Div", powers, total)
+                  : iq_emit(builder, "Sub", x, iq_emit(builder, "Log", total));
 }
 
 static iq_value *spell_softsign(iq_builder *builder, const iq_node *node) {
   iq_value *x = node->inputs[0];
-  iq_value *one = iq_emit_scalar(builder, IQ_F32, 1);
+  iq_value *one = iq_emit_scalar(builder, x->view.type, 1);
   return iq_emit(builder, "Div", x, iq_emit(builder, "Add", iq_emit(builder, "Abs", x), one));
 }
 
@@ -78,13 +104,16 @@ static const struct {
   const char *op_name;
   spelling *spell;
 } spellings[] = {
-    {"LogSoftmax", spell_log_softmax},
+    {"LogSoftmax", spell_softmax},
     {"MatMul", spell_vector_product},
     {"Pow", spell_power},
     {"ReduceL1", spell_norm},
     {"ReduceL2", spell_norm},
+    {"ReduceLogSum", spell_log_sum},
+    {"ReduceLogSumExp", spell_log_sum},
     {"ReduceSumSquare", spell_norm},
     {"Selu", spell_selu},
+    {"Softmax", spell_softmax},
     {"Softsign", spell_softsign},
 };
 
@@ -94,7 +123,9 @@ iq_value *iq_spell_out(iq_rewriter *rewriter, iq_node *node) {
     int64_t count = node->inputs[i] ? iq_view_count(&node->inputs[i]->view) : 0;
     is_large = is_large || count < 0 || count >= LEAST_ELEMENTS;
   }
-  for (size_t i = 0; is_large && iq_gives_floats(node) && i < IQ_COUNT_OF(spellings); i++) {
+  const iq_view *result = &node->outputs[0]->view;
+  bool is_real = iq_gives_floats(node) || (result->type == IQ_F64 && result->shape.rank >= 0);
+  for (size_t i = 0; is_large && is_real && i < IQ_COUNT_OF(spellings); i++) {
     if (iq_node_is(node, spellings[i].op_name)) {
       return spellings[i].spell(&rewriter->builder, node);
     }

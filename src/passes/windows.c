@@ -2,6 +2,7 @@
 // over two, with the slices as a batch, and those with computed weights become products.
 #include "base/sizes.h"
 #include "ops/compose.h"
+#include "ops/window.h"
 #include "passes/match.h"
 #include "passes/rules.h"
 
@@ -26,11 +27,33 @@ static void read_list(const iq_node *node, const char *name, int64_t *list, size
   }
 }
 
+// What auto_pad comes to. With a stride of 1 that does not depend on the size.
+static bool find_pads(const iq_node *node, window_form *window) {
+  iq_view input = node->inputs[0]->view;
+  for (int axis = 0; axis < window->axes; axis++) {
+    int64_t *size = &input.shape.dims[2 + axis];
+    if (window->kernel[axis] < 1 || (*size < 0 && window->strides[axis] != 1)) {
+      return false;
+    }
+    *size = *size < 0 ? IQ_MAX_ELEMENTS : *size;
+  }
+  const iq_call call = {node->op, node->attributes,
+                        (const iq_view *const[]){&input, &node->inputs[1]->view}, 2};
+  iq_window resolved;
+  if (!iq_succeeds(iq_window_resolve(&call, &resolved))) {
+    return false;
+  }
+  for (int axis = 0; axis < window->axes; axis++) {
+    window->pads[axis] = resolved.pads_begin[AXES - window->axes + axis];
+    window->pads[window->axes + axis] = resolved.pads_end[AXES - window->axes + axis];
+  }
+  return true;
+}
+
 static bool read_window(const iq_node *node, window_form *out) {
   const char *padding = iq_attribute_string(node->attributes, "auto_pad", "NOTSET");
   int axes = node->inputs[0]->view.shape.rank - 2;
-  if (!iq_gives_floats(node) || node->output_count > 1 || strcmp(padding, "NOTSET") != 0 ||
-      axes < 1 || axes > AXES) {
+  if (!iq_gives_floats(node) || node->output_count > 1 || axes < 1 || axes > AXES) {
     return false;
   }
   *out = (window_form){axes, {0}, {1, 1, 1}, {1, 1, 1}};
@@ -41,7 +64,7 @@ static bool read_window(const iq_node *node, window_form *out) {
   if (iq_node_is(node, "Conv")) {
     memcpy(out->kernel, node->inputs[1]->view.shape.dims + 2, (size_t)axes * sizeof(int64_t));
   }
-  return true;
+  return strcmp(padding, "NOTSET") == 0 || (iq_node_is(node, "Conv") && find_pads(node, out));
 }
 
 static bool read_volume(const iq_node *node, window_form *out) {
@@ -68,9 +91,10 @@ static iq_value *emit_over(iq_rewriter *rewriter, const iq_node *node, iq_values
     pairs[2 * i] = lists[i][first];
     pairs[2 * i + 1] = second < 0 ? i < 3 : lists[i][second];
   }
-  const iq_attribute changed[] = {
-      IQ_INTS("kernel_shape", pairs, 2), IQ_INTS("strides", pairs + 2, 2),
-      IQ_INTS("dilations", pairs + 4, 2), IQ_INTS("pads", pairs + 6, 4)};
+  const iq_attribute changed[] = {IQ_INTS("kernel_shape", pairs, 2),
+                                  IQ_INTS("strides", pairs + 2, 2),
+                                  IQ_INTS("dilations", pairs + 4, 2), IQ_INTS("pads", pairs + 6, 4),
+                                  IQ_STRING("auto_pad", "NOTSET")};
   iq_attributes attributes = node->attributes;
   for (size_t i = 0; i < IQ_COUNT_OF(changed); i++) {
     attributes = iq_rewriter_set(rewriter, attributes, changed[i]);
@@ -90,16 +114,31 @@ static iq_value *join_axes(iq_builder *builder, iq_value *value, int axis) {
 
 // `slices` is [batch, depth, height, width, channels]. The result is a volume again.
 static iq_value *apply_to_slices(iq_rewriter *rewriter, const iq_node *node,
-                                 const window_form *window, iq_value *slices, iq_value *weights) {
+                                 const window_form *window, iq_value *slices, iq_value *weights,
+                                 iq_value *bias) {
   iq_builder *builder = &rewriter->builder;
   iq_value *inputs[] = {iq_emit_permuted(builder, join_axes(builder, slices, 0), 0, 3, 1, 2),
-                        weights, iq_node_input(node, 2)};
+                        weights, bias};
   iq_value *images =
       emit_over(rewriter, node, (iq_values){inputs, node->input_count}, window, 1, 2);
   iq_value *result = iq_emit_reshaped(
       builder, images,
       IQ_VALUES(iq_emit_dims(builder, slices, 0, 2), iq_emit_dims(builder, images, 1, 4)));
   return iq_emit_permuted(builder, result, 0, 2, 1, 3, 4);
+}
+
+// With one channel in each group, further channels would keep it from being a depthwise layer.
+static iq_value *sum_over_depth(iq_rewriter *rewriter, const iq_node *node,
+                                const window_form *window, iq_value *padded) {
+  iq_builder *builder = &rewriter->builder;
+  iq_value *sum = NULL;
+  for (int64_t tap = 0; tap < window->kernel[0]; tap++) {
+    iq_value *slices = emit_tap(builder, padded, 1, window, 0, tap);
+    iq_value *weights = iq_emit_item(builder, node->inputs[1], 2, tap);
+    iq_value *bias = tap == 0 ? iq_node_input(node, 2) : NULL;
+    sum = iq_emit_sum(builder, sum, apply_to_slices(rewriter, node, window, slices, weights, bias));
+  }
+  return sum;
 }
 
 // The taps along the depth become further channels.
@@ -117,6 +156,10 @@ iq_value *iq_flatten_convolution(iq_rewriter *rewriter, iq_node *node) {
   iq_value *input = iq_emit_permuted(builder, node->inputs[0], 0, 2, 3, 4, 1);
   input = iq_emit(builder, "Pad", input, iq_emit_list(builder, window.pads[0], window.pads[AXES]),
                   NULL, iq_emit_list(builder, 1));
+  if (taps > 1 && weights->view.shape.dims[1] == 1 &&
+      iq_attribute_int(node->attributes, "group", 1) > 1) {
+    return sum_over_depth(rewriter, node, &window, input);
+  }
   // A group's channels must stay together, and otherwise whole pixels are quicker to copy.
   bool has_groups = iq_attribute_int(node->attributes, "group", 1) > 1;
   iq_value *parts[MOST_TAPS];
@@ -127,7 +170,8 @@ iq_value *iq_flatten_convolution(iq_rewriter *rewriter, iq_node *node) {
   iq_value *slices = iq_emit_joined(builder, (iq_values){parts, (size_t)taps}, -1);
   slices = has_groups ? join_axes(builder, slices, 4) : slices;
   weights = has_groups ? weights : iq_emit_permuted(builder, weights, 0, 2, 1, 3, 4);
-  return apply_to_slices(rewriter, node, &window, slices, join_axes(builder, weights, 1));
+  return apply_to_slices(rewriter, node, &window, slices, join_axes(builder, weights, 1),
+                         iq_node_input(node, 2));
 }
 
 // The slices are pooled, and then the depth.
@@ -139,7 +183,7 @@ iq_value *iq_flatten_pool(iq_rewriter *rewriter, iq_node *node) {
     return NULL;
   }
   iq_value *slices = iq_emit_permuted(builder, node->inputs[0], 0, 2, 3, 4, 1);
-  iq_value *halfway = apply_to_slices(rewriter, node, &window, slices, NULL);
+  iq_value *halfway = apply_to_slices(rewriter, node, &window, slices, NULL, NULL);
   iq_value *result =
       emit_over(rewriter, node, IQ_VALUES(join_axes(builder, halfway, 3)), &window, 0, -1);
   return iq_emit_reshaped(

@@ -1,6 +1,7 @@
 // Convolutions, pools and resizing on every instruction set, against the reference.
 #include <math.h>
 
+#include "ops/compose.h"
 #include "trial.h"
 
 typedef struct window {
@@ -89,7 +90,8 @@ static void build_dense(trial *test) {
   int64_t groups = trial_pick(test, 1, 1, 1, 2, 3);
   iq_value *input = image(test, IQ_F32, &over, groups * trial_pick(test, 1, 2, 3, 8, 13));
   finish_layer(test, input, over, groups * trial_pick(test, 2, 8, 19, 24, 70 / groups), groups);
-  test->expected_kind = "conv";
+  // A few filters for each single channel make a depthwise layer.
+  test->expected_kind = groups > 1 && input->view.shape.dims[1] == groups ? NULL : "conv";
 }
 
 static void dense_convolutions_agree(void **state) {
@@ -102,7 +104,8 @@ static void build_depthwise(trial *test) {
                     ? some_window(test)
                     : square(trial_pick(test, 3, 3, 5, 7), trial_pick(test, 1, 2));
   int64_t channels = trial_pick(test, 2, 8, 16, 21, 48, 135);
-  finish_layer(test, image(test, IQ_F32, &over, channels), over, channels, channels);
+  int64_t copies = over.axes == 2 && channels < 30 ? trial_pick(test, 1, 1, 2, 3) : 1;
+  finish_layer(test, image(test, IQ_F32, &over, channels), over, copies * channels, channels);
   test->expected_kind = "depthwise";
 }
 
@@ -142,8 +145,28 @@ static void build_integer(trial *test) {
   test->expected_kind = "conv";
 }
 
+static void build_bare_sums(trial *test) {
+  window over = some_window(test);
+  int64_t groups = trial_pick(test, 1, 1, 2);
+  int64_t channels = trial_pick(test, 1, 3, 4, 36);
+  int64_t outputs = groups * trial_pick(test, 1, 16, 35);
+  iq_value *input = image(test, trial_pick(test, IQ_U8, IQ_I8), &over, groups * channels);
+  iq_value *weights = filters(test, trial_pick(test, IQ_U8, IQ_I8), &over, outputs, channels);
+  iq_value *left =
+      trial_chance(test, 3) ? NULL : trial_input(test, input->view.type, (iq_shape){0}, 0);
+  iq_value *right =
+      trial_chance(test, 3)
+          ? NULL
+          : trial_constant(test, weights->view.type, TEST_SHAPE(trial_pick(test, 1, outputs)));
+  trial_output(test,
+               apply(test, "ConvInteger", IQ_VALUES(input, weights, left, right), &over, groups));
+  test->tolerance = 0;
+  test->expected_kind = "integer product";
+}
+
 static void integer_convolutions_are_exact(void **state) {
   (void)state;
+  trial_repeat(40, build_bare_sums);
   trial_repeat(50, build_integer);
 }
 
@@ -165,8 +188,24 @@ static void build_transposed(trial *test) {
   test->expected_kind = outputs > 1 ? "transposed conv" : NULL;
 }
 
+static void build_transposed_depthwise(trial *test) {
+  window over = some_window(test);
+  for (int axis = 0; axis < over.axes; axis++) {
+    over.dilations[axis] = 1;
+    over.strides[axis] = trial_between(test, 1, over.kernel[axis] > 3 ? 3 : over.kernel[axis]);
+  }
+  int64_t channels = trial_pick(test, 2, 16, 37);
+  iq_value *input = image(test, IQ_F32, &over, channels);
+  iq_value *weights = filters(test, IQ_F32, &over, channels, 1);
+  iq_value *bias = trial_constant(test, IQ_F32, TEST_SHAPE(channels));
+  iq_value *result = apply(test, "ConvTranspose", IQ_VALUES(input, weights, bias), &over, channels);
+  trial_output(test, add_tail(test, result, NULL));
+  test->expected_kind = "transposed conv";
+}
+
 static void transposed_convolutions_agree(void **state) {
   (void)state;
+  trial_repeat(40, build_transposed_depthwise);
   trial_repeat(30, build_transposed);
 }
 
@@ -256,10 +295,24 @@ static void concatenations_agree(void **state) {
   trial_repeat(12, build_concatenation);
 }
 
+// Half of the time with the channels innermost in memory, where other loops serve.
+static iq_value *either_layout(trial *test, iq_type type, const window *over, int64_t channels) {
+  iq_value *planes = image(test, type, over, channels);
+  if (trial_chance(test, 2)) {
+    return planes;
+  }
+  iq_shape shape = test->inputs[0]->view.shape;
+  memmove(shape.dims + 1, shape.dims + 2, (size_t)over->axes * sizeof *shape.dims);
+  shape.dims[shape.rank - 1] = channels;
+  iq_value *pixels = trial_input(test, type, shape, 0);
+  return over->axes == 1 ? iq_emit_permuted(&test->builder, pixels, 0, 2, 1)
+                         : iq_emit_permuted(&test->builder, pixels, 0, 3, 1, 2);
+}
+
 static void build_pool(trial *test) {
   window over = some_window(test);
   iq_type type = trial_chance(test, 4) ? IQ_U8 : IQ_F32;
-  iq_value *input = image(test, type, &over, trial_pick(test, 1, 3, 16, 70));
+  iq_value *input = either_layout(test, type, &over, trial_pick(test, 1, 3, 16, 70));
   const char *op = type == IQ_U8 || trial_chance(test, 2) ? "MaxPool" : "AveragePool";
   int64_t rounds_up = trial_chance(test, 3);
   int64_t counts_padding = trial_chance(test, 2);
@@ -272,13 +325,13 @@ static void build_pool(trial *test) {
 
 static void pools_agree(void **state) {
   (void)state;
-  trial_repeat(60, build_pool);
+  trial_repeat(120, build_pool);
 }
 
 static void build_resize(trial *test) {
   static const char *const placements[] = {"half_pixel", "align_corners", "asymmetric"};
   window over = some_window(test);
-  iq_value *input = image(test, IQ_F32, &over, trial_pick(test, 1, 3, 20));
+  iq_value *input = either_layout(test, IQ_F32, &over, trial_pick(test, 1, 3, 20));
   iq_shape sizes = test->inputs[0]->view.shape;
   int first = (int)trial_pick(test, 1, 2, 2);
   for (int axis = first; axis < first + over.axes; axis++) {
@@ -296,7 +349,7 @@ static void build_resize(trial *test) {
 
 static void resizing_agrees(void **state) {
   (void)state;
-  trial_repeat(40, build_resize);
+  trial_repeat(80, build_resize);
 }
 
 int main(void) {

@@ -6,10 +6,6 @@
 #include "ops/compose.h"
 #include "trial.h"
 
-#define PICK_NAME(test, ...)                                                                       \
-  ((const char *const[]){__VA_ARGS__})[trial_between(                                              \
-      (test), 0, sizeof((const char *const[]){__VA_ARGS__}) / sizeof(char *) - 1)]
-
 static iq_type any_type(trial *test) {
   return trial_pick(test, IQ_F32, IQ_F64, IQ_I64, IQ_I32, IQ_U8, IQ_I8, IQ_BOOL, IQ_F16, IQ_BF16);
 }
@@ -67,34 +63,36 @@ static iq_value *permuted(trial *test, iq_value *value) {
 }
 
 static iq_value *integer_step(trial *test, iq_value *a, iq_value *b) {
-  const char *name = PICK_NAME(test, "Add", "Sub", "Mul", "Div", "Mod", "Mod", "BitwiseAnd",
-                               "BitwiseOr", "BitwiseXor", "BitShift");
-  a = iq_emit(&test->builder,
-              PICK_NAME(test, "Identity", "Identity", "Neg", "Abs", "Sign", "Relu", "BitwiseNot"),
-              a);
-  return iq_emit_with(&test->builder, name, IQ_VALUES(a, b),
-                      IQ_ATTRIBUTES(IQ_INT("fmod", trial_chance(test, 2)),
-                                    IQ_STRING("direction", PICK_NAME(test, "LEFT", "RIGHT"))));
+  const char *name = trial_pick_name(test, "Add", "Sub", "Mul", "Div", "Mod", "Mod", "BitwiseAnd",
+                                     "BitwiseOr", "BitwiseXor", "BitShift");
+  a = iq_emit(
+      &test->builder,
+      trial_pick_name(test, "Identity", "Identity", "Neg", "Abs", "Sign", "Relu", "BitwiseNot"), a);
+  return iq_emit_with(
+      &test->builder, name, IQ_VALUES(a, b),
+      IQ_ATTRIBUTES(IQ_INT("fmod", trial_chance(test, 2)),
+                    IQ_STRING("direction", trial_pick_name(test, "LEFT", "RIGHT"))));
 }
 
 static iq_value *any_step(trial *test, iq_value *a, iq_value *b) {
   iq_builder *builder = &test->builder;
   iq_type type = a->view.type;
   if (trial_chance(test, 3)) {
-    const char *name = PICK_NAME(test, "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual");
+    const char *name =
+        trial_pick_name(test, "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual");
     iq_value *mask = iq_emit(builder, name, a, b);
     iq_value *other = iq_emit(builder, "Not", iq_emit(builder, "Less", b, a));
     mask = trial_chance(test, 2)
                ? mask
-               : iq_emit(builder, PICK_NAME(test, "And", "Or", "Xor"), mask, other);
+               : iq_emit(builder, trial_pick_name(test, "And", "Or", "Xor"), mask, other);
     return iq_emit(builder, "Where", mask, a, b);
   }
   if (trial_chance(test, 4)) {
-    return iq_emit(builder, PICK_NAME(test, "Min", "Max"), b, a,
+    return iq_emit(builder, trial_pick_name(test, "Min", "Max"), b, a,
                    trial_constant(test, type, TEST_SHAPE(1)));
   }
   if (type == IQ_F32) {
-    return iq_emit(builder, PICK_NAME(test, "Floor", "Ceil", "Round", "Sign"), a);
+    return iq_emit(builder, trial_pick_name(test, "Floor", "Ceil", "Round", "Sign"), a);
   }
   if (trial_chance(test, 5)) {
     return iq_emit(builder, "Clip", a,
@@ -104,11 +102,11 @@ static iq_value *any_step(trial *test, iq_value *a, iq_value *b) {
   if (type != IQ_F64) {
     return integer_step(test, a, b);
   }
-  a = iq_emit(
-      builder,
-      PICK_NAME(test, "Floor", "Ceil", "Round", "Sign", "Neg", "Abs", "Relu", "Sqrt", "Reciprocal"),
-      a);
-  return iq_emit(builder, PICK_NAME(test, "Add", "Sub", "Mul"), a, b);
+  a = iq_emit(builder,
+              trial_pick_name(test, "Floor", "Ceil", "Round", "Sign", "Neg", "Abs", "Relu", "Sqrt",
+                              "Reciprocal"),
+              a);
+  return iq_emit(builder, trial_pick_name(test, "Add", "Sub", "Mul"), a, b);
 }
 
 static void build_arithmetic(trial *test) {
@@ -133,10 +131,11 @@ static void build_function(trial *test) {
   iq_builder *builder = &test->builder;
   iq_type type = trial_pick(test, IQ_F32, IQ_F32, IQ_F64);
   const char *name =
-      trial_chance(test, 5) ? PICK_NAME(test, "IsNaN", "IsInf", "Pow")
-      : type == IQ_F64      ? PICK_NAME(test, "Exp", "Log", "Sin", "Cos", "Tanh", "Sigmoid", "Div")
-                       : PICK_NAME(test, "ThresholdedRelu", "Shrink", "Atan", "Asin", "Acos", "Tan",
-                                   "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Celu", "Pow", "Mod");
+      trial_chance(test, 5) ? trial_pick_name(test, "IsNaN", "IsInf", "Pow")
+      : type == IQ_F64
+          ? trial_pick_name(test, "Exp", "Log", "Sin", "Cos", "Tanh", "Sigmoid", "Div")
+          : trial_pick_name(test, "ThresholdedRelu", "Shrink", "Atan", "Asin", "Acos", "Tan",
+                            "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Celu", "Pow", "Mod");
   iq_shape shape = TEST_SHAPE(trial_between(test, 1, 30), trial_between(test, 40, 200));
   iq_value *inputs[] = {hard_input(test, type, shape), broadcast_input(test, type, shape)};
   bool is_binary = !strcmp(name, "Pow") || !strcmp(name, "Mod") || !strcmp(name, "Div");
@@ -190,15 +189,14 @@ static void copies_of_every_width_are_exact(void **state) {
   trial_repeat(300, build_copy);
 }
 
-// Half of the time with the channels innermost in memory.
+// With four axes, half of the time with the channels innermost in memory, as a pool leaves them.
 static iq_value *laid_out(trial *test, iq_value *value) {
   if (value->view.shape.rank != 4 || value->view.type != IQ_U8 || trial_chance(test, 2)) {
     return value;
   }
-  value = iq_emit_with(&test->builder, "MaxPool",
-                       IQ_VALUES(iq_emit_permuted(&test->builder, value, 0, 3, 1, 2)),
-                       IQ_ATTRIBUTES(IQ_INTS("kernel_shape", ((int64_t[]){1, 1}), 2)));
-  return value;
+  return iq_emit_with(&test->builder, "MaxPool",
+                      IQ_VALUES(iq_emit_permuted(&test->builder, value, 0, 3, 1, 2)),
+                      IQ_ATTRIBUTES(IQ_INTS("kernel_shape", ((int64_t[]){1, 1}), 2)));
 }
 
 static void build_reduction(trial *test) {
@@ -206,9 +204,9 @@ static void build_reduction(trial *test) {
   iq_type type = trial_pick(test, IQ_F32, IQ_F64, IQ_I64, IQ_I32, IQ_U8, IQ_U8);
   iq_shape shape = any_shape(test);
   const char *name =
-      type == IQ_U8 || trial_chance(test, 2) ? PICK_NAME(test, "ReduceMax", "ReduceMin")
-      : iq_type_is_float(type) ? PICK_NAME(test, "ReduceSum", "ReduceMean", "ReduceProd")
-                               : PICK_NAME(test, "ReduceSum", "ReduceProd");
+      type == IQ_U8 || trial_chance(test, 2) ? trial_pick_name(test, "ReduceMax", "ReduceMin")
+      : iq_type_is_float(type) ? trial_pick_name(test, "ReduceSum", "ReduceMean", "ReduceProd")
+                               : trial_pick_name(test, "ReduceSum", "ReduceProd");
   bool rounds =
       iq_type_is_float(type) && name[strlen("ReduceM")] != 'a' && name[strlen("ReduceM")] != 'i';
   iq_value *input = rounds ? trial_input(test, type, shape, 1) : hard_input(test, type, shape);
@@ -236,7 +234,7 @@ static void build_scan(trial *test) {
   iq_shape shape = any_shape(test);
   iq_value *axis =
       iq_emit_scalar(&test->builder, IQ_I64, (double)trial_between(test, 0, shape.rank - 1));
-  trial_output(test, iq_emit_with(&test->builder, PICK_NAME(test, "CumSum", "CumProd"),
+  trial_output(test, iq_emit_with(&test->builder, trial_pick_name(test, "CumSum", "CumProd"),
                                   IQ_VALUES(trial_input(test, type, shape, 1), axis),
                                   IQ_ATTRIBUTES(IQ_INT("exclusive", trial_chance(test, 2)),
                                                 IQ_INT("reverse", trial_chance(test, 2)))));
@@ -259,7 +257,8 @@ static void build_ranking(trial *test) {
   if (trial_chance(test, 2)) {
     trial_output(
         test,
-        iq_emit_with(builder, PICK_NAME(test, "ArgMax", "ArgMin"), IQ_VALUES(laid_out(test, input)),
+        iq_emit_with(builder, trial_pick_name(test, "ArgMax", "ArgMin"),
+                     IQ_VALUES(laid_out(test, input)),
                      IQ_ATTRIBUTES(IQ_INT("axis", axis), IQ_INT("keepdims", trial_chance(test, 2)),
                                    IQ_INT("select_last_index", trial_chance(test, 2)))));
     test->expected_kind = "reduce";

@@ -32,6 +32,10 @@ bool trial_chance(trial *test, int one_in);
   ((const int64_t[]){__VA_ARGS__})[trial_between(                                                  \
       (test), 0, sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t) - 1)]
 
+#define trial_pick_name(test, ...)                                                                 \
+  ((const char *const[]){__VA_ARGS__})[trial_between(                                              \
+      (test), 0, sizeof((const char *const[]){__VA_ARGS__}) / sizeof(char *) - 1)]
+
 // With random elements. The axes whose bits are set in `dynamic` are symbols in half of the trials.
 iq_value *trial_input(trial *test, iq_type type, iq_shape shape, unsigned dynamic);
 iq_value *trial_constant(trial *test, iq_type type, iq_shape shape);

@@ -128,7 +128,9 @@ def test_volumes_become_batches_of_images(net, rng, op):
         )
     net.optimize(y)
     kernels = re.findall(rf"= {op} .*kernel_shape={{(.*?)}}", net.dump)
-    assert [each.count(",") for each in kernels] == ([1] if op == "Conv" else [1, 1])
+    # A depthwise layer is one for each tap along the depth.
+    count = 2 if op != "Conv" else kernel[0] if groups == 4 else 1
+    assert [each.count(",") for each in kernels] == [1] * count
 
 
 @pytest.mark.parametrize("seed", range(12))

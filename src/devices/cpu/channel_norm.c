@@ -160,7 +160,7 @@ iq_status *iq_lower_group_norm(iq_program *program, iq_node *node) {
     return NULL;
   }
   iq_step *step = NULL;
-  IQ_TRY(iq_step_create(program, node, "group norm", iq_bind_channel_norm, NULL, &step));
+  IQ_TRY(iq_step_create(program, node, "group norm", iq_bind_group_norm, NULL, &step));
   iq_step_take(program, step, after);
   return iq_step_read(program, step, node->inputs[0]->producer->inputs[0]);
 }

@@ -11,7 +11,7 @@ enum {
 iq_status *iq_conv_start(iq_binding *binding, const iq_step *step, iq_bound_product *out_product) {
   const iq_layer *layer = step->plan;
   const iq_value *input = layer->input.bytes;
-  bool takes_planes = layer->weights->arithmetic == IQ_ARITHMETIC_F32 &&
+  bool takes_planes = !layer->is_depthwise && layer->weights->arithmetic == IQ_ARITHMETIC_F32 &&
                       iq_shape_of(binding, input)->dims[1] <= IQ_PLANAR_CHANNELS;
   IQ_TRY(iq_product_start(binding, layer, out_product));
   return iq_read_image(binding, step->node, input, takes_planes ? IQ_ANY_STRIDES : IQ_ADJACENT,
@@ -40,7 +40,7 @@ static iq_status *pack_groups(iq_program *program, const iq_node *node,
                               const iq_constant_source *source, iq_matrix matrix,
                               iq_weights *out_weights) {
   int64_t groups = iq_attribute_int(node->attributes, "group", 1);
-  const iq_value *bias = iq_node_input(node, 2);
+  const iq_value *bias = iq_node_is(node, "ConvInteger") ? NULL : iq_node_input(node, 2);
   for (int64_t group = 0; group < groups; group++) {
     IQ_TRY(iq_weights_pack(program, source, &matrix, &out_weights[group]));
     IQ_TRY(bias ? iq_weights_set_bias(program, &out_weights[group], bias, matrix.first_column)
@@ -89,7 +89,9 @@ bool iq_is_depthwise(const iq_node *node) {
 static iq_status *lower_kind(iq_program *program, iq_node *node, const iq_constant_source *source,
                              iq_layer **out_layer) {
   if (iq_is_depthwise(node)) {
-    return iq_lower_depthwise(program, node, iq_source_view(source), out_layer);
+    const iq_matrix taps = taps_of(&node->inputs[1]->view.shape);
+    IQ_TRY(iq_layer_create(program, node, "depthwise", iq_bind_depthwise, 1, out_layer));
+    return iq_pack_depthwise(program, node, iq_source_view(source), &taps, (*out_layer)->weights);
   }
   if (!source->scales && iq_winograd_gains(node)) {
     return iq_lower_winograd(program, node, iq_source_view(source), out_layer);
@@ -131,6 +133,7 @@ static int64_t select_phase(iq_window_axis *axis, int64_t phase) {
 static iq_status *bind_transposed(iq_binding *binding, const iq_step *step) {
   const iq_layer *layer = step->plan;
   iq_bound_product whole;
+  bool is_depthwise = layer->is_depthwise;
   IQ_TRY(iq_conv_start(binding, step, &whole));
   IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &whole.tail));
   const iq_window_axis *y = &whole.input.y;
@@ -143,7 +146,8 @@ static iq_status *bind_transposed(iq_binding *binding, const iq_step *step) {
     iq_scatter scatter = {top * x->output + left, x->stride, y->stride * x->output,
                           y->output * x->output};
     if (part.input.y.output > 0 && part.input.x.output > 0) {
-      IQ_TRY(iq_add_product(binding, &part, &scatter));
+      IQ_TRY(is_depthwise ? iq_add_depthwise(binding, &part, &scatter)
+                          : iq_add_product(binding, &part, &scatter));
     }
   }
   return NULL;
@@ -164,14 +168,17 @@ static iq_status *pack_phases(iq_program *program, const iq_node *node,
     matrix.channel_stride = matrix.columns * matrix.column_stride;
     matrix.tap_row_stride = -down * all.tap_columns;
     matrix.tap_column_stride = -across;
-    IQ_TRY(pack_groups(program, node, source, matrix, layer->weights + phase * layer->groups));
+    iq_weights *weights = layer->weights + phase * layer->groups;
+    IQ_TRY(layer->is_depthwise
+               ? iq_pack_depthwise(program, node, iq_source_view(source), &matrix, weights)
+               : pack_groups(program, node, source, matrix, weights));
   }
   return NULL;
 }
 
-iq_status *iq_lower_conv_transpose(iq_program *program, iq_node *node) {
+const char *iq_transposed_conv_obstacle(const iq_node *node) {
   if (find_obstacle(node)) {
-    return iq_decline(node, find_obstacle(node));
+    return find_obstacle(node);
   }
   iq_matrix taps = taps_of(&node->inputs[1]->view.shape);
   int64_t down = iq_spatial_attribute(node, "strides", 1, 1);
@@ -179,15 +186,25 @@ iq_status *iq_lower_conv_transpose(iq_program *program, iq_node *node) {
   if (iq_spatial_attribute(node, "dilations", 0, 1) != 1 ||
       iq_spatial_attribute(node, "dilations", 1, 1) != 1 || taps.tap_rows < down ||
       taps.tap_columns < across || down < 1 || across < 1 || down * across > MOST_PHASES) {
-    return iq_decline(node, "it is dilated, or its strides are longer than its kernel");
+    return "it is dilated, or its strides are longer than its kernel";
   }
-  int64_t groups = iq_attribute_int(node->attributes, "group", 1);
+  return NULL;
+}
+
+iq_status *iq_lower_conv_transpose(iq_program *program, iq_node *node) {
+  if (iq_transposed_conv_obstacle(node)) {
+    return iq_decline(node, iq_transposed_conv_obstacle(node));
+  }
+  int64_t down = iq_spatial_attribute(node, "strides", 1, 1);
+  int64_t across = iq_spatial_attribute(node, "strides", 0, 1);
+  int64_t groups = iq_is_depthwise(node) ? 1 : iq_attribute_int(node->attributes, "group", 1);
   iq_layer *layer = NULL;
   IQ_TRY(iq_layer_create(program, node, "transposed conv", bind_transposed, groups * down * across,
                          &layer));
   layer->groups = groups;
+  layer->is_depthwise = iq_is_depthwise(node);
   iq_constant_source source;
-  bool as_integers = iq_has_integer_input(node) && groups == 1;
+  bool as_integers = iq_has_integer_input(node) && groups == 1 && !layer->is_depthwise;
   iq_status *status = iq_source_open(node->inputs[1], 1, as_integers, &source);
   status = status ? status : pack_phases(program, node, &source, down, across, layer);
   iq_source_close(program, &source);

@@ -4,8 +4,6 @@
 #include "devices/cpu/product.h"
 
 // Each starts a step for a Conv with constant weights, and packs them in its own way.
-iq_status *iq_lower_depthwise(iq_program *program, iq_node *node, const iq_view *weights,
-                              iq_layer **out_layer);
 iq_status *iq_lower_winograd(iq_program *program, iq_node *node, const iq_view *weights,
                              iq_layer **out_layer);
 
@@ -37,6 +35,17 @@ iq_bind_function iq_bind_depthwise;
 
 // Reads a dense convolution's input. The caller sees to the tail.
 iq_status *iq_conv_start(iq_binding *binding, const iq_step *step, iq_bound_product *out_product);
+
+// Why a ConvTranspose has no step of its own, or null.
+const char *iq_transposed_conv_obstacle(const iq_node *node);
+
+// Packs those of each channel's taps that `taps` picks, and the node's bias.
+iq_status *iq_pack_depthwise(iq_program *program, const iq_node *node, const iq_view *source,
+                             const iq_matrix *taps, iq_weights *out_weights);
+
+// The like of iq_add_product for those weights.
+iq_status *iq_add_depthwise(iq_binding *binding, const iq_bound_product *product,
+                            const iq_scatter *scatter);
 
 // Fills in all but the lines, the weights' first row and the epilogue.
 iq_depthwise iq_depthwise_of(const iq_weights *weights, const iq_image *input,

@@ -47,11 +47,13 @@ typedef struct depthwise_action {
   const iq_weights *weights;
   iq_image input;
   iq_bound_tail tail;
+  iq_scatter scatter;
 } depthwise_action;
 
 static void work(const iq_lane *lane, int64_t begin, int64_t end) {
   const depthwise_action *action = (const depthwise_action *)lane->action;
   const iq_image *input = &action->input;
+  const iq_scatter *scatter = &action->scatter;
   iq_epilogue epilogue;
   iq_tail_resolve(&action->tail, lane->frame, &epilogue);
   iq_depthwise line = iq_depthwise_of(action->weights, input, lane->frame->kernels);
@@ -59,40 +61,60 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
   const char *images = iq_address(lane->frame, input->place);
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t image = unit / input->y.output;
-    line.first_row = unit * input->x.output;
-    iq_depthwise_compute(lane->frame->kernels, input, images + image * input->image_stride, 0,
-                         unit - image * input->y.output, &line);
+    int64_t y = unit - image * input->y.output;
+    line.first_row = scatter->first + image * scatter->image_step + y * scatter->line_step;
+    if (scatter->pixel_step > 1) {
+      iq_tail_resolve(&action->tail, lane->frame, &epilogue);
+      iq_epilogue_select(&epilogue, line.first_row, scatter->pixel_step);
+      line.first_row = 0;
+    }
+    iq_depthwise_compute(lane->frame->kernels, input, images + image * input->image_stride, 0, y,
+                         &line);
   }
 }
 
-iq_status *iq_bind_depthwise(iq_binding *binding, const iq_step *step) {
-  const iq_layer *layer = step->plan;
-  depthwise_action action = {{work}, layer->weights};
-  IQ_TRY(iq_read_image(binding, step->node, layer->input.bytes, IQ_ADJACENT, &action.input));
-  IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &action.tail));
+iq_status *iq_add_depthwise(iq_binding *binding, const iq_bound_product *product,
+                            const iq_scatter *scatter) {
+  depthwise_action action = {{work}, product->weights, product->input, product->tail, *scatter};
   iq_depthwise_count(binding->program->kernels, &action.input, &action.base);
   return iq_add_action(binding, &action.base, sizeof action);
 }
 
-iq_status *iq_lower_depthwise(iq_program *program, iq_node *node, const iq_view *weights,
-                              iq_layer **out_layer) {
-  IQ_TRY(iq_layer_create(program, node, "depthwise", iq_bind_depthwise, 1, out_layer));
-  iq_weights *packed = (*out_layer)->weights;
-  int64_t channels = weights->shape.dims[0];
-  int64_t taps = iq_view_count(weights) / channels;
+iq_status *iq_bind_depthwise(iq_binding *binding, const iq_step *step) {
+  const iq_layer *layer = step->plan;
+  iq_bound_product product = {layer->weights};
+  IQ_TRY(iq_read_image(binding, step->node, layer->input.bytes, IQ_ADJACENT, &product.input));
+  IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &product.tail));
+  int64_t width = product.input.x.output;
+  return iq_add_depthwise(binding, &product,
+                          &(iq_scatter){0, 1, width, product.input.y.output * width});
+}
+
+iq_status *iq_pack_depthwise(iq_program *program, const iq_node *node, const iq_view *source,
+                             const iq_matrix *taps, iq_weights *out_weights) {
+  int64_t channels = source->shape.dims[0];
+  int64_t all = iq_view_count(source) / channels;
+  int64_t depth = taps->tap_rows * taps->tap_columns;
   int lanes = program->kernels->lanes;
   // Panels that are one vector wide.
-  *packed =
-      (iq_weights){IQ_ARITHMETIC_F32,         taps, channels, lanes, iq_divide_up(channels, lanes),
-                   (size_t)(taps * lanes * 4)};
-  packed->bytes = packed->panel_bytes * (size_t)packed->panel_count;
-  packed->data = iq_allocate_weights(program, packed->bytes);
-  if (!packed->data) {
+  *out_weights = (iq_weights){
+      IQ_ARITHMETIC_F32,          depth, channels, lanes, iq_divide_up(channels, lanes),
+      (size_t)(depth * lanes * 4)};
+  out_weights->bytes = out_weights->panel_bytes * (size_t)out_weights->panel_count;
+  out_weights->data = iq_allocate_weights(program, out_weights->bytes);
+  if (!out_weights->data) {
     return iq_out_of_memory();
   }
-  for (int64_t i = 0; i < packed->panel_count; i++) {
-    iq_grid from = {(char *)weights->data + (size_t)i * packed->panel_bytes, 4, taps * 4};
-    iq_weights_fill(packed, program->kernels, i, from, taps, 0);
+  float *to = (float *)out_weights->data;
+  for (int64_t first = 0; first < channels; first += lanes) {
+    for (int64_t tap = 0; tap < depth; tap++) {
+      const float *from = (const float *)source->data + taps->offset +
+                          tap / taps->tap_columns * taps->tap_row_stride +
+                          tap % taps->tap_columns * taps->tap_column_stride;
+      for (int64_t channel = first; channel < first + lanes; channel++) {
+        *to++ = channel < channels ? from[channel * all] : 0;
+      }
+    }
   }
-  return iq_weights_set_bias(program, packed, iq_node_input(node, 2), 0);
+  return iq_weights_set_bias(program, out_weights, iq_node_input(node, 2), 0);
 }

@@ -8,12 +8,14 @@ typedef iq_status *iq_lower_function(iq_program *program, iq_node *node);
 
 iq_lower_function iq_lower_attention;
 iq_lower_function iq_lower_cache_update;
+iq_lower_function iq_lower_columns;
 iq_lower_function iq_lower_compressed;
 iq_lower_function iq_lower_conv;
 iq_lower_function iq_lower_conv_transpose;
 iq_lower_function iq_lower_dynamic_quantize;
 iq_lower_function iq_lower_forest;
 iq_lower_function iq_lower_group_norm;
+iq_lower_function iq_lower_integer_product;
 iq_lower_function iq_lower_layer_norm;
 iq_lower_function iq_lower_matmul;
 iq_lower_function iq_lower_pad;
@@ -21,6 +23,7 @@ iq_lower_function iq_lower_pool;
 iq_lower_function iq_lower_recurrence;
 iq_lower_function iq_lower_reduce;
 iq_lower_function iq_lower_resize;
+iq_lower_function iq_lower_sample;
 iq_lower_function iq_lower_softmax;
 iq_lower_function iq_lower_top;
 iq_lower_function iq_lower_wide_matmul;
@@ -78,11 +81,17 @@ iq_status *iq_join_pair(iq_program *program, const iq_step *before);
 bool iq_only_standardizes(const iq_node *node);
 iq_bind_function iq_bind_channel_norm;
 
-// Whether a Conv has one filter for each channel.
+// For a step that reads images, standardizes groups of their channels, and gives images again.
+iq_bind_function iq_bind_group_norm;
+
+// Whether a Conv or a ConvTranspose has one filter for each channel.
 bool iq_is_depthwise(const iq_node *node);
 
 // Says that one use of a constant has been packed. After the last, its elements are freed.
 void iq_constant_packed(iq_program *program, iq_value *value);
+
+// Rewrites what has no kernel in terms of what has.
+iq_status *iq_respell(iq_graph *graph);
 
 // Rewrites activations that are quantized to i8 as u8, which is what the products take.
 iq_status *iq_make_activations_unsigned(iq_graph *graph);

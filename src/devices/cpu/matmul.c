@@ -2,7 +2,7 @@
 #include "devices/cpu/lower.h"
 #include "devices/cpu/product.h"
 
-static iq_status *bind_layer(iq_binding *binding, const iq_step *step) {
+iq_status *iq_bind_matmul(iq_binding *binding, const iq_step *step) {
   static const iq_window_axis single = {1, 1, 1, 1, 1, 0};
   const iq_layer *layer = step->plan;
   iq_bound_product product;
@@ -46,15 +46,14 @@ static iq_status *pack_once(iq_program *program, const iq_constant_source *sourc
     out_weights->bias = NULL;
     return NULL;
   }
-  const int64_t *dims = source->value->view.shape.dims;
-  iq_matrix matrix = {dims[1], dims[0], 1, 1, .column_stride = 1, .channel_stride = dims[1]};
+  iq_matrix matrix = iq_matrix_of(&source->value->view.shape);
   plan->packed = out_weights;
   return iq_weights_pack(program, source, &matrix, out_weights);
 }
 
 static iq_status *lower_layer(iq_program *program, iq_node *node) {
   iq_layer *layer = NULL;
-  IQ_TRY(iq_layer_create(program, node, "matmul", bind_layer, 1, &layer));
+  IQ_TRY(iq_layer_create(program, node, "matmul", iq_bind_matmul, 1, &layer));
   iq_constant_source source;
   iq_status *status = iq_source_open(node->inputs[1], 1, iq_has_integer_input(node), &source);
   status = status ? status : pack_once(program, &source, layer->weights);

@@ -3,9 +3,10 @@
 #include "devices/cpu/map.h"
 #include "ops/support.h"
 
-// The kernels take this many rows together, and a unit is one such group.
+// The kernels take this many rows together, and a unit is one such group unless they are long.
 enum {
-  UNIT_ROWS = 4
+  GROUP_ROWS = 4,
+  LONG_ROW = 8192
 };
 
 typedef struct rows_action {
@@ -13,6 +14,7 @@ typedef struct rows_action {
   iq_placed_rows input;
   iq_placed_rows output;
   int64_t rows;
+  int64_t unit_rows;
   int64_t columns;
   iq_place scale;
   iq_place bias;
@@ -22,7 +24,8 @@ typedef struct rows_action {
 static iq_status *add_rows(iq_binding *binding, rows_action *action, const iq_shape *shape,
                            int64_t cycles_per_vector) {
   action->rows = iq_shape_count(shape) / action->columns;
-  action->base.units = iq_divide_up(action->rows, UNIT_ROWS);
+  action->unit_rows = action->columns < LONG_ROW ? GROUP_ROWS : 1;
+  action->base.units = iq_divide_up(action->rows, action->unit_rows);
   action->base.cycles =
       action->rows * cycles_per_vector * (action->columns / binding->program->kernels->lanes + 3);
   return iq_add_action(binding, &action->base, sizeof *action);
@@ -34,11 +37,12 @@ static iq_status *last_axis(const iq_node *node, const iq_shape *shape, int *out
 
 static void softmax(const iq_lane *lane, int64_t begin, int64_t end) {
   const rows_action *action = (const rows_action *)lane->action;
-  int64_t first = begin * UNIT_ROWS;
-  lane->frame->kernels->softmax(&(iq_softmax){iq_rows_from(lane->frame, action->output, first),
-                                              iq_rows_from(lane->frame, action->input, first),
-                                              .rows = iq_min(end * UNIT_ROWS, action->rows) - first,
-                                              .columns = action->columns, .scale = 1});
+  int64_t first = begin * action->unit_rows;
+  lane->frame->kernels->softmax(
+      &(iq_softmax){iq_rows_from(lane->frame, action->output, first),
+                    iq_rows_from(lane->frame, action->input, first),
+                    .rows = iq_min(end * action->unit_rows, action->rows) - first,
+                    .columns = action->columns, .scale = 1});
 }
 
 static iq_status *bind_softmax(iq_binding *binding, const iq_step *step) {
@@ -64,10 +68,10 @@ iq_status *iq_lower_softmax(iq_program *program, iq_node *node) {
 static void normalize(const iq_lane *lane, int64_t begin, int64_t end) {
   const rows_action *action = (const rows_action *)lane->action;
   const iq_frame *frame = lane->frame;
-  int64_t first = begin * UNIT_ROWS;
+  int64_t first = begin * action->unit_rows;
   frame->kernels->layer_norm(&(iq_layer_norm){
       iq_rows_from(frame, action->output, first), iq_rows_from(frame, action->input, first),
-      iq_min(end * UNIT_ROWS, action->rows) - first, action->columns,
+      iq_min(end * action->unit_rows, action->rows) - first, action->columns,
       (const float *)iq_address(frame, action->scale),
       (const float *)iq_address(frame, action->bias), action->epsilon});
 }
@@ -101,6 +105,10 @@ static iq_status *add_affine(iq_binding *binding, const iq_step *step, const iq_
   return iq_add_map(binding, &expression, &output);
 }
 
+static float epsilon_of(const iq_node *node) {
+  return iq_attribute_float(node->attributes, "epsilon", 1e-5F);
+}
+
 static iq_status *bind_layer_norm(iq_binding *binding, const iq_step *step) {
   const iq_node *node = step->node;
   const iq_shape *shape = iq_shape_of(binding, step->result);
@@ -116,11 +124,12 @@ static iq_status *bind_layer_norm(iq_binding *binding, const iq_step *step) {
   IQ_TRY(iq_read(binding, node->inputs[0], is_last ? IQ_ROWS : IQ_DENSE, IQ_ROW_MAJOR, &input));
   rows_action action = {{normalize},
                         .columns = iq_shape_product(shape, axis, shape->rank),
-                        .epsilon = iq_attribute_float(node->attributes, "epsilon", 1e-5F)};
-  bool is_fused = runs_along_rows(binding, node->inputs[1], shape, axis) &&
+                        .epsilon = epsilon_of(node)};
+  const iq_value *scale = iq_only_standardizes(node) ? NULL : node->inputs[1];
+  bool is_fused = runs_along_rows(binding, scale, shape, axis) &&
                   runs_along_rows(binding, iq_node_input(node, 2), shape, axis);
   if (is_fused) {
-    IQ_TRY(read_vector(binding, node->inputs[1], &action.scale));
+    IQ_TRY(read_vector(binding, scale, &action.scale));
     IQ_TRY(read_vector(binding, iq_node_input(node, 2), &action.bias));
     IQ_TRY(iq_store(binding, step->result, IQ_ROW_MAJOR, &output));
   } else {
@@ -131,6 +140,23 @@ static iq_status *bind_layer_norm(iq_binding *binding, const iq_step *step) {
                          : (iq_placed_rows){input.place, action.columns * 4};
   IQ_TRY(add_rows(binding, &action, shape, 4));
   return is_fused ? NULL : add_affine(binding, step, &output);
+}
+
+iq_status *iq_bind_group_norm(iq_binding *binding, const iq_step *step) {
+  if (iq_natural_order(binding, step->reads[0]) == IQ_CHANNELS_LAST) {
+    return iq_bind_channel_norm(binding, step);
+  }
+  const iq_shape *groups = iq_shape_of(binding, step->node->inputs[0]);
+  iq_strided input;
+  iq_strided output;
+  IQ_TRY(iq_read(binding, step->reads[0], IQ_DENSE, IQ_ROW_MAJOR, &input));
+  IQ_TRY(iq_store(binding, step->result, IQ_ROW_MAJOR, &output));
+  rows_action action = {{normalize},
+                        {input.place, 4 * groups->dims[2]},
+                        {output.place, 4 * groups->dims[2]},
+                        .columns = groups->dims[2],
+                        .epsilon = epsilon_of(step->node)};
+  return add_rows(binding, &action, groups, 4);
 }
 
 iq_status *iq_lower_layer_norm(iq_program *program, iq_node *node) {

@@ -16,10 +16,12 @@ static iq_status *copy(iq_binding *binding, const iq_strided *to, const iq_strid
 // Whether each border is one stretch of the input, forwards, backwards or repeated.
 static bool has_plain_borders(const char *mode, const iq_shape *input, const int64_t *begins,
                               const int64_t *ends) {
-  bool repeats = strcmp(mode, "constant") == 0 || strcmp(mode, "edge") == 0;
+  bool fills = strcmp(mode, "constant") == 0;
+  bool repeats = fills || strcmp(mode, "edge") == 0;
   bool plain = iq_shape_count(input) >= LEAST_ELEMENTS;
   for (int axis = 0; axis < input->rank; axis++) {
-    plain = plain && iq_min(begins[axis], ends[axis]) >= 0 &&
+    int64_t removed = iq_max(-begins[axis], 0) + iq_max(-ends[axis], 0);
+    plain = plain && (removed == 0 || (fills && removed < input->dims[axis])) &&
             (repeats || iq_max(begins[axis], ends[axis]) < input->dims[axis]);
   }
   return plain;
@@ -38,6 +40,24 @@ static void select_source(const char *mode, iq_strided *from, int axis, bool is_
   }
 }
 
+// Narrows `to` to what is kept of the input, and writes that. No amount is negative afterwards.
+static iq_status *write_middle(iq_binding *binding, const iq_value *input,
+                               int64_t amounts[2][IQ_MAX_RANK], iq_strided *to) {
+  iq_expression kept;
+  IQ_TRY(iq_express(binding, input, &kept));
+  for (int axis = 0; axis < to->shape.rank; axis++) {
+    int64_t skipped = iq_max(-amounts[0][axis], 0);
+    amounts[0][axis] += skipped;
+    amounts[1][axis] = iq_max(amounts[1][axis], 0);
+    int64_t count = to->shape.dims[axis] - amounts[0][axis] - amounts[1][axis];
+    iq_strided_slice(to, axis, amounts[0][axis], 1, count);
+    for (int i = 0; i < kept.leaf_count; i++) {
+      iq_strided_slice(&kept.leaves[i], axis, skipped, 1, count);
+    }
+  }
+  return iq_add_map(binding, &kept, to);
+}
+
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
   static const int64_t zero;
   const iq_node *node = step->node;
@@ -54,16 +74,14 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   iq_strided done;
   int order = step->result->port_count ? IQ_ROW_MAJOR : iq_natural_order(binding, node->inputs[0]);
   IQ_TRY(iq_store(binding, step->result, order, &done));
-  for (int axis = 0; axis < shape->rank; axis++) {
-    iq_strided_slice(&done, axis, amounts[0][axis], 1, shape->dims[axis]);
-  }
-  IQ_TRY(iq_write(binding, node->inputs[0], &done));
+  IQ_TRY(write_middle(binding, node->inputs[0], amounts, &done));
+  const iq_shape middle = done.shape;
   // What is done grows by one axis's borders at a time.
   for (int axis = shape->rank - 1; axis >= 0; axis--) {
     for (int side = 0; side < 2; side++) {
       int64_t count = amounts[side][axis];
       iq_strided border = done;
-      iq_strided_slice(&border, axis, side ? shape->dims[axis] : -count, 1, count);
+      iq_strided_slice(&border, axis, side ? middle.dims[axis] : -count, 1, count);
       iq_strided from = {filler.place, border.type, border.shape};
       if (strcmp(mode, "constant") != 0) {
         from = done;

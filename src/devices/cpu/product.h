@@ -12,6 +12,7 @@ typedef struct iq_layer {
   iq_quantized input;  // for int8 the bytes behind the floats
   iq_weights *weights; // one for each group
   int64_t groups;
+  bool is_depthwise; // only set for a transposed convolution, which then has one group
   iq_tail tail;
 } iq_layer;
 
@@ -27,6 +28,21 @@ const iq_value *iq_take_bias(iq_program *program, iq_step *step, int64_t columns
 
 // Whether a MatMul with a constant matrix is one for iq_lower_compressed.
 bool iq_stays_compressed(const iq_program *program, const iq_node *node);
+
+// Whether a MatMulInteger or a ConvInteger has the weights and the zero points of a layer.
+bool iq_is_integer_layer(const iq_node *node);
+
+// For a MatMul's layer.
+iq_bind_function iq_bind_matmul;
+
+static inline iq_matrix iq_matrix_of(const iq_shape *weights) {
+  return (iq_matrix){weights->dims[1],
+                     weights->dims[0],
+                     1,
+                     1,
+                     .column_stride = 1,
+                     .channel_stride = weights->dims[1]};
+}
 
 // Whether the node's first input is quantized so that an int8 product can take it.
 bool iq_has_integer_input(const iq_node *node);

@@ -1,7 +1,8 @@
-// Pooling and Resize. Both combine a few lines into one, and then a few of its pixels into each
-// output.
+// Pooling and Resize. With the channels innermost, both combine a few lines into one, and then a
+// few of its pixels into each output. planes.c takes the rest.
 #include "devices/cpu/image.h"
 #include "devices/cpu/lower.h"
+#include "devices/cpu/planes.h"
 #include "ops/resize.h"
 
 // Binding lists every output along an axis, outside the deadline and the memory limit.
@@ -121,40 +122,82 @@ static iq_status *add_resample(iq_binding *binding, const iq_step *step, int inn
   return iq_add_action(binding, &action->base, sizeof *action);
 }
 
-// False if a window is empty.
-static bool list_windows(const iq_window *window, int index, bool counts_padding, bool blends,
-                         reach *out_reaches) {
+static reach window_of(const iq_call *call, const iq_window *window, int index, int64_t output) {
   iq_window_axis axis = iq_window_axis_of(window, index);
   iq_window_axis padded = axis;
   padded.input += axis.pad + window->pads_end[index];
   padded.pad = 0;
-  for (int64_t i = 0; i < axis.output; i++) {
-    iq_window_span taps = iq_axis_taps(&axis, i);
-    iq_window_span counted = counts_padding ? iq_axis_taps(&padded, i) : taps;
-    if (taps.end == taps.first) {
-      return false;
-    }
-    float weight = blends ? 1 / (float)(counted.end - counted.first) : 1;
-    out_reaches[i] = (reach){i * axis.stride - axis.pad + taps.first * axis.dilation, axis.dilation,
-                             taps.end - taps.first, weight, weight};
+  iq_window_span taps = iq_axis_taps(&axis, output);
+  float weight = 1;
+  if (strcmp(call->op->name, "AveragePool") == 0) {
+    bool counts_padding = iq_attribute_int(call->attributes, "count_include_pad", 0);
+    iq_window_span counted = counts_padding ? iq_axis_taps(&padded, output) : taps;
+    weight /= (float)(counted.end - counted.first);
   }
-  return true;
+  return (reach){output * axis.stride - axis.pad + taps.first * axis.dilation, axis.dilation,
+                 taps.end - taps.first, weight, weight};
+}
+
+static bool has_empty_window(const iq_window *window) {
+  for (int index = 0; index < IQ_WINDOW_AXES; index++) {
+    iq_window_axis axis = iq_window_axis_of(window, index);
+    for (int64_t i = 0; i < axis.output; i++) {
+      iq_window_span taps = iq_axis_taps(&axis, i);
+      if (taps.end == taps.first) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+static int64_t list_windows(const iq_call *call, int axis, iq_tap *taps, int *starts) {
+  iq_window window;
+  iq_status_free(iq_window_resolve(call, &window)); // it has passed before
+  int index = IQ_WINDOW_AXES - call->inputs[0]->shape.rank + axis;
+  if (axis < 2 || (window.kernel[index] == 1 && window.strides[index] == 1)) {
+    return 0;
+  }
+  for (int64_t i = 0; taps && i < window.output[index]; i++) {
+    reach over = window_of(call, &window, index, i);
+    starts[i + 1] = starts[i] + (int)over.count;
+    for (int64_t j = 0; j < over.count; j++) {
+      *taps++ = (iq_tap){over.first + j * over.step, over.first_weight};
+    }
+  }
+  return window.output[index] * iq_min(window.kernel[index], window.input[index]);
+}
+
+static iq_status *read_as_it_lies(iq_binding *binding, const iq_step *step,
+                                  iq_strided *out_tensor) {
+  const iq_value *input = step->node->inputs[0];
+  return iq_read(binding, input, IQ_ANY_STRIDES, iq_natural_order(binding, input), out_tensor);
+}
+
+static bool is_innermost(const iq_strided *tensor, int axis) {
+  return tensor->shape.dims[axis] > 1 && iq_strided_is_adjacent(tensor, axis);
 }
 
 static iq_status *bind_pool(iq_binding *binding, const iq_step *step) {
-  const iq_node *node = step->node;
-  if (has_long_axis(iq_shape_of(binding, node->outputs[0]))) {
+  const iq_call *call = iq_call_of(binding, step->node);
+  iq_window window;
+  IQ_TRY(iq_window_resolve(call, &window));
+  if (has_long_axis(&call->outputs[0]->shape) || has_empty_window(&window)) {
     return iq_bind_reference_step(binding, step);
   }
-  resample_action action = {{work}, .blends = iq_node_is(node, "AveragePool")};
-  bool counts_padding = iq_attribute_int(node->attributes, "count_include_pad", 0) != 0;
-  iq_window window;
-  IQ_TRY(iq_window_resolve(iq_call_of(binding, node), &window));
-  IQ_TRY(iq_read_image(binding, node, node->inputs[0], IQ_ADJACENT, &action.input));
+  resample_action action = {{work}, .blends = iq_node_is(step->node, "AveragePool")};
+  iq_strided tensor;
+  IQ_TRY(read_as_it_lies(binding, step, &tensor));
+  if (tensor.shape.rank > 4 || !is_innermost(&tensor, IQ_CHANNELS_LAST)) {
+    return iq_add_planes(binding, step, action.blends ? IQ_PLANES_BLEND : IQ_PLANES_LARGEST,
+                         list_windows, tensor);
+  }
+  action.input = iq_image_of(&tensor, &window);
   IQ_TRY(allocate_reaches(binding, &action));
-  if (!list_windows(&window, 1, counts_padding, action.blends, action.down) ||
-      !list_windows(&window, 2, counts_padding, action.blends, action.across)) {
-    return iq_bind_reference_step(binding, step);
+  for (int index = 1; index < IQ_WINDOW_AXES; index++) {
+    for (int64_t i = 0; i < window.output[index]; i++) {
+      (index == 1 ? action.down : action.across)[i] = window_of(call, &window, index, i);
+    }
   }
   return add_resample(binding, step, IQ_CHANNELS_LAST, &action);
 }
@@ -166,16 +209,10 @@ static iq_status *create_step(iq_program *program, const iq_node *node, const ch
   return NULL;
 }
 
-static bool has_one_or_two_spatial_axes(const iq_node *node) {
-  int rank = node->inputs[0]->view.shape.rank;
-  return rank == 3 || rank == 4;
-}
-
 iq_status *iq_lower_pool(iq_program *program, iq_node *node) {
   iq_type type = node->outputs[0]->view.type;
-  if ((type != IQ_F32 && type != IQ_U8) || node->output_count > 1 ||
-      !has_one_or_two_spatial_axes(node)) {
-    return iq_decline(node, "it is not f32 or u8, gives indices, or has three spatial axes");
+  if ((type != IQ_F32 && type != IQ_U8) || node->output_count > 1) {
+    return iq_decline(node, "it is not f32 or u8, or gives indices");
   }
   return create_step(program, node, "pool", bind_pool);
 }
@@ -202,18 +239,33 @@ static bool list_taps(const iq_call *call, int axis, reach *out_reaches) {
   return blends;
 }
 
+// The axis of a plain resize's channels, if they are innermost. Otherwise 0.
+static int find_channels(const iq_call *call, const iq_strided *tensor) {
+  int rank = tensor->shape.rank;
+  bool takes_type =
+      tensor->type == IQ_F32 || (tensor->type == IQ_U8 && iq_resize_is_nearest(call->attributes));
+  if (!takes_type || !iq_resize_is_plain(call->attributes) || rank < 3 || rank > 4 ||
+      !keeps_axis(call, 0)) {
+    return 0;
+  }
+  int inner = is_innermost(tensor, IQ_CHANNELS_LAST) ? IQ_CHANNELS_LAST : rank - 1;
+  return is_innermost(tensor, inner) && keeps_axis(call, inner) ? inner : 0;
+}
+
 static iq_status *bind_resize(iq_binding *binding, const iq_step *step) {
   const iq_call *call = iq_call_of(binding, step->node);
   const iq_shape *to = &call->outputs[0]->shape;
-  if (has_long_axis(to)) {
-    return iq_bind_reference_step(binding, step);
-  }
-  int inner = keeps_axis(call, 1) ? IQ_CHANNELS_LAST : to->rank - 1;
-  if (!keeps_axis(call, 0) || !keeps_axis(call, inner)) {
+  if (has_long_axis(to) || to->rank == 0) {
     return iq_bind_reference_step(binding, step);
   }
   iq_strided tensor;
-  IQ_TRY(iq_read(binding, step->node->inputs[0], IQ_ADJACENT, inner, &tensor));
+  IQ_TRY(read_as_it_lies(binding, step, &tensor));
+  int inner = find_channels(call, &tensor);
+  if (inner == 0) {
+    bool picks = iq_resize_is_nearest(call->attributes);
+    return iq_add_planes(binding, step, picks ? IQ_PLANES_PICK : IQ_PLANES_BLEND, iq_resize_list,
+                         tensor);
+  }
   int x = to->rank - 1 - (inner != IQ_CHANNELS_LAST);
   resample_action action = {{work},
                             {tensor.place, to->dims[0], to->dims[inner], tensor.strides[0],
@@ -227,17 +279,14 @@ static iq_status *bind_resize(iq_binding *binding, const iq_step *step) {
   action.down[0] = (reach){0, 0, 1, 1};
   action.blends = to->rank == 4 && list_taps(call, x - 1, action.down);
   action.blends |= list_taps(call, x, action.across);
-  if (action.blends && tensor.type != IQ_F32) {
-    return iq_bind_reference_step(binding, step);
-  }
   return add_resample(binding, step, inner, &action);
 }
 
 iq_status *iq_lower_resize(iq_program *program, iq_node *node) {
   iq_type type = node->outputs[0]->view.type;
-  if ((type != IQ_F32 && type != IQ_U8) || !iq_resize_is_plain(node->attributes) ||
-      !has_one_or_two_spatial_axes(node)) {
-    return iq_decline(node, "it is not a nearest or linear resize of f32 or u8 pictures");
+  if ((type != IQ_F32 && type != IQ_U8 && !iq_resize_is_nearest(node->attributes)) ||
+      iq_resize_crops(node->attributes)) {
+    return iq_decline(node, "it crops, or blends what is not f32 or u8");
   }
   return create_step(program, node, "resize", bind_resize);
 }

@@ -228,8 +228,8 @@ static void gather_taps(const iq_kernels *kernels, const iq_matrix *matrix, iq_g
 // One vector of columns needs a load for every multiply, and part of one wastes its other lanes.
 static bool gains_from_pairs(const iq_kernels *kernels, const iq_matrix *matrix) {
   int64_t part = matrix->columns % kernels->lanes;
-  return matrix->tap_rows * matrix->tap_columns == 1 && matrix->channels % 2 == 0 &&
-         matrix->channels > IQ_PLANAR_CHANNELS && 2 * matrix->columns <= kernels->panel_columns &&
+  return matrix->channels % 2 == 0 && matrix->channels > IQ_PLANAR_CHANNELS &&
+         2 * matrix->columns <= kernels->panel_columns &&
          (matrix->columns <= kernels->lanes || (part > 0 && 2 * part <= kernels->lanes));
 }
 
