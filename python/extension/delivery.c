@@ -2,6 +2,8 @@
 #include "arguments.h"
 
 #include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <time.h>
 
 // The longest that Ctrl-C goes unnoticed.
@@ -13,6 +15,14 @@ static const double notification_delay_seconds = 200e-6;
 
 // How long a leaving interpreter waits for outstanding requests, and again after cancelling them.
 static const double exit_grace_seconds = 1.0;
+
+// Around a run this short, a sleep and a wake-up cost more than the run, so threads linger first.
+static const double quick_run_seconds = 10e-6;
+static const double linger_seconds = 50e-6;
+
+// A yield this long went to a thread that uses up its time slices, beside which sleeping is better.
+static const double crowded_seconds = 500e-6;
+static const double crowded_rest_seconds = 0.1;
 
 static const double nanoseconds_per_second = 1e9;
 
@@ -26,16 +36,17 @@ static const channel_set all_channels = UINT64_MAX;
 
 typedef struct channel {
   pthread_cond_t notified;
-  unsigned notifications;
+  atomic_uint notifications;
 } channel;
 
 // Shared with threads that do not hold the GIL.
 typedef struct shared_state {
   pthread_mutex_t lock;
   pthread_cond_t posted;
-  core_parcel *first_ready;
+  _Atomic(core_parcel *) first_ready;
   core_parcel *last_ready;
   bool sleeping;
+  atomic_uint waits; // counts the times that a waiter has let go of the GIL
   channel channels[CHANNEL_COUNT];
 } shared_state;
 
@@ -50,6 +61,7 @@ static struct {
   unsigned era;
   bool started;
   bool delivering;
+  bool runs_are_quick;
   channel_set due;
   bool leaving;
   unsigned long leaving_thread;
@@ -88,16 +100,40 @@ static unsigned channel_of(const void *topic) {
 }
 
 static unsigned count_notifications(const void *topic) {
-  pthread_mutex_lock(&shared.lock);
-  unsigned count = shared.channels[channel_of(topic)].notifications;
-  pthread_mutex_unlock(&shared.lock);
-  return count;
+  return shared.channels[channel_of(topic)].notifications;
+}
+
+void core_delivery_note_run(double seconds) {
+  state.runs_are_quick = seconds < quick_run_seconds;
+}
+
+// Until when to linger; 0 for not at all.
+static double linger_limit(void) {
+  return state.runs_are_quick ? now() + linger_seconds : 0;
+}
+
+// Offers the core to other threads once. False when it is time to sleep. Needs no GIL.
+static bool linger(double limit) {
+  static _Thread_local double crowded_until;
+  double start = limit > 0 ? now() : 0;
+  if (start >= limit || start < crowded_until) {
+    return false;
+  }
+  sched_yield();
+  if (now() - start > crowded_seconds) {
+    crowded_until = start + crowded_rest_seconds;
+  }
+  return true;
 }
 
 static void sleep_unless_notified(const void *topic, unsigned seen, double end) {
   channel *own = &shared.channels[channel_of(topic)];
   struct timespec until = {(time_t)end, (long)((end - floor(end)) * nanoseconds_per_second)};
+  double limit = linger_limit();
   PyThreadState *thread = PyEval_SaveThread();
+  shared.waits++;
+  while (own->notifications == seen && linger(limit)) {
+  }
   pthread_mutex_lock(&shared.lock);
   if (own->notifications == seen) {
     pthread_cond_clockwait(&own->notified, &shared.lock, CLOCK_MONOTONIC, &until);
@@ -141,7 +177,11 @@ void core_delivery_notify(const void *topic) {
 void core_delivery_post(core_parcel *parcel) {
   parcel->next_ready = NULL;
   pthread_mutex_lock(&shared.lock);
-  *(shared.first_ready ? &shared.last_ready->next_ready : &shared.first_ready) = parcel;
+  if (shared.first_ready) {
+    shared.last_ready->next_ready = parcel;
+  } else {
+    shared.first_ready = parcel;
+  }
   shared.last_ready = parcel;
   bool must_wake = shared.sleeping;
   shared.sleeping = false;
@@ -193,8 +233,13 @@ static void delivery_main(void *Py_UNUSED(nothing)) {
     deliver_batch(take_ready(), era);
     channel_set due = state.leaving ? all_channels : state.due;
     state.due = 0;
+    unsigned waits = shared.waits;
+    double limit = linger_limit();
     PyThreadState *thread = PyEval_SaveThread();
     wake_waiters(due);
+    // A woken producer has the GIL until it waits again, and asking for it sooner means a sleep.
+    while ((!shared.first_ready || (due && shared.waits == waits)) && linger(limit)) {
+    }
     wait_until_posted();
     // While the interpreter is being finalised, CPython stops the thread here, as it does daemons.
     PyEval_RestoreThread(thread);

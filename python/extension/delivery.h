@@ -39,6 +39,9 @@ unsigned core_delivery_era(void);
 // Reports the exception being raised, which no caller can take.
 void core_delivery_report(PyObject *culprit);
 
+// For `deliver`: how long the run took, from which threads judge whether to sleep at once.
+void core_delivery_note_run(double seconds);
+
 // Makes the threads that wait for `topic`, any address, look again. On the delivery thread that is
 // put off until they can have the GIL.
 void core_delivery_notify(const void *topic);

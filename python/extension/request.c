@@ -102,6 +102,7 @@ static void request_drop_references(core_request *self) {
 static void request_deliver(core_parcel *parcel) {
   core_request *self = request_of(parcel);
   self->delivered = true;
+  core_delivery_note_run(iq_request_run_seconds(self->finished));
   iq_delivery_begin(self->model->handle);
   if (!request_call_back(self)) {
     bool queue_keeps_it = self->queue && !self->queue->error && !self->complete &&
