@@ -69,9 +69,14 @@ path = {str(ROOT / "demo" / "digits.onnx")!r}
 session = inferq.onnxruntime.InferenceSession(path)
 compiled = inferq.openvino.compile_model(path)
 jobs, request = inferq.openvino.AsyncInferQueue(compiled, 2), compiled.create_infer_request()
-release = threading.Event()
-jobs.set_callback(lambda _, word: (word == "child" or release.wait(), print(word, flush=True)))
-jobs.start_async(x, "parent"), jobs.start_async(x, "parent"), request.start_async(x)
+entered, release = threading.Event(), threading.Event()
+def hold(_, word):
+    entered.set(), word == "child" or release.wait(), print(word, flush=True)
+jobs.set_callback(hold)
+jobs.start_async(x, "parent"), jobs.start_async(x, "parent")
+# Runs end in any order, so the rest start once the delivery thread is held.
+entered.wait()
+request.start_async(x)
 """
 
 
