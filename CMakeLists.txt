@@ -9,6 +9,7 @@ option(INFERQ_TESTS "Build the C tests and benchmarks" OFF)
 # Off for those who only install: a newer compiler's warning must not stop them.
 option(INFERQ_WERROR "Treat warnings as errors" ${INFERQ_TESTS})
 option(INFERQ_PYTHON "Build the Python extension" OFF)
+option(INFERQ_CUDA "Build the CUDA module, which needs the CUDA toolkit and cuDNN" OFF)
 option(INFERQ_FUZZ "Build the libFuzzer targets, which need Clang" OFF)
 option(INFERQ_EMULATE_AVX512 "For tests: run the AVX-512 kernels in software, on SIMDe" OFF)
 set(INFERQ_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
@@ -62,6 +63,10 @@ add_dependencies(inferq_shared inferq_helper)
 add_subdirectory(cli)
 add_subdirectory(compat)
 include(cmake/install.cmake)
+
+if(INFERQ_CUDA)
+  add_subdirectory(cuda)
+endif()
 
 if(INFERQ_TESTS)
   enable_testing()

@@ -16,10 +16,13 @@
 #   test-providers  real models on the onnxruntime and onnxruntime-openvino wheels; downloads them
 #   test-ray     Ray Data and Serve on a local cluster of two nodes, one of which is lost
 #   test-kills   stops or kills each of two helpers 200 times under load
+#   cuda         the CUDA module, in build/cuda; needs no GPU, and without nvcc needs micromamba
+#   test-cuda    on a GPU: the trials, also under compute-sanitizer, the faults, and real models
 #   lint         formatting, static analysis, types and the direction of includes
 #   format       reformat the C and the Python
 #   bench        the kernels under both compilers, then whole models against the peers
 #   bench-devices  lanes and isolation, then the OpenVINO provider against run_async
+#   bench-cuda   on a GPU: against PyTorch with CUDA graphs, then 100,000 requests in a row
 #   stress       the randomized, overload and exit tests at full size, and those that assert times
 #   fuzz         each fuzz target for FUZZ_SECONDS, under ASan and UBSan
 #   soak         SOAK_MINUTES of mixed requests; fails if latency or memory drifts
@@ -32,12 +35,13 @@ VENV := .venv/bin
 JOBS ?= $(shell nproc)
 INSTALL := scripts/install-packages.sh
 ONNXRUNTIME := .cache/onnxruntime
+CUDA_TOOLKIT := $(if $(shell command -v nvcc),,.cache/cuda/bin/nvcc)
 # Its wheel and onnxruntime's overwrite each other, so it has an environment of its own.
 OPENVINO_VENV := .venv-openvino/bin
 # For making the wheel, and for trying it as a user would.
 WHEEL_VENV := .venv-wheel/bin
-C_SOURCES = $(shell find $(wildcard bench cli compat examples fuzz helper include python src tests) \
-  -name '*.[ch]' -o -name '*.cpp' -o -name '*.def')
+C_SOURCES = $(shell find $(wildcard bench cli compat cuda examples fuzz helper include python src \
+  tests) -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp' -o -name '*.def')
 
 BUILD_PACKAGES := gcc libc6-dev ccache cmake ninja-build libexpat1-dev
 TEST_PACKAGES := libcmocka-dev g++ git pkg-config
@@ -51,7 +55,7 @@ ARM_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libcmocka-
 export CC
 export CCACHE_BASEDIR = $(CURDIR)
 export SKBUILD_BUILD_DIR = build/$@
-export CMAKE_ARGS += -DINFERQ_WERROR=ON
+override export CMAKE_ARGS += -DINFERQ_WERROR=ON
 export CMAKE_C_COMPILER_LAUNCHER = $(shell command -v ccache)
 export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 
@@ -62,6 +66,9 @@ compile = $(call configure,$(1),-DINFERQ_TESTS=ON $(CMAKE_ARGS) $(2)) && \
 check = ctest --test-dir build/$(1) --output-on-failure --timeout 300 --parallel $(JOBS)
 
 CLANG := -DCMAKE_C_COMPILER=clang
+CUDA := -DINFERQ_CUDA=ON $(if $(CUDA_TOOLKIT),-DCMAKE_PREFIX_PATH=$(CURDIR)/.cache/cuda)
+ON_GPU := INFERQ_TEST_GPU=$(CURDIR)/build/cuda/libinferq-cuda.so
+WITH_GPU := INFERQ_CUDA_LIBRARY=$(CURDIR)/build/cuda/libinferq-cuda.so
 ASAN := -DINFERQ_SANITIZE=address,undefined
 
 # One target alone writes each folder of build/, so that `make --jobs` can run several checks.
@@ -69,14 +76,14 @@ ASAN := -DINFERQ_SANITIZE=address,undefined
 .PHONY: test-real test-avx512 test-c test-python test-asan test-tsan lint-c lint-python
 .PHONY: release-build asan-build clang-build package tools test-tools clang-tools
 .PHONY: test-providers test-ray test-kills bench-devices openvino-package
-.PHONY: install dist test-install test-manual
+.PHONY: cuda test-cuda bench-cuda install dist test-install test-manual
 .PHONY: stress fuzz fuzz-build soak all-tools debian-tools
 
 run: build
 	build/release/inferq demo
 
 build: tools
-	$(call configure,release)
+	$(call configure,release,$(filter-out -DINFERQ_WERROR=ON,$(CMAKE_ARGS)))
 	cmake --build build/release --target inferq_cli inferq_shared inferq_archive inferq_onnxruntime
 
 install: build
@@ -131,6 +138,20 @@ test-avx512: test-tools
 test-relink: release-build asan-build $(ONNXRUNTIME)/lib/libonnxruntime.so
 	tests/relink/run.sh $(ONNXRUNTIME) build/release build/asan
 
+cuda: tools $(CUDA_TOOLKIT)
+	$(call configure,cuda,$(CUDA) $(CMAKE_ARGS))
+	cmake --build build/cuda --target inferq_cuda -- --quiet
+
+# test_cuda_requests makes faults on purpose, so the sanitizer leaves it out.
+test-cuda: cuda package
+	$(ON_GPU) $(call check,release) --tests-regex 'test_(cpu|cuda)_'
+	for tool in memcheck racecheck; do for name in cuda_graphs cpu_graphs cpu_images cpu_products; do \
+	  $(ON_GPU) compute-sanitizer --tool $$tool --error-exitcode 1 build/release/tests/c/test_$$name \
+	  || exit; done; done
+	$(VENV)/pip install -q -r bench/requirements.txt
+	$(WITH_GPU) $(VENV)/python -m pytest -q tests/cuda
+	$(WITH_GPU) compute-sanitizer --error-exitcode 1 $(VENV)/python -m pytest -q tests/cuda
+
 lint: lint-python lint-c
 
 lint-python: package
@@ -140,11 +161,11 @@ lint-python: package
 	$(VENV)/python scripts/check_includes.py
 
 # build/lint is only configured, for the list of compiler commands.
-lint-c: clang-tools package
+lint-c: clang-tools package $(CUDA_TOOLKIT)
 	@clang-format --dry-run --Werror $(C_SOURCES)
-	$(call configure,lint,$(CLANG) -DINFERQ_TESTS=ON -DINFERQ_PYTHON=ON \
+	$(call configure,lint,$(CLANG) $(CUDA) -DINFERQ_TESTS=ON -DINFERQ_PYTHON=ON \
 	  -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/python)
-	run-clang-tidy -p build/lint -j $(JOBS) -quiet >build/lint/report 2>&1 || \
+	run-clang-tidy -p build/lint -j $(JOBS) -quiet '\.c(pp)?$$' >build/lint/report 2>&1 || \
 	  { grep -v -e '^clang-tidy' -e 'generated\.$$' build/lint/report; false; }
 
 format: $(VENV)/pip
@@ -183,6 +204,11 @@ bench-devices: package openvino-package
 	build/release/bench_devices
 	$(OPENVINO_VENV)/python -m bench.providers --seconds 2 --rounds 5
 
+bench-cuda: cuda package
+	$(VENV)/pip install -q -r bench/requirements.txt
+	$(WITH_GPU) $(VENV)/python -m bench.cuda
+	$(WITH_GPU) $(VENV)/python -m bench.cuda.soak
+
 stress: release-build asan-build package build/corpus
 	$(call compile,tsan,-DINFERQ_SANITIZE=thread)
 	INFERQ_STRESS=1 build/tsan/tests/c/test_stress
@@ -211,7 +237,7 @@ soak: release-build
 	build/release/tests/c/soak $(SOAK_MINUTES) build/soak.svg
 
 clean:
-	rm -rf build dist .venv .venv-* $(ONNXRUNTIME)
+	rm -rf build dist .venv .venv-* $(ONNXRUNTIME) .cache/cuda
 
 release-build: test-tools
 	$(call compile,release)
@@ -238,7 +264,7 @@ test-tools:
 clang-tools: test-tools
 	@$(INSTALL) $(CLANG_PACKAGES)
 
-all-tools: $(ONNXRUNTIME)/lib/libonnxruntime.so debian-tools
+all-tools: $(ONNXRUNTIME)/lib/libonnxruntime.so $(CUDA_TOOLKIT) debian-tools
 
 debian-tools:
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES) $(PYTHON_PACKAGES) $(CLANG_PACKAGES) \
@@ -251,3 +277,7 @@ $(VENV)/pip $(WHEEL_VENV)/pip: %/bin/pip:
 # The version whose table include/inferq_ort_entries.def lists.
 $(ONNXRUNTIME)/lib/libonnxruntime.so:
 	micromamba create -q -y -p $(CURDIR)/$(ONNXRUNTIME) -c conda-forge 'onnxruntime-cpp=1.24.2=*cpu'
+
+.cache/cuda/bin/nvcc:
+	micromamba create -q -y -p $(CURDIR)/.cache/cuda -c conda-forge cuda-version=13.0 \
+	  cuda-nvcc-tools cuda-nvcc-impl cuda-driver-dev libcublas-dev libcudnn-dev

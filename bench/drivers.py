@@ -50,7 +50,9 @@ class NativeDriver:
     """inferq's own API."""
 
     def __init__(self, inferq: ModuleType, setup: Setup, path: Path, share_inputs: bool) -> None:
-        self.run = inferq.load(path, precision=setup.precision, threads=setup.threads)
+        self.run = inferq.load(
+            path, setup.device or "cpu", precision=setup.precision, threads=setup.threads
+        )
         self._queue = inferq.Queue(self.run, depth=setup.depth)
         self._share_inputs = share_inputs
 

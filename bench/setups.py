@@ -20,7 +20,7 @@ class Setup:
     precision: str | None = "f32"  # None leaves OpenVINO's default, bf16 where the CPU has it
     avx2: bool = False
     provider: str = "CPUExecutionProvider"  # for ONNX Runtime itself
-    device: str | None = None  # for inferq behind that API
+    device: str | None = None  # for inferq
 
     @property
     def engine(self) -> str:

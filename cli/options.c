@@ -91,11 +91,17 @@ void set_seconds(options *parsed, argument given) {
 }
 
 void set_precision(options *parsed, argument given) {
-  bool is_bf16 = strcasecmp(given.value, "bf16") == 0;
-  if (!is_bf16 && strcasecmp(given.value, "f32") != 0 && strcasecmp(given.value, "fp32") != 0) {
-    fail(EXIT_USAGE, "%s takes f32 or bf16, not \"%s\"", given.option, given.value);
+  // benchmark_app's users write FP32 and FP16.
+  bool has_p = strncasecmp(given.value, "fp", 2) == 0;
+  for (iq_precision each = IQ_PRECISION_F32; iq_precision_name(each); each++) {
+    const char *name = iq_precision_name(each);
+    if (has_p ? name[0] == 'f' && strcmp(given.value + 2, name + 1) == 0
+              : strcasecmp(given.value, name) == 0) {
+      parsed->model.precision = each;
+      return;
+    }
   }
-  parsed->model.precision = is_bf16 ? IQ_PRECISION_BF16 : IQ_PRECISION_F32;
+  fail(EXIT_USAGE, "%s takes f32, bf16, tf32 or f16, not \"%s\"", given.option, given.value);
 }
 
 // The pool has not started yet, and takes its size from the environment.
@@ -160,7 +166,7 @@ static const option own_options[] = {
     {"--device", NULL, TAKES_INPUTS, ONE_VALUE, set_device, "--device D",
      "cpu (the default), or any that \"inferq devices\" lists"},
     {"--precision", NULL, TAKES_INPUTS, ONE_VALUE, set_precision, "--precision P",
-     "f32 (the default) or bf16"},
+     "f32 (the default) or bf16; on cuda also tf32 or f16"},
     {"--threads", NULL, TAKES_INPUTS, ONE_VALUE, set_threads, "--threads N",
      "threads to compute on (one for each core; 1 for profile)"},
     {0},

@@ -17,13 +17,12 @@ static iq_ort_status *choose_options(const iq_ort_environment *environment,
       (iq_model_options){.device = iq_ort_entries_find(options->configuration, "inferq.device"),
                          .threads = threads > 0 ? threads : 0};
   const char *precision = iq_ort_entries_find(options->configuration, "inferq.precision");
-  if (precision && strcmp(precision, "bf16") == 0) {
-    out_options->precision = IQ_PRECISION_BF16;
-  } else if (precision && strcmp(precision, "f32") != 0) {
-    return iq_ort_error(IQ_ORT_INVALID_ARGUMENT,
-                        "inferq.precision is \"%s\"; use \"f32\" or \"bf16\"", precision);
-  }
-  return NULL;
+  iq_status *status = precision ? iq_precision_parse(precision, &out_options->precision) : NULL;
+  iq_ort_status *error = status ? iq_ort_error(IQ_ORT_INVALID_ARGUMENT, "inferq.precision: %s",
+                                               iq_status_message(status))
+                                : NULL;
+  iq_status_free(status);
+  return error;
 }
 
 static void warn_of_unwritten_files(const iq_ort_environment *environment,

@@ -84,6 +84,7 @@ static void *serve(void *argument) {
     }
     reply(own->number, run.status, own->tensors, output_count);
     atomic_store_explicit(&slot->was_quick, was_quick, memory_order_relaxed);
+    atomic_store_explicit(&slot->has_lost_device, run.has_lost_device, memory_order_relaxed);
     atomic_store(&slot->has_reply, true);
     iq_bell_ring(&slot->answered);
     for (size_t i = 0; i < output_count + model->signature->input_count; i++) {

@@ -289,7 +289,7 @@ IQ_API iq_status *iq_precision_parse(const char *name, iq_precision *out_precisi
 
 // Zeroed options are the defaults, and so is null.
 typedef struct iq_model_options {
-  const char *device; // "cpu"; others such as "ort:cuda,cpu"; or "reference", which tests use
+  const char *device; // "cpu"; others such as "cuda,cpu"; or "reference", which tests use
   iq_precision precision;
   int threads;                   // the most threads that one request is split over; 0 for all
   bool gather_zero_out_of_range; // OpenVINO's meaning; ONNX's is an error

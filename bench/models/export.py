@@ -43,10 +43,8 @@ def export(
         )
 
 
-def export_untrained(
-    path: Path, build: Callable[[], nn.Module], size: int, batch: int = 1, dynamo: bool = False
-) -> None:
-    """Exports an image model with seeded weights whose activations neither die nor blow up."""
+def seeded_image_model(build: Callable[[], nn.Module], size: int) -> nn.Module:
+    """Returns an image model with seeded weights whose activations neither die nor blow up."""
     torch.manual_seed(WEIGHT_SEED)
     module = build().eval()
     for layer in module.modules():
@@ -63,4 +61,11 @@ def export_untrained(
     (sample,) = inputs.images(size, batch=count, seed=inputs.CALIBRATION_SEED)
     with torch.no_grad():
         module(torch.from_numpy(sample["images"]))
+    return module
+
+
+def export_untrained(
+    path: Path, build: Callable[[], nn.Module], size: int, batch: int = 1, dynamo: bool = False
+) -> None:
+    module = seeded_image_model(build, size)
     export(path, module, inputs.images(size, batch)[0], ["output"], dynamo)

@@ -85,14 +85,11 @@ static PyObject *model_share(core_model *self, PyObject *Py_UNUSED(nothing)) {
 }
 
 bool core_precision_parse(const char *name, iq_precision *out_precision) {
-  bool bf16 = strcmp(name, "bf16") == 0;
-  if (!bf16 && strcmp(name, "f32") != 0) {
-    PyErr_Format(core_error_class(IQ_INVALID_ARGUMENT),
-                 "there is no precision \"%s\"; use \"f32\" or \"bf16\"", name);
-    return false;
+  iq_status *status = iq_precision_parse(name, out_precision);
+  if (status) {
+    core_raise(status);
   }
-  *out_precision = bf16 ? IQ_PRECISION_BF16 : IQ_PRECISION_F32;
-  return true;
+  return !status;
 }
 
 static int convert_threads(PyObject *threads, void *out_count) {

@@ -7,6 +7,7 @@ const char *iq_device_name(size_t index) {
   static const char *const names[] = {
       "cpu",
       "cpu(isolate=1)",
+      "cuda",
       "ort:cpu",
       "ort:cuda",
       "ort:tensorrt",

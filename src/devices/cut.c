@@ -16,9 +16,9 @@ enum {
 
 // What is known of one of the graph's values.
 typedef struct fact {
-  int cost;         // in nodes; past MOST_REPEATED_NODES if it cannot be repeated
-  bool needs_sizes; // and not only constants
-  iq_stage *home;   // the part that computes it, if any
+  int cost;             // in nodes; past MOST_REPEATED_NODES if it cannot be repeated
+  bool needs_sizes;     // and not only constants
+  iq_graph_stage *home; // the part that computes it, if any
   iq_value *at_home;
   size_t visit; // the latest of the cutter's visits that has a copy
   iq_value *copy;
@@ -28,7 +28,7 @@ typedef struct fact {
 typedef struct cutter {
   iq_graph *graph;
   iq_stages *stages;
-  iq_stage **next_stage;
+  iq_graph_stage **next_stage;
   iq_arena scratch;
   fact *facts; // by value id
 
@@ -36,7 +36,7 @@ typedef struct cutter {
   size_t visit;
   iq_graph *target;
   iq_node *before;
-  iq_stage *stage;
+  iq_graph_stage *stage;
 } cutter;
 
 iq_status *iq_graph_check_types(const iq_graph *graph) {
@@ -130,7 +130,8 @@ static bool create_slot(cutter *state, const iq_value *value) {
 }
 
 // Adds the value's slot to a list of a stage's, or with no stage, of the whole graph's.
-static bool connect(cutter *state, const iq_value *value, const iq_stage *stage, iq_slots *slots) {
+static bool connect(cutter *state, const iq_value *value, const iq_graph_stage *stage,
+                    iq_slots *slots) {
   if (!value) {
     return append_slot(state, slots, NULL);
   }
@@ -144,7 +145,7 @@ static bool connect(cutter *state, const iq_value *value, const iq_stage *stage,
 
 // ---- Copying into a part or a subgraph. These return null if memory is short ----
 
-static void start_visit(cutter *state, iq_graph *target, iq_stage *stage) {
+static void start_visit(cutter *state, iq_graph *target, iq_graph_stage *stage) {
   state->visit++;
   state->target = target;
   state->before = target->first;
@@ -316,8 +317,8 @@ static iq_status *cut_subgraph(cutter *state, const iq_node *node, const iq_attr
 
 // ---- Stages ----
 
-static iq_stage *add_stage(cutter *state) {
-  iq_stage *stage = iq_arena_allocate(&state->stages->nodes->arena, 1, sizeof *stage);
+static iq_graph_stage *add_stage(cutter *state) {
+  iq_graph_stage *stage = iq_arena_allocate(&state->stages->nodes->arena, 1, sizeof *stage);
   if (stage) {
     *state->next_stage = stage;
     state->next_stage = &stage->next;
@@ -327,7 +328,7 @@ static iq_stage *add_stage(cutter *state) {
 
 static iq_status *add_dynamic_stage(cutter *state, const iq_node *node) {
   size_t count = node->attributes.count;
-  iq_stage *stage = add_stage(state);
+  iq_graph_stage *stage = add_stage(state);
   bool *is_absorbed = iq_arena_allocate(&state->scratch, node->input_count, sizeof *is_absorbed);
   iq_graph **ports = iq_arena_allocate(&state->scratch, count, sizeof *ports);
   iq_stages **subgraphs = iq_arena_allocate(&state->stages->nodes->arena, count, sizeof *subgraphs);
@@ -377,7 +378,7 @@ typedef struct group {
 } group;
 
 static bool add_part(cutter *state, const member *members) {
-  iq_stage *stage = add_stage(state);
+  iq_graph_stage *stage = add_stage(state);
   iq_graph *part = stage ? iq_graph_create() : NULL;
   if (!part) {
     return false;

@@ -21,6 +21,7 @@ typedef struct iq_run {
   _Atomic(const iq_node *) *step; // what the watchdog reads; may be null
   int member; // on devices/fleet: the device, and the lane of it that this holds
   int lane;
+  bool has_lost_device; // set with an error after which this process cannot use the device
 } iq_run;
 
 // A device calls this before each step, with a node that lives as long as the program, or null.

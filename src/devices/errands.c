@@ -35,12 +35,12 @@ typedef struct errand {
 // Requests at the same stage, none of which has failed.
 typedef struct party {
   const iq_device *device;
-  const iq_stage *stage;
+  const iq_graph_stage *stage;
   errand *members[IQ_MAX_LOCKSTEP];
   size_t count;
 } party;
 
-static iq_tensor **results_of(const errand *own, const iq_stage *stage) {
+static iq_tensor **results_of(const errand *own, const iq_graph_stage *stage) {
   return own->operands + stage->inputs.count;
 }
 
@@ -56,7 +56,7 @@ static void add_reports(iq_step_report *totals, const iq_step_report *reports, s
 // The run's inputs are `usual`, or are for the caller to free, as its reports are.
 static iq_status *prepare_run(const party *group, const errand *own, iq_view *usual,
                               iq_run *out_run) {
-  const iq_stage *stage = group->stage;
+  const iq_graph_stage *stage = group->stage;
   size_t count = stage->inputs.count;
   iq_view *views = count <= USUAL_VIEWS ? usual : calloc(count, sizeof *views);
   *out_run = (iq_run){views, results_of(own, stage), own->request->stop,
@@ -76,7 +76,7 @@ static iq_status *prepare_run(const party *group, const errand *own, iq_view *us
 
 static void note_run(const party *group, const errand *own, const iq_run *run) {
   const iq_device *device = group->device;
-  const iq_stage *stage = group->stage;
+  const iq_graph_stage *stage = group->stage;
   size_t steps = device->step_count(stage->program);
   if (run->reports) {
     add_reports(own->request->reports + stage->first_step, run->reports, steps);
@@ -116,7 +116,7 @@ static void run_part(const party *group) {
 static void run_stages(const iq_device *device, const iq_stages *stages, errand *errands,
                        size_t count);
 
-static const iq_stages *stages_of(const iq_stage *stage, const iq_attribute *subgraph) {
+static const iq_stages *stages_of(const iq_graph_stage *stage, const iq_attribute *subgraph) {
   return stage->subgraphs[subgraph - stage->node->attributes.items];
 }
 
@@ -132,7 +132,7 @@ static iq_status *run_body(const iq_computation *computation, const iq_attribute
 // Takes through a branch those members that chose it.
 static void run_branch(const party *group, const iq_attribute *const *choices,
                        const iq_attribute *branch) {
-  const iq_stage *stage = group->stage;
+  const iq_graph_stage *stage = group->stage;
   errand inner[IQ_MAX_LOCKSTEP];
   errand *outer[IQ_MAX_LOCKSTEP];
   size_t count = 0;
@@ -202,7 +202,7 @@ static iq_tensor *tensor_in(const errand *own, const iq_stages *stages, const iq
   return (slot->index < stages->inputs.count ? own->inputs : own->tensors)[slot->index];
 }
 
-static void release_finished(const errand *own, const iq_stage *stage, iq_slots slots) {
+static void release_finished(const errand *own, const iq_graph_stage *stage, iq_slots slots) {
   for (size_t i = 0; i < slots.count; i++) {
     if (slots.items[i] && slots.items[i]->last_stage == stage) {
       iq_tensor_drop(&own->tensors[slots.items[i]->index]);
@@ -211,7 +211,7 @@ static void release_finished(const errand *own, const iq_stage *stage, iq_slots 
 }
 
 static void join_party(party *group, const iq_stages *stages, errand *own) {
-  const iq_stage *stage = group->stage;
+  const iq_graph_stage *stage = group->stage;
   if (!own->status && stage->node) {
     own->status = iq_stop_error(iq_stop_reason(own->request->stop));
     if (own->is_watched) {
@@ -229,7 +229,7 @@ static void join_party(party *group, const iq_stages *stages, errand *own) {
 }
 
 static void run_stage(const party *group) {
-  const iq_stage *stage = group->stage;
+  const iq_graph_stage *stage = group->stage;
   bool is_if = iq_node_is(stage->node, "If");
   if (is_if) {
     run_if(group);
@@ -282,7 +282,7 @@ static void run_stages(const iq_device *device, const iq_stages *stages, errand 
     errands[i].status =
         errands[i].status ? errands[i].status : start_errand(&errands[i], stages, usual[i]);
   }
-  for (const iq_stage *stage = stages->first; stage; stage = stage->next) {
+  for (const iq_graph_stage *stage = stages->first; stage; stage = stage->next) {
     party group = {device, stage};
     for (size_t i = 0; i < count; i++) {
       join_party(&group, stages, &errands[i]);

@@ -13,7 +13,7 @@ typedef struct staged {
   atomic_bool gains_from_lockstep; // going by the latest request
 } staged;
 
-static size_t subgraph_room(const iq_stage *stage) {
+static size_t subgraph_room(const iq_graph_stage *stage) {
   return stage->node ? stage->node->attributes.count : 0;
 }
 
@@ -21,7 +21,7 @@ void iq_stages_release(const iq_device *device, iq_stages *stages) {
   if (!stages) {
     return;
   }
-  for (const iq_stage *stage = stages->first; stage; stage = stage->next) {
+  for (const iq_graph_stage *stage = stages->first; stage; stage = stage->next) {
     for (size_t i = 0; i < subgraph_room(stage); i++) {
       iq_stages_release(device, stage->subgraphs[i]);
     }
@@ -45,7 +45,8 @@ static iq_status *compile_plain(staged *model, iq_graph *graph, const iq_model_o
   return NULL;
 }
 
-static iq_status *compile_part(staged *model, iq_stage *stage, const iq_model_options *options) {
+static iq_status *compile_part(staged *model, iq_graph_stage *stage,
+                               const iq_model_options *options) {
   iq_graph *part = stage->part;
   stage->part = NULL;
   iq_graph_prune(part);
@@ -60,7 +61,7 @@ static iq_status *compile_part(staged *model, iq_stage *stage, const iq_model_op
 
 static iq_status *compile_stages(staged *model, iq_stages *stages,
                                  const iq_model_options *options) {
-  for (iq_stage *stage = stages->first; stage; stage = stage->next) {
+  for (iq_graph_stage *stage = stages->first; stage; stage = stage->next) {
     size_t operands = stage->inputs.count + stage->outputs.count;
     stages->most_operands = operands > stages->most_operands ? operands : stages->most_operands;
     stage->first_step = model->step_count;

@@ -12,8 +12,8 @@ extern const iq_device iq_staged_device;
 // The place of a tensor that passes between stages.
 typedef struct iq_slot {
   size_t index;
-  iq_tensor *constant;               // owned; or null
-  const struct iq_stage *last_stage; // that reads or writes it; null if it lasts to the end
+  iq_tensor *constant;                     // owned; or null
+  const struct iq_graph_stage *last_stage; // that reads or writes it; null if it lasts to the end
   struct iq_slot *older;
 } iq_slot;
 
@@ -25,7 +25,7 @@ typedef struct iq_slots {
 typedef struct iq_stages iq_stages;
 
 // A plain part, or one node that devices cannot run.
-typedef struct iq_stage {
+typedef struct iq_graph_stage {
   iq_slots inputs;
   iq_slots outputs;
   iq_graph *part; // until it is compiled
@@ -33,12 +33,12 @@ typedef struct iq_stage {
   const iq_node *node;
   iq_stages **subgraphs; // by the node's attributes
   size_t first_step;     // among those of the whole model
-  struct iq_stage *next;
-} iq_stage;
+  struct iq_graph_stage *next;
+} iq_graph_stage;
 
 struct iq_stages {
   iq_graph *nodes; // the dynamic ones, unconnected; its arena holds the rest
-  iq_stage *first;
+  iq_graph_stage *first;
   iq_slots inputs;
   iq_slots outputs;
   iq_slot *newest_slot;

@@ -38,12 +38,8 @@ static inline iq_status *poll_slices(const iq_call *call, int64_t slice, size_t 
   return iq_call_poll(call, bytes > 1 << 16 ? 0 : slice);
 }
 
-// Programs look for the first words.
 static iq_status *out_of_bounds(const iq_call *call, int64_t position, int64_t size) {
-  return iq_error(IQ_INVALID_ARGUMENT,
-                  "indices element out of data bounds, idx=%" PRId64
-                  " must be within the inclusive range [%" PRId64 ",%" PRId64 "]",
-                  iq_view_integer(call->inputs[INDICES], position), -size, size - 1);
+  return iq_index_error(iq_view_integer(call->inputs[INDICES], position), size);
 }
 
 static iq_status *mismatch(const iq_call *call, const char *what, size_t input) {

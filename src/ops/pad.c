@@ -128,6 +128,15 @@ static int64_t folded_position(pad_mode mode, int64_t position, int64_t size) {
   return phase < size ? phase : period - phase;
 }
 
+int64_t iq_pad_locate(const iq_call *call, int axis, int64_t index) {
+  padding p = {0};
+  iq_status_free(read_padding(call, &p));
+  int64_t kept = kept_size(&p, &call->inputs[0]->shape, axis);
+  int64_t position = index - iq_max(p.begins[axis], 0);
+  position = position >= 0 && position < kept ? position : folded_position(p.mode, position, kept);
+  return position < 0 ? -1 : position + iq_max(-p.begins[axis], 0);
+}
+
 // Fills the output's block at `to`, which spans `axis` and those after it, from the input's.
 static iq_status *pad_block(const iq_call *call, const padding *p, int axis, int64_t from,
                             int64_t to) {

@@ -12,6 +12,14 @@ iq_status *iq_normalize_axis(int64_t axis, int rank, int *out_axis) {
   return NULL;
 }
 
+// Programs look for the first words.
+iq_status *iq_index_error(int64_t index, int64_t size) {
+  return iq_error(IQ_INVALID_ARGUMENT,
+                  "indices element out of data bounds, idx=%" PRId64
+                  " must be within the inclusive range [%" PRId64 ",%" PRId64 "]",
+                  index, -size, size - 1);
+}
+
 iq_status *iq_same_shape(const iq_call *call) {
   call->outputs[0]->shape = call->inputs[0]->shape;
   return NULL;

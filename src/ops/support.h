@@ -6,6 +6,9 @@
 // Accepts -rank to rank - 1.
 iq_status *iq_normalize_axis(int64_t axis, int rank, int *out_axis);
 
+// For an index that lies outside an axis of `size`.
+IQ_FAILURE iq_status *iq_index_error(int64_t index, int64_t size);
+
 // The shape rule of an operator whose first output is shaped like its first input.
 iq_status *iq_same_shape(const iq_call *call);
 

@@ -58,6 +58,7 @@ iq_rule iq_unfold_transposed_convolution;
 
 // spell.c
 iq_rule iq_spell_out;
+iq_value *iq_spell(iq_builder *builder, const iq_node *node); // whatever its size
 
 // windows.c
 iq_rule iq_flatten_convolution;

@@ -117,18 +117,22 @@ static const struct {
     {"Softsign", spell_softsign},
 };
 
+iq_value *iq_spell(iq_builder *builder, const iq_node *node) {
+  const iq_view *result = &node->outputs[0]->view;
+  bool is_real = iq_gives_floats(node) || (result->type == IQ_F64 && result->shape.rank >= 0);
+  for (size_t i = 0; is_real && i < IQ_COUNT_OF(spellings); i++) {
+    if (iq_node_is(node, spellings[i].op_name)) {
+      return spellings[i].spell(builder, node);
+    }
+  }
+  return NULL;
+}
+
 iq_value *iq_spell_out(iq_rewriter *rewriter, iq_node *node) {
   bool is_large = false;
   for (size_t i = 0; i < node->input_count; i++) {
     int64_t count = node->inputs[i] ? iq_view_count(&node->inputs[i]->view) : 0;
     is_large = is_large || count < 0 || count >= LEAST_ELEMENTS;
   }
-  const iq_view *result = &node->outputs[0]->view;
-  bool is_real = iq_gives_floats(node) || (result->type == IQ_F64 && result->shape.rank >= 0);
-  for (size_t i = 0; is_large && is_real && i < IQ_COUNT_OF(spellings); i++) {
-    if (iq_node_is(node, spellings[i].op_name)) {
-      return spellings[i].spell(&rewriter->builder, node);
-    }
-  }
-  return NULL;
+  return is_large ? iq_spell(&rewriter->builder, node) : NULL;
 }

@@ -56,6 +56,18 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
 endif()
 set_source_files_properties(fleet_support.c PROPERTIES COMPILE_DEFINITIONS
   "IQ_TEST_HELPER=\"${helper}\";IQ_TEST_FAKE_PROVIDER=\"${fake_folder}\"")
-foreach(name test_isolation test_lanes)
+foreach(name test_cuda_requests test_isolation test_lanes)
   add_dependencies(${name} fake_provider inferq_helper)
 endforeach()
+
+# Stand-ins for the CUDA module: one that needs no GPU, and one that wraps a module in faults.
+add_library(host_gpu MODULE gpu/host.c gpu/host_kernels.c)
+add_library(faulty_gpu MODULE gpu/faulty.c)
+foreach(name host_gpu faulty_gpu)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src
+                                             ${PROJECT_SOURCE_DIR}/cuda)
+  target_link_libraries(${name} PRIVATE m)
+  add_dependencies(support ${name})
+endforeach()
+set_source_files_properties(gpu_support.c PROPERTIES COMPILE_DEFINITIONS
+  "IQ_TEST_MODULES=\"${CMAKE_CURRENT_BINARY_DIR}\"")

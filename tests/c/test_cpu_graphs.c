@@ -194,6 +194,7 @@ static void build_web(trial *test) {
     trial_output(test, graph.values[trial_between(test, 0, graph.count - 1)]);
   }
   test->tolerance = 5e-5;
+  test->needs_gpu = true;
 }
 
 static void random_graphs_agree(void **state) {

@@ -82,7 +82,7 @@ static void finish_layer(trial *test, iq_value *input, window over, int64_t outp
                          int64_t groups) {
   iq_value *residual = trial_chance(test, 3) ? convolve(test, input, over, outputs, groups) : NULL;
   trial_output(test, add_tail(test, convolve(test, input, over, outputs, groups), residual));
-  test->tries_bf16 = true;
+  test->tries_bf16 = test->needs_gpu = true;
 }
 
 static void build_dense(trial *test) {
@@ -184,6 +184,7 @@ static void build_transposed(trial *test) {
   iq_value *bias = trial_constant(test, IQ_F32, TEST_SHAPE(groups * outputs));
   iq_value *result = apply(test, "ConvTranspose", IQ_VALUES(input, weights, bias), &over, groups);
   trial_output(test, add_tail(test, result, NULL));
+  test->needs_gpu = true;
   // A pass rewrites some of those that have very few filters.
   test->expected_kind = outputs > 1 ? "transposed conv" : NULL;
 }
@@ -320,6 +321,7 @@ static void build_pool(trial *test) {
                iq_emit_with(&test->builder, op, IQ_VALUES(input),
                             IQ_ATTRIBUTES(WINDOW_ATTRIBUTES(&over), IQ_INT("ceil_mode", rounds_up),
                                           IQ_INT("count_include_pad", counts_padding))));
+  test->needs_gpu = type == IQ_F32;
   test->expected_kind = "pool";
 }
 
@@ -344,6 +346,7 @@ static void build_resize(trial *test) {
                iq_emit_with(&test->builder, "Resize", IQ_VALUES(input, NULL, NULL, list),
                             IQ_ATTRIBUTES(IQ_STRING("mode", mode),
                                           IQ_STRING("coordinate_transformation_mode", placement))));
+  test->needs_gpu = true;
   test->expected_kind = "resize";
 }
 

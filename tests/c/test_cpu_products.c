@@ -138,6 +138,7 @@ static void build_stacks(trial *test) {
   trial_output(test,
                is_quantized ? product : add_tail(test, product, TEST_SHAPE(2, 2, rows, columns)));
   test->tolerance = is_quantized ? 0 : 5e-5;
+  test->needs_gpu = !is_quantized;
   test->expected_kind = "batched matmul";
 }
 
@@ -186,6 +187,7 @@ static void build_attention(trial *test) {
   }
   trial_output(test, trial_chance(test, 3) ? trial_activation(test, result) : result);
   test->tipping = count > 2 ? 0.05 : 0;
+  test->needs_gpu = !is_quantized;
   test->expected_kind = "attention";
 }
 

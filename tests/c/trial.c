@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "devices/cuda/lane.h"
+#include "gpu_support.h"
 #include "kernels/kernels.h"
 
 enum {
@@ -99,7 +101,7 @@ iq_value *trial_activation(trial *test, iq_value *value) {
   }
 }
 
-static void compare(const trial *test, double tolerance, const iq_view *actual,
+static void compare(const trial *test, const char *where, double tolerance, const iq_view *actual,
                     const iq_view *expected) {
   assert_int_equal(actual->type, expected->type);
   assert_true(iq_shape_equal(&actual->shape, &expected->shape));
@@ -123,7 +125,7 @@ static void compare(const trial *test, double tolerance, const iq_view *actual,
     }
     if (!agrees && allowed-- == 0) {
       fail_msg("seed %" PRIu64 " on %s: element %" PRId64 " of %s is %.9g, not %.9g", test->seed,
-               getenv("INFERQ_ISA"), i, iq_shape_format(&actual->shape).text, ours, theirs);
+               where, i, iq_shape_format(&actual->shape).text, ours, theirs);
     }
   }
 }
@@ -142,10 +144,40 @@ static void check_table(const trial *test, iq_precision precision, double tolera
   run(test, &(iq_model_options){.precision = precision}, split);
   run(test, &(iq_model_options){.precision = precision, .threads = 1}, whole);
   for (size_t i = 0; i < test->builder.graph->output_count; i++) {
-    compare(test, tolerance, &split[i]->view, &expected[i]->view);
+    compare(test, getenv("INFERQ_ISA"), tolerance, &split[i]->view, &expected[i]->view);
     assert_memory_equal(split[i]->view.data, whole[i]->view.data, iq_tensor_bytes(split[i]));
     iq_tensor_release(split[i]);
     iq_tensor_release(whole[i]);
+  }
+}
+
+// Some run often enough to replay a graph.
+static void check_gpu(const trial *test, iq_precision precision, double tolerance,
+                      iq_tensor *const *expected) {
+  iq_model *model = NULL;
+  assert_int_equal(setenv("INFERQ_CUDA_LIBRARY", test_gpu_module(), true), 0);
+  iq_status *status =
+      iq_model_compile(test->builder.graph, &(iq_model_options){"cuda", precision}, &model);
+  if (iq_status_code(status) == IQ_UNSUPPORTED && !test->needs_gpu) {
+    iq_status_free(status);
+    return;
+  }
+  assert_ok(status);
+  iq_tensor *launched[MAX_OUTPUTS];
+  test_run(model, test->inputs, launched);
+  for (int more = test->seed % 8 && !test_gpu_is_real() ? 0 : IQ_GPU_RUNS_BEFORE_GRAPH; more > 0;
+       more--) {
+    iq_tensor *again[MAX_OUTPUTS];
+    test_run(model, test->inputs, again);
+    for (size_t i = 0; i < test->builder.graph->output_count; i++) {
+      assert_memory_equal(launched[i]->view.data, again[i]->view.data, iq_tensor_bytes(again[i]));
+      iq_tensor_release(again[i]);
+    }
+  }
+  iq_model_release(model);
+  for (size_t i = 0; i < test->builder.graph->output_count; i++) {
+    compare(test, "cuda", tolerance, &launched[i]->view, &expected[i]->view);
+    iq_tensor_release(launched[i]);
   }
 }
 
@@ -175,6 +207,10 @@ static void check(const trial *test) {
     if (test->tries_bf16 && iq_kernels_at(i)->has_bf16) {
       check_table(test, IQ_PRECISION_BF16, BF16_TOLERANCE, expected);
     }
+  }
+  check_gpu(test, IQ_PRECISION_F32, test->tolerance, expected);
+  if (test->tries_bf16) {
+    check_gpu(test, (iq_precision)(IQ_PRECISION_BF16 + test->seed % 3), BF16_TOLERANCE, expected);
   }
   if (test->expected_kind && !has_expected_step(test)) {
     fail_msg("seed %" PRIu64 ": no step is \"%s\"", test->seed, test->expected_kind);

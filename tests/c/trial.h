@@ -1,4 +1,5 @@
-// Seeded random graphs, each run on the reference device and on every table of the CPU device.
+// Seeded random graphs, each run on the reference device and on every table of the CPU device,
+// and on the CUDA device unless that refuses it.
 #pragma once
 
 #include "support.h"
@@ -18,6 +19,7 @@ typedef struct trial {
   // The share of the elements that may be further off, where a rounding to levels can tip.
   double tipping;
   bool tries_bf16;
+  bool needs_gpu;            // the CUDA device must not refuse it
   const char *expected_kind; // of some step, so that a fast path cannot go untested; may be null
 } trial;
 

@@ -1,4 +1,4 @@
-"""Execution providers. The CPU is inferq's own; an accelerator is the installed ONNX Runtime's."""
+"""Providers. The CPU and CUDA are inferq's own; the rest are the installed ONNX Runtime's."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,8 @@ Provider = str | tuple[str, Mapping[str, object]]
 
 _SUFFIX = "ExecutionProvider"
 _OPENVINO = "OpenVINOExecutionProvider"
-_GPUS = ["TensorrtExecutionProvider", "CUDAExecutionProvider", "MIGraphXExecutionProvider"]
+_CUDA = "CUDAExecutionProvider"
+_GPUS = ["TensorrtExecutionProvider", _CUDA, "MIGraphXExecutionProvider"]
 _ON_THE_CPU = ("AzureExecutionProvider", "DnnlExecutionProvider", "XnnpackExecutionProvider")
 
 # The options that say which hardware is meant. The others may suit only the program's own model.
@@ -32,6 +33,23 @@ class Choice(NamedTuple):
     @property
     def device(self) -> str:
         return "cpu" if self.name == CPU else _device_of(self.name, self.options)
+
+    @property
+    def own_gpu(self) -> str | None:
+        """inferq's CUDA device, if it can stand in for the provider."""
+        return _own_gpu(self.name, self.options)
+
+    @property
+    def precision(self) -> str | None:
+        rounds = self.name == _CUDA and self.options.get("use_tf32") in ("1", "True", "true")
+        return "tf32" if rounds else self.cpu_options.get("precision")
+
+    def without_own_gpu(self, refusal: Exception) -> "Choice":
+        """What takes a model that the CUDA device has refused."""
+        if not _why_no_provider(self.name, self.options):
+            return self
+        warnings.warn(f"{self.name} is not used: {refusal}", stacklevel=_CALLER + 1)
+        return Choice(CPU, self.cpu_options, self.cpu_options)
 
 
 def get_available_providers() -> list[str]:
@@ -78,7 +96,16 @@ def _device_of(name: str, settings: Mapping[str, str]) -> str:
     return device(f"ort:{name.removesuffix(_SUFFIX).lower()}", **settings)
 
 
+def _own_gpu(name: str, settings: Mapping[str, str]) -> str | None:
+    text = device("cuda", device_id=settings.get("device_id", 0))
+    return text if name == _CUDA and not why_unusable(text) else None
+
+
 def _why_not(name: str, settings: Mapping[str, str]) -> str | None:
+    return None if _own_gpu(name, settings) else _why_no_provider(name, settings)
+
+
+def _why_no_provider(name: str, settings: Mapping[str, str]) -> str | None:
     if not (name.endswith(_SUFFIX) and name.isalnum()):
         return "it is not the name of a provider"
     if name in _ON_THE_CPU or (name == _OPENVINO and settings.get("device_type", "CPU") == "CPU"):

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from numpy.typing import NDArray
 
 from .. import _core
-from ..errors import Error
+from ..errors import Error, UnsupportedError
 from ._binding import IOBinding
 from ._errors import INVALID_ARGUMENT, bare_message, load_error, run_error, run_message
 from ._metadata import ModelMetadata, NodeArg, describe_model, describe_port
@@ -89,7 +89,7 @@ class InferenceSession(_core.Session):
         choice = choose(providers, provider_options)
         if choice.device != self._choice.device:
             raise INVALID_ARGUMENT.error("a session's provider is fixed; create another session")
-        if choice.cpu_options.get("precision", self._precision()) != self._precision():
+        if choice.precision not in (None, self._precision()):
             raise INVALID_ARGUMENT.error("a session's precision is fixed; create another session")
 
     def disable_fallback(self) -> None:
@@ -125,14 +125,18 @@ class InferenceSession(_core.Session):
         return self._profile_start
 
     def _precision(self) -> str:
-        default = self._options.entries.get(_PRECISION_ENTRY, "f32")
-        return self._choice.cpu_options.get("precision", default)
+        return self._choice.precision or self._options.entries.get(_PRECISION_ENTRY, "f32")
 
     def _load(self, source: str | bytes) -> _core.Model:
         threads = max(self._options.intra_op_num_threads, 0)
-        device = self._options.entries.get(_DEVICE_ENTRY, self._choice.device)
+        named = self._options.entries.get(_DEVICE_ENTRY)
         try:
-            return _core.Model(source, device, self._precision(), threads)
+            if not named and (gpu := self._choice.own_gpu):
+                try:
+                    return _core.Model(source, gpu, self._precision(), threads)
+                except UnsupportedError as refusal:
+                    self._choice = self._choice.without_own_gpu(refusal)
+            return _core.Model(source, named or self._choice.device, self._precision(), threads)
         except Error as error:
             raise load_error(error, source) from None
 

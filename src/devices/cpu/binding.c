@@ -116,6 +116,15 @@ void iq_binding_start(iq_binding *binding, const iq_view *inputs) {
   }
 }
 
+bool iq_binding_has_shapes(const iq_binding *binding, const iq_view *inputs) {
+  const iq_graph *graph = binding->program->graph;
+  bool equal = true;
+  for (size_t i = 0; equal && i < graph->input_count; i++) {
+    equal = iq_shape_equal(iq_shape_of(binding, graph->inputs[i].value), &inputs[i].shape);
+  }
+  return equal;
+}
+
 static iq_status *store_inputs(iq_binding *binding) {
   const iq_graph *graph = binding->program->graph;
   iq_storage *storage = iq_binding_allocate(binding, graph->input_count, sizeof *storage);

@@ -50,6 +50,8 @@ void iq_binding_free(iq_binding *binding);
 // Forgets the last shapes and takes those of these inputs.
 void iq_binding_start(iq_binding *binding, const iq_view *inputs);
 
+bool iq_binding_has_shapes(const iq_binding *binding, const iq_view *inputs);
+
 // Replaces the actions with the segment's. Earlier segments have run.
 iq_status *iq_binding_bind(iq_binding *binding, const iq_segment *segment, const iq_stop *stop);
 void iq_binding_end_run(iq_binding *binding);

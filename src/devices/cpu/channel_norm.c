@@ -141,7 +141,7 @@ static const iq_node *find_regrouping(const iq_program *program, const iq_node *
   const iq_node *before = node->inputs[0]->producer;
   const iq_node *after = iq_free_user(program, node->outputs[0]);
   if (!iq_only_standardizes(node) || !iq_node_is(before, "Reshape") ||
-      !iq_node_is(after, "Reshape")) {
+      program->node_steps[before->id] || !iq_node_is(after, "Reshape")) {
     return NULL;
   }
   const iq_shape *images = &before->inputs[0]->view.shape;

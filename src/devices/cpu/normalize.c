@@ -112,6 +112,9 @@ static float epsilon_of(const iq_node *node) {
 static iq_status *bind_layer_norm(iq_binding *binding, const iq_step *step) {
   const iq_node *node = step->node;
   const iq_shape *shape = iq_shape_of(binding, step->result);
+  if (iq_shape_count(shape) == 0) {
+    return NULL;
+  }
   int axis = 0;
   iq_strided input;
   iq_strided output;

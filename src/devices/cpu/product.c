@@ -150,7 +150,7 @@ static void stage_band(const iq_bound_product *product, const iq_kernels *kernel
   iq_window_span across = iq_window_clip(-input->x.pad, 1, width, input->x.input);
   int64_t rows = down.end - down.first;
   int64_t pixels = across.end - across.first;
-  bool is_planar = staged->channel_stride != element_size(product);
+  bool is_planar = element_size(product) == 4 && input->channel_stride != 4;
   for (int64_t plane = 0;
        (rows < height || pixels < width) && plane < (is_planar ? input->channels : 1); plane++) {
     memset(band + plane * staged->channel_stride, zero_point,

@@ -71,15 +71,6 @@ static iq_status *hold_binding(iq_program *program, uint64_t key, iq_binding **o
   return NULL;
 }
 
-static bool is_bound_for(iq_binding *binding, uint64_t key, const iq_view *inputs) {
-  const iq_graph *graph = binding->program->graph;
-  bool bound = has_key(binding, key);
-  for (size_t i = 0; bound && i < graph->input_count; i++) {
-    bound = iq_shape_equal(iq_shape_of(binding, graph->inputs[i].value), &inputs[i].shape);
-  }
-  return bound;
-}
-
 static bool gains_from_lockstep(const iq_binding *binding) {
   int64_t cycles = 0;
   int64_t reading = 0;
@@ -95,7 +86,7 @@ static iq_status *bind_first_segment(iq_program *program, request *own) {
   uint64_t key = hash_shapes(program->graph, inputs);
   IQ_TRY(hold_binding(program, key, &own->binding));
   iq_binding *binding = own->binding;
-  if (!is_bound_for(binding, key, inputs)) {
+  if (!has_key(binding, key) || !iq_binding_has_shapes(binding, inputs)) {
     atomic_store_explicit(&binding->key, 0, memory_order_relaxed);
     iq_binding_start(binding, inputs);
     IQ_TRY(iq_binding_bind(binding, &program->first_segment, own->run->stop));

@@ -14,9 +14,9 @@ enum {
 };
 
 static int automatic_lanes(const iq_spec *spec) {
-  iq_provider_kind kind = spec->provider
-                              ? iq_provider_kind_of(spec)
-                              : (iq_provider_kind){.is_on_host = true, .overlaps_runs = true};
+  iq_provider_kind kind =
+      spec->provider ? iq_provider_kind_of(spec)
+                     : (iq_provider_kind){.is_on_host = !spec->is_cuda, .overlaps_runs = true};
   if (!kind.is_on_host) {
     return ACCELERATOR_LANES;
   }
@@ -46,6 +46,7 @@ static iq_status *open_members(iq_fleet *fleet, iq_order order) {
     order.spec = spec;
     iq_member_open *open = spec->isolates   ? iq_isolated_open
                            : spec->provider ? iq_provider_open
+                           : spec->is_cuda  ? iq_cuda_open
                                             : iq_engine_open;
     IQ_TRY(open(&order, &fleet->members[i]));
   }

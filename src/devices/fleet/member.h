@@ -1,4 +1,5 @@
-// One device of a fleet: inferq's own engine, a provider, or either of them in a helper process.
+// One device of a fleet: inferq's own engine, its CUDA device, a provider, or any of them in a
+// helper process.
 #pragma once
 
 #include "devices/device.h"
@@ -27,6 +28,7 @@ struct iq_member {
 typedef iq_status *iq_member_open(const iq_order *order, iq_member **out_member);
 
 iq_member_open iq_engine_open;
+iq_member_open iq_cuda_open;
 iq_member_open iq_provider_open;
 iq_member_open iq_isolated_open;
 

@@ -80,17 +80,20 @@ static iq_status *apply(iq_spec *spec, iq_setting setting, iq_arena *arena) {
     spec->stall_seconds = number * 1e-3;
     return NULL;
   }
+  if (spec->is_cuda && strcmp(setting.key, "device_id") == 0) {
+    return read_count(setting, 0, INT16_MAX, &spec->device_id);
+  }
+  if ((spec->is_cuda || spec->provider) && strcmp(setting.key, "library") == 0) {
+    spec->library = setting.value;
+    return NULL;
+  }
   if (!spec->provider) {
     return iq_error(IQ_INVALID_ARGUMENT,
-                    "there is no setting \"%s\"; it takes isolate, lanes and stall_ms",
-                    setting.key);
+                    "there is no setting \"%s\"; it takes %sisolate, lanes and stall_ms",
+                    setting.key, spec->is_cuda ? "device_id, library, " : "");
   }
   if (strcmp(setting.key, "sessions") == 0) {
     return read_count(setting, 1, IQ_MOST_LANES, &spec->sessions);
-  }
-  if (strcmp(setting.key, "library") == 0) {
-    spec->library = setting.value;
-    return NULL;
   }
   return add_provider_setting(spec, setting, arena);
 }
@@ -124,12 +127,18 @@ static iq_status *read_spec(const char **rest, iq_spec *spec, iq_arena *arena) {
   }
   size_t prefix = strlen(provider_prefix);
   bool is_provider = strncmp(name, provider_prefix, prefix) == 0 && name[prefix];
-  if (!is_provider && !iq_device_named(name)) {
-    return iq_error(IQ_INVALID_ARGUMENT,
-                    "there is no device \"%s\"; use \"cpu\", or a provider such as \"ort:cuda\"",
-                    name);
+  bool is_cuda = strcmp(name, "cuda") == 0;
+  if (!is_provider && !is_cuda && !iq_device_named(name)) {
+    return iq_error(
+        IQ_INVALID_ARGUMENT,
+        "there is no device \"%s\"; use \"cpu\", \"cuda\", or a provider such as \"ort:openvino\"",
+        name);
   }
-  *spec = (iq_spec){name, name, is_provider ? name + prefix : NULL, is_provider,
+  *spec = (iq_spec){name,
+                    name,
+                    is_provider ? name + prefix : NULL,
+                    is_cuda,
+                    .isolates = is_provider,
                     .stall_seconds = DEFAULT_STALL_SECONDS};
   if (**rest == '(') {
     IQ_TRY(iq_status_annotate(read_settings(rest, spec, arena), "%s", name));

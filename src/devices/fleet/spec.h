@@ -19,6 +19,8 @@ typedef struct iq_spec {
   const char *text;     // as given
   const char *name;     // without the settings
   const char *provider; // what follows "ort:", or null for one of inferq's own devices
+  bool is_cuda;
+  int device_id; // of the GPU
   bool isolates;
   int lanes;    // 0 for automatic
   int sessions; // the same

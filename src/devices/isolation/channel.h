@@ -18,7 +18,8 @@ typedef struct iq_lane_slot {
   _Atomic uint64_t request_bytes;
   _Alignas(IQ_ALIGNMENT) iq_bell answered;
   atomic_uint has_reply;
-  atomic_uint was_quick; // the last run took less time than sleeping and waking do
+  atomic_uint was_quick;       // the last run took less time than sleeping and waking do
+  atomic_uint has_lost_device; // so that only a new helper can go on
   _Atomic uint64_t reply_bytes;
 } iq_lane_slot;
 

@@ -66,7 +66,7 @@ static outcome await(const iq_visit *visit, const iq_stop *stop, iq_code *out_re
     if (waited > limit) {
       // Of several runs that are stuck, any may be holding up the rest. Their reruns will tell.
       bool is_unclear = *out_reason == IQ_OK && iq_keeper_has_other_as_old(visit, limit / 2);
-      if (iq_keeper_give_up(keeper) && !is_unclear) {
+      if (iq_keeper_give_up(keeper, "hung") && !is_unclear) {
         return HUNG;
       }
       limit = INT64_MAX;
@@ -108,6 +108,11 @@ static iq_status *attempt(isolated *self, iq_visit *visit, const iq_run *run) {
     return status;
   }
   outcome result = await(visit, run->stop, &reason);
+  if (result == ANSWERED && atomic_load(&keeper->channel.slots[run->lane].has_lost_device)) {
+    // Any of the runs in flight may have spoilt it. One that does so alone keeps its error.
+    iq_keeper_give_up(keeper, "lost its device");
+    result = visit->is_rerun ? ANSWERED : LOST;
+  }
   if (result == HUNG) {
     status = blame_hang(keeper, reason);
   } else if (reason != IQ_OK) {

@@ -128,8 +128,12 @@ static void clear_away(iq_keeper *keeper) {
   unlock();
   iq_ending ending = keeper->process.id ? iq_process_end(keeper->process.id) : (iq_ending){""};
   lock();
-  keeper->ending = keeper->was_given_up ? (iq_ending){"was ended because it hung"} : ending;
-  keeper->was_given_up = false;
+  keeper->ending = ending;
+  if (keeper->given_up_for) {
+    snprintf(keeper->ending.text, sizeof ending.text, "was ended because it %s",
+             keeper->given_up_for);
+  }
+  keeper->given_up_for = NULL;
   atomic_store(&keeper->is_lost, true);
   for (; keeper->visitors; pause_unlocked()) {
     for (int lane = 0; lane < keeper->spec->lanes; lane++) {
@@ -210,7 +214,8 @@ static void forget_helpers(void) {
     }
     iq_channel_forget(&keeper->channel);
     keeper->process.id = 0;
-    keeper->has_thread = keeper->is_ready = keeper->was_given_up = false;
+    keeper->has_thread = keeper->is_ready = false;
+    keeper->given_up_for = NULL;
     keeper->visitors = 0;
     keeper->reruns = 0;
     keeper->forks++;
@@ -332,10 +337,10 @@ void iq_keeper_leave(iq_visit *visit, bool was_answered, bool will_rerun) {
   visit->is_rerun = will_rerun;
 }
 
-bool iq_keeper_give_up(iq_keeper *keeper) {
+bool iq_keeper_give_up(iq_keeper *keeper, const char *deed) {
   lock();
   bool was_ready = keeper->is_ready;
-  keeper->was_given_up = keeper->was_given_up || was_ready;
+  keeper->given_up_for = was_ready ? deed : keeper->given_up_for;
   dismiss(keeper);
   unlock();
   return was_ready;

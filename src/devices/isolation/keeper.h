@@ -27,9 +27,9 @@ typedef struct iq_keeper {
   bool has_thread;
   bool is_ready;
   bool is_closing;
-  bool was_given_up;
-  bool has_served;    // this helper has answered a request
-  iq_status *failure; // of the latest start, after several have failed
+  const char *given_up_for; // or null
+  bool has_served;          // this helper has answered a request
+  iq_status *failure;       // of the latest start, after several have failed
   int64_t load_nanoseconds;
   uint64_t restarts;
   uint64_t visitors; // a bit for each lane
@@ -70,8 +70,9 @@ iq_status *iq_keeper_enter(const iq_visit *visit, const iq_stop *stop);
 // After `will_rerun`, the visitor must enter again.
 void iq_keeper_leave(iq_visit *visit, bool was_answered, bool will_rerun);
 
-// Has the helper ended. False if that has begun already, so that this run is not the cause.
-bool iq_keeper_give_up(iq_keeper *keeper);
+// Has the helper ended, because it did `deed`, which is static. False if that has begun already, so
+// that this run is not the cause.
+bool iq_keeper_give_up(iq_keeper *keeper, const char *deed);
 
 // Whether another lane's run has lasted for at least this long.
 bool iq_keeper_has_other_as_old(const iq_visit *visit, int64_t nanoseconds);

@@ -1,0 +1,1 @@
+"""The CUDA device beside PyTorch with CUDA graphs."""

@@ -1,0 +1,224 @@
+// The CUDA module's entry points: contexts, memory, streams and graphs.
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common.h"
+
+enum {
+  // Below this a kernel copies sooner than a copy engine starts.
+  LEAST_ENGINE_TRANSFER = 256 << 10,
+};
+
+const iq_gpu_error *iq_gpu_fail(iq_code code, const char *format, ...) {
+  static _Thread_local iq_gpu_error error;
+  va_list arguments;
+  va_start(arguments, format);
+  error.code = code;
+  vsnprintf(error.text, sizeof error.text, format, arguments);
+  va_end(arguments);
+  return &error;
+}
+
+static const iq_gpu_error *describe(cudaError_t result, const char *action) {
+  if (result == cudaSuccess) {
+    return NULL;
+  }
+  return iq_gpu_fail(result == cudaErrorMemoryAllocation ? IQ_OUT_OF_MEMORY : IQ_SYSTEM_ERROR,
+                     "CUDA failed to %s: %s (%s)", action, cudaGetErrorString(result),
+                     cudaGetErrorName(result));
+}
+
+// The program may use another GPU on the same thread, so the context is ours only for a call.
+static void enter(const iq_gpu *gpu) {
+  cuCtxPushCurrent(gpu->context);
+}
+
+static const iq_gpu_error *leave(const iq_gpu_error *error) {
+  CUcontext ours;
+  cuCtxPopCurrent(&ours);
+  return error;
+}
+
+static const iq_gpu_error *start_gpu(iq_gpu *gpu) {
+  int count = 0;
+  CUdevice device = 0;
+  const iq_gpu_error *error = describe(cudaGetDeviceCount(&count), "start");
+  if (error || gpu->number >= count) {
+    return error ? error
+                 : iq_gpu_fail(IQ_INVALID_ARGUMENT, "device_id is %d, but the last GPU is %d",
+                               gpu->number, count - 1);
+  }
+  cuDeviceGet(&device, gpu->number);
+  // The driver's and the runtime's errors have the same numbers.
+  error = describe((cudaError_t)cuDevicePrimaryCtxRetain(&gpu->context, device), "make a context");
+  if (error) {
+    return error;
+  }
+  enter(gpu);
+  return leave(iq_open_products(gpu));
+}
+
+static const iq_gpu_error *open_gpu(int number, iq_gpu **out_gpu) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static iq_gpu *opened;
+  const iq_gpu_error *error = NULL;
+  pthread_mutex_lock(&lock);
+  iq_gpu *gpu = opened;
+  while (gpu && gpu->number != number) {
+    gpu = gpu->next;
+  }
+  if (!gpu) {
+    iq_gpu started = {number, .next = opened};
+    gpu = malloc(sizeof *gpu);
+    error = gpu ? start_gpu(&started) : iq_gpu_fail(IQ_OUT_OF_MEMORY, "out of memory");
+    if (gpu && !error) {
+      *gpu = started;
+      opened = gpu;
+    } else {
+      free(gpu);
+    }
+  }
+  pthread_mutex_unlock(&lock);
+  *out_gpu = error ? NULL : gpu;
+  return error;
+}
+
+static const iq_gpu_error *allocate(iq_gpu *gpu, iq_gpu_memory where, size_t bytes,
+                                    void **out_data) {
+  enter(gpu);
+  return leave(where == IQ_GPU_PINNED
+                   ? describe(cudaMallocHost(out_data, bytes), "allocate pinned memory")
+                   : describe(cudaMalloc(out_data, bytes), "allocate the GPU's memory"));
+}
+
+static void free_memory(iq_gpu *gpu, iq_gpu_memory where, void *data) {
+  enter(gpu);
+  (where == IQ_GPU_PINNED ? cudaFreeHost : cudaFree)(data);
+  leave(NULL);
+}
+
+static const iq_gpu_error *pin(iq_gpu *gpu, void *data, size_t bytes) {
+  enter(gpu);
+  return leave(describe(cudaHostRegister(data, bytes, cudaHostRegisterDefault), "pin memory"));
+}
+
+static void unpin(iq_gpu *gpu, void *data) {
+  enter(gpu);
+  cudaHostUnregister(data);
+  leave(NULL);
+}
+
+static const iq_gpu_error *upload(iq_gpu *gpu, void *to, const void *from, size_t bytes) {
+  enter(gpu);
+  cudaError_t result = cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread);
+  return leave(describe(result ? result : cudaStreamSynchronize(cudaStreamPerThread), "upload"));
+}
+
+static void release_stream(iq_gpu_stream *stream) {
+  if (!stream) {
+    return;
+  }
+  enter(stream->gpu);
+  if (stream->handle) {
+    cudaStreamSynchronize(stream->handle);
+    iq_release_convolver(stream);
+    cudaStreamDestroy(stream->handle);
+  }
+  cudaFree(stream->workspace);
+  leave(NULL);
+  free(stream);
+}
+
+static const iq_gpu_error *create_stream(iq_gpu *gpu, iq_gpu_stream **out_stream) {
+  iq_gpu_stream *stream = calloc(1, sizeof *stream);
+  if (!stream) {
+    return iq_gpu_fail(IQ_OUT_OF_MEMORY, "out of memory");
+  }
+  stream->gpu = gpu;
+  enter(gpu);
+  cudaError_t result = cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking);
+  result = result ? result : cudaMalloc(&stream->workspace, IQ_WORKSPACE_BYTES);
+  if (result) {
+    release_stream(stream);
+  }
+  *out_stream = result ? NULL : stream;
+  return leave(describe(result, "make a stream"));
+}
+
+static const iq_gpu_error *launch_work(iq_gpu_stream *stream, const iq_gpu_launch *launch) {
+  enter(stream->gpu);
+  if (launch->kind == IQ_GPU_PRODUCT) {
+    return leave(iq_start_product(stream, launch));
+  }
+  if (launch->kind == IQ_GPU_CONVOLUTION) {
+    return leave(iq_start_convolution(stream, launch));
+  }
+  if (launch->kind == IQ_GPU_TRANSFER && launch->count >= LEAST_ENGINE_TRANSFER) {
+    return leave(describe(cudaMemcpyAsync(launch->operands[IQ_GPU_RESULT], launch->operands[0],
+                                          (size_t)launch->count, cudaMemcpyDefault, stream->handle),
+                          "copy"));
+  }
+  return leave(describe(iq_start_kernel(stream, launch), "launch a kernel"));
+}
+
+// Relaxed, so that it forbids nothing to the program's other threads.
+static const iq_gpu_error *begin_graph(iq_gpu_stream *stream) {
+  enter(stream->gpu);
+  return leave(describe(cudaStreamBeginCapture(stream->handle, cudaStreamCaptureModeRelaxed),
+                        "begin a graph"));
+}
+
+static const iq_gpu_error *end_graph(iq_gpu_stream *stream, iq_gpu_graph **out_graph) {
+  cudaGraph_t captured = NULL;
+  cudaGraphExec_t graph = NULL;
+  enter(stream->gpu);
+  cudaError_t result = cudaStreamEndCapture(stream->handle, &captured);
+  if (captured) {
+    result = cudaGraphInstantiate(&graph, captured, 0);
+    cudaGraphDestroy(captured);
+  }
+  *out_graph = result ? NULL : (iq_gpu_graph *)graph;
+  return leave(describe(result, "make a graph"));
+}
+
+static const iq_gpu_error *replay(iq_gpu_stream *stream, iq_gpu_graph *graph) {
+  enter(stream->gpu);
+  return leave(describe(cudaGraphLaunch((cudaGraphExec_t)graph, stream->handle), "launch a graph"));
+}
+
+static void release_graph(iq_gpu_stream *stream, iq_gpu_graph *graph) {
+  enter(stream->gpu);
+  cudaGraphExecDestroy((cudaGraphExec_t)graph);
+  leave(NULL);
+}
+
+// Waiting for a cudaEvent_t can be neither timed nor cancelled, so the driver sets the engine's.
+static const iq_gpu_error *notify(iq_gpu_stream *stream, void (*on_done)(void *), void *argument) {
+  enter(stream->gpu);
+  return leave(describe(cudaLaunchHostFunc(stream->handle, on_done, argument), "run"));
+}
+
+static const iq_gpu_error *check(iq_gpu_stream *stream) {
+  enter(stream->gpu);
+  cudaError_t result = cudaStreamQuery(stream->handle);
+  return leave(describe(result == cudaErrorNotReady ? cudaSuccess : result, "run"));
+}
+
+const iq_gpu_module iq_cuda_module = {IQ_GPU_MODULE_VERSION,
+                                      open_gpu,
+                                      allocate,
+                                      free_memory,
+                                      pin,
+                                      unpin,
+                                      upload,
+                                      create_stream,
+                                      release_stream,
+                                      launch_work,
+                                      begin_graph,
+                                      end_graph,
+                                      replay,
+                                      release_graph,
+                                      notify,
+                                      check};

@@ -1,0 +1,174 @@
+// Takes one request to the GPU and back.
+#include "devices/cuda/lane.h"
+
+#include "devices/cuda/steps.h"
+#include "ops/infer.h"
+#include "ops/support.h"
+
+enum {
+  PIECE_BYTES = 1 << 20,      // of inputs, which go up while the next is copied
+  LOOK_NANOSECONDS = 5000000, // how often a request that waits looks for errors and cancellation
+};
+
+static iq_gpu_fault *fault_of(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes) {
+  return (iq_gpu_fault *)(lane->buffers[IQ_GPU_PINNED].data + shapes->fault_offset);
+}
+
+static iq_status *transfer(const iq_gpu_lane *lane, void *to, void *from, size_t bytes) {
+  iq_gpu_launch launch = {{from, [IQ_GPU_RESULT] = to}, (int64_t)bytes, IQ_GPU_TRANSFER};
+  return iq_gpu_status(lane->access.module->launch(lane->stream, &launch));
+}
+
+// Sends the whole pieces below `end`, from `sent` on.
+static iq_status *send_pieces(const iq_gpu_lane *lane, size_t end, size_t *sent) {
+  size_t start = *sent;
+  *sent = end - end % PIECE_BYTES;
+  return *sent > start ? transfer(lane, lane->buffers[IQ_GPU_ON_DEVICE].data + start,
+                                  lane->buffers[IQ_GPU_PINNED].data + start, *sent - start)
+                       : NULL;
+}
+
+// What is left after the last whole piece goes with the launches.
+static iq_status *stage_inputs(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes,
+                               const iq_view *inputs) {
+  char *pinned = lane->buffers[IQ_GPU_PINNED].data;
+  for (const iq_gpu_known *known = shapes->binding->context; known; known = known->older) {
+    memcpy(pinned + known->offset, known->data, known->bytes);
+  }
+  size_t sent = 0;
+  for (size_t i = 0; i < lane->program->graph->input_count; i++) {
+    size_t start = shapes->binding->bases[IQ_BASE_PORTS + i];
+    size_t bytes = iq_view_bytes(&inputs[i]);
+    for (size_t done = 0, count; done < bytes; done += count) {
+      count = (size_t)iq_min((int64_t)(bytes - done), PIECE_BYTES);
+      memcpy(pinned + start + done, (const char *)inputs[i].data + done, count);
+      IQ_TRY(send_pieces(lane, start + done + count, &sent));
+    }
+  }
+  *fault_of(lane, shapes) = (iq_gpu_fault){0};
+  return send_pieces(lane, shapes->fault_offset, &sent);
+}
+
+static void *resolve(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes, iq_place place) {
+  const iq_graph *graph = lane->program->graph;
+  if (place.base == IQ_BASE_ABSOLUTE) {
+    return (void *)place.offset; // NOLINT(performance-no-int-to-ptr)
+  }
+  size_t base = place.base == iq_gpu_known_base(graph)   ? 0
+                : place.base == iq_gpu_fault_base(graph) ? shapes->fault_offset
+                                                         : shapes->binding->bases[place.base];
+  return lane->buffers[IQ_GPU_ON_DEVICE].data + base + place.offset;
+}
+
+static iq_status *launch_each(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes) {
+  char *device = lane->buffers[IQ_GPU_ON_DEVICE].data;
+  char *pinned = lane->buffers[IQ_GPU_PINNED].data;
+  size_t fault = shapes->fault_offset;
+  size_t sent = fault - fault % PIECE_BYTES;
+  IQ_TRY(transfer(lane, device + sent, pinned + sent, fault - sent + sizeof(iq_gpu_fault)));
+  for (iq_action *each = shapes->binding->first_action; each; each = each->next) {
+    iq_gpu_action *action = (iq_gpu_action *)each;
+    for (int i = 0; i < IQ_GPU_OPERANDS; i++) {
+      action->launch.operands[i] = resolve(lane, shapes, action->places[i]);
+    }
+    iq_status *status = iq_gpu_status(lane->access.module->launch(lane->stream, &action->launch));
+    IQ_TRY(each->node ? iq_node_annotate(status, each->node) : status);
+  }
+  return transfer(lane, pinned + fault, device + fault, shapes->small_end - fault);
+}
+
+// Once its shapes repeat, a large output comes straight into a result if the lane has one free.
+static iq_status *fetch_large_outputs(iq_gpu_lane *lane, const iq_gpu_shapes *shapes,
+                                      iq_tensor **outputs) {
+  for (size_t i = 0; i < lane->program->graph->output_count; i++) {
+    size_t offset = *iq_gpu_output_offset(shapes, i);
+    const iq_view *view = iq_gpu_output(shapes, i);
+    if (iq_view_bytes(view) >= IQ_GPU_LARGE_OUTPUT_BYTES) {
+      outputs[i] = shapes->runs > 0 ? iq_gpu_lane_take_result(lane, view) : NULL;
+      IQ_TRY(transfer(
+          lane, outputs[i] ? outputs[i]->view.data : lane->buffers[IQ_GPU_PINNED].data + offset,
+          lane->buffers[IQ_GPU_ON_DEVICE].data + offset, iq_view_bytes(view)));
+    }
+  }
+  return NULL;
+}
+
+// A failure only leaves the shapes without a graph, since other code in the process can cause one.
+static void record(const iq_gpu_lane *lane, iq_gpu_shapes *shapes) {
+  const iq_gpu_module *module = lane->access.module;
+  if (module->begin_graph(lane->stream)) {
+    return;
+  }
+  iq_status *status = launch_each(lane, shapes);
+  module->end_graph(lane->stream, &shapes->graph);
+  if (status && shapes->graph) {
+    module->release_graph(lane->stream, shapes->graph);
+    shapes->graph = NULL;
+  }
+  iq_status_free(status);
+}
+
+static void announce(void *done) {
+  iq_event_set(done);
+}
+
+static iq_status *start(iq_gpu_lane *lane, iq_gpu_shapes *shapes, iq_tensor **outputs) {
+  const iq_gpu_module *module = lane->access.module;
+  if (shapes->runs >= IQ_GPU_RUNS_BEFORE_GRAPH && !shapes->graph) {
+    record(lane, shapes);
+  }
+  IQ_TRY(shapes->graph ? iq_gpu_status(module->replay(lane->stream, shapes->graph))
+                       : launch_each(lane, shapes));
+  IQ_TRY(fetch_large_outputs(lane, shapes, outputs));
+  IQ_TRY(iq_gpu_status(module->notify(lane->stream, announce, &lane->done)));
+  shapes->runs++;
+  lane->is_working = true;
+  return NULL;
+}
+
+// Kernels cannot be stopped. A request that gives up leaves them to the lane's next one to wait
+// for.
+static iq_status *await(iq_gpu_lane *lane, const iq_stop *stop) {
+  while (lane->is_working) {
+    IQ_TRY(iq_stop_error(iq_stop_reason(stop)));
+    int64_t look = iq_nanoseconds() + LOOK_NANOSECONDS;
+    lane->is_working =
+        !iq_event_wait(&lane->done, stop->deadline ? iq_min(look, stop->deadline) : look);
+    IQ_TRY(lane->is_working ? iq_gpu_status(lane->access.module->check(lane->stream)) : NULL);
+  }
+  return NULL;
+}
+
+static iq_status *explain(const iq_graph *graph, const iq_gpu_fault *fault) {
+  const iq_node *node = graph->first;
+  while (node->id + 1 != fault->step && node->next) {
+    node = node->next;
+  }
+  return iq_node_annotate(iq_index_error(fault->index, fault->size), node);
+}
+
+iq_status *iq_gpu_lane_run(iq_gpu_lane *lane, const iq_run *run) {
+  const iq_graph *graph = lane->program->graph;
+  iq_gpu_shapes *shapes = NULL;
+  IQ_TRY(await(lane, run->stop));
+  IQ_TRY(iq_stop_error(iq_stop_reason(run->stop)));
+  IQ_TRY(iq_gpu_lane_prepare(lane, run, &shapes));
+  IQ_TRY(stage_inputs(lane, shapes, run->inputs));
+  IQ_TRY(start(lane, shapes, run->outputs));
+  IQ_TRY(await(lane, run->stop));
+  if (fault_of(lane, shapes)->step) {
+    return explain(graph, fault_of(lane, shapes));
+  }
+  for (size_t i = 0; i < graph->output_count; i++) {
+    if (!run->outputs[i]) {
+      iq_view view = *iq_gpu_output(shapes, i);
+      view.data = lane->buffers[IQ_GPU_PINNED].data + *iq_gpu_output_offset(shapes, i);
+      IQ_TRY(iq_tensor_from_view(&view, &run->outputs[i]));
+    }
+  }
+  return NULL;
+}
+
+bool iq_gpu_lane_is_lost(const iq_gpu_lane *lane) {
+  return lane->stream && lane->access.module->check(lane->stream);
+}

@@ -1,0 +1,69 @@
+#include "devices/cuda/loader.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/own_file.h"
+#include "base/sizes.h"
+
+static atomic_bool is_loaded;
+static bool is_inherited;
+
+static void note_fork(void) {
+  is_inherited = atomic_load(&is_loaded);
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+  pthread_atfork(NULL, NULL, note_fork);
+}
+
+iq_status *iq_gpu_check_process(void) {
+  return is_inherited
+             ? iq_error(IQ_UNSUPPORTED, "CUDA cannot be used after a fork; start processes "
+                                        "by spawning, or use \"cuda(isolate=1)\"")
+             : NULL;
+}
+
+// Beside the engine, or else among the libraries of its installation.
+static bool find_installed(char *out_path) {
+  static const char *const folders[] = {"", "../lib/", "../lib64/", "../"};
+  const char *own_file = iq_own_file();
+  const char *slash = strrchr(own_file, '/');
+  for (size_t i = 0; slash && i < IQ_COUNT_OF(folders); i++) {
+    if (snprintf(out_path, PATH_MAX, "%.*s/%s" IQ_GPU_MODULE_FILE, (int)(slash - own_file),
+                 own_file, folders[i]) < PATH_MAX &&
+        access(out_path, R_OK) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+iq_status *iq_gpu_open(const char *library, int number, iq_gpu_access *out_access) {
+  IQ_TRY(iq_gpu_check_process());
+  char installed[PATH_MAX];
+  library = library ? library : secure_getenv("INFERQ_CUDA_LIBRARY");
+  if (!library || !*library) {
+    library = find_installed(installed) ? installed : IQ_GPU_MODULE_FILE;
+  }
+  void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+  if (!handle) {
+    return iq_error(IQ_NOT_FOUND,
+                    "%s; this device needs inferq built with INFERQ_CUDA=ON, NVIDIA's driver, "
+                    "cuBLAS and cuDNN",
+                    dlerror());
+  }
+  const iq_gpu_module *module = dlsym(handle, "iq_cuda_module");
+  if (!module || strcmp(module->version, IQ_GPU_MODULE_VERSION) != 0) {
+    return iq_error(IQ_NOT_FOUND, "%s is not the CUDA module of inferq " IQ_VERSION, library);
+  }
+  atomic_store(&is_loaded, true);
+  out_access->module = module;
+  return iq_gpu_status(module->open(number, &out_access->gpu));
+}

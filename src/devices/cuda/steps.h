@@ -1,0 +1,144 @@
+// The CUDA device's steps. They bind as the CPU's do, but into launches.
+#pragma once
+
+#include "devices/cpu/lower.h"
+#include "devices/cpu/map.h"
+#include "devices/cuda/launch.h"
+
+// Kernels count in 32 bits.
+#define IQ_GPU_MOST_ELEMENTS INT32_MAX
+
+// The libraries are quickest on this alignment.
+enum {
+  IQ_GPU_ALIGNMENT = 256
+};
+
+typedef struct iq_gpu_action {
+  iq_action base;
+  iq_place places[IQ_GPU_OPERANDS]; // these become the launch's operands
+  iq_gpu_launch launch;
+} iq_gpu_action;
+
+// Bytes that binding has worked out, and that go up with the inputs of each run.
+typedef struct iq_gpu_known {
+  const void *data;
+  size_t offset;
+  size_t bytes;
+  struct iq_gpu_known *older;
+} iq_gpu_known;
+
+// Two bases follow those of the ports. A binding's context is its newest iq_gpu_known.
+static inline size_t iq_gpu_known_base(const iq_graph *graph) {
+  return IQ_BASE_PORTS + graph->input_count + graph->output_count;
+}
+
+static inline size_t iq_gpu_fault_base(const iq_graph *graph) {
+  return iq_gpu_known_base(graph) + 1;
+}
+
+static inline size_t iq_gpu_known_bytes(const iq_binding *binding) {
+  const iq_gpu_known *newest = binding->context;
+  return newest
+             ? (size_t)iq_round_up((int64_t)(newest->offset + newest->bytes), sizeof(iq_gpu_fault))
+             : 0;
+}
+
+// ---- Compiling ----
+
+extern const iq_target iq_gpu_target;
+
+// Puts an optimized graph in the forms that the steps take.
+iq_status *iq_gpu_rewrite(iq_graph *graph);
+
+// Whether binding reads the operand on the host, for a shape or for an early value.
+bool iq_gpu_use_is_hosts(const iq_program *program, const iq_use *use);
+
+// Whether a constant or an early value has a reader that needs it on the GPU.
+bool iq_gpu_reads(const iq_program *program, const iq_value *value);
+
+// Adds the step that comes first. It finds each constant's iq_storage in its plan's `packed`.
+iq_status *iq_gpu_add_opening(iq_program *program);
+
+// Null if no single typed kernel computes the node.
+const iq_gpu_typed *iq_gpu_typed_work(const iq_node *node);
+
+// ---- Binding. No step is bound for an empty result. ----
+
+iq_bind_function iq_gpu_bind_attention;
+iq_bind_function iq_gpu_bind_conv;
+iq_bind_function iq_gpu_bind_conv_transpose;
+iq_bind_function iq_gpu_bind_find_largest;
+iq_bind_function iq_gpu_bind_gather;
+iq_bind_function iq_gpu_bind_layer_norm;
+iq_bind_function iq_gpu_bind_matmul;
+iq_bind_function iq_gpu_bind_pad;
+iq_bind_function iq_gpu_bind_pool;
+iq_bind_function iq_gpu_bind_reduce;
+iq_bind_function iq_gpu_bind_resize;
+iq_bind_function iq_gpu_bind_running_sum;
+iq_bind_function iq_gpu_bind_softmax;
+iq_bind_function iq_gpu_bind_tile;
+iq_bind_function iq_gpu_bind_typed;
+
+static inline iq_status *iq_gpu_add(iq_binding *binding, iq_gpu_action *action) {
+  action->base.units = action->launch.count;
+  return iq_add_action(binding, &action->base, sizeof *action);
+}
+
+// The data lasts as long as the binding's shapes.
+iq_status *iq_gpu_add_known(iq_binding *binding, const void *data, size_t bytes,
+                            iq_place *out_place);
+
+// Fails for a tensor that kernels cannot count through.
+iq_status *iq_gpu_check_size(const iq_shape *shape);
+
+// The place of a value that is, or is made, row-major.
+iq_status *iq_gpu_read_dense(iq_binding *binding, const iq_value *value, iq_place *out_place);
+
+// The same for a result.
+iq_status *iq_gpu_store_dense(iq_binding *binding, const iq_value *value, iq_place *out_place);
+
+// `to` may also be f16 or bf16 where the expression is f32.
+iq_status *iq_gpu_add_map(iq_binding *binding, const iq_expression *expression,
+                          const iq_strided *to);
+
+// These make one f32 number every element of a tensor, and of a result that they store.
+iq_status *iq_gpu_add_filler(iq_binding *binding, float number, const iq_strided *to);
+iq_status *iq_gpu_fill(iq_binding *binding, const iq_value *value, float number);
+
+// Starts an action that walks over an expression and `to`, which has its shape. The axes that
+// `in_row` flags, unless it is null, make up the rows.
+iq_status *iq_gpu_describe_walk(iq_binding *binding, iq_expression expression, const iq_strided *to,
+                                const bool *in_row, iq_gpu_action *out_action);
+
+// Along the last axis of the scores, in place.
+iq_status *iq_gpu_add_masked_softmax(iq_binding *binding, const iq_node *attention,
+                                     const iq_strided *scores);
+
+// ---- Products, and what follows them ----
+
+// Nodes after a product or a convolution that a library can do in the same launch.
+typedef struct iq_gpu_tail {
+  const iq_value *last; // that it reaches
+  bool has_bias;
+  bool clamps;
+  float highest;
+  iq_place bias;
+  iq_place residual;
+} iq_gpu_tail;
+
+// A bias along `axis`, then maybe a residual, then maybe a clamp from 0 up to `least_highest` or
+// more.
+iq_gpu_tail iq_gpu_find_tail(const iq_binding *binding, const iq_value *result, int axis,
+                             float least_highest);
+
+// Stores the tail's last value, and lets the step's own result count as stored.
+iq_status *iq_gpu_store_tail(iq_binding *binding, const iq_value *result, const iq_gpu_tail *tail,
+                             iq_place *out_place);
+
+// Into how many terms the depth of a lone product is best split.
+int iq_gpu_count_terms(int64_t rows, int64_t columns, int64_t depth);
+
+// Multiplies two f32 matrices into a step's result, which may be left as terms.
+iq_status *iq_gpu_add_layer(iq_binding *binding, const iq_value *result, iq_strided left,
+                            iq_strided right, const iq_gpu_tail *tail);
