@@ -14,14 +14,16 @@ static Py_ssize_t count_items(const iq_tensor *tensor) {
 
 // ---- To Python ----
 
+static PyObject *string_of(const iq_tensor *bytes) {
+  return PyUnicode_DecodeUTF8(bytes ? iq_tensor_data(bytes) : "",
+                              bytes ? (Py_ssize_t)iq_tensor_bytes(bytes) : 0, text_errors);
+}
+
 static PyObject *array_of_strings(const iq_tensor *tensor) {
   PyObject *array = PyArray_SimpleNew((int)iq_tensor_rank(tensor),
                                       (const npy_intp *)iq_tensor_dims(tensor), NPY_OBJECT);
-  for (Py_ssize_t i = 0; array && i < count_items(tensor); i++) {
-    const iq_tensor *bytes = items_of(tensor)[i];
-    PyObject *string =
-        PyUnicode_DecodeUTF8(bytes ? iq_tensor_data(bytes) : "",
-                             bytes ? (Py_ssize_t)iq_tensor_bytes(bytes) : 0, text_errors);
+  for (Py_ssize_t i = 0, count = count_items(tensor); array && i < count; i++) {
+    PyObject *string = string_of(items_of(tensor)[i]);
     Py_XSETREF(((PyObject **)PyArray_DATA((PyArrayObject *)array))[i], string);
     if (!string) {
       Py_CLEAR(array);
@@ -34,19 +36,22 @@ static PyObject *convert_item(const iq_tensor *tensor, Py_ssize_t index) {
   return core_array_from_tensor(iq_tensor_retain(items_of(tensor)[index]));
 }
 
-static PyObject *item_as_list(const iq_tensor *tensor, Py_ssize_t index) {
-  PyObject *array = convert_item(tensor, index);
-  PyObject *list = array ? PyArray_ToList((PyArrayObject *)array) : NULL;
-  Py_XDECREF(array);
-  return list;
-}
-
 static PyObject *dict_of_map(const iq_tensor *map) {
-  PyObject *keys = item_as_list(map, 0);
-  PyObject *pairs =
-      keys ? PyObject_CallFunction((PyObject *)&PyZip_Type, "NN", keys, item_as_list(map, 1))
-           : NULL;
-  return pairs ? PyObject_CallFunction((PyObject *)&PyDict_Type, "N", pairs) : NULL;
+  const iq_tensor *keys = items_of(map)[0];
+  const float *values = iq_tensor_data(items_of(map)[1]);
+  PyObject *dict = PyDict_New();
+  for (size_t i = 0; dict && i < iq_tensor_bytes(items_of(map)[1]) / sizeof *values; i++) {
+    PyObject *key = iq_tensor_type(keys) == IQ_TEXT
+                        ? string_of(items_of(keys)[i])
+                        : PyLong_FromLongLong(((const int64_t *)iq_tensor_data(keys))[i]);
+    PyObject *value = key ? PyFloat_FromDouble(values[i]) : NULL;
+    if (!value || PyDict_SetItem(dict, key, value) < 0) {
+      Py_CLEAR(dict);
+    }
+    Py_XDECREF(key);
+    Py_XDECREF(value);
+  }
+  return dict;
 }
 
 PyObject *core_object_from_holder(const iq_tensor *tensor) {
@@ -87,6 +92,10 @@ static bool copy_string(PyObject *object, iq_tensor **out_tensor) {
   if (!PyUnicode_Check(object) && !PyBytes_Check(object)) {
     return refuse(object, "strings");
   }
+  if (PyUnicode_Check(object) && PyUnicode_IS_COMPACT_ASCII(object)) {
+    return create(IQ_U8, 1, &(npy_intp){PyUnicode_GET_LENGTH(object)}, PyUnicode_DATA(object),
+                  out_tensor);
+  }
   PyObject *bytes = PyBytes_Check(object) ? Py_NewRef(object)
                                           : PyUnicode_AsEncodedString(object, "utf-8", text_errors);
   bool copied = bytes && create(IQ_U8, 1, &(npy_intp){PyBytes_GET_SIZE(bytes)},
@@ -99,7 +108,7 @@ static bool copy_strings(PyObject *object, iq_tensor **out_tensor) {
   PyArrayObject *array = (PyArrayObject *)PyArray_FROM_OTF(object, NPY_OBJECT, NPY_ARRAY_CARRAY_RO);
   bool copied =
       array && create(IQ_TEXT, PyArray_NDIM(array), PyArray_DIMS(array), NULL, out_tensor);
-  for (Py_ssize_t i = 0; copied && i < count_items(*out_tensor); i++) {
+  for (Py_ssize_t i = 0, count = copied ? count_items(*out_tensor) : 0; copied && i < count; i++) {
     PyObject *item = ((PyObject **)PyArray_DATA(array))[i];
     copied = copy_string(item ? item : Py_None, &items_of(*out_tensor)[i]);
   }
