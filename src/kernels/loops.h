@@ -11,7 +11,8 @@ typedef enum iq_element {
   IQ_ELEMENT_I64,
   IQ_ELEMENT_I32,
   IQ_ELEMENT_U8,
-  // These are only converted: the first two to and from those above, and the last two f32 alone.
+  // These have conversions and little else: the first two to and from those above, and the last
+  // two f32 alone.
   IQ_ELEMENT_I8,
   IQ_ELEMENT_BOOL,
   IQ_ELEMENT_F16,
@@ -24,6 +25,10 @@ typedef struct iq_named_loop {
   char name[24]; // the ONNX operator's, where there is one
   iq_math_kernel *run;
 } iq_named_loop;
+
+// Two such kernels in one pass, for a `b` and a `c` that have one element for each row.
+typedef void iq_pair_kernel(iq_rows output, iq_rows a, iq_rows b, iq_rows c, int64_t rows,
+                            int64_t columns);
 
 // Combines the elements of each row of a matrix, or of each column.
 typedef struct iq_fold {
@@ -70,6 +75,8 @@ typedef struct iq_loops {
   iq_math_kernel *const (*convert)[IQ_ELEMENT_COUNT]; // from, then to
   iq_panel_kernel *const *multiply;
 
+  // Null for most pairs. The first may be one of kernels.h.
+  iq_pair_kernel *(*fuse)(iq_math_kernel *first, iq_math_kernel *second);
   // Takes from `a` where the condition's byte is not 0, and else from `b`.
   void (*choose)(iq_rows output, iq_rows condition, iq_rows a, iq_rows b, int64_t rows,
                  int64_t columns, int size);

@@ -57,17 +57,22 @@ static iq_status *evaluate_range(const iq_call *call) {
   double real_delta = iq_view_float(call->inputs[DELTA], 0);
   uint64_t start = (uint64_t)iq_view_integer(call->inputs[START], 0);
   uint64_t delta = (uint64_t)iq_view_integer(call->inputs[DELTA], 0);
-  for (int64_t done = 0; done < output->shape.dims[0]; done += IQ_CHUNK) {
+  iq_share own = iq_call_share(call, output->shape.dims[0]);
+  for (int64_t done = own.begin; done < own.end; done += IQ_CHUNK) {
     IQ_TRY(iq_call_stopped(call));
-    int64_t count = iq_min(IQ_CHUNK, output->shape.dims[0] - done);
+    int32_t count = (int32_t)iq_min(IQ_CHUNK, own.end - done);
     iq_chunk x;
-    int64_t *integers = output->type == IQ_I64 ? iq_view_at(output, done) : x.integers;
-    for (int32_t i = 0; is_float && i < count; i++) {
-      x.reals[i] = real_start + ((double)done + i) * real_delta;
-    }
-    uint64_t next = start + (uint64_t)done * delta;
-    for (int64_t i = 0; !is_float && i < count; i++, next += delta) {
-      integers[i] = (int64_t)next;
+    if (is_float) {
+      for (int32_t i = 0; i < count; i++) {
+        x.reals[i] = real_start + ((double)done + i) * real_delta;
+      }
+    } else {
+      uint64_t *integers =
+          output->type == IQ_I64 ? iq_view_at(output, done) : (uint64_t *)x.integers;
+      uint64_t next = start + (uint64_t)done * delta;
+      for (int32_t i = 0; i < count; i++, next += delta) {
+        integers[i] = next;
+      }
     }
     if (output->type != IQ_I64) {
       iq_convert(iq_wide_type(output->type), &x, output->type, iq_view_at(output, done), count);
@@ -214,7 +219,8 @@ static iq_status *evaluate_non_zero(const iq_call *call) {
 
 static const iq_op ops[] = {
     {"Range", 3, 3, .shape_inputs = IQ_INPUT_BIT(START) | IQ_INPUT_BIT(LIMIT) | IQ_INPUT_BIT(DELTA),
-     .types = range_types, .shapes = range_shapes, .evaluate = evaluate_range},
+     .types = range_types, .shapes = range_shapes, .evaluate = evaluate_range,
+     .cycles = iq_copying_cycles},
     {"Trilu", 1, 2, .flags = IQ_OP_MOVES_ELEMENTS, .index_inputs = IQ_INPUT_BIT(1),
      .types = iq_require_integer_lists, .shapes = trilu_shapes, .evaluate = evaluate_trilu,
      .cycles = iq_copying_cycles},

@@ -104,7 +104,8 @@ static double cubic_weight(double distance) {
 }
 
 // Without SSE4.1, floor and llrint would be calls.
-static int axis_taps(const sampler *s, int mode, double x, int64_t size, iq_tap *taps) {
+static int axis_taps(const sampler *s, double x, int64_t size, iq_tap *taps) {
+  int mode = s->mode;
   const double rounder = 0x1.8p52;
   int width = mode == NEAREST ? 1 : mode == LINEAR ? 2 : MOST_AXIS_TAPS;
   double nearest = x + rounder - rounder;
@@ -122,15 +123,14 @@ static int axis_taps(const sampler *s, int mode, double x, int64_t size, iq_tap 
   return count;
 }
 
-// A point's coordinates start with that of the last axis.
-static int point_taps(const sampler *s, int mode, int axes, const double *point, iq_tap *taps) {
+// A point's coordinates, in pixels, start with that of the last axis.
+static int point_taps(const sampler *s, int axes, const double *point, iq_tap *taps) {
   const int64_t *sizes = s->shape->dims + 2;
   iq_tap along[MOST_AXES][MOST_AXIS_TAPS] = {{{0, 1}}, {{0, 1}}};
   int counts[MOST_AXES] = {1, 1};
   for (int axis = 0; axis < axes; axis++) {
     int own = MOST_AXES - axes + axis;
-    double x = to_pixels(s, point[axes - 1 - axis], sizes[axis]);
-    counts[own] = axis_taps(s, mode, x, sizes[axis], along[own]);
+    counts[own] = axis_taps(s, point[axes - 1 - axis], sizes[axis], along[own]);
   }
   int count = 0;
   for (const iq_tap *z = along[0]; z < along[0] + counts[0]; z++) {
@@ -144,19 +144,42 @@ static int point_taps(const sampler *s, int mode, int axes, const double *point,
   return count;
 }
 
-// The commonest kind gets a copy of its own, in which the loops are unrolled.
-__attribute__((flatten)) void iq_grid_list(const sampler *s, int64_t first, int64_t count,
-                                           iq_tap *taps, int *starts) {
+// The commonest kind of point lies between four pixels of a picture.
+static bool list_four(const sampler *s, const double *point, iq_tap *taps) {
+  const int64_t *sizes = s->shape->dims + 2;
+  double x = point[0];
+  double y = point[1];
+  if (!((x >= 0) & (y >= 0) & (x < (double)(sizes[1] - 1)) & (y < (double)(sizes[0] - 1)))) {
+    return false;
+  }
+  int64_t corner = (int64_t)y * sizes[1] + (int64_t)x;
+  x -= (double)(int64_t)x;
+  y -= (double)(int64_t)y;
+  taps[0] = (iq_tap){corner, (1 - y) * (1 - x)};
+  taps[1] = (iq_tap){corner + 1, (1 - y) * x};
+  taps[2] = (iq_tap){corner + sizes[1], y * (1 - x)};
+  taps[3] = (iq_tap){corner + sizes[1] + 1, y * x};
+  return true;
+}
+
+void iq_grid_list(const sampler *s, int64_t first, int64_t count, iq_tap *taps, int *starts) {
   const sampler own = *s;
   int axes = own.shape->rank - 2;
   double points[IQ_GRID_STRIP * MOST_AXES];
   iq_convert(own.type, (const char *)own.grid + first * axes * (int64_t)iq_type_size(own.type),
              IQ_F64, points, count * axes);
+  for (int axis = 0; axis < axes; axis++) {
+    int64_t size = own.shape->dims[own.shape->rank - 1 - axis];
+    for (int64_t i = axis; i < count * axes; i += axes) {
+      points[i] = to_pixels(&own, points[i], size);
+    }
+  }
   int listed = starts[0] = 0;
   for (int64_t i = 0; i < count; i++) {
-    listed += own.mode == LINEAR && axes == 2
-                  ? point_taps(&own, LINEAR, 2, points + 2 * i, taps + listed)
-                  : point_taps(&own, own.mode, axes, points + axes * i, taps + listed);
+    const double *point = points + axes * i;
+    listed += own.mode == LINEAR && axes == 2 && list_four(&own, point, taps + listed)
+                  ? 4
+                  : point_taps(&own, axes, point, taps + listed);
     starts[i + 1] = listed;
   }
 }
@@ -258,7 +281,7 @@ static iq_value *plain_places(iq_builder *builder, iq_values inputs, iq_attribut
   return iq_emit(builder, "Add", within, iq_emit_column(builder, starts, axes - 1 - axis));
 }
 
-// The grid [images, ones, kernel elements * output pixels, axes].
+// The grid [images, ones, output pixels * kernel elements, axes].
 static iq_value *deformed_grid(iq_builder *builder, iq_values inputs, iq_attributes attributes,
                                int axes, iq_value *images) {
   iq_value *offsets = iq_emit_widened(builder, inputs.items[2]);
@@ -274,10 +297,13 @@ static iq_value *deformed_grid(iq_builder *builder, iq_values inputs, iq_attribu
     coordinates[axes - 1 - axis] = iq_emit_unsqueezed(builder, places, -1);
   }
   iq_value *grid = iq_emit_joined(builder, (iq_values){coordinates, (size_t)axes}, -1);
-  iq_value *points = iq_emit(builder, "Mul", iq_emit(builder, "ReduceProd", kernel),
-                             iq_emit(builder, "ReduceProd", output));
+  iq_value *taps = iq_emit(builder, "ReduceProd", kernel);
+  iq_value *pixels = iq_emit(builder, "ReduceProd", output);
+  grid = iq_emit_permuted(
+      builder, iq_emit_reshaped(builder, grid, IQ_VALUES(images, taps, pixels, count)), 0, 2, 1, 3);
   iq_value *ones = iq_emit_integers(builder, (const int64_t[]){1, 1}, (size_t)axes - 1);
-  return iq_emit_reshaped(builder, grid, IQ_VALUES(images, ones, points, count));
+  return iq_emit_reshaped(builder, grid,
+                          IQ_VALUES(images, ones, iq_emit(builder, "Mul", taps, pixels), count));
 }
 
 // X, W, offset, B, mask. What the kernel would read is sampled into channels, for a 1x1 Conv.
@@ -295,17 +321,26 @@ IQ_EXPANSION(expand_deformed) {
   iq_value *grid = deformed_grid(builder, inputs, attributes, axes, images);
   iq_value *samples = iq_emit_with(builder, "GridSample", IQ_VALUES(planes, grid),
                                    IQ_ATTRIBUTES(IQ_INT("counts_pixels", 1)));
+  iq_value *kernel = iq_emit(builder, "ReduceProd", iq_emit_dims(builder, weights, 2, IQ_MAX_RANK));
+  iq_value *output = iq_emit_dims(builder, inputs.items[2], 2, IQ_MAX_RANK);
+  iq_value *pixels = iq_emit(builder, "ReduceProd", output);
   if (iq_values_at(inputs, 4)) {
+    iq_value *mask = iq_emit_reshaped(builder, inputs.items[4], IQ_VALUES(images, kernel, pixels));
     iq_value *points = iq_emit_dims(builder, samples, 2, IQ_MAX_RANK);
-    iq_value *mask = iq_emit_reshaped(builder, inputs.items[4],
-                                      IQ_VALUES(images, iq_emit_list(builder, 1), points));
+    mask = iq_emit_reshaped(builder, iq_emit_permuted(builder, mask, 0, 2, 1),
+                            IQ_VALUES(images, iq_emit_list(builder, 1), points));
     samples = iq_emit(builder, "Mul", samples, mask);
   }
-  iq_value *kernel = iq_emit(builder, "ReduceProd", iq_emit_dims(builder, weights, 2, IQ_MAX_RANK));
+  // With a group's channels inside the kernel's elements, channels-last samples need not move.
+  iq_value *each = iq_emit_size(builder, weights, 1);
+  iq_value *parts = iq_emit_list(builder, iq_require_int(builder, attributes, "group", 1, 1));
+  samples = iq_emit_reshaped(builder, samples, IQ_VALUES(batch, parts, each, pixels, kernel));
   iq_value *depth = iq_emit(builder, "Mul", iq_emit_size(builder, input, 1), kernel);
-  iq_value *output = iq_emit_dims(builder, inputs.items[2], 2, IQ_MAX_RANK);
-  samples = iq_emit_reshaped(builder, samples, IQ_VALUES(batch, depth, output));
-  weights = iq_emit(builder, "Flatten", weights);
+  samples = iq_emit_reshaped(builder, iq_emit_permuted(builder, samples, 0, 1, 4, 2, 3),
+                             IQ_VALUES(batch, depth, output));
+  weights =
+      iq_emit_reshaped(builder, weights, IQ_VALUES(iq_emit_dims(builder, weights, 0, 2), kernel));
+  weights = iq_emit(builder, "Flatten", iq_emit_permuted(builder, weights, 0, 2, 1));
   weights = iq_emit(builder, "Unsqueeze", weights, iq_emit_axes(builder, 2, 2 + axes));
   outputs[0] =
       iq_emit_with(builder, "Conv", IQ_VALUES(samples, weights, iq_values_at(inputs, 3)),

@@ -67,35 +67,50 @@ static iq_status *gather_shapes(const iq_call *call) {
   return NULL;
 }
 
-static iq_status *evaluate_gather(const iq_call *call) {
+// With constant `bytes`, each slice is one move. The copy of the indices can stay in registers.
+static inline iq_status *gather_slices(const iq_call *call, int axis, size_t bytes) {
   const iq_view *data = call->inputs[DATA];
-  int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, 0, &axis));
+  const iq_view indices = *call->inputs[INDICES];
   bool zeroes = iq_attribute_int(call->attributes, "zero_out_of_range", 0) != 0;
-  int64_t blocks = iq_shape_product(&data->shape, 0, axis);
   int64_t size = data->shape.dims[axis];
   int64_t count = iq_view_count(call->inputs[INDICES]);
-  size_t bytes =
-      (size_t)iq_shape_product(&data->shape, axis + 1, data->shape.rank) * iq_type_size(data->type);
-  iq_share own = iq_call_share(call, blocks * count);
+  iq_share own = iq_call_share(call, iq_shape_product(&data->shape, 0, axis) * count);
+  const int64_t *plain = indices.type == IQ_I64 ? indices.data : NULL;
   char *to = (char *)call->outputs[0]->data + own.begin * bytes;
   const char *block = (const char *)data->data + own.begin / count * size * bytes;
-  for (int64_t slice = own.begin, i = slice % count; slice < own.end; slice++, to += bytes) {
-    IQ_TRY(poll_slices(call, slice, bytes));
-    int64_t place = place_of(call->inputs[INDICES], i, size);
-    if (place >= 0) {
-      iq_copy_slice(to, block + place * bytes, bytes);
-    } else if (zeroes) {
-      memset(to, 0, bytes);
-    } else {
-      return out_of_bounds(call, i, size);
-    }
-    if (++i == count) {
-      i = 0;
-      block += size * bytes;
+  int64_t stretch = iq_max(LONGEST_RUN / (int64_t)bytes, 1);
+  for (int64_t left = own.end - own.begin, i = own.begin % count; left > 0; left -= stretch) {
+    IQ_TRY(iq_call_stopped(call));
+    for (char *end = to + iq_min(left, stretch) * bytes; to < end; to += bytes) {
+      int64_t place =
+          plain && (uint64_t)plain[i] < (uint64_t)size ? plain[i] : place_of(&indices, i, size);
+      if (place >= 0) {
+        memcpy(to, block + place * bytes, bytes);
+      } else if (zeroes) {
+        memset(to, 0, bytes);
+      } else {
+        return out_of_bounds(call, i, size);
+      }
+      if (++i == count) {
+        i = 0;
+        block += size * bytes;
+      }
     }
   }
   return NULL;
+}
+
+__attribute__((flatten)) static iq_status *evaluate_gather(const iq_call *call) {
+  const iq_view *data = call->inputs[DATA];
+  int axis = 0;
+  IQ_TRY(iq_axis_attribute(call, 0, &axis));
+  size_t bytes =
+      (size_t)iq_shape_product(&data->shape, axis + 1, data->shape.rank) * iq_type_size(data->type);
+  return bytes == 1   ? gather_slices(call, axis, 1)
+         : bytes == 2 ? gather_slices(call, axis, 2)
+         : bytes == 4 ? gather_slices(call, axis, 4)
+         : bytes == 8 ? gather_slices(call, axis, 8)
+                      : gather_slices(call, axis, bytes);
 }
 
 // The other operators pair each slice of a dense tensor, their output or their updates, with a
@@ -127,7 +142,7 @@ static void reduce_slice(const transfer *t, void *to, const void *from) {
     }
   } else if (type == IQ_F32) {
     float sign = t->reduction == &iq_maximum ? 1 : -1;
-    for (int64_t i = 0; i < t->length; i++) {
+    for (int64_t i = 0, length = t->length; i < length; i++) {
       float total = totals[i];
       float term = terms[i];
       totals[i] = (sign * total > sign * term) | (isnan(total) != 0) ? total : term;

@@ -205,7 +205,9 @@ IQ_EXPANSION(expand_root_mean_square) {
   iq_value *mean = iq_emit(builder, "ReduceMean", squares, iq_emit_axes(builder, axis, rank));
   iq_value *root = root_of(builder, mean, attributes);
   iq_value *standard = iq_emit(builder, "Div", input, root);
-  outputs[0] = iq_emit(builder, "Mul", iq_emit_cast(builder, standard, scale->view.type), scale);
+  iq_value *scaled =
+      iq_emit(builder, "Mul", standard, iq_emit_cast(builder, scale, standard->view.type));
+  outputs[0] = iq_emit_cast(builder, scaled, scale->view.type);
   if (output_count > 1) {
     outputs[1] = iq_emit_cast(builder, iq_emit(builder, "Reciprocal", root), IQ_F32);
   }

@@ -235,8 +235,12 @@ static iq_status *pool_bin(const iq_call *call, int64_t index, int64_t image, in
         largest = value > largest ? value : largest;
       }
     }
-    iq_store_float(output->type, output->data,
-                   (index * dims[1] + channel) * dims[2] * dims[3] + bin, largest);
+    int64_t place = (index * dims[1] + channel) * dims[2] * dims[3] + bin;
+    if (output->type == IQ_F32) {
+      ((float *)output->data)[place] = (float)largest;
+    } else {
+      iq_store_float(output->type, output->data, place, largest);
+    }
   }
   return NULL;
 }

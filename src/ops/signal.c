@@ -104,10 +104,8 @@ static double mel_of(const iq_view *hertz) {
 }
 
 // The bin at which a band starts. It peaks where the next starts, and ends one start later.
-static double band_start(const iq_view *const *inputs, int64_t band) {
-  double lowest = mel_of(inputs[LOWEST_HERTZ]);
-  double step = (mel_of(inputs[HIGHEST_HERTZ]) - lowest) / (iq_view_float(inputs[BANDS], 0) + 2);
-  double hertz = 700 * (pow(10, (lowest + (double)band * step) / 2595) - 1);
+static double band_start(const iq_view *const *inputs, double mel) {
+  double hertz = 700 * (pow(10, mel / 2595) - 1);
   return floor((iq_view_float(inputs[LENGTH], 0) + 1) * hertz /
                iq_view_float(inputs[SAMPLE_RATE], 0));
 }
@@ -116,13 +114,15 @@ static iq_status *evaluate_mel(const iq_call *call) {
   const iq_view *output = call->outputs[0];
   int64_t bands = output->shape.dims[1];
   memset(output->data, 0, iq_view_bytes(output));
-  double peak = band_start(call->inputs, 0);
-  double end = band_start(call->inputs, 1);
+  double lowest = mel_of(call->inputs[LOWEST_HERTZ]);
+  double step = (mel_of(call->inputs[HIGHEST_HERTZ]) - lowest) / ((double)bands + 2);
+  double peak = band_start(call->inputs, lowest);
+  double end = band_start(call->inputs, lowest + step);
   for (int64_t band = 0; band < bands; band++) {
     IQ_TRY(iq_call_stopped(call));
     double start = peak;
     peak = end;
-    end = band_start(call->inputs, band + 2);
+    end = band_start(call->inputs, lowest + (double)(band + 2) * step);
     if (!(start >= 0 && start <= peak && peak <= end && end < (double)output->shape.dims[0])) {
       return iq_error(IQ_INVALID_ARGUMENT,
                       "the edges must be in order, from 0 to half of the sample rate");

@@ -31,7 +31,7 @@ typedef struct selection {
   float most_overlap;
   bool has_centres;
   iq_candidate *heap;
-  box *kept;
+  float *kept;   // a list of `most_kept` for each of a box's numbers
   int64_t *rows; // the next to be written
 } selection;
 
@@ -90,20 +90,24 @@ static box read_box(const selection *s, int64_t index) {
   return result;
 }
 
-static bool is_suppressed(const selection *s, int64_t kept, const box *b) {
-  for (const box *a = s->kept; a < s->kept + kept; a++) {
-    float shared = 1;
-    for (int i = 0; i < 2; i++) {
-      float length = (a->highs[i] < b->highs[i] ? a->highs[i] : b->highs[i]) -
-                     (a->lows[i] > b->lows[i] ? a->lows[i] : b->lows[i]);
-      shared *= (length + fabsf(length)) / 2;
-    }
-    // Whether they touch cannot be foreseen, so that is not a branch of its own.
-    if ((shared > 0) & (shared / (a->area + b->area - shared) > s->most_overlap)) {
-      return true;
+static inline float common_length(float a_low, float a_high, float b_low, float b_high) {
+  float length = (a_high < b_high ? a_high : b_high) - (a_low > b_low ? a_low : b_low);
+  return length > 0 ? length : 0;
+}
+
+// Takes a block of boxes at a time without a branch, as vectors.
+static bool is_suppressed(const selection *s, int64_t count, box b) {
+  const int64_t block = 32;
+  int found = 0;
+  for (int64_t first = 0; first < count && !found; first += block) {
+    for (int64_t i = first, end = iq_min(first + block, count); i < end; i++) {
+      const float *a = s->kept + i;
+      float shared = common_length(a[0], a[2 * s->most_kept], b.lows[0], b.highs[0]) *
+                     common_length(a[s->most_kept], a[3 * s->most_kept], b.lows[1], b.highs[1]);
+      found |= (shared > 0) & (shared / (a[4 * s->most_kept] + b.area - shared) > s->most_overlap);
     }
   }
-  return false;
+  return found;
 }
 
 // Makes a heap of the boxes whose scores are high enough. Its keys and indices are negated, so that
@@ -136,8 +140,12 @@ static iq_status *select_class(selection *s, int64_t image, int64_t class) {
     count--;
     iq_heap_replace(s->heap, count, 0, s->heap[count]);
     box next = read_box(s, image * s->box_count + index);
-    if (!is_suppressed(s, kept, &next)) {
-      s->kept[kept++] = next;
+    if (!is_suppressed(s, kept, next)) {
+      const float numbers[] = {next.lows[0], next.lows[1], next.highs[0], next.highs[1], next.area};
+      for (size_t i = 0; i < IQ_COUNT_OF(numbers); i++) {
+        s->kept[i * s->most_kept + kept] = numbers[i];
+      }
+      kept++;
       memcpy(s->rows, (int64_t[]){image, class, index}, 3 * sizeof(int64_t));
       s->rows += 3;
     }
@@ -155,7 +163,7 @@ static iq_status *evaluate_suppression(const iq_call *call) {
                  .most_overlap = overlap ? (float)iq_view_float(overlap, 0) : 0,
                  .has_centres = iq_attribute_int(call->attributes, "center_point_box", 0),
                  .heap = call->scratch,
-                 .kept = (box *)((iq_candidate *)call->scratch + dims[2]),
+                 .kept = (float *)((iq_candidate *)call->scratch + dims[2]),
                  .rows = rows};
   for (int64_t list = 0; s.most_kept > 0 && list < dims[0] * dims[1]; list++) {
     IQ_TRY(select_class(&s, list / dims[1], list % dims[1]));

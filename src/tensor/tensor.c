@@ -6,8 +6,8 @@
 #include "base/buffer.h"
 #include "base/sizes.h"
 
-static size_t allocation_bytes(const iq_view *view) {
-  return iq_align(sizeof(iq_tensor)) + iq_view_bytes(view);
+static size_t allocation_bytes(size_t bytes) {
+  return iq_align(sizeof(iq_tensor)) + bytes;
 }
 
 static int64_t count_items(const iq_view *view) {
@@ -45,14 +45,15 @@ iq_status *iq_view_check_items(const iq_view *view) {
       return iq_error(IQ_INVALID_ARGUMENT, "item %" PRId64 " is %s but must be %s", i,
                       item ? iq_type_name(item->view.type) : "null", iq_type_name(expected));
     }
-    IQ_TRY(item ? iq_view_check_items(&item->view) : NULL);
+    IQ_TRY(item && !is_text ? iq_view_check_items(&item->view) : NULL);
   }
   return NULL;
 }
 
 iq_text iq_text_at(const iq_view *strings, int64_t index) {
   const iq_tensor *bytes = iq_view_items(strings)[index];
-  return bytes ? (iq_text){bytes->view.data, iq_view_bytes(&bytes->view)} : (iq_text){"", 0};
+  return bytes ? (iq_text){bytes->view.data, (size_t)iq_view_count(&bytes->view)}
+               : (iq_text){"", 0};
 }
 
 iq_status *iq_text_set(const iq_view *strings, int64_t index, iq_text text) {
@@ -61,7 +62,8 @@ iq_status *iq_text_set(const iq_view *strings, int64_t index, iq_text text) {
 }
 
 iq_status *iq_tensor_from_view(const iq_view *view, iq_tensor **out_tensor) {
-  iq_tensor *tensor = iq_buffer_allocate(allocation_bytes(view));
+  size_t bytes = iq_view_bytes(view);
+  iq_tensor *tensor = iq_buffer_allocate(allocation_bytes(bytes));
   *out_tensor = tensor;
   if (!tensor) {
     return iq_error(IQ_OUT_OF_MEMORY, "no memory for a tensor of %s %s", iq_type_name(view->type),
@@ -71,10 +73,10 @@ iq_status *iq_tensor_from_view(const iq_view *view, iq_tensor **out_tensor) {
   tensor->view.data = (char *)tensor + iq_align(sizeof *tensor);
   atomic_init(&tensor->references, 1);
   if (view->data) {
-    memcpy(tensor->view.data, view->data, iq_view_bytes(view));
+    memcpy(tensor->view.data, view->data, bytes);
     iq_view_retain_items(&tensor->view);
   } else if (iq_type_holds_tensors(view->type)) {
-    memset(tensor->view.data, 0, iq_view_bytes(view));
+    memset(tensor->view.data, 0, bytes);
   }
   return NULL;
 }
@@ -85,7 +87,10 @@ iq_status *iq_tensor_create(iq_type type, size_t rank, const int64_t *dims,
   if (iq_type_size(type) == 0) {
     return iq_error(IQ_INVALID_ARGUMENT, "%d is not an element type", (int)type);
   }
-  iq_view view = {.type = type};
+  // Strings come through here one by one, and some cores are slow to zero a whole view.
+  iq_view view;
+  view.type = type;
+  view.data = NULL;
   IQ_TRY(iq_shape_from_dims(rank, dims, &view.shape));
   return iq_tensor_from_view(&view, out_tensor);
 }
@@ -120,7 +125,7 @@ iq_status *iq_tensor_unshare(iq_tensor **tensor) {
 void iq_tensor_release(iq_tensor *tensor) {
   if (tensor && atomic_fetch_sub_explicit(&tensor->references, 1, memory_order_acq_rel) == 1) {
     iq_view_release_items(&tensor->view);
-    iq_buffer_free(tensor, allocation_bytes(&tensor->view));
+    iq_buffer_free(tensor, allocation_bytes(iq_view_bytes(&tensor->view)));
   }
 }
 

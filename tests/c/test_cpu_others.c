@@ -136,7 +136,11 @@ static void build_integer_product(trial *test) {
   trial_output(test, iq_emit_with(&test->builder, "MatMulInteger", (iq_values){operands, 4},
                                   IQ_NO_ATTRIBUTES));
   test->tolerance = 0;
-  test->expected_kind = is_layer ? "integer product" : NULL;
+  bool has_single_zeros = (!operands[2] || iq_view_count(&operands[2]->view) == 1) &&
+                          (!operands[3] || iq_view_count(&operands[3]->view) == 1);
+  test->expected_kind = is_layer                             ? "integer product"
+                        : has_single_zeros && depth % 4 == 0 ? "batched matmul"
+                                                             : "wide matmul";
 }
 
 static void bare_integer_products_are_exact(void **state) {
@@ -173,8 +177,8 @@ static void quantizing_along_an_axis_is_exact(void **state) {
 static void build_spelled(trial *test) {
   iq_builder *builder = &test->builder;
   iq_type type = trial_pick(test, IQ_F32, IQ_F64);
-  iq_shape shape =
-      TEST_SHAPE(trial_pick(test, 2, 40), trial_pick(test, 3, 31), trial_pick(test, 2, 3, 200));
+  iq_shape shape = TEST_SHAPE(trial_pick(test, 2, 40), trial_pick(test, 3, 31),
+                              trial_pick(test, 1, 2, 3, 8, 200));
   iq_value *input =
       iq_emit_scaled(builder, trial_input(test, type, shape, 1), trial_pick(test, 1, 200));
   const iq_view *view = newest_input(test);

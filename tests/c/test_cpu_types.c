@@ -155,6 +155,41 @@ static void functions_are_right_to_the_last_bits(void **state) {
   trial_repeat(200, build_function);
 }
 
+// Two operators whose second operands repeat along the rows may run as one.
+static void build_pair(trial *test) {
+  static const char *const names[][2] = {
+      {"Mul", "Add"}, {"Sub", "Mul"}, {"Max", "Min"}, {"Add", "Mul"}};
+  const char *const *pair = names[trial_between(test, 0, 3)];
+  iq_type type = trial_pick(test, IQ_F32, IQ_F64);
+  iq_shape column = TEST_SHAPE(trial_between(test, 2, 40), 1);
+  iq_value *value =
+      trial_input(test, type, TEST_SHAPE(column.dims[0], trial_between(test, 5, 200)), 1);
+  for (int64_t i = 0, count = trial_between(test, 2, 5); i < count; i++) {
+    value = iq_emit(&test->builder, pair[i % 2], value, trial_input(test, type, column, 0));
+  }
+  trial_output(test, trial_chance(test, 2) ? permuted(test, value) : value);
+  test->tolerance = 0;
+}
+
+static void pairs_are_exact(void **state) {
+  (void)state;
+  trial_repeat(60, build_pair);
+}
+
+static void build_half_test(trial *test) {
+  iq_value *input = hard_input(test, IQ_F16, TEST_SHAPE(700));
+  trial_output(test, iq_emit_with(&test->builder, trial_pick_name(test, "IsNaN", "IsInf"),
+                                  IQ_VALUES(input),
+                                  IQ_ATTRIBUTES(IQ_INT("detect_negative", trial_chance(test, 2)),
+                                                IQ_INT("detect_positive", trial_chance(test, 2)))));
+  test->tolerance = 0;
+}
+
+static void odd_halves_are_found(void **state) {
+  (void)state;
+  trial_repeat(30, build_half_test);
+}
+
 static void build_cast(trial *test) {
   iq_value *input = hard_input(test, any_type(test), any_shape(test));
   trial_output(test, iq_emit_cast(&test->builder, input, any_type(test)));
@@ -203,6 +238,10 @@ static void build_reduction(trial *test) {
   iq_builder *builder = &test->builder;
   iq_type type = trial_pick(test, IQ_F32, IQ_F64, IQ_I64, IQ_I32, IQ_U8, IQ_U8);
   iq_shape shape = any_shape(test);
+  if (trial_chance(test, 16)) {
+    // Long enough to be reduced in stretches.
+    shape = trial_chance(test, 2) ? TEST_SHAPE(37, 3600) : TEST_SHAPE(44001, 3);
+  }
   const char *name =
       type == IQ_U8 || trial_chance(test, 2) ? trial_pick_name(test, "ReduceMax", "ReduceMin")
       : iq_type_is_float(type) ? trial_pick_name(test, "ReduceSum", "ReduceMean", "ReduceProd")
@@ -304,6 +343,7 @@ static void wide_products_agree(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(arithmetic_is_exact), cmocka_unit_test(functions_are_right_to_the_last_bits),
+      cmocka_unit_test(pairs_are_exact),     cmocka_unit_test(odd_halves_are_found),
       cmocka_unit_test(casts_are_exact),     cmocka_unit_test(copies_of_every_width_are_exact),
       cmocka_unit_test(reductions_agree),    cmocka_unit_test(running_totals_agree),
       cmocka_unit_test(rankings_are_exact),  cmocka_unit_test(wide_products_agree),

@@ -93,7 +93,10 @@ static bool adapt_quantize(const iq_node *node, iq_formula *formula) {
       !optional_scalar(node, 2, &math->beta) || !isnormal(scale) || !isnormal(1 / scale)) {
     return false;
   }
-  math->alpha = scale;
+  // The reciprocal of a power of two is exact, and multiplying is quicker.
+  bool is_power = frexpf(scale, &(int){0}) == 0.5F;
+  math->kind = is_power ? IQ_MATH_QUANTIZE : math->kind;
+  math->alpha = is_power ? 1 / scale : scale;
   math->lowest = (to == IQ_I8 ? INT8_MIN : 0) - math->beta;
   math->highest = math->lowest + UINT8_MAX;
   return true;

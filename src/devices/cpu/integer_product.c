@@ -18,12 +18,27 @@ bool iq_is_integer_layer(const iq_node *node) {
                                                    iq_view_count(&right_zero->view) == 1)));
 }
 
+bool iq_is_integer_stack(const iq_node *node) {
+  const iq_shape *left = &node->inputs[0]->view.shape;
+  bool suits = !convolves(node) && !iq_is_integer_layer(node) && left->rank >= 2 &&
+               node->inputs[1]->view.shape.rank >= 2 && left->dims[left->rank - 1] > 0 &&
+               left->dims[left->rank - 1] % 4 == 0;
+  for (size_t i = 2; i < node->input_count; i++) {
+    suits = suits && (!node->inputs[i] || iq_view_count(&node->inputs[i]->view) == 1);
+  }
+  return suits;
+}
+
 // It is a function of its own so that no chain takes the step for one that gives floats.
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
   return convolves(step->node) ? iq_bind_conv(binding, step) : iq_bind_matmul(binding, step);
 }
 
 iq_status *iq_lower_integer_product(iq_program *program, iq_node *node) {
+  if (iq_is_integer_stack(node) && node->inputs[0]->view.type == IQ_U8 &&
+      node->inputs[1]->view.type == IQ_U8) {
+    return iq_lower_stacks(program, node);
+  }
   if (!iq_is_integer_layer(node) || node->inputs[0]->view.type != IQ_U8) {
     return iq_decline(node, "its weights are not constant, or its zero points vary along its rows");
   }

@@ -32,6 +32,7 @@ typedef struct map_action {
   int leaf_count;
   int instruction_count;
   iq_instruction instructions[IQ_MAX_INSTRUCTIONS];
+  iq_pair_kernel *pairs[IQ_MAX_INSTRUCTIONS]; // for an instruction and the next; mostly null
   iq_place places[OPERANDS];
   int sizes[OPERANDS];
   map_axis columns;
@@ -88,10 +89,30 @@ static iq_rows load(tile *at, const iq_rows *results, int operand) {
   return operand < 0 ? load_leaf(at, ~operand) : results[operand];
 }
 
+static iq_math_kernel *kernel_of(const iq_kernels *kernels, const iq_instruction *instruction) {
+  return instruction->loop ? instruction->loop : kernels->math[instruction->math.kind];
+}
+
+// Whether the second operand is a leaf with one element for each row.
+static bool repeats(const map_action *action, const iq_instruction *instruction) {
+  return instruction->b < 0 && instruction->b != instruction->a && !instruction->chooses &&
+         action->columns.strides[~instruction->b] == 0;
+}
+
+static iq_rows repeated(const tile *at, const iq_instruction *instruction) {
+  return (iq_rows){at->corners[~instruction->b], at->action->rows.strides[~instruction->b]};
+}
+
 // `a` is loaded already.
 static void execute(tile *at, const iq_instruction *instruction, const iq_rows *results, iq_rows a,
                     iq_rows output) {
   const map_action *action = at->action;
+  iq_pair_kernel *pair = action->pairs[instruction - action->instructions];
+  if (pair) {
+    pair(output, a, repeated(at, instruction), repeated(at, instruction + 1), at->rows,
+         at->columns);
+    return;
+  }
   if (instruction->chooses) {
     iq_rows b = load(at, results, instruction->b);
     at->kernels->loops->choose(output, load(at, results, instruction->c), a, b, at->rows,
@@ -105,13 +126,10 @@ static void execute(tile *at, const iq_instruction *instruction, const iq_rows *
     math.ahead = action->tile_columns * action->columns.strides[~instruction->a];
   }
   if ((instruction->loop || iq_math_is_binary(math.kind)) && instruction->b != instruction->a) {
-    int leaf = ~instruction->b;
-    math.b_repeats = leaf >= 0 && action->columns.strides[leaf] == 0;
-    b = math.b_repeats ? (iq_rows){at->corners[leaf], action->rows.strides[leaf]}
-                       : load(at, results, instruction->b);
+    math.b_repeats = repeats(action, instruction);
+    b = math.b_repeats ? repeated(at, instruction) : load(at, results, instruction->b);
   }
-  iq_math_kernel *kernel = instruction->loop ? instruction->loop : at->kernels->math[math.kind];
-  kernel(&math, output, a, b, at->rows, at->columns);
+  kernel_of(at->kernels, instruction)(&math, output, a, b, at->rows, at->columns);
 }
 
 static void compute_tile(tile *at) {
@@ -123,11 +141,13 @@ static void compute_tile(tile *at) {
   for (int i = 0; i < action->instruction_count; i++) {
     const iq_instruction *instruction = &action->instructions[i];
     iq_rows a = load(at, results, instruction->a);
+    bool is_pair = action->pairs[i];
+    i += is_pair;
     if (i == action->instruction_count - 1 && output.column_stride == size) {
       execute(at, instruction, results, a, (iq_rows){output.data, output.row_stride});
       return;
     }
-    bool overwrites = is_math(instruction) && instruction->a >= 0 &&
+    bool overwrites = !is_pair && is_math(instruction) && instruction->a >= 0 &&
                       action->instructions[instruction->a].size >= instruction->size;
     results[i] = overwrites ? a : take_register(at);
     execute(at, instruction, results, a, results[i]);
@@ -326,6 +346,17 @@ static void measure_instructions(map_action *action) {
   }
 }
 
+static void find_pairs(const iq_kernels *kernels, map_action *action) {
+  for (int i = 0; i + 1 < action->instruction_count; i++) {
+    const iq_instruction *first = &action->instructions[i];
+    if (first[1].a == i && repeats(action, first) && repeats(action, first + 1)) {
+      action->pairs[i] =
+          kernels->loops->fuse(kernel_of(kernels, first), kernel_of(kernels, first + 1));
+      i += action->pairs[i] != NULL;
+    }
+  }
+}
+
 iq_status *iq_add_tiled_map(iq_binding *binding, const iq_expression *expression,
                             const iq_strided *to) {
   int64_t count = iq_shape_count(&to->shape);
@@ -345,6 +376,7 @@ iq_status *iq_add_tiled_map(iq_binding *binding, const iq_expression *expression
   measure_instructions(&action);
   list_axes(&action, expression, to);
   choose_tile(&action);
+  find_pairs(binding->program->kernels, &action);
   action.base.units = action.row_tiles * action.column_tiles;
   for (int i = 0; i < action.outer_count; i++) {
     action.base.units *= action.outer[i].size;

@@ -103,6 +103,7 @@ static void multiply_stacks(const iq_lane *lane, int64_t begin, int64_t end) {
     iq_stack_lay_out(&action->right, kernels, iq_min(kernels->panel_columns, columns - column),
                      &weights);
     iq_stack_pack(&action->right, lane->frame, matrix, column, lane->scratch, &weights);
+    weights.scales = action->tail.type == IQ_I32 ? NULL : weights.scales;
     iq_rows left = iq_stack_matrix(&action->left.tensor, lane->frame, matrix, row);
     iq_product call = {
         {left.data, left.stride, iq_share_start(rows, action->bands, band + 1) - row},
@@ -162,7 +163,7 @@ static iq_status *bind_stacks(iq_binding *binding, const iq_step *step) {
   return iq_add_action(binding, &action.base, sizeof action);
 }
 
-static iq_status *lower_stacks(iq_program *program, iq_node *node) {
+iq_status *iq_lower_stacks(iq_program *program, iq_node *node) {
   stacked_plan *plan = iq_program_allocate(program, sizeof *plan);
   if (!plan) {
     return iq_out_of_memory();
@@ -170,6 +171,11 @@ static iq_status *lower_stacks(iq_program *program, iq_node *node) {
   bool as_integers = iq_can_multiply_integers(node->inputs[0], node->inputs[1]);
   plan->left = iq_operand_of(node->inputs[0], as_integers);
   plan->right = iq_operand_of(node->inputs[1], as_integers);
+  if (iq_node_is(node, "MatMulInteger")) {
+    as_integers = true;
+    plan->left.zero_point = iq_node_input(node, 2);
+    plan->right.zero_point = iq_node_input(node, 3);
+  }
   iq_step *step = NULL;
   IQ_TRY(iq_step_create(program, node, "batched matmul", bind_stacks, plan, &step));
   step->arithmetic = as_integers ? IQ_I8 : IQ_F32;
@@ -191,5 +197,5 @@ iq_status *iq_lower_matmul(iq_program *program, iq_node *node) {
   if (left_rank < 2 || right_rank < 2) {
     return iq_decline(node, "an operand is a vector, or its rank is not known");
   }
-  return lower_stacks(program, node);
+  return iq_lower_stacks(program, node);
 }

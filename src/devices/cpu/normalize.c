@@ -6,7 +6,10 @@
 // The kernels take this many rows together, and a unit is one such group unless they are long.
 enum {
   GROUP_ROWS = 4,
-  LONG_ROW = 8192
+  LONG_ROW = 8192,
+  // Softmax takes rows up to this long with vectors across a block of them.
+  SHORT_ROW = 8,
+  BLOCK_ROWS = 256,
 };
 
 typedef struct rows_action {
@@ -24,7 +27,9 @@ typedef struct rows_action {
 static iq_status *add_rows(iq_binding *binding, rows_action *action, const iq_shape *shape,
                            int64_t cycles_per_vector) {
   action->rows = iq_shape_count(shape) / action->columns;
-  action->unit_rows = action->columns < LONG_ROW ? GROUP_ROWS : 1;
+  action->unit_rows = action->base.scratch_bytes   ? BLOCK_ROWS
+                      : action->columns < LONG_ROW ? GROUP_ROWS
+                                                   : 1;
   action->base.units = iq_divide_up(action->rows, action->unit_rows);
   action->base.cycles =
       action->rows * cycles_per_vector * (action->columns / binding->program->kernels->lanes + 3);
@@ -45,6 +50,41 @@ static void softmax(const iq_lane *lane, int64_t begin, int64_t end) {
                     .columns = action->columns, .scale = 1});
 }
 
+// Combines every row of `block` with `other`, or with a stride of 0 gathers them all in the first.
+static void combine(const iq_kernels *kernels, iq_math_kind kind, iq_rows block, iq_rows other,
+                    int64_t rows, int64_t columns) {
+  // Kernels may take two rows at once, so each must be stored before the next is begun.
+  for (int64_t row = 0; row < rows; row++) {
+    const iq_rows to = {block.data + row * block.stride};
+    kernels->math[kind](&(iq_math){kind}, to, to, (iq_rows){other.data + row * other.stride}, 1,
+                        columns);
+  }
+}
+
+static void softmax_across(const iq_lane *lane, int64_t begin, int64_t end) {
+  const rows_action *action = (const rows_action *)lane->action;
+  const iq_kernels *kernels = lane->frame->kernels;
+  const iq_rows totals = {lane->scratch};
+  const iq_rows block = {lane->scratch + 4 * BLOCK_ROWS, 4 * BLOCK_ROWS};
+  const iq_grid turned = {block.data, block.stride, 4};
+  int64_t length = action->columns;
+  for (int64_t first = begin * BLOCK_ROWS; first < iq_min(end * BLOCK_ROWS, action->rows);
+       first += BLOCK_ROWS) {
+    int64_t count = iq_min(BLOCK_ROWS, action->rows - first);
+    iq_rows from = iq_rows_from(lane->frame, action->input, first);
+    iq_rows to = iq_rows_from(lane->frame, action->output, first);
+    kernels->copy(turned, (iq_grid){from.data, 4, from.stride}, length, count, 4);
+    memcpy(totals.data, block.data, (size_t)count * 4);
+    combine(kernels, IQ_MATH_MAX, totals, block, length, count);
+    combine(kernels, IQ_MATH_SUBTRACT, block, totals, length, count);
+    combine(kernels, IQ_MATH_EXP, block, block, length, count);
+    memset(totals.data, 0, (size_t)count * 4);
+    combine(kernels, IQ_MATH_ADD, totals, block, length, count);
+    combine(kernels, IQ_MATH_DIVIDE, block, totals, length, count);
+    kernels->copy((iq_grid){to.data, 4, to.stride}, turned, length, count, 4);
+  }
+}
+
 static iq_status *bind_softmax(iq_binding *binding, const iq_step *step) {
   const iq_shape *shape = iq_shape_of(binding, step->result);
   int axis = 0;
@@ -55,6 +95,11 @@ static iq_status *bind_softmax(iq_binding *binding, const iq_step *step) {
   IQ_TRY(iq_store(binding, step->result, axis, &output));
   rows_action action = {
       {softmax}, iq_rows_of(&input, axis), iq_rows_of(&output, axis), .columns = shape->dims[axis]};
+  if (action.columns <= SHORT_ROW && iq_shape_count(shape) >= BLOCK_ROWS) {
+    action.base.work = softmax_across;
+    action.base.scratch_bytes = (size_t)(4 * BLOCK_ROWS * (1 + action.columns));
+    return add_rows(binding, &action, shape, 1);
+  }
   return add_rows(binding, &action, shape, 10);
 }
 

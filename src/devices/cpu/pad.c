@@ -1,6 +1,7 @@
 // Pad, as copies that leave the channels where they lie.
 #include "ops/pad.h"
 
+#include "devices/cpu/bundle.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/map.h"
 
@@ -8,10 +9,6 @@
 enum {
   LEAST_ELEMENTS = 1024
 };
-
-static iq_status *copy(iq_binding *binding, const iq_strided *to, const iq_strided *from) {
-  return iq_add_map(binding, &(iq_expression){to->type, 1, .leaves = {*from}}, to);
-}
 
 // Whether each border is one stretch of the input, forwards, backwards or repeated.
 static bool has_plain_borders(const char *mode, const iq_shape *input, const int64_t *begins,
@@ -40,22 +37,34 @@ static void select_source(const char *mode, iq_strided *from, int axis, bool is_
   }
 }
 
-// Narrows `to` to what is kept of the input, and writes that. No amount is negative afterwards.
-static iq_status *write_middle(iq_binding *binding, const iq_value *input,
-                               int64_t amounts[2][IQ_MAX_RANK], iq_strided *to) {
-  iq_expression kept;
-  IQ_TRY(iq_express(binding, input, &kept));
-  for (int axis = 0; axis < to->shape.rank; axis++) {
+// Narrows both to what is kept of the input. No amount is negative afterwards.
+static void find_middle(int64_t amounts[2][IQ_MAX_RANK], iq_expression *input, iq_strided *output) {
+  for (int axis = 0; axis < output->shape.rank; axis++) {
     int64_t skipped = iq_max(-amounts[0][axis], 0);
     amounts[0][axis] += skipped;
     amounts[1][axis] = iq_max(amounts[1][axis], 0);
-    int64_t count = to->shape.dims[axis] - amounts[0][axis] - amounts[1][axis];
-    iq_strided_slice(to, axis, amounts[0][axis], 1, count);
-    for (int i = 0; i < kept.leaf_count; i++) {
-      iq_strided_slice(&kept.leaves[i], axis, skipped, 1, count);
+    int64_t count = output->shape.dims[axis] - amounts[0][axis] - amounts[1][axis];
+    iq_strided_slice(output, axis, amounts[0][axis], 1, count);
+    for (int i = 0; i < input->leaf_count; i++) {
+      iq_strided_slice(&input->leaves[i], axis, skipped, 1, count);
     }
   }
-  return iq_add_map(binding, &kept, to);
+}
+
+// Writes one border of `done`, whose elements `from` gives.
+static iq_status *add_border(iq_binding *binding, const char *mode, iq_place filler,
+                             iq_expression from, iq_strided done, int axis, bool is_end,
+                             int64_t count) {
+  iq_strided_slice(&done, axis, is_end ? done.shape.dims[axis] : -count, 1, count);
+  if (strcmp(mode, "constant") == 0) {
+    return iq_add_map(binding,
+                      &(iq_expression){done.type, 1, .leaves = {{filler, done.type, done.shape}}},
+                      &done);
+  }
+  for (int i = 0; i < from.leaf_count; i++) {
+    select_source(mode, &from.leaves[i], axis, is_end, count);
+  }
+  return iq_add_map(binding, &from, &done);
 }
 
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
@@ -72,25 +81,29 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const iq_value *given = iq_node_input(node, 2);
   IQ_TRY(given ? iq_read(binding, given, IQ_ANY_STRIDES, IQ_ROW_MAJOR, &filler) : NULL);
   iq_strided done;
+  iq_expression from;
   int order = step->result->port_count ? IQ_ROW_MAJOR : iq_natural_order(binding, node->inputs[0]);
   IQ_TRY(iq_store(binding, step->result, order, &done));
-  IQ_TRY(write_middle(binding, node->inputs[0], amounts, &done));
-  const iq_shape middle = done.shape;
+  IQ_TRY(iq_express(binding, node->inputs[0], &from));
+  find_middle(amounts, &from, &done);
+  // The last axis's borders share cache lines with the middle, so they take turns with it.
+  iq_bundle bundle = {0};
+  iq_action **since = binding->next_action;
+  IQ_TRY(iq_add_map(binding, &from, &done));
+  iq_bundle_take(binding, &bundle, since);
   // What is done grows by one axis's borders at a time.
   for (int axis = shape->rank - 1; axis >= 0; axis--) {
+    bool is_last = axis == shape->rank - 1;
     for (int side = 0; side < 2; side++) {
-      int64_t count = amounts[side][axis];
-      iq_strided border = done;
-      iq_strided_slice(&border, axis, side ? middle.dims[axis] : -count, 1, count);
-      iq_strided from = {filler.place, border.type, border.shape};
-      if (strcmp(mode, "constant") != 0) {
-        from = done;
-        select_source(mode, &from, axis, side, count);
+      IQ_TRY(add_border(binding, mode, filler.place, from, done, axis, side, amounts[side][axis]));
+      if (is_last) {
+        iq_bundle_take(binding, &bundle, since);
       }
-      IQ_TRY(copy(binding, &border, &from));
     }
+    IQ_TRY(is_last ? iq_add_bundle(binding, &bundle) : NULL);
     iq_strided_slice(&done, axis, -amounts[0][axis], 1,
                      iq_shape_of(binding, step->result)->dims[axis]);
+    from = (iq_expression){done.type, 1, .leaves = {done}};
   }
   return NULL;
 }

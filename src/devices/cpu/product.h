@@ -32,6 +32,10 @@ bool iq_stays_compressed(const iq_program *program, const iq_node *node);
 // Whether a MatMulInteger or a ConvInteger has the weights and the zero points of a layer.
 bool iq_is_integer_layer(const iq_node *node);
 
+// Whether it is instead a MatMulInteger that packs as it goes, once its operands are unsigned.
+bool iq_is_integer_stack(const iq_node *node);
+iq_status *iq_lower_stacks(iq_program *program, iq_node *node);
+
 // For a MatMul's layer.
 iq_bind_function iq_bind_matmul;
 

@@ -6,9 +6,14 @@
 #include "devices/cpu/recipe.h"
 #include "ops/lists.h"
 
-// The sums and extremes of f32 keep this many columns in registers.
 enum {
-  REGISTER_COLUMNS = 64
+  // The sums and extremes of f32 keep this many columns in registers.
+  REGISTER_COLUMNS = 64,
+  // A lone matrix of this many elements is first reduced in stretches of its rows. Threads can then
+  // share it, and each reads what it most likely wrote itself.
+  LEAST_CUT_ELEMENTS = 1 << 17,
+  LEAST_STRETCH_ROWS = 16,
+  MOST_STRETCHES = 16,
 };
 
 // The input is `outer` matrices of `length` by `inner`, and `length` is folded. A unit is part of
@@ -27,6 +32,7 @@ typedef struct reduce_action {
   int64_t length;
   int64_t inner;
   int64_t unit_columns;
+  int64_t cut_length; // if not 0, the matrices are even shares of this many rows
 } reduce_action;
 
 static void apply(const iq_lane *lane, const iq_fold *fold) {
@@ -51,14 +57,17 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
   fold.input.stride = (fold.along_rows ? action->length : action->inner) * action->input_size;
   fold.output.stride = (fold.along_rows ? results : action->inner) * action->output_size;
   int64_t parts = action->base.units / action->outer;
-  for (int64_t unit = begin; unit < end; unit += fold.along_rows ? fold.rows : 1) {
-    int64_t matrix = unit / parts * action->inner;
+  bool takes_all = fold.along_rows && !action->cut_length;
+  int64_t all_rows = action->cut_length ? action->cut_length : action->outer * action->length;
+  for (int64_t unit = begin; unit < end; unit = takes_all ? end : unit + 1) {
+    int64_t matrix = unit / parts;
     int64_t column = unit % parts * action->unit_columns;
-    fold.input.data = input + (matrix * action->length + column) * action->input_size;
-    fold.output.data = output + (matrix * results + column) * action->output_size;
-    fold.rows = fold.along_rows ? end - begin : action->length;
-    fold.columns =
-        fold.along_rows ? action->length : iq_min(action->unit_columns, action->inner - column);
+    int64_t first = iq_share_start(all_rows, action->outer, matrix);
+    int64_t length = iq_share_start(all_rows, action->outer, matrix + 1) - first;
+    fold.input.data = input + (first * action->inner + column) * action->input_size;
+    fold.output.data = output + (matrix * results * action->inner + column) * action->output_size;
+    fold.rows = takes_all ? end - begin : fold.along_rows ? 1 : length;
+    fold.columns = fold.along_rows ? length : iq_min(action->unit_columns, action->inner - column);
     apply(lane, &fold);
   }
 }
@@ -92,6 +101,21 @@ static iq_status *add_pass(iq_binding *binding, reduce_action *action, const iq_
   action->base.units = action->outer * iq_divide_up(action->inner, action->unit_columns);
   action->base.cycles = iq_shape_count(&input->shape) / (action->kernel ? 2 : 8);
   return iq_add_action(binding, &action->base, sizeof *action);
+}
+
+// Makes `tensor` the results of the stretches, and the action one that reduces those.
+static iq_status *reduce_stretches(iq_binding *binding, reduce_action *action, iq_strided *tensor) {
+  reduce_action first = *action;
+  first.cut_length = action->length;
+  first.outer = 2;
+  while (first.outer < MOST_STRETCHES && 2 * first.outer * LEAST_STRETCH_ROWS <= action->length) {
+    first.outer *= 2;
+  }
+  action->length = first.outer;
+  const iq_strided whole = *tensor;
+  IQ_TRY(iq_reserve_tensor(binding, NULL, whole.type, &(iq_shape){2, {first.outer, first.inner}},
+                           IQ_ROW_MAJOR, tensor));
+  return add_pass(binding, &first, &whole, tensor);
 }
 
 static bool is_search(const iq_node *node) {
@@ -147,6 +171,11 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   for (; take_axes(&shape, marked, order, &action); input = output) {
     IQ_TRY(iq_reserve_tensor(binding, NULL, input.type, &shape, order, &output));
     IQ_TRY(add_pass(binding, &action, &input, &output));
+  }
+  if (action.outer == 1 && !action.is_running && !is_search(node) &&
+      action.length >= 2 * LEAST_STRETCH_ROWS &&
+      action.length * action.inner >= LEAST_CUT_ELEMENTS) {
+    IQ_TRY(reduce_stretches(binding, &action, &input));
   }
   order = marked[1] && !action.is_running ? IQ_ROW_MAJOR : order;
   IQ_TRY(iq_store(binding, step->result, order, &output));

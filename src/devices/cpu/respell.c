@@ -77,24 +77,38 @@ static iq_value *make_unsigned(iq_builder *builder, iq_value *bytes) {
   return bytes ? iq_emit(builder, "Add", iq_emit_cast(builder, bytes, IQ_U8), shift) : shift;
 }
 
+// The first operand that must become unsigned, or -1.
+static int find_signed_input(const iq_node *node) {
+  if (!iq_node_is(node, "MatMulInteger") && !iq_node_is(node, "ConvInteger")) {
+    return -1;
+  }
+  int count = iq_is_integer_layer(node) ? 1 : iq_is_integer_stack(node) ? 2 : 0;
+  for (int i = 0; i < count; i++) {
+    if (node->inputs[i]->view.type == IQ_I8) {
+      return i;
+    }
+  }
+  return -1;
+}
+
 static bool has_signed_input(const iq_node *node) {
-  return (iq_node_is(node, "MatMulInteger") || iq_node_is(node, "ConvInteger")) &&
-         iq_is_integer_layer(node) && node->inputs[0]->view.type == IQ_I8;
+  return find_signed_input(node) >= 0;
 }
 
 static iq_value *respell_signed_input(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
-  iq_value *input = make_unsigned(builder, node->inputs[0]);
-  iq_value *zero_point = make_unsigned(builder, iq_node_input(node, 2));
-  return iq_emit_with(builder, node->op->name,
-                      IQ_VALUES(input, node->inputs[1], zero_point, iq_node_input(node, 3)),
-                      node->attributes);
+  iq_value *operands[] = {node->inputs[0], node->inputs[1], iq_node_input(node, 2),
+                          iq_node_input(node, 3)};
+  for (int i = find_signed_input(node); i >= 0 && i < 4; i += 2) {
+    operands[i] = make_unsigned(builder, operands[i]);
+  }
+  return iq_emit_with(builder, node->op->name, (iq_values){operands, 4}, node->attributes);
 }
 
 static bool is_other_integer_product(const iq_node *node) {
   return iq_node_is(node, "MatMulInteger") && !iq_is_integer_layer(node) &&
-         node->outputs[0]->view.shape.rank >= 0 && node->inputs[0]->view.shape.rank >= 2 &&
-         node->inputs[1]->view.shape.rank >= 2;
+         !iq_is_integer_stack(node) && node->outputs[0]->view.shape.rank >= 0 &&
+         node->inputs[0]->view.shape.rank >= 2 && node->inputs[1]->view.shape.rank >= 2;
 }
 
 static iq_value *respell_integer_product(iq_rewriter *rewriter, iq_node *node) {
@@ -136,6 +150,18 @@ static iq_value *respell_depthwise(iq_rewriter *rewriter, iq_node *node) {
                       IQ_VALUES(iq_emit_permuted(builder, copies, 0, 3, 1, 2), node->inputs[1],
                                 iq_node_input(node, 2)),
                       iq_rewriter_set(rewriter, node->attributes, IQ_INT("group", dims[0])));
+}
+
+// Widening changes neither answer.
+static bool tests_halves(const iq_node *node) {
+  const iq_node *cast =
+      iq_node_is(node, "IsNaN") || iq_node_is(node, "IsInf") ? node->inputs[0]->producer : NULL;
+  return iq_node_is(cast, "Cast") && cast->inputs[0]->view.type == IQ_F16 &&
+         cast->outputs[0]->view.type == IQ_F32;
+}
+
+static iq_value *respell_test(iq_rewriter *rewriter, iq_node *node) {
+  return iq_emit_copy(rewriter, node, 0, node->inputs[0]->producer->inputs[0]);
 }
 
 static int64_t entry_of(const iq_node *node, const char *name, int index, int64_t fallback) {
@@ -202,8 +228,11 @@ static const struct {
   bool (*applies)(const iq_node *node);
   iq_rule *rewrite;
 } spellings[] = {
-    {is_plain_quantization, respell_quantization},       {has_signed_input, respell_signed_input},
-    {is_other_integer_product, respell_integer_product}, {multiplies_depth, respell_depthwise},
+    {is_plain_quantization, respell_quantization},
+    {has_signed_input, respell_signed_input},
+    {is_other_integer_product, respell_integer_product},
+    {multiplies_depth, respell_depthwise},
+    {tests_halves, respell_test},
     {is_other_transposed, respell_transposed},
 };
 

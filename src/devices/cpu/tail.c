@@ -78,6 +78,8 @@ iq_status *iq_tail_fuse(iq_program *program, iq_step *step, unsigned abilities, 
       // A layer's sums are rounded anyway, so the quicker reciprocal loses nothing.
       formula.math.kind = IQ_MATH_QUANTIZE;
       formula.math.alpha = 1 / formula.math.alpha;
+    }
+    if (formula.math.kind == IQ_MATH_QUANTIZE) {
       const iq_node *dequantize = skip_bytes(program, node, abilities, &formula);
       if (dequantize) {
         iq_step_take(program, step, dequantize);

@@ -2,7 +2,6 @@
 #include "kernels/loops/table.h"
 
 typedef uint8_t truth;
-typedef uint16_t half;
 
 static i64 truncated(double value) {
   if (fabs(value) < 0x1p63) {

@@ -113,6 +113,10 @@ IQ_INLINE i64 quotient_i64(i64 a, i64 b) {
   BINARY(X, u8, ShiftLeft, a << (b < 8 ? b : 8)) \
   BINARY(X, u8, ShiftRight, a >> (b < 8 ? b : 8)) \
   UNARY(X, u8, Not, a == 0)
+
+#define F16_LOOPS(X) \
+  TEST(X, half, IsNaN, 1, (a & 0x7fff) > 0x7c00) \
+  TEST(X, half, IsInf, 1, ((a == 0xfc00) & (alpha < 0)) | ((a == 0x7c00) & (beta > 0)))
 // clang-format on
 
 #define INSTANCE(name, operands, T, ...) DEFINE_LOOP(name##_##T, operands, T, __VA_ARGS__)
@@ -121,6 +125,7 @@ F64_LOOPS(INSTANCE)
 SIGNED(INSTANCE, i64)
 SIGNED(INSTANCE, i32)
 U8_LOOPS(INSTANCE)
+F16_LOOPS(INSTANCE)
 
 #define ENTRY(name, operands, T, ...) {#name, name##_##T},
 const iq_named_loop *const KERNEL(elementwise)[IQ_ELEMENT_COUNT] = {
@@ -129,16 +134,54 @@ const iq_named_loop *const KERNEL(elementwise)[IQ_ELEMENT_COUNT] = {
     [IQ_ELEMENT_I64] = (const iq_named_loop[]){SIGNED(ENTRY, i64){""}},
     [IQ_ELEMENT_I32] = (const iq_named_loop[]){SIGNED(ENTRY, i32){""}},
     [IQ_ELEMENT_U8] = (const iq_named_loop[]){U8_LOOPS(ENTRY){""}},
+    [IQ_ELEMENT_F16] = (const iq_named_loop[]){F16_LOOPS(ENTRY){""}},
 };
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
+#define DEFINE_PAIR(function, T, first, second)                                                    \
+  IQ_INLINE void function##_row(T *restrict to, const T *restrict x, T b, T c, int64_t columns) {  \
+    FOR_EACH_COLUMN(T a = x[i]; a = (first); to[i] = (second);)                                    \
+  }                                                                                                \
+  static void function(iq_rows output, iq_rows a, iq_rows b, iq_rows c, int64_t rows,              \
+                       int64_t columns) {                                                          \
+    for (int64_t row = 0; row < rows; row++) {                                                     \
+      function##_row(row_at(output, row), row_at(a, row), *(T *)row_at(b, row),                    \
+                     *(T *)row_at(c, row), columns);                                               \
+    }                                                                                              \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+// What normalizes, dequantizes and clips planes. Apart, the two passes would read and write in
+// turn.
+DEFINE_PAIR(scale_f32, f32, (a * b), a + c)
+DEFINE_PAIR(scale_f64, f64, (a * b), a + c)
+DEFINE_PAIR(centre_f32, f32, a - b, (a * c))
+// Adding -0 changes no value.
+DEFINE_PAIR(clip_f64, f64, (a < b ? b : a) + (isnan(b) || isnan(c) ? NAN : -0.0), a > c ? c : a)
+
+iq_pair_kernel *KERNEL(fuse)(iq_math_kernel *first, iq_math_kernel *second) {
+  iq_math_kernel *const *math = KERNEL(math);
+  const struct {
+    iq_math_kernel *first;
+    iq_math_kernel *second;
+    iq_pair_kernel *both;
+  } pairs[] = {{math[IQ_MATH_MULTIPLY], math[IQ_MATH_ADD], scale_f32},
+               {math[IQ_MATH_SUBTRACT], math[IQ_MATH_MULTIPLY], centre_f32},
+               {Mul_f64, Add_f64, scale_f64},
+               {Max_f64, Min_f64, clip_f64}};
+  for (size_t i = 0; i < IQ_COUNT_OF(pairs); i++) {
+    if (pairs[i].first == first && pairs[i].second == second) {
+      return pairs[i].both;
+    }
+  }
+  return NULL;
+}
 
 #define CHOOSE(bits)                                                                               \
   IQ_INLINE void choose_##bits(uint##bits##_t *restrict to, const u8 *restrict conditions,         \
                                const uint##bits##_t *restrict x, const uint##bits##_t *restrict y, \
                                int64_t columns) {                                                  \
-    for (int64_t i = 0; i < columns; i++) {                                                        \
-      uint##bits##_t a = x[i], b = y[i];                                                           \
-      to[i] = conditions[i] ? a : b;                                                               \
-    }                                                                                              \
+    FOR_EACH_COLUMN(uint##bits##_t a = x[i], b = y[i]; to[i] = conditions[i] ? a : b;)             \
   }
 CHOOSE(8)
 CHOOSE(16)

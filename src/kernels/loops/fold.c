@@ -154,13 +154,6 @@ IQ_INLINE f64 from_key(i64 key) {
 
 // NOLINTEND(bugprone-macro-parentheses)
 
-// GCC would unroll such a short loop before it tried to make a vector of it.
-#ifdef __clang__
-#define KEEP_LOOP
-#else
-#define KEEP_LOOP _Pragma("GCC unroll 1")
-#endif
-
 enum {
   WAYS = 16
 };

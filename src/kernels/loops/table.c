@@ -5,6 +5,7 @@ const iq_loops KERNEL(loops) = {
     .folds = KERNEL(folds),
     .convert = KERNEL(convert),
     .multiply = KERNEL(multiply_panel),
+    .fuse = KERNEL(fuse),
     .choose = KERNEL(choose),
     .mix = KERNEL(mix),
 };

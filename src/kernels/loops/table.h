@@ -11,6 +11,7 @@ extern const iq_named_loop *const KERNEL(elementwise)[IQ_ELEMENT_COUNT];
 extern const iq_named_fold *const KERNEL(folds)[IQ_ELEMENT_COUNT];
 extern iq_math_kernel *const KERNEL(convert)[IQ_ELEMENT_COUNT][IQ_ELEMENT_COUNT];
 extern iq_panel_kernel *const KERNEL(multiply_panel)[IQ_ELEMENT_COUNT];
+iq_pair_kernel *KERNEL(fuse)(iq_math_kernel *first, iq_math_kernel *second);
 void KERNEL(choose)(iq_rows output, iq_rows condition, iq_rows a, iq_rows b, int64_t rows,
                     int64_t columns, int size);
 void KERNEL(mix)(const iq_mixture *mixture);
@@ -22,6 +23,7 @@ typedef int64_t i64;
 typedef int32_t i32;
 typedef uint8_t u8;
 typedef int8_t i8;
+typedef uint16_t half;
 
 IQ_INLINE void *row_at(iq_rows block, int64_t row) {
   return block.data + row * block.stride;
@@ -59,17 +61,39 @@ IQ_INLINE i64 key_f64(f64 value) {
 #define key_i32
 #define key_u8
 
+// GCC would unroll a short loop before it tried to make a vector of it.
+#ifdef __clang__
+#define KEEP_LOOP
+#else
+#define KEEP_LOOP _Pragma("GCC unroll 1")
+#endif
+
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and declarations
 
-// One row, with `second` as b. A condition that is constant leaves only the first loop.
+// A loop that writes bytes takes up to 64 elements at a time, and compilers would leave as many to
+// a scalar loop. So the rest goes in short blocks, of which the last overlaps the one before.
+#define FOR_EACH_COLUMN(...)                                                                       \
+  for (int64_t i = 0; i < (columns & -64); i++) {                                                  \
+    __VA_ARGS__                                                                                    \
+  }                                                                                                \
+  for (int64_t next = columns & -64; columns >= 16 && next < columns; next += 16) {                \
+    const int64_t start = iq_min(next, columns - 16);                                              \
+    KEEP_LOOP                                                                                      \
+    for (int j = 0; j < 16; j++) {                                                                 \
+      const int64_t i = start + j;                                                                 \
+      __VA_ARGS__                                                                                  \
+    }                                                                                              \
+  }                                                                                                \
+  KEEP_LOOP                                                                                        \
+  for (int64_t i = 0; columns < 16 && i < columns; i++) {                                          \
+    __VA_ARGS__                                                                                    \
+  }
+
+// One row, with `second` as b. A condition that is constant leaves no second loop.
 #define SWEEP(T, R, second, is_plain, quick, slow)                                                 \
   int others = 0;                                                                                  \
-  for (int64_t i = 0; i < columns; i++) {                                                          \
-    __attribute__((unused)) const T a = x[i], b = (second);                                        \
-    bool plain = (is_plain);                                                                       \
-    to[i] = plain ? (R)(quick) : 0;                                                                \
-    others |= !plain;                                                                              \
-  }                                                                                                \
+  FOR_EACH_COLUMN(__attribute__((unused)) const T a = x[i], b = (second); bool plain = (is_plain); \
+                  to[i] = plain ? (R)(quick) : 0; others |= !plain;)                               \
   for (int64_t i = 0; others && i < columns; i++) {                                                \
     __attribute__((unused)) const T a = x[i], b = (second);                                        \
     to[i] = (is_plain) ? to[i] : (R)(slow);                                                        \

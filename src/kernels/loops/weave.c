@@ -87,7 +87,6 @@ enum {
 
 // A word may be four bytes that lie anywhere.
 typedef uint8_t byte;
-typedef uint16_t half;
 typedef uint32_t word __attribute__((aligned(1)));
 typedef uint64_t twin;
 
