@@ -59,7 +59,6 @@ target_link_libraries(inferq_static PUBLIC Threads::Threads EXPAT::EXPAT m ${CMA
 include(cmake/libraries.cmake)
 
 add_subdirectory(helper)
-add_dependencies(inferq_shared inferq_helper)
 add_subdirectory(cli)
 add_subdirectory(compat)
 include(cmake/install.cmake)

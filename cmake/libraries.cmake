@@ -30,7 +30,7 @@ foreach(library inferq_shared inferq_archive)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 endforeach()
 
-# What the command and Python's extension link. In a wheel they share one copy of the engine.
+# What the programs and Python's extension link. In a wheel they share one copy of the engine.
 add_library(inferq_client INTERFACE)
 target_link_libraries(inferq_client INTERFACE
                       $<IF:$<BOOL:${SKBUILD}>,inferq_shared,inferq_static> Threads::Threads m)

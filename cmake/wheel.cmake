@@ -12,7 +12,7 @@ set(ways ../lib/${python}/site-packages ../lib/${python}/dist-packages
          ../lib64/${python}/site-packages .. ../..)
 list(TRANSFORM ways REPLACE ".+" "$ORIGIN/\\0/inferq")
 set_target_properties(inferq_cli PROPERTIES INSTALL_RPATH "${ways}")
-set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
+set_target_properties(_core inferq_helper PROPERTIES INSTALL_RPATH $ORIGIN)
 
 # Expat goes inside, if the system has an archive of it that is fit for a shared library.
 include(CheckLibraryExists)

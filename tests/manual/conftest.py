@@ -68,7 +68,6 @@ def environment(tmp_path_factory):
         "PKG_CONFIG_PATH": str(library.parent / "pkgconfig"),
         "LD_LIBRARY_PATH": str(library.parent),
         "HEADERS": str(ROOT / ".cache/onnxruntime/include/onnxruntime/core/session"),
-        "RAY_USAGE_STATS_ENABLED": "0",
     }
 
 

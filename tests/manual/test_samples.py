@@ -80,7 +80,8 @@ def test_c_and_shell(page, run, tmp_path):
 def test_no_sample_escapes(page):
     for sample in read_samples(page):
         assert sample.language in ("python", "sh", "c", "cmake", "json", ""), sample
-        assert sample.mark in ("", "gpu", "install"), sample
+        assert sample.mark in ("", "cluster", "gpu", "install"), sample
+        assert sample.mark != "cluster" or page.name == "ray.md", "tests/ray runs only that page's"
         assert sample.mark != "install" or INSTALLS.search(sample.code), sample
         if sample.language == "python":
             compile(sample.code, page, "exec")
@@ -98,6 +99,18 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+@pytest.fixture(scope="module")
+def sources():
+    folders = [path for path in ROOT.glob("[!.]*") if not path.name.startswith("build")]
+    return [path for folder in folders for path in folder.rglob("*.[ch]")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_c_files_that_are_named_exist(page, sources):
+    named = set(re.findall(r"`([a-z_/]+\.[ch])`", page.read_text())) - {"app.c"}
+    assert [name for name in named if not any(path.match(name) for path in sources)] == []
 
 
 def test_the_readme_lists_every_page():
