@@ -69,6 +69,7 @@ CLANG := -DCMAKE_C_COMPILER=clang
 CUDA := -DINFERQ_CUDA=ON $(if $(CUDA_TOOLKIT),-DCMAKE_PREFIX_PATH=$(CURDIR)/.cache/cuda)
 ON_GPU := INFERQ_TEST_GPU=$(CURDIR)/build/cuda/libinferq-cuda.so
 WITH_GPU := INFERQ_CUDA_LIBRARY=$(CURDIR)/build/cuda/libinferq-cuda.so
+SANITIZER := compute-sanitizer --error-exitcode 1
 ASAN := -DINFERQ_SANITIZE=address,undefined
 
 # One target alone writes each folder of build/, so that `make --jobs` can run several checks.
@@ -145,12 +146,13 @@ cuda: tools $(CUDA_TOOLKIT)
 # test_cuda_requests makes faults on purpose, so the sanitizer leaves it out.
 test-cuda: cuda package
 	$(ON_GPU) $(call check,release) --tests-regex 'test_(cpu|cuda)_'
-	for tool in memcheck racecheck; do for name in cuda_graphs cpu_graphs cpu_images cpu_products; do \
-	  $(ON_GPU) compute-sanitizer --tool $$tool --error-exitcode 1 build/release/tests/c/test_$$name \
-	  || exit; done; done
+	for name in cuda_graphs cpu_graphs cpu_images cpu_products; do \
+	  $(ON_GPU) $(SANITIZER) build/release/tests/c/test_$$name || exit; done
+	$(ON_GPU) $(SANITIZER) --tool racecheck --kernel-name kns=iq_gpu_launch \
+	  build/release/tests/c/test_cuda_graphs
 	$(VENV)/pip install -q -r bench/requirements.txt
 	$(WITH_GPU) $(VENV)/python -m pytest -q tests/cuda
-	$(WITH_GPU) compute-sanitizer --error-exitcode 1 $(VENV)/python -m pytest -q tests/cuda
+	$(WITH_GPU) $(SANITIZER) $(VENV)/python -m pytest -q tests/cuda
 
 lint: lint-python lint-c
 

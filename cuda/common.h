@@ -20,6 +20,7 @@ struct iq_gpu {
 struct iq_gpu_stream {
   iq_gpu *gpu;
   cudaStream_t handle;
+  cudaEvent_t done;
   void *workspace;
   struct cudnnContext *convolver; // made on first use
 };

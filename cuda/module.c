@@ -126,6 +126,9 @@ static void release_stream(iq_gpu_stream *stream) {
     iq_release_convolver(stream);
     cudaStreamDestroy(stream->handle);
   }
+  if (stream->done) {
+    cudaEventDestroy(stream->done);
+  }
   cudaFree(stream->workspace);
   leave(NULL);
   free(stream);
@@ -139,6 +142,7 @@ static const iq_gpu_error *create_stream(iq_gpu *gpu, iq_gpu_stream **out_stream
   stream->gpu = gpu;
   enter(gpu);
   cudaError_t result = cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking);
+  result = result ? result : cudaEventCreateWithFlags(&stream->done, cudaEventDisableTiming);
   result = result ? result : cudaMalloc(&stream->workspace, IQ_WORKSPACE_BYTES);
   if (result) {
     release_stream(stream);
@@ -194,16 +198,16 @@ static void release_graph(iq_gpu_stream *stream, iq_gpu_graph *graph) {
   leave(NULL);
 }
 
-// Waiting for a cudaEvent_t can be neither timed nor cancelled, so the driver sets the engine's.
-static const iq_gpu_error *notify(iq_gpu_stream *stream, void (*on_done)(void *), void *argument) {
+static const iq_gpu_error *mark(iq_gpu_stream *stream) {
   enter(stream->gpu);
-  return leave(describe(cudaLaunchHostFunc(stream->handle, on_done, argument), "run"));
+  return leave(describe(cudaEventRecord(stream->done, stream->handle), "run"));
 }
 
-static const iq_gpu_error *check(iq_gpu_stream *stream) {
+static const iq_gpu_error *check(iq_gpu_stream *stream, bool *out_is_done) {
   enter(stream->gpu);
-  cudaError_t result = cudaStreamQuery(stream->handle);
-  return leave(describe(result == cudaErrorNotReady ? cudaSuccess : result, "run"));
+  cudaError_t result = cudaEventQuery(stream->done);
+  *out_is_done = result != cudaErrorNotReady;
+  return leave(describe(*out_is_done ? result : cudaSuccess, "run"));
 }
 
 const iq_gpu_module iq_cuda_module = {IQ_GPU_MODULE_VERSION,
@@ -220,5 +224,5 @@ const iq_gpu_module iq_cuda_module = {IQ_GPU_MODULE_VERSION,
                                       end_graph,
                                       replay,
                                       release_graph,
-                                      notify,
+                                      mark,
                                       check};

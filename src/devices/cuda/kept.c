@@ -157,7 +157,7 @@ static void drop_results(iq_gpu_lane *lane, bool spares_used) {
 }
 
 void iq_gpu_lane_trim(iq_gpu_lane *lane) {
-  if (lane->is_working && !iq_event_is_set(&lane->done)) {
+  if (!iq_gpu_lane_is_idle(lane)) {
     return;
   }
   drop_results(lane, true);

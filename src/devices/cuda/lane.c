@@ -6,8 +6,7 @@
 #include "ops/support.h"
 
 enum {
-  PIECE_BYTES = 1 << 20,      // of inputs, which go up while the next is copied
-  LOOK_NANOSECONDS = 5000000, // how often a request that waits looks for errors and cancellation
+  PIECE_BYTES = 1 << 20, // of inputs, which go up while the next is copied
 };
 
 static iq_gpu_fault *fault_of(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes) {
@@ -108,34 +107,18 @@ static void record(const iq_gpu_lane *lane, iq_gpu_shapes *shapes) {
   iq_status_free(status);
 }
 
-static void announce(void *done) {
-  iq_event_set(done);
-}
-
 static iq_status *start(iq_gpu_lane *lane, iq_gpu_shapes *shapes, iq_tensor **outputs) {
   const iq_gpu_module *module = lane->access.module;
   if (shapes->runs >= IQ_GPU_RUNS_BEFORE_GRAPH && !shapes->graph) {
     record(lane, shapes);
+    shapes->quickest = 0;
   }
   IQ_TRY(shapes->graph ? iq_gpu_status(module->replay(lane->stream, shapes->graph))
                        : launch_each(lane, shapes));
   IQ_TRY(fetch_large_outputs(lane, shapes, outputs));
-  IQ_TRY(iq_gpu_status(module->notify(lane->stream, announce, &lane->done)));
+  IQ_TRY(iq_gpu_status(module->mark(lane->stream)));
   shapes->runs++;
   lane->is_working = true;
-  return NULL;
-}
-
-// Kernels cannot be stopped. A request that gives up leaves them to the lane's next one to wait
-// for.
-static iq_status *await(iq_gpu_lane *lane, const iq_stop *stop) {
-  while (lane->is_working) {
-    IQ_TRY(iq_stop_error(iq_stop_reason(stop)));
-    int64_t look = iq_nanoseconds() + LOOK_NANOSECONDS;
-    lane->is_working =
-        !iq_event_wait(&lane->done, stop->deadline ? iq_min(look, stop->deadline) : look);
-    IQ_TRY(lane->is_working ? iq_gpu_status(lane->access.module->check(lane->stream)) : NULL);
-  }
   return NULL;
 }
 
@@ -150,12 +133,13 @@ static iq_status *explain(const iq_graph *graph, const iq_gpu_fault *fault) {
 iq_status *iq_gpu_lane_run(iq_gpu_lane *lane, const iq_run *run) {
   const iq_graph *graph = lane->program->graph;
   iq_gpu_shapes *shapes = NULL;
-  IQ_TRY(await(lane, run->stop));
+  // Kernels cannot be stopped. A request that gave up has left them for this one to wait for.
+  IQ_TRY(iq_gpu_lane_await(lane, run->stop, &(int64_t){0}));
   IQ_TRY(iq_stop_error(iq_stop_reason(run->stop)));
   IQ_TRY(iq_gpu_lane_prepare(lane, run, &shapes));
   IQ_TRY(stage_inputs(lane, shapes, run->inputs));
   IQ_TRY(start(lane, shapes, run->outputs));
-  IQ_TRY(await(lane, run->stop));
+  IQ_TRY(iq_gpu_lane_await(lane, run->stop, &shapes->quickest));
   if (fault_of(lane, shapes)->step) {
     return explain(graph, fault_of(lane, shapes));
   }
@@ -167,8 +151,4 @@ iq_status *iq_gpu_lane_run(iq_gpu_lane *lane, const iq_run *run) {
     }
   }
   return NULL;
-}
-
-bool iq_gpu_lane_is_lost(const iq_gpu_lane *lane) {
-  return lane->stream && lane->access.module->check(lane->stream);
 }

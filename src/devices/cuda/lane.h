@@ -4,7 +4,6 @@
 
 #include "devices/cpu/binding.h"
 #include "devices/cuda/loader.h"
-#include "parallel/event.h"
 
 enum {
   IQ_GPU_KEPT_SHAPES = 128,     // every length of a short text
@@ -24,6 +23,7 @@ typedef struct iq_gpu_shapes {
   size_t small_end;
   size_t bytes;
   uint64_t runs;
+  int64_t quickest; // the nanoseconds that its work has taken at least; 0 if not known
   iq_gpu_graph *graph;
 } iq_gpu_shapes;
 
@@ -46,7 +46,6 @@ typedef struct iq_gpu_lane {
   iq_gpu_stream *stream;
   iq_gpu_buffer buffers[2]; // by iq_gpu_memory
   iq_gpu_result results[IQ_GPU_KEPT_RESULTS];
-  iq_event done;
   bool is_working; // for a request that may have been given up since
   uint64_t runs;
   iq_gpu_shapes kept[IQ_GPU_KEPT_SHAPES];
@@ -64,6 +63,13 @@ static inline uintptr_t *iq_gpu_output_offset(const iq_gpu_shapes *shapes, size_
 // ---- lane.c: running ----
 
 iq_status *iq_gpu_lane_run(iq_gpu_lane *lane, const iq_run *run);
+
+// ---- wait.c: waiting for the GPU ----
+
+// Until the lane's work has ended or the request gives up. `quickest` is as in iq_gpu_shapes.
+iq_status *iq_gpu_lane_await(iq_gpu_lane *lane, const iq_stop *stop, int64_t *quickest);
+
+bool iq_gpu_lane_is_idle(const iq_gpu_lane *lane);
 
 // Whether an error has spoiled the process's CUDA context.
 bool iq_gpu_lane_is_lost(const iq_gpu_lane *lane);

@@ -52,11 +52,12 @@ typedef struct iq_gpu_module {
   const iq_gpu_error *(*replay)(iq_gpu_stream *stream, iq_gpu_graph *graph);
   void (*release_graph)(iq_gpu_stream *stream, iq_gpu_graph *graph);
 
-  // Has another thread call `on_done` after the work that is queued, unless that work fails.
-  const iq_gpu_error *(*notify)(iq_gpu_stream *stream, void (*on_done)(void *), void *argument);
+  // Puts the stream's event behind the work that is queued.
+  const iq_gpu_error *(*mark)(iq_gpu_stream *stream);
 
-  // Does not wait. After an error here, the GPU is lost to this process.
-  const iq_gpu_error *(*check)(iq_gpu_stream *stream);
+  // Whether the work before the event has ended. It does not wait. After an error here, the GPU is
+  // lost to this process.
+  const iq_gpu_error *(*check)(iq_gpu_stream *stream, bool *out_is_done);
 } iq_gpu_module;
 
 // The module's one exported symbol.

@@ -47,7 +47,7 @@ static const iq_gpu_error *launch_work(iq_gpu_stream *stream, const iq_gpu_launc
   return inner->launch(stream, launch);
 }
 
-static const iq_gpu_error *notify(iq_gpu_stream *stream, void (*on_done)(void *), void *argument) {
+static const iq_gpu_error *mark(iq_gpu_stream *stream) {
   static const iq_gpu_error refusal = {IQ_SYSTEM_ERROR, "the driver refused"};
   iq_gpu_launch upload = notes_of(stream)->upload;
   int64_t value;
@@ -63,7 +63,7 @@ static const iq_gpu_error *notify(iq_gpu_stream *stream, void (*on_done)(void *)
         stream,
         &(iq_gpu_launch){{input, [IQ_GPU_RESULT] = input}, 1, IQ_GPU_RUNNING_SUM, .walk = walk});
   }
-  return value == FAULTY_REFUSES ? &refusal : inner->notify(stream, on_done, argument);
+  return value == FAULTY_REFUSES ? &refusal : inner->mark(stream);
 }
 
 static const iq_gpu_error *allocate(iq_gpu *gpu, iq_gpu_memory where, size_t bytes,
@@ -98,7 +98,7 @@ __attribute__((constructor)) static void wrap(void) {
   inner = dlsym(dlopen(getenv("INFERQ_TEST_GPU"), RTLD_NOW), "iq_cuda_module");
   iq_cuda_module = *inner;
   iq_cuda_module.launch = launch_work;
-  iq_cuda_module.notify = notify;
+  iq_cuda_module.mark = mark;
   iq_cuda_module.allocate = allocate;
   iq_cuda_module.free = free_memory;
   iq_cuda_module.end_graph = end_graph;

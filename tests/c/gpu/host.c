@@ -36,16 +36,19 @@ struct iq_gpu_stream {
   iq_gpu_graph *recording;
   bool has_thread;
   pthread_t thread;
-  void (*on_done)(void *);
-  void *argument;
+  atomic_bool is_working;
 };
 
 static iq_gpu only = {PTHREAD_MUTEX_INITIALIZER};
 
-static const iq_gpu_error *check(iq_gpu_stream *stream) {
+static const iq_gpu_error *sticky_error(void) {
   static const iq_gpu_error stray = {IQ_SYSTEM_ERROR, "an illegal memory access was encountered"};
-  (void)stream;
   return atomic_load(&only.is_spoilt) ? &stray : NULL;
+}
+
+static const iq_gpu_error *check(iq_gpu_stream *stream, bool *out_is_done) {
+  *out_is_done = !atomic_load(&stream->is_working);
+  return sticky_error();
 }
 
 static const iq_gpu_error *open_gpu(int number, iq_gpu **out_gpu) {
@@ -130,7 +133,7 @@ static const iq_gpu_error *launch_work(iq_gpu_stream *stream, const iq_gpu_launc
   list->launches =
       realloc(list->launches, (list->count + 1) * sizeof *launch); // NOLINT(bugprone-*)
   list->launches[list->count++] = *launch;
-  return check(stream);
+  return sticky_error();
 }
 
 static const iq_gpu_error *begin_graph(iq_gpu_stream *stream) {
@@ -148,7 +151,7 @@ static const iq_gpu_error *replay(iq_gpu_stream *stream, iq_gpu_graph *graph) {
   for (size_t i = 0; i < graph->count; i++) {
     launch_work(stream, &graph->launches[i]);
   }
-  return check(stream);
+  return sticky_error();
 }
 
 static void release_graph(iq_gpu_stream *stream, iq_gpu_graph *graph) {
@@ -158,7 +161,7 @@ static void release_graph(iq_gpu_stream *stream, iq_gpu_graph *graph) {
 }
 
 static void *run(void *argument) {
-  const iq_gpu_stream *stream = argument;
+  iq_gpu_stream *stream = argument;
   for (size_t i = 0; i < stream->running.count; i++) {
     const iq_gpu_launch *launch = &stream->running.launches[i];
     pthread_mutex_lock(&only.lock);
@@ -168,21 +171,20 @@ static void *run(void *argument) {
       }
     }
     pthread_mutex_unlock(&only.lock);
-    if (check(NULL)) {
+    if (sticky_error()) {
       return NULL;
     }
     host_run_kernel(launch);
   }
-  stream->on_done(stream->argument);
+  atomic_store(&stream->is_working, false);
   return NULL;
 }
 
-static const iq_gpu_error *notify(iq_gpu_stream *stream, void (*on_done)(void *), void *argument) {
+static const iq_gpu_error *mark(iq_gpu_stream *stream) {
   join(stream);
   stream->running = stream->queued;
   stream->queued = (iq_gpu_graph){0};
-  stream->on_done = on_done;
-  stream->argument = argument;
+  atomic_store(&stream->is_working, true);
   stream->has_thread = pthread_create(&stream->thread, NULL, run, stream) == 0;
   return NULL;
 }
@@ -201,5 +203,5 @@ const iq_gpu_module iq_cuda_module = {IQ_GPU_MODULE_VERSION,
                                       end_graph,
                                       replay,
                                       release_graph,
-                                      notify,
+                                      mark,
                                       check};
