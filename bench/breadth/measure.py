@@ -61,7 +61,7 @@ def check(ours: Any, theirs: Any, most_error: float) -> None:
         if not np.array_equal(own, peer):
             # The indices of a ranking, and the like, are right or wrong.
             is_level = peer.dtype.kind == "f" or peer.dtype in (np.uint8, np.int8)
-            error = relative_error([[own]], [[peer]]) if is_level else math.inf
+            error = relative_error([[own]], [[peer]]) if is_level and peer.any() else math.inf
             if error > most_error:
                 raise WrongOutputError(f"an error of {error:.3g} is over {most_error:.3g}")
 
@@ -84,8 +84,8 @@ def in_turns(method: Method, *rounds: Callable[[float], float]) -> list[float]:
     return [median(values) for values in results]
 
 
-def time_case(case: Case, threads: int | None, method: Method) -> list[float]:
-    """Returns inferq's seconds and ONNX Runtime's, both through ONNX Runtime's Python API."""
+def checked_engines(case: Case, threads: int | None) -> list[Callable[[], Call]]:
+    """Returns what loads the case in inferq and in ONNX Runtime, by the latter's Python API."""
     model, feed = case.build()
 
     def load(module: Any) -> Call:
@@ -97,4 +97,9 @@ def time_case(case: Case, threads: int | None, method: Method) -> list[float]:
 
     engines = [partial(load, module) for module in (inferq.onnxruntime, onnxruntime)]
     check(engines[0]()(), engines[1]()(), case.error)
+    return list(engines)
+
+
+def time_case(case: Case, threads: int | None, method: Method) -> list[float]:
+    engines = checked_engines(case, threads)
     return in_turns(method, *(partial(seconds_per_call, engine) for engine in engines))

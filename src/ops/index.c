@@ -140,12 +140,15 @@ static void reduce_slice(const transfer *t, void *to, const void *from) {
     for (int64_t i = 0; i < t->length; i++) {
       totals[i] *= terms[i];
     }
-  } else if (type == IQ_F32) {
-    float sign = t->reduction == &iq_maximum ? 1 : -1;
+  } else if (type == IQ_F32 && t->reduction == &iq_maximum) {
     for (int64_t i = 0, length = t->length; i < length; i++) {
-      float total = totals[i];
-      float term = terms[i];
-      totals[i] = (sign * total > sign * term) | (isnan(total) != 0) ? total : term;
+      float larger = totals[i] > terms[i] ? totals[i] : terms[i];
+      totals[i] = isnan(totals[i]) ? totals[i] : larger;
+    }
+  } else if (type == IQ_F32) {
+    for (int64_t i = 0, length = t->length; i < length; i++) {
+      float smaller = totals[i] < terms[i] ? totals[i] : terms[i];
+      totals[i] = isnan(totals[i]) ? totals[i] : smaller;
     }
   } else if (iq_type_is_float(type)) {
     for (int64_t i = 0; i < t->length; i++) {
@@ -384,8 +387,11 @@ static iq_status *evaluate_scattering(const iq_call *call) {
   const addressing *a = call->op->variant;
   transfer t = {call, .size = iq_type_size(call->outputs[0]->type)};
   IQ_TRY(read_reduction(call, &t.reduction));
-  IQ_TRY(iq_copy_bytes(call, call->outputs[0]->data, call->inputs[DATA]->data,
-                       iq_view_bytes(call->outputs[0])));
+  // A device may have put the data in place already.
+  if (call->outputs[0]->data != call->inputs[DATA]->data) {
+    IQ_TRY(iq_copy_bytes(call, call->outputs[0]->data, call->inputs[DATA]->data,
+                         iq_view_bytes(call->outputs[0])));
+  }
   return a->visit(&t);
 }
 

@@ -6,6 +6,7 @@
 #include "base/sizes.h"
 #include "ops/lists.h"
 #include "ops/registry.h"
+#include "ops/support.h"
 #include "ops/walk.h"
 
 iq_status *iq_transpose_order(iq_attributes attributes, int rank, int *out_order) {
@@ -248,7 +249,8 @@ static const iq_op ops[] = {
     {"Expand", 2, 2, .flags = SYMBOLIC, .shape_inputs = IQ_INPUT_BIT(1),
      .types = iq_require_integer_lists, .shapes = expand_shapes, .evaluate = evaluate_expand},
     {"Tile", 2, 2, .flags = SYMBOLIC, .shape_inputs = IQ_INPUT_BIT(1),
-     .types = iq_require_integer_lists, .shapes = tile_shapes, .evaluate = evaluate_tile},
+     .types = iq_require_integer_lists, .shapes = tile_shapes, .evaluate = evaluate_tile,
+     .cycles = iq_copying_cycles},
 };
 
 const iq_op_family iq_layout_ops = IQ_OP_FAMILY(ops);

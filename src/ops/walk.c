@@ -247,16 +247,17 @@ static iq_status *copy_transposed(const iq_walk *walk, int row_axis, const iq_ca
 
 iq_status *iq_walk_copy(iq_walk *walk, const iq_call *call) {
   int last = walk->rank - 1;
-  for (int axis = 0; axis < last && walk->strides[last] > 1; axis++) {
+  for (int axis = 0; axis < last && walk->strides[last] > 1 && !call->share.whole; axis++) {
     if (walk->strides[axis] == 1) {
       return copy_transposed(walk, axis, call);
     }
   }
-  int64_t count = iq_view_count(call->outputs[0]);
-  for (int64_t done = 0; done < count; done += STRETCH) {
-    IQ_TRY(iq_call_poll(call, done));
+  iq_share own = iq_call_share(call, iq_view_count(call->outputs[0]));
+  iq_walk_skip(walk, own.begin);
+  for (int64_t done = own.begin; done < own.end; done += STRETCH) {
+    IQ_TRY(iq_call_stopped(call));
     copy_runs(walk, call->inputs[0], iq_view_at(call->outputs[0], done),
-              iq_min(STRETCH, count - done));
+              iq_min(STRETCH, own.end - done));
   }
   return NULL;
 }

@@ -52,7 +52,7 @@ void iq_walk_read(iq_walk *walk, const iq_view *from, iq_type type, void *to, in
 // The same in the other direction.
 void iq_walk_write(iq_walk *walk, iq_type type, const void *from, const iq_view *to, int64_t count);
 
-// Fills output 0 from input 0 in the order of a walk that has not moved yet.
+// Fills the call's share of output 0 from input 0 in the order of a walk that has not moved yet.
 iq_status *iq_walk_copy(iq_walk *walk, const iq_call *call);
 
 // A memcpy that looks at the stop flag.

@@ -1,6 +1,7 @@
 // The steps of the less common operators, those that the CPU respells, and the plain evaluations
 // that threads share.
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/sizes.h"
 #include "ops/compose.h"
@@ -212,26 +213,55 @@ static void build_group_norm(trial *test) {
                             IQ_ATTRIBUTES(IQ_INT("num_groups", 2), IQ_FLOAT("epsilon", 0.1F))));
 }
 
-static void normalizing_planes_agrees(void **state) {
+static void build_double_norm(trial *test) {
+  iq_value *input = trial_input(test, IQ_F64, some_images(test, 1, 7, 60), 1);
+  iq_value *factors = trial_constant(test, IQ_F64, TEST_SHAPE(input->view.shape.dims[2]));
+  trial_output(test, iq_emit_with(&test->builder, "LayerNormalization",
+                                  IQ_VALUES(input, factors, trial_chance(test, 2) ? factors : NULL),
+                                  IQ_ATTRIBUTES(IQ_INT("axis", trial_between(test, -1, 1)))));
+  test->tolerance = 1e-13;
+}
+
+static void other_normalizations_agree(void **state) {
   (void)state;
+  trial_repeat(10, build_double_norm);
   trial_repeat(20, build_group_norm);
 }
 
-static void build_crop(trial *test) {
+static void build_pad(trial *test) {
   iq_value *input = trial_input(test, trial_pick(test, IQ_F32, IQ_U8), TEST_SHAPE(5, 9, 40), 1);
   int64_t pads[6];
   for (int i = 0; i < 6; i++) {
     pads[i] = trial_between(test, -2, 2);
   }
+  bool fills = trial_chance(test, 2);
+  for (int i = 0; !fills && i < 6; i++) {
+    pads[i] = llabs(pads[i]);
+  }
+  const char *mode = fills ? "constant" : trial_pick_name(test, "edge", "reflect", "wrap");
   input = iq_emit(&test->builder, "Add", input, input);
-  trial_output(test,
-               iq_emit(&test->builder, "Pad", input, iq_emit_integers(&test->builder, pads, 6)));
+  trial_output(test, iq_emit_with(&test->builder, "Pad",
+                                  IQ_VALUES(input, iq_emit_integers(&test->builder, pads, 6)),
+                                  IQ_ATTRIBUTES(IQ_STRING("mode", mode))));
   test->tolerance = 0;
 }
 
-static void padding_that_crops_is_exact(void **state) {
+static void build_tile(trial *test) {
+  iq_shape shape = some_images(test, (int)trial_between(test, 0, 2), 35, 40);
+  int64_t repeats[IQ_MAX_RANK];
+  for (int axis = 0; axis < shape.rank; axis++) {
+    repeats[axis] = trial_pick(test, 0, 1, 1, 1, 2, 2, 3, 3);
+  }
+  trial_output(test, iq_emit(&test->builder, "Tile",
+                             trial_input(test, trial_pick(test, IQ_F32, IQ_U8), shape, 3),
+                             iq_emit_integers(&test->builder, repeats, (size_t)shape.rank)));
+  test->tolerance = 0;
+}
+
+static void padding_and_tiling_are_exact(void **state) {
   (void)state;
-  trial_repeat(40, build_crop);
+  trial_repeat(40, build_tile);
+  trial_repeat(40, build_pad);
 }
 
 static iq_value *some_indices(trial *test, iq_shape shape, int64_t size) {
@@ -276,8 +306,23 @@ static void build_shared(trial *test) {
   test->tolerance = 0;
 }
 
+static void build_scatter(trial *test) {
+  iq_shape shape = TEST_SHAPE(trial_between(test, 1, 90), trial_between(test, 1, 300));
+  iq_value *input = trial_input(test, trial_pick(test, IQ_F32, IQ_I64), shape, 1);
+  bool by_element = trial_chance(test, 2);
+  iq_value *indices =
+      some_indices(test, by_element ? shape : TEST_SHAPE(shape.dims[0], 1), shape.dims[0]);
+  trial_output(test, iq_emit_with(&test->builder, by_element ? "ScatterElements" : "ScatterND",
+                                  IQ_VALUES(iq_emit(&test->builder, "Neg", input), indices, input),
+                                  IQ_ATTRIBUTES(IQ_STRING(
+                                      "reduction", trial_pick_name(test, "none", "add", "max")))));
+  test->tolerance = 0;
+  test->expected_kind = "scatter";
+}
+
 static void shared_evaluations_are_exact(void **state) {
   (void)state;
+  trial_repeat(20, build_scatter);
   trial_repeat(50, build_shared);
 }
 
@@ -289,8 +334,8 @@ int main(void) {
       cmocka_unit_test(bare_integer_products_are_exact),
       cmocka_unit_test(quantizing_along_an_axis_is_exact),
       cmocka_unit_test(exponential_sums_agree),
-      cmocka_unit_test(normalizing_planes_agrees),
-      cmocka_unit_test(padding_that_crops_is_exact),
+      cmocka_unit_test(other_normalizations_agree),
+      cmocka_unit_test(padding_and_tiling_are_exact),
       cmocka_unit_test(shared_evaluations_are_exact),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -108,6 +108,7 @@ static iq_status *bind_update(iq_binding *binding, const iq_step *step) {
   return iq_add_evaluation(binding, step, &(iq_evaluation){evaluate_plainly, .updates = true});
 }
 
-iq_status *iq_lower_cache_update(iq_program *program, iq_node *node) {
-  return iq_step_create_plain(program, node, "cache update", bind_update);
+iq_status *iq_lower_update(iq_program *program, iq_node *node) {
+  const char *kind = iq_node_is(node, "TensorScatter") ? "cache update" : "scatter";
+  return iq_step_create_plain(program, node, kind, bind_update);
 }

@@ -7,7 +7,6 @@
 typedef iq_status *iq_lower_function(iq_program *program, iq_node *node);
 
 iq_lower_function iq_lower_attention;
-iq_lower_function iq_lower_cache_update;
 iq_lower_function iq_lower_columns;
 iq_lower_function iq_lower_compressed;
 iq_lower_function iq_lower_conv;
@@ -26,6 +25,7 @@ iq_lower_function iq_lower_resize;
 iq_lower_function iq_lower_sample;
 iq_lower_function iq_lower_softmax;
 iq_lower_function iq_lower_top;
+iq_lower_function iq_lower_update;
 iq_lower_function iq_lower_wide_matmul;
 
 // Leaves the node to the reference evaluation, and says why in the profile.

@@ -8,7 +8,7 @@ enum {
   MOST_AXIS_TAPS = 1 << 19,
   // With fewer adjacent elements, vectors run across BLOCK_LINES lines instead.
   LEAST_INNER = 16,
-  BLOCK_LINES = 32,
+  BLOCK_LINES = 64,
 };
 
 typedef struct axis_taps {

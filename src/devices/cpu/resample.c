@@ -5,9 +5,11 @@
 #include "devices/cpu/planes.h"
 #include "ops/resize.h"
 
-// Binding lists every output along an axis, outside the deadline and the memory limit.
 enum {
-  LONGEST_AXIS = 1 << 17
+  // Binding lists every output along an axis, outside the deadline and the memory limit.
+  LONGEST_AXIS = 1 << 17,
+  // Each pixel of a linear resize is a call of its own, which fewer channels do not repay.
+  LEAST_BLENDED_CHANNELS = 8,
 };
 
 // The inputs of one output along one axis.
@@ -249,7 +251,9 @@ static int find_channels(const iq_call *call, const iq_strided *tensor) {
     return 0;
   }
   int inner = is_innermost(tensor, IQ_CHANNELS_LAST) ? IQ_CHANNELS_LAST : rank - 1;
-  return is_innermost(tensor, inner) && keeps_axis(call, inner) ? inner : 0;
+  bool is_wide =
+      tensor->shape.dims[inner] >= LEAST_BLENDED_CHANNELS || iq_resize_is_nearest(call->attributes);
+  return is_wide && is_innermost(tensor, inner) && keeps_axis(call, inner) ? inner : 0;
 }
 
 static iq_status *bind_resize(iq_binding *binding, const iq_step *step) {

@@ -164,6 +164,25 @@ static iq_value *respell_test(iq_rewriter *rewriter, iq_node *node) {
   return iq_emit_copy(rewriter, node, 0, node->inputs[0]->producer->inputs[0]);
 }
 
+static bool normalizes_doubles(const iq_node *node) {
+  return iq_node_is(node, "LayerNormalization") && node->output_count == 1 &&
+         node->outputs[0]->view.type == IQ_F64 && node->outputs[0]->view.shape.rank > 0;
+}
+
+static iq_value *respell_normalization(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  iq_value *x = node->inputs[0];
+  int rank = x->view.shape.rank;
+  iq_value *axes = iq_emit_axes(builder, iq_require_axis(builder, node->attributes, rank), rank);
+  iq_value *epsilon =
+      iq_emit_scalar(builder, IQ_F64, iq_attribute_float(node->attributes, "epsilon", 1e-5F));
+  x = iq_emit(builder, "Sub", x, iq_emit(builder, "ReduceMean", x, axes));
+  iq_value *variance = iq_emit(builder, "ReduceMean", iq_emit(builder, "Mul", x, x), axes);
+  iq_value *root = iq_emit(builder, "Sqrt", iq_emit(builder, "Add", variance, epsilon));
+  x = iq_emit(builder, "Mul", x, iq_emit(builder, "Reciprocal", root));
+  return iq_emit_sum(builder, iq_emit(builder, "Mul", x, node->inputs[1]), iq_node_input(node, 2));
+}
+
 static int64_t entry_of(const iq_node *node, const char *name, int index, int64_t fallback) {
   const iq_attribute *list = iq_attribute_find(node->attributes, name, IQ_ATTRIBUTE_INTS);
   return list && list->count > 0 ? ((const int64_t *)list->data)[index] : fallback;
@@ -228,11 +247,9 @@ static const struct {
   bool (*applies)(const iq_node *node);
   iq_rule *rewrite;
 } spellings[] = {
-    {is_plain_quantization, respell_quantization},
-    {has_signed_input, respell_signed_input},
-    {is_other_integer_product, respell_integer_product},
-    {multiplies_depth, respell_depthwise},
-    {tests_halves, respell_test},
+    {is_plain_quantization, respell_quantization},       {has_signed_input, respell_signed_input},
+    {is_other_integer_product, respell_integer_product}, {multiplies_depth, respell_depthwise},
+    {normalizes_doubles, respell_normalization},         {tests_halves, respell_test},
     {is_other_transposed, respell_transposed},
 };
 
