@@ -21,6 +21,7 @@
 #   lint         formatting, static analysis, types and the direction of includes
 #   format       reformat the C and the Python
 #   bench        the kernels under both compilers, then whole models against the peers
+#   bench-breadth  every operator family and every interface against ONNX Runtime
 #   bench-devices  lanes and isolation, then the OpenVINO provider against run_async
 #   bench-cuda   on a GPU: against PyTorch with CUDA graphs, then 100,000 requests in a row
 #   stress       the randomized, overload and exit tests at full size, and those that assert times
@@ -181,6 +182,11 @@ bench: release-build clang-build package
 	build/release/bench_kernels
 	build/clang/bench_kernels
 	$(VENV)/python -m bench
+
+.PHONY: bench-breadth
+bench-breadth: release-build package
+	$(VENV)/python -m bench.breadth --threads 1
+	$(VENV)/python -m bench.breadth
 
 test-real: package
 	$(VENV)/pip install -q -r tests/real/requirements.txt
