@@ -18,6 +18,8 @@ enum {
   TILE_SPAN_BYTES = 48 << 10,
   // Past this a result takes about a cycle a byte, in memory traffic and fresh pages.
   CACHED_BYTES = 16 << 20,
+  // A loop that calls the C library takes far longer than the guess by which work is cut up.
+  POLLED_TILES = 128,
   OPERANDS = IQ_MAX_LEAVES + 1,
   RESULT = IQ_MAX_LEAVES,
 };
@@ -191,6 +193,9 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
   int64_t row = begin % plane_tiles / action->column_tiles * action->tile_rows;
   int64_t column = begin % action->column_tiles * action->tile_columns;
   for (int64_t unit = begin; unit < end; unit++) {
+    if ((unit - begin) % POLLED_TILES == POLLED_TILES - 1 && iq_lane_stops(lane)) {
+      return;
+    }
     tile at = plane;
     advance(&at, &action->rows, row);
     advance(&at, &action->columns, column);

@@ -14,6 +14,8 @@ enum {
   LEAST_CUT_ELEMENTS = 1 << 17,
   LEAST_STRETCH_ROWS = 16,
   MOST_STRETCHES = 16,
+  // A kernel cannot be stopped, and counts places in 32 bits.
+  MOST_UNIT_ELEMENTS = 1 << 24,
 };
 
 // The input is `outer` matrices of `length` by `inner`, and `length` is folded. A unit is part of
@@ -156,7 +158,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   iq_shape shape = *iq_shape_of(binding, node->inputs[0]);
   int64_t count = iq_shape_count(&shape);
   int64_t results = iq_shape_count(iq_shape_of(binding, step->result));
-  if (count == 0 || (is_search(node) && count / results > INT32_MAX)) {
+  if (count == 0) {
     return iq_bind_reference_step(binding, step);
   }
   reduce_action action;
@@ -165,6 +167,12 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   IQ_TRY(mark_axes(iq_call_of(binding, node), action.is_running, is_search(node), marked));
   // Otherwise the result's channels are its axis 1, or it has none.
   int order = marked[0] ? IQ_ROW_MAJOR : iq_natural_order(binding, node->inputs[0]);
+  iq_shape rest = shape;
+  take_axes(&rest, marked, order, &action);
+  if ((action.is_running || is_search(node)) &&
+      action.length * iq_min(action.inner, IQ_FOLD_COLUMNS) > MOST_UNIT_ELEMENTS) {
+    return iq_bind_reference_step(binding, step);
+  }
   iq_strided input;
   iq_strided output;
   IQ_TRY(iq_read(binding, node->inputs[0], IQ_DENSE, order, &input));

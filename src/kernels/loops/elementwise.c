@@ -19,7 +19,7 @@ IQ_INLINE i64 quotient_i64(i64 a, i64 b) {
 }
 
 #define REST(T) (b == 0 ? 0 : (T)(a - quotient_##T(a, b) * b))
-#define FLOORED_REST(T) (REST(T) + ((REST(T) != 0) & ((REST(T) ^ b) < 0) ? b : 0))
+#define FLOORED_REST(T) (REST(T) + (REST(T) != 0) * ((REST(T) ^ b) < 0 ? b : 0))
 
 // Each entry is X(name, operands, type, result's type, is_plain, quick, slow): see DEFINE_LOOP.
 #define UNARY(X, T, name, value) X(name, 1, T, T, true, value, 0)
@@ -42,8 +42,8 @@ IQ_INLINE i64 quotient_i64(i64 a, i64 b) {
 
 #define FLOATS(X, T, f) \
   ORDERED(X, T) \
-  BINARY(X, T, Min, (a < b) | (isnan(a) != 0) ? a : b) \
-  BINARY(X, T, Max, (a > b) | (isnan(a) != 0) ? a : b) \
+  BINARY(X, T, Min, ((a < b) | (isnan(a) != 0)) ? a : b) \
+  BINARY(X, T, Max, ((a > b) | (isnan(a) != 0)) ? a : b) \
   UNARY(X, T, Floor, floor##f(a)) \
   UNARY(X, T, Ceil, ceil##f(a)) \
   UNARY(X, T, Round, rint##f(a)) \
