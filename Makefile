@@ -144,13 +144,14 @@ cuda: tools $(CUDA_TOOLKIT)
 	$(call configure,cuda,$(CUDA) $(CMAKE_ARGS))
 	cmake --build build/cuda --target inferq_cuda -- --quiet
 
-# test_cuda_requests makes faults on purpose, so the sanitizer leaves it out.
+# test_cuda_requests makes faults on purpose, so the sanitizer leaves it out. Of our kernels, only
+# those for rows share memory.
 test-cuda: cuda package
 	$(ON_GPU) $(call check,release) --tests-regex 'test_(cpu|cuda)_'
 	for name in cuda_graphs cpu_graphs cpu_images cpu_products; do \
 	  $(ON_GPU) $(SANITIZER) build/release/tests/c/test_$$name || exit; done
-	$(ON_GPU) $(SANITIZER) --tool racecheck --kernel-name kns=iq_gpu_launch \
-	  build/release/tests/c/test_cuda_graphs
+	$(ON_GPU) $(SANITIZER) --tool racecheck build/release/tests/c/test_cuda_graphs 'long_rows*'
+	$(ON_GPU) $(VENV)/python -m pytest -q tests/python/test_conformance.py -k cuda
 	$(VENV)/pip install -q -r bench/requirements.txt
 	$(WITH_GPU) $(VENV)/python -m pytest -q tests/cuda
 	$(WITH_GPU) $(SANITIZER) $(VENV)/python -m pytest -q tests/cuda

@@ -51,9 +51,9 @@ ELEMENT float pool_warp(bool takes_largest, float value) {
   return value;
 }
 
-// A team is one warp or a whole block. No row is pooled more than twice.
+// A team is one warp or a whole block. No row is pooled more than three times.
 ELEMENT float pool_team(member *self, bool takes_largest, float value) {
-  __shared__ float all_totals[2][LARGEST_TEAM / WARP];
+  __shared__ float all_totals[3][LARGEST_TEAM / WARP];
   float *totals = all_totals[self->poolings++];
   value = pool_warp(takes_largest, value);
   if (self->size == WARP) {
@@ -124,7 +124,8 @@ static cudaError_t start_rows(const iq_gpu_stream *stream, const iq_gpu_launch *
   const iq_gpu_walk *walk = &launch->walk;
   kernel *function = walk->work < IQ_GPU_LAYER_NORM    ? choose_rows<IQ_GPU_SOFTMAX>(walk)
                      : walk->work == IQ_GPU_LAYER_NORM ? choose_rows<IQ_GPU_LAYER_NORM>(walk)
-                     : walk->work <= IQ_GPU_LARGEST    ? choose_rows<IQ_GPU_SUM>(walk)
+                     : walk->work == IQ_GPU_LOG_SOFTMAX ? rows<ANY_WALK, IQ_GPU_LOG_SOFTMAX>
+ : walk->work <= IQ_GPU_LARGEST    ? choose_rows<IQ_GPU_SUM>(walk)
                                                        : rows<ANY_WALK, IQ_GPU_FIRST_LARGEST>;
   return start(stream, function, launch, divide_up(launch->count, teams), dim3(team, teams));
 }

@@ -1,12 +1,15 @@
 // The CUDA module's entry points: contexts, memory, streams and graphs.
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "common.h"
 
 enum {
+  LONGEST_CLOSE_MS = 10000, // a call may be loading a library, or waiting for a hung kernel
   // Below this a kernel copies sooner than a copy engine starts.
   LEAST_ENGINE_TRANSFER = 256 << 10,
 };
@@ -30,15 +33,39 @@ static const iq_gpu_error *describe(cudaError_t result, const char *action) {
                      cudaGetErrorName(result));
 }
 
+static atomic_int calls; // that are under way
+static atomic_bool is_closed;
+
 // The program may use another GPU on the same thread, so the context is ours only for a call.
-static void enter(const iq_gpu *gpu) {
+static bool enter(const iq_gpu *gpu) {
+  atomic_fetch_add(&calls, 1);
+  if (atomic_load(&is_closed)) {
+    atomic_fetch_sub(&calls, 1);
+    return false;
+  }
   cuCtxPushCurrent(gpu->context);
+  return true;
 }
 
 static const iq_gpu_error *leave(const iq_gpu_error *error) {
   CUcontext ours;
   cuCtxPopCurrent(&ours);
+  atomic_fetch_sub(&calls, 1);
   return error;
+}
+
+#define ENTER(gpu)                                                                                 \
+  do {                                                                                             \
+    if (!enter(gpu)) {                                                                             \
+      return iq_gpu_fail(IQ_CANCELLED, "the program is exiting");                                  \
+    }                                                                                              \
+  } while (0)
+
+static void close_module(void) {
+  atomic_store(&is_closed, true);
+  for (int waited = 0; atomic_load(&calls) > 0 && waited < LONGEST_CLOSE_MS; waited++) {
+    nanosleep(&(struct timespec){0, 1000000}, NULL);
+  }
 }
 
 static const iq_gpu_error *start_gpu(iq_gpu *gpu) {
@@ -56,7 +83,7 @@ static const iq_gpu_error *start_gpu(iq_gpu *gpu) {
   if (error) {
     return error;
   }
-  enter(gpu);
+  ENTER(gpu);
   return leave(iq_open_products(gpu));
 }
 
@@ -87,31 +114,35 @@ static const iq_gpu_error *open_gpu(int number, iq_gpu **out_gpu) {
 
 static const iq_gpu_error *allocate(iq_gpu *gpu, iq_gpu_memory where, size_t bytes,
                                     void **out_data) {
-  enter(gpu);
+  ENTER(gpu);
   return leave(where == IQ_GPU_PINNED
                    ? describe(cudaMallocHost(out_data, bytes), "allocate pinned memory")
                    : describe(cudaMalloc(out_data, bytes), "allocate the GPU's memory"));
 }
 
 static void free_memory(iq_gpu *gpu, iq_gpu_memory where, void *data) {
-  enter(gpu);
+  if (!enter(gpu)) {
+    return;
+  }
   (where == IQ_GPU_PINNED ? cudaFreeHost : cudaFree)(data);
   leave(NULL);
 }
 
 static const iq_gpu_error *pin(iq_gpu *gpu, void *data, size_t bytes) {
-  enter(gpu);
+  ENTER(gpu);
   return leave(describe(cudaHostRegister(data, bytes, cudaHostRegisterDefault), "pin memory"));
 }
 
 static void unpin(iq_gpu *gpu, void *data) {
-  enter(gpu);
+  if (!enter(gpu)) {
+    return;
+  }
   cudaHostUnregister(data);
   leave(NULL);
 }
 
 static const iq_gpu_error *upload(iq_gpu *gpu, void *to, const void *from, size_t bytes) {
-  enter(gpu);
+  ENTER(gpu);
   cudaError_t result = cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread);
   return leave(describe(result ? result : cudaStreamSynchronize(cudaStreamPerThread), "upload"));
 }
@@ -120,7 +151,9 @@ static void release_stream(iq_gpu_stream *stream) {
   if (!stream) {
     return;
   }
-  enter(stream->gpu);
+  if (!enter(stream->gpu)) {
+    return;
+  }
   if (stream->handle) {
     cudaStreamSynchronize(stream->handle);
     iq_release_convolver(stream);
@@ -135,12 +168,12 @@ static void release_stream(iq_gpu_stream *stream) {
 }
 
 static const iq_gpu_error *create_stream(iq_gpu *gpu, iq_gpu_stream **out_stream) {
+  ENTER(gpu);
   iq_gpu_stream *stream = calloc(1, sizeof *stream);
   if (!stream) {
-    return iq_gpu_fail(IQ_OUT_OF_MEMORY, "out of memory");
+    return leave(iq_gpu_fail(IQ_OUT_OF_MEMORY, "out of memory"));
   }
   stream->gpu = gpu;
-  enter(gpu);
   cudaError_t result = cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking);
   result = result ? result : cudaEventCreateWithFlags(&stream->done, cudaEventDisableTiming);
   result = result ? result : cudaMalloc(&stream->workspace, IQ_WORKSPACE_BYTES);
@@ -152,7 +185,7 @@ static const iq_gpu_error *create_stream(iq_gpu *gpu, iq_gpu_stream **out_stream
 }
 
 static const iq_gpu_error *launch_work(iq_gpu_stream *stream, const iq_gpu_launch *launch) {
-  enter(stream->gpu);
+  ENTER(stream->gpu);
   if (launch->kind == IQ_GPU_PRODUCT) {
     return leave(iq_start_product(stream, launch));
   }
@@ -169,7 +202,7 @@ static const iq_gpu_error *launch_work(iq_gpu_stream *stream, const iq_gpu_launc
 
 // Relaxed, so that it forbids nothing to the program's other threads.
 static const iq_gpu_error *begin_graph(iq_gpu_stream *stream) {
-  enter(stream->gpu);
+  ENTER(stream->gpu);
   return leave(describe(cudaStreamBeginCapture(stream->handle, cudaStreamCaptureModeRelaxed),
                         "begin a graph"));
 }
@@ -177,7 +210,7 @@ static const iq_gpu_error *begin_graph(iq_gpu_stream *stream) {
 static const iq_gpu_error *end_graph(iq_gpu_stream *stream, iq_gpu_graph **out_graph) {
   cudaGraph_t captured = NULL;
   cudaGraphExec_t graph = NULL;
-  enter(stream->gpu);
+  ENTER(stream->gpu);
   cudaError_t result = cudaStreamEndCapture(stream->handle, &captured);
   if (captured) {
     result = cudaGraphInstantiate(&graph, captured, 0);
@@ -188,23 +221,25 @@ static const iq_gpu_error *end_graph(iq_gpu_stream *stream, iq_gpu_graph **out_g
 }
 
 static const iq_gpu_error *replay(iq_gpu_stream *stream, iq_gpu_graph *graph) {
-  enter(stream->gpu);
+  ENTER(stream->gpu);
   return leave(describe(cudaGraphLaunch((cudaGraphExec_t)graph, stream->handle), "launch a graph"));
 }
 
 static void release_graph(iq_gpu_stream *stream, iq_gpu_graph *graph) {
-  enter(stream->gpu);
+  if (!enter(stream->gpu)) {
+    return;
+  }
   cudaGraphExecDestroy((cudaGraphExec_t)graph);
   leave(NULL);
 }
 
 static const iq_gpu_error *mark(iq_gpu_stream *stream) {
-  enter(stream->gpu);
+  ENTER(stream->gpu);
   return leave(describe(cudaEventRecord(stream->done, stream->handle), "run"));
 }
 
 static const iq_gpu_error *check(iq_gpu_stream *stream, bool *out_is_done) {
-  enter(stream->gpu);
+  ENTER(stream->gpu);
   cudaError_t result = cudaEventQuery(stream->done);
   *out_is_done = result != cudaErrorNotReady;
   return leave(describe(*out_is_done ? result : cudaSuccess, "run"));
@@ -212,6 +247,7 @@ static const iq_gpu_error *check(iq_gpu_stream *stream, bool *out_is_done) {
 
 const iq_gpu_module iq_cuda_module = {IQ_GPU_MODULE_VERSION,
                                       open_gpu,
+                                      close_module,
                                       allocate,
                                       free_memory,
                                       pin,

@@ -83,6 +83,30 @@ ELEMENT void softmax_of_row(member *self) {
   }
 }
 
+// The largest value's own term, which is 1, stays out of the sum, so that it does not swallow tiny
+// ones.
+ELEMENT void log_softmax_of_row(member *self) {
+  element own;
+  float largest = read_row(self, true, &own);
+  float ties = 0;
+  float others = 0;
+  ROLLED for (uint32_t column = self->rank; column < self->launch->walk.columns;
+              column += self->size) {
+    float shifted = (column == self->rank ? own.value : *result_at(self, column)) - largest;
+    ties += shifted == 0 ? 1.0F : 0.0F;
+    others += shifted == 0 ? 0 : expf(shifted);
+  }
+  ties = pool_team(self, false, ties);
+  float correction = log1pf(ties - 1 + pool_team(self, false, others));
+  if (has_column(self)) {
+    results(self)[own.place] = own.value - largest - correction;
+  }
+  FOR_FURTHER_COLUMNS(column, self) {
+    float *kept = result_at(self, column);
+    *kept = *kept - largest - correction;
+  }
+}
+
 ELEMENT float by_column(const member *self, int operand, uint32_t column, float fallback) {
   const float *values = (const float *)self->launch->operands[operand];
   return values && has_column(self) ? values[column] : fallback;
@@ -142,6 +166,8 @@ ELEMENT void work_on_row(member *self) {
     softmax_of_row(self);
   } else if (self->work == IQ_GPU_LAYER_NORM) {
     normalize_row(self);
+  } else if (self->work == IQ_GPU_LOG_SOFTMAX) {
+    log_softmax_of_row(self);
   } else if (self->work <= IQ_GPU_LARGEST) {
     reduce_row(self);
   } else {

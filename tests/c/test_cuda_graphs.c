@@ -238,7 +238,8 @@ static void nan_passes_through_epilogues(void **state) {
   }
 }
 
-int main(void) {
+// An argument is a pattern for the names of the tests to run.
+int main(int count, char **arguments) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(encoders_agree),
       cmocka_unit_test(residual_blocks_agree),
@@ -248,6 +249,7 @@ int main(void) {
       cmocka_unit_test(long_rows_agree),
       cmocka_unit_test(nan_passes_through_epilogues),
   };
+  cmocka_set_test_filter(count > 1 ? arguments[1] : "*");
   setenv("INFERQ_CUDA_LIBRARY", test_gpu_module(), true);
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

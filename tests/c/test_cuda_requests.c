@@ -1,5 +1,6 @@
 // The CUDA device's lanes: graphs, memory, errors, deadlines, and losing the GPU.
 #include <dlfcn.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -199,6 +200,47 @@ static void a_forked_child_keeps_its_results_and_cannot_run(void **state) {
   iq_model_release(model);
 }
 
+static void submit_again(iq_request *request, void *queue) {
+  (void)request;
+  static const float image[2 * 8 * 32 * 32];
+  iq_input input = {NULL, IQ_F32, 4, (int64_t[]){2, 8, 32, 32}, image};
+  iq_status_free(
+      iq_queue_submit(queue, &(iq_job){&input, 1, .on_done = submit_again, queue}, NULL));
+}
+
+// The whole of a child program, which leaves while cuDNN is loading or running.
+static int leave_under_load(double seconds) {
+  iq_builder builder = test_builder();
+  iq_value *filters =
+      test_random_constant(&builder, &(test_random){1}, IQ_F32, TEST_SHAPE(8, 8, 3, 3));
+  test_output(&builder, "y",
+              iq_emit(&builder, "Conv", test_input(&builder, "x", IQ_F32, TEST_SHAPE(2, 8, 32, 32)),
+                      filters));
+  iq_queue *queue = NULL;
+  assert_ok(iq_queue_create(test_compile(builder.graph, "cuda"), 0, &queue));
+  for (size_t i = 0; i < iq_queue_depth(queue); i++) {
+    submit_again(NULL, queue);
+  }
+  test_sleep(seconds);
+  return 0;
+}
+
+static void a_program_may_exit_with_requests_in_flight(void **state) {
+  (void)state;
+  test_skip_without_fork();
+  char delays[][4] = {"0", ".02", ".1", ".3", ".6"};
+  pid_t children[IQ_COUNT_OF(delays)];
+  for (size_t i = 0; i < IQ_COUNT_OF(delays); i++) {
+    char *arguments[] = {(char[]){"/proc/self/exe"}, delays[i], NULL};
+    assert_int_equal(posix_spawn(&children[i], arguments[0], NULL, NULL, arguments, environ), 0);
+  }
+  for (size_t i = 0; i < IQ_COUNT_OF(delays); i++) {
+    int ending = -1;
+    assert_int_equal(waitpid(children[i], &ending, 0), children[i]);
+    assert_int_equal(ending, 0);
+  }
+}
+
 static void an_index_out_of_range_is_an_error(void **state) {
   (void)state;
   iq_builder builder = test_builder();
@@ -250,7 +292,10 @@ static void without_a_helper_a_spoilt_context_fails_every_request(void **state) 
   iq_model_release(model);
 }
 
-int main(void) {
+int main(int count, char **arguments) {
+  if (count > 1) {
+    return leave_under_load(strtod(arguments[1], NULL));
+  }
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(repeated_shapes_replay_from_a_bounded_cache),
       cmocka_unit_test(large_results_are_reused_only_once_released),
@@ -260,6 +305,7 @@ int main(void) {
       cmocka_unit_test(a_helper_survives_a_spoilt_context),
       cmocka_unit_test(a_helper_survives_a_hung_kernel),
       cmocka_unit_test(a_forked_child_keeps_its_results_and_cannot_run),
+      cmocka_unit_test(a_program_may_exit_with_requests_in_flight),
       cmocka_unit_test(an_index_out_of_range_is_an_error),
       cmocka_unit_test(refusals_name_their_cause),
       cmocka_unit_test(without_a_helper_a_spoilt_context_fails_every_request),

@@ -3,8 +3,11 @@
 conformance.txt lists those that must pass. Run this file as a program to rewrite it.
 """
 
+import copy
+import os
 import re
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +18,8 @@ from onnx.backend.test.case.node import collect_testcases
 import inferq
 from support import DEVICES, assert_same
 
+ROOT = Path(__file__).parents[2]
+LEAST_CUDA_CASES = 1700
 PASS_LIST = Path(__file__).with_name("conformance.txt")
 
 # Cases that are left out, because their expected values do not follow from their graphs.
@@ -92,6 +97,28 @@ def test_node_cases_pass_or_are_refused(cases, device):
     assert wrong == {}
     assert {name: reason for name, reason in refused.items() if name in required} == {}
     assert required <= set(passed), "the installed onnx lacks some of the listed cases"
+
+
+def with_constant_operands(case):
+    """The case with only its first input left open, so that no shape depends on an input's data."""
+    (first, *others), expected = case.data_sets[0]
+    model = copy.deepcopy(case.model)
+    for port, value in zip(model.graph.input[1:], map(as_value, others), strict=True):
+        if not isinstance(value, np.ndarray):
+            return case
+        model.graph.initializer.append(onnx.numpy_helper.from_array(value, port.name))
+    del model.graph.input[1:]
+    return replace(case, name=f"{case.name}, fixed", model=model, data_sets=[([first], expected)])
+
+
+def test_node_cases_on_the_cuda_device(cases):
+    """On the real module if INFERQ_TEST_GPU names it, and else on the stand-in."""
+    build = Path(os.environ.get("INFERQ_COMMAND", ROOT / "build/release/inferq")).parent
+    module = os.environ.get("INFERQ_TEST_GPU", build / "tests/c/libhost_gpu.so")
+    fixed = [with_constant_operands(case) for case in cases if len(case.model.graph.input) > 1]
+    passed, _, wrong = survey(cases + fixed, inferq.device("cuda", library=module))
+    assert wrong == {}
+    assert len(passed) > LEAST_CUDA_CASES
 
 
 if __name__ == "__main__":

@@ -82,6 +82,7 @@ typedef enum iq_gpu_row_work {
   IQ_GPU_SOFTMAX,
   IQ_GPU_MASKED_SOFTMAX, // a row of only -inf becomes zeros
   IQ_GPU_LAYER_NORM,     // with a scale and a bias for each column, either of which may be null
+  IQ_GPU_LOG_SOFTMAX,
   IQ_GPU_SUM,
   IQ_GPU_MEAN,
   IQ_GPU_LARGEST,

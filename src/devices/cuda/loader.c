@@ -12,15 +12,37 @@
 #include "base/own_file.h"
 #include "base/sizes.h"
 
-static atomic_bool is_loaded;
+// glibc's, which C++ uses for thread_local. NOLINTBEGIN(bugprone-reserved-identifier)
+int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *library);
+// NOLINTEND(bugprone-reserved-identifier)
+
+static _Atomic(const iq_gpu_module *) loaded;
 static bool is_inherited;
 
 static void note_fork(void) {
-  is_inherited = atomic_load(&is_loaded);
+  is_inherited = atomic_load(&loaded);
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
+// NVIDIA's libraries take themselves apart at exit, and would crash or hang a request in flight.
+static void close_module(void) {
+  const iq_gpu_module *module = atomic_load(&loaded);
+  if (module && !is_inherited) {
+    module->close();
+  }
+}
+
+static void on_main_exit(void *unused) {
+  (void)unused;
+  close_module();
+}
+
+// They keep adding exit handlers as they run, and the newest goes first. Only the destructors of
+// the exiting thread come before them all.
+__attribute__((constructor)) static void watch_the_process(void) {
   pthread_atfork(NULL, NULL, note_fork);
+  if (gettid() == getpid()) {
+    __cxa_thread_atexit_impl(on_main_exit, NULL, &is_inherited);
+  }
 }
 
 iq_status *iq_gpu_check_process(void) {
@@ -63,7 +85,9 @@ iq_status *iq_gpu_open(const char *library, int number, iq_gpu_access *out_acces
   if (!module || strcmp(module->version, IQ_GPU_MODULE_VERSION) != 0) {
     return iq_error(IQ_NOT_FOUND, "%s is not the CUDA module of inferq " IQ_VERSION, library);
   }
-  atomic_store(&is_loaded, true);
+  bool is_first = !atomic_exchange(&loaded, module);
   out_access->module = module;
-  return iq_gpu_status(module->open(number, &out_access->gpu));
+  iq_status *status = iq_gpu_status(module->open(number, &out_access->gpu));
+  // The next best, for an exit from another thread.
+  return is_first && atexit(close_module) != 0 && !status ? iq_out_of_memory() : status;
 }

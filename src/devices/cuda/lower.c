@@ -44,6 +44,7 @@ static const rule rules[] = {
     {"CumSum", iq_gpu_bind_running_sum, is_plain_sum},
     {"Gather", iq_gpu_bind_gather, has_wide_indices},
     {"LayerNormalization", iq_gpu_bind_layer_norm, takes_floats},
+    {"LogSoftmax", iq_gpu_bind_softmax, takes_floats},
     {"MatMul", iq_gpu_bind_matmul, takes_floats},
     {"MaxPool", iq_gpu_bind_pool, takes_floats},
     {"Pad", iq_gpu_bind_pad},

@@ -28,6 +28,9 @@ typedef struct iq_gpu_module {
   const char *version;
   const iq_gpu_error *(*open)(int number, iq_gpu **out_gpu);
 
+  // Waits for the calls that are under way, and fails all later ones with IQ_CANCELLED.
+  void (*close)(void);
+
   // Aligned to 256 bytes. Freeing may wait for all work on the GPU.
   const iq_gpu_error *(*allocate)(iq_gpu *gpu, iq_gpu_memory where, size_t bytes, void **out_data);
   void (*free)(iq_gpu *gpu, iq_gpu_memory where, void *data);

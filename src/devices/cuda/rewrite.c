@@ -142,7 +142,7 @@ static iq_value *rewrite(iq_builder *builder, const iq_node *node) {
     }
   }
   // The portable pass leaves small tensors to the reference, which this device does not have.
-  return iq_spell(builder, node);
+  return iq_node_is(node, "LogSoftmax") ? NULL : iq_spell(builder, node);
 }
 
 iq_status *iq_gpu_rewrite(iq_graph *graph) {

@@ -53,7 +53,8 @@ static iq_status *read_axis(const iq_call *call, int64_t fallback, row *out_row)
 iq_status *iq_gpu_bind_softmax(iq_binding *binding, const iq_step *step) {
   row along = {0};
   IQ_TRY(read_axis(iq_call_of(binding, step->node), -1, &along));
-  return add_rows(binding, step, &along, IQ_GPU_SOFTMAX);
+  return add_rows(binding, step, &along,
+                  iq_node_is(step->node, "Softmax") ? IQ_GPU_SOFTMAX : IQ_GPU_LOG_SOFTMAX);
 }
 
 iq_status *iq_gpu_bind_find_largest(iq_binding *binding, const iq_step *step) {

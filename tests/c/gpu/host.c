@@ -57,6 +57,9 @@ static const iq_gpu_error *open_gpu(int number, iq_gpu **out_gpu) {
   return number == 0 ? NULL : &absent;
 }
 
+// No library of its own goes away at exit.
+static void close_module(void) {}
+
 static const iq_gpu_error *pin(iq_gpu *gpu, void *data, size_t bytes) {
   allocation *added = malloc(sizeof *added);
   pthread_mutex_lock(&gpu->lock);
@@ -191,6 +194,7 @@ static const iq_gpu_error *mark(iq_gpu_stream *stream) {
 
 const iq_gpu_module iq_cuda_module = {IQ_GPU_MODULE_VERSION,
                                       open_gpu,
+                                      close_module,
                                       allocate,
                                       free_memory,
                                       pin,
