@@ -5,6 +5,8 @@ IQ_INLINE void copy_elements(iq_grid to, iq_grid from, int64_t rows, int64_t col
   for (int64_t row = 0; row < rows; row++) {
     char *target = to.data + row * to.row_stride;
     const char *source = from.data + row * from.row_stride;
+    // So short a loop runs at half speed wherever it straddles a line of code.
+#pragma GCC unroll 4
     for (int64_t column = 0; column < columns; column++) {
       memcpy(target + column * to.column_stride, source + column * from.column_stride, size);
     }
