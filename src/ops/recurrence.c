@@ -342,12 +342,12 @@ static int64_t length_of(const iq_call *call, int64_t sequence) {
 }
 
 // Sets the hidden and the cell states. As in ONNX Runtime, an empty sequence ends with zeros.
-static iq_status *start_states(const iq_call *call, float *states) {
+static iq_status *start_states(const iq_call *call, iq_share own, float *states) {
   const iq_view *output = call->outputs[0];
   const int64_t *dims = output->shape.dims;
   size_t bytes = (size_t)dims[2] * sizeof(float);
   memset(states, 0, 2 * (size_t)dims[1] * bytes);
-  for (int64_t b = 0; b < dims[1]; b++) {
+  for (int64_t b = own.begin; b < own.end; b++) {
     int64_t length = length_of(call, b);
     if (length < 0 || length > dims[0]) {
       return iq_error(IQ_INVALID_ARGUMENT,
@@ -411,15 +411,16 @@ iq_status *iq_recurrence_evaluate(const iq_call *call, const iq_cell_arithmetic 
   float *rounded = hidden + 2 * count;
   step all = {hidden + 4 * count, quantizes ? rounded : hidden, hidden, hidden + count,
               hidden + 3 * count};
-  IQ_TRY(start_states(call, hidden));
+  iq_share own = iq_call_share(call, batch);
+  IQ_TRY(start_states(call, own, hidden));
   for (; all.turn < call->outputs[0]->shape.dims[0]; all.turn++) {
     IQ_TRY(iq_call_poll(call, all.turn));
     if (quantizes) {
       round_to_levels(hidden, count, rounded);
     }
-    for (int64_t first = 0; first < batch;) {
+    for (int64_t first = own.begin; first < own.end;) {
       step some = one_row(&r, all, first);
-      for (some.rows = 0; some.rows < iq_min(batch - first, MOST_ROWS) &&
+      for (some.rows = 0; some.rows < iq_min(own.end - first, MOST_ROWS) &&
                           all.turn < length_of(call, first + some.rows);) {
         some.rows++;
       }
@@ -428,7 +429,9 @@ iq_status *iq_recurrence_evaluate(const iq_call *call, const iq_cell_arithmetic 
     }
   }
   for (size_t i = 1; i < call->output_count; i++) {
-    memcpy(call->outputs[i]->data, hidden + (i - 1) * count, (size_t)count * sizeof(float));
+    memcpy(iq_view_at(call->outputs[i], own.begin * r.size),
+           hidden + (i - 1) * count + own.begin * r.size,
+           (size_t)((own.end - own.begin) * r.size) * sizeof(float));
   }
   return NULL;
 }

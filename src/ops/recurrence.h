@@ -69,4 +69,5 @@ struct iq_cell_arithmetic {
                    int64_t count);
 };
 
+// Computes the call's share of the sequences, which must be all with "quantizes_state".
 iq_status *iq_recurrence_evaluate(const iq_call *call, const iq_cell_arithmetic *arithmetic);

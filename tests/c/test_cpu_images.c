@@ -39,6 +39,8 @@ static iq_value *image(trial *test, iq_type type, const window *over, int64_t ch
     shape.dims[2 + axis] =
         (over->kernel[axis] - 1) * over->dilations[axis] + trial_between(test, 1, 14);
   }
+  // Long signals are cut into pieces.
+  shape.dims[2] += over->axes == 1 && trial_chance(test, 2) ? trial_between(test, 250, 800) : 0;
   return trial_input(test, type, shape, ~2U);
 }
 

@@ -180,7 +180,7 @@ static void build_recurrent(trial *test) {
   int64_t size = trial_pick(test, 1, 5, 16, 33, 70);
   int64_t width = size * (int64_t[]){1, 3, 4}[cell];
   int64_t steps = trial_between(test, 1, 5);
-  int64_t batch = trial_chance(test, 10) ? 50 : trial_pick(test, 1, 1, 2, 7);
+  int64_t batch = trial_chance(test, 10) ? 100 : trial_pick(test, 1, 1, 2, 3, 7);
   iq_value *lengths =
       trial_chance(test, 2) ? NULL : trial_constant(test, IQ_I32, TEST_SHAPE(batch));
   for (int64_t i = 0; lengths && i < batch; i++) {

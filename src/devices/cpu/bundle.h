@@ -12,5 +12,5 @@ typedef struct iq_bundle {
 // binding->next_action was earlier.
 void iq_bundle_take(iq_binding *binding, iq_bundle *bundle, iq_action **since);
 
-// Adds the members as one action, of as many pieces as the one with the fewest units has.
+// Adds the members as one action, with the units of the largest.
 iq_status *iq_add_bundle(iq_binding *binding, const iq_bundle *bundle);

@@ -41,7 +41,7 @@ void iq_depthwise_count(const iq_kernels *kernels, const iq_image *input, iq_act
   action->cycles += iq_cycles_for(kernels, IQ_ARITHMETIC_F32, 2 * operations);
 }
 
-// A unit is one line of the output.
+// A unit is one line of the output, or a piece of its only line.
 typedef struct depthwise_action {
   iq_action base;
   const iq_weights *weights;
@@ -59,10 +59,19 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
   iq_depthwise line = iq_depthwise_of(action->weights, input, lane->frame->kernels);
   line.epilogue = &epilogue;
   const char *images = iq_address(lane->frame, input->place);
+  int64_t pieces = iq_line_pieces(input);
   for (int64_t unit = begin; unit < end; unit++) {
-    int64_t image = unit / input->y.output;
-    int64_t y = unit - image * input->y.output;
-    line.first_row = scatter->first + image * scatter->image_step + y * scatter->line_step;
+    int64_t image = unit / (input->y.output * pieces);
+    int64_t y = unit - image * input->y.output * pieces;
+    int64_t x = 0;
+    if (pieces > 1) {
+      x = iq_share_start(input->x.output, pieces, y);
+      line.output_width = iq_share_start(input->x.output, pieces, y + 1) - x;
+      line.pad = input->x.pad - x * line.stride;
+      y = 0;
+    }
+    line.first_row = scatter->first + image * scatter->image_step + y * scatter->line_step +
+                     x * scatter->pixel_step;
     if (scatter->pixel_step > 1) {
       iq_tail_resolve(&action->tail, lane->frame, &epilogue);
       iq_epilogue_select(&epilogue, line.first_row, scatter->pixel_step);
@@ -77,6 +86,7 @@ iq_status *iq_add_depthwise(iq_binding *binding, const iq_bound_product *product
                             const iq_scatter *scatter) {
   depthwise_action action = {{work}, product->weights, product->input, product->tail, *scatter};
   iq_depthwise_count(binding->program->kernels, &action.input, &action.base);
+  action.base.units *= iq_line_pieces(&action.input);
   return iq_add_action(binding, &action.base, sizeof action);
 }
 

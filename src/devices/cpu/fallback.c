@@ -1,13 +1,14 @@
 // The step for a node that has no fast path: its reference evaluation, in the arena.
 #include "devices/cpu/binding.h"
 #include "devices/cpu/lower.h"
+#include "devices/cpu/product.h"
 #include "ops/infer.h"
 
 enum {
   // An evaluation that can be shared is cut into this many units.
   SHARED_UNITS = 4096,
   // Each thread then needs views of its own, which are on its stack.
-  MOST_SHARED_OPERANDS = 8,
+  MOST_SHARED_OPERANDS = 9,
 };
 
 typedef struct reference_action {
@@ -52,7 +53,7 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
       views[i] = &copies[i];
     }
   }
-  evaluate(lane, views, (iq_share){begin, end, SHARED_UNITS});
+  evaluate(lane, views, (iq_share){begin, end, action->base.units});
 }
 
 iq_status *iq_add_evaluation(iq_binding *binding, const iq_step *step, const iq_evaluation *how) {
@@ -91,6 +92,10 @@ iq_status *iq_add_evaluation(iq_binding *binding, const iq_step *step, const iq_
   if (node->op->cycles && count <= MOST_SHARED_OPERANDS) {
     action.base.units = SHARED_UNITS;
     action.base.cycles = node->op->cycles(&action.call);
+  } else if (how->shares > 1 && count <= MOST_SHARED_OPERANDS) {
+    action.base.units = how->shares;
+    action.base.cycles =
+        iq_cycles_for(binding->program->kernels, IQ_ARITHMETIC_F32, how->operations);
   }
   return iq_add_action(binding, &action.base, sizeof action);
 }

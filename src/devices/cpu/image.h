@@ -71,3 +71,9 @@ static inline iq_window_span iq_axis_taps(const iq_window_axis *axis, int64_t ou
   int64_t first = iq_min(iq_max(-start, 0), axis->kernel);
   return (iq_window_span){first, iq_max(first, iq_min(axis->kernel, axis->input - start))};
 }
+
+// A signal is a single line, which threads can share only in pieces.
+static inline int64_t iq_line_pieces(const iq_image *image) {
+  const int64_t pixels = 128;
+  return image->y.output == 1 && image->x.output > pixels ? image->x.output / pixels : 1;
+}

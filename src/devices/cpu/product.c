@@ -304,10 +304,10 @@ static int64_t count_bands(const iq_binding *binding, const iq_bound_product *pr
   return iq_min(bands, input->y.output);
 }
 
-// Windows of one pixel that step evenly through every image are the rows of one matrix, and a
-// single line is better cut into bands as a column.
-static void simplify(iq_image *input) {
-  static const iq_window_axis single = {1, 1, 1, 1, 1, 0};
+static const iq_window_axis single = {1, 1, 1, 1, 1, 0};
+
+// Windows of one pixel that step evenly through every image are the rows of one matrix.
+static void join_pixels(iq_image *input) {
   ptrdiff_t step = input->x.stride * input->pixel_stride;
   int64_t pixels = input->y.output * input->x.output;
   if (input->y.kernel == 1 && input->x.kernel == 1 && !is_padded(&input->y) &&
@@ -322,11 +322,17 @@ static void simplify(iq_image *input) {
       input->pixel_stride = step;
     }
   }
-  if (input->y.input == 1 && input->y.output == 1 && input->y.kernel == 1 && input->y.pad == 0) {
-    input->y = input->x;
-    input->x = single;
-    input->line_stride = input->pixel_stride;
+}
+
+// A single line is better cut into bands as a column.
+static bool turn_line(iq_image *input) {
+  if (input->y.input != 1 || input->y.output != 1 || input->y.kernel != 1 || input->y.pad != 0) {
+    return false;
   }
+  input->y = input->x;
+  input->x = single;
+  input->line_stride = input->pixel_stride;
+  return true;
 }
 
 iq_status *iq_add_product(iq_binding *binding, const iq_bound_product *product,
@@ -337,8 +343,13 @@ iq_status *iq_add_product(iq_binding *binding, const iq_bound_product *product,
   if (scatter) {
     action.scatter = *scatter;
     action.image_bands = input->y.output;
+    if (turn_line(input)) {
+      action.scatter.line_step = scatter->pixel_step;
+      action.image_bands = count_bands(binding, &action.product);
+    }
   } else {
-    simplify(input);
+    join_pixels(input);
+    turn_line(input);
     action.scatter = (iq_scatter){0, 1, input->x.output, input->y.output * input->x.output};
     action.image_bands = count_bands(binding, &action.product);
   }

@@ -47,10 +47,14 @@ static iq_status *evaluate(const iq_call *call, const void *plan) {
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const iq_node *node = step->node;
   int64_t size = node->inputs[IQ_RECURRENCE_WEIGHTS]->view.shape.dims[0];
-  double gates = (double)iq_view_count(iq_view_of(binding, node->inputs[IQ_RECURRENCE_PROJECTED]));
-  return iq_add_evaluation(
-      binding, step,
-      &(iq_evaluation){evaluate, IQ_INPUT_BIT(IQ_RECURRENCE_WEIGHTS), 2 * gates * (double)size});
+  const iq_view *gates = iq_view_of(binding, node->inputs[IQ_RECURRENCE_PROJECTED]);
+  iq_evaluation how = {evaluate, IQ_INPUT_BIT(IQ_RECURRENCE_WEIGHTS),
+                       2 * (double)iq_view_count(gates) * (double)size};
+  // Every share reads all the weights at each step, so there is at most one for each thread.
+  if (!iq_attribute_int(node->attributes, "quantizes_state", 0)) {
+    how.shares = iq_min(gates->shape.dims[1], binding->program->threads);
+  }
+  return iq_add_evaluation(binding, step, &how);
 }
 
 static iq_status *pack(iq_program *program, const iq_view *source, int64_t first, int64_t columns,

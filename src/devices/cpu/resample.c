@@ -22,7 +22,7 @@ typedef struct reach {
   int64_t run; // how many outputs from this one on are alike but for an even step
 } reach;
 
-// A unit is one line of the output.
+// A unit is one line of the output, or a piece of its only line.
 typedef struct resample_action {
   iq_action base;
   iq_image input; // of its axes, only the sizes count
@@ -31,6 +31,7 @@ typedef struct resample_action {
   bool blends; // or takes the largest
   reach *down;
   reach *across;
+  int64_t pieces;
 } resample_action;
 
 // `stride` is that of the axis along which the taps lie.
@@ -48,11 +49,15 @@ static void combine(const iq_lane *lane, const reach *over, ptrdiff_t stride, iq
   }
 }
 
+static bool is_one_input(const reach *over) {
+  return over->count == 1 && over->first_weight == 1;
+}
+
 // Returns the pixels of the combined line.
 static iq_rows combine_lines(const iq_lane *lane, const reach *over, char *image) {
   const resample_action *action = (const resample_action *)lane->action;
   const iq_image *input = &action->input;
-  if (over->count == 1 && over->first_weight == 1) {
+  if (is_one_input(over)) {
     return (iq_rows){image + over->first * input->line_stride, input->pixel_stride};
   }
   iq_taps taps = {{lane->scratch, input->channels * action->size}, {image, input->pixel_stride}};
@@ -67,13 +72,17 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
   const iq_image *input = &action->input;
   iq_taps taps = {.channels = input->channels};
   for (int64_t unit = begin; unit < end; unit++) {
+    int64_t number = unit / action->pieces;
+    int64_t piece = unit % action->pieces;
     char *image =
-        iq_address(lane->frame, input->place) + unit / input->y.output * input->image_stride;
-    iq_rows line = combine_lines(lane, &action->down[unit % input->y.output], image);
-    for (int64_t x = 0; x < input->x.output; x += taps.pixels) {
+        iq_address(lane->frame, input->place) + number / input->y.output * input->image_stride;
+    iq_rows line = combine_lines(lane, &action->down[number % input->y.output], image);
+    int64_t end_x = iq_share_start(input->x.output, action->pieces, piece + 1);
+    for (int64_t x = iq_share_start(input->x.output, action->pieces, piece); x < end_x;
+         x += taps.pixels) {
       const reach *over = &action->across[x];
-      taps.pixels = over->run;
-      taps.output = iq_rows_from(lane->frame, action->output, unit * input->x.output + x);
+      taps.pixels = iq_min(over->run, end_x - x);
+      taps.output = iq_rows_from(lane->frame, action->output, number * input->x.output + x);
       taps.input =
           (iq_rows){line.data, over->run > 1 ? (over[1].first - over->first) * line.stride : 0};
       combine(lane, over, line.stride, &taps);
@@ -121,6 +130,8 @@ static iq_status *add_resample(iq_binding *binding, const iq_step *step, int inn
   action->base.cycles = action->base.units *
                         (input->x.input * input->y.kernel + input->x.output * input->x.kernel) *
                         (input->channels / 4 + 8);
+  action->pieces = is_one_input(action->down) ? iq_line_pieces(input) : 1;
+  action->base.units *= action->pieces;
   return iq_add_action(binding, &action->base, sizeof *action);
 }
 
