@@ -6,9 +6,11 @@
 enum {
   // Binding lists every tap, outside the deadline and the memory limit.
   MOST_AXIS_TAPS = 1 << 19,
-  // With fewer adjacent elements, vectors run across BLOCK_LINES lines instead.
+  // With fewer adjacent elements, vectors run across a block of lines instead.
   LEAST_INNER = 16,
   BLOCK_LINES = 64,
+  // Past this many bytes, a block is only one vector wide, so that it stays in cache.
+  MOST_BLOCK_BYTES = 256 << 10,
 };
 
 typedef struct axis_taps {
@@ -27,6 +29,7 @@ typedef struct pass_action {
   int64_t length;
   int64_t results;
   int64_t inner;
+  int64_t block_lines;
 } pass_action;
 
 static void mix_rows(const iq_lane *lane, int64_t begin, int64_t end) {
@@ -51,9 +54,9 @@ static void mix_blocks(const iq_lane *lane, int64_t begin, int64_t end) {
   const iq_placed_rows inputs = {action->input, 4 * action->length * action->inner};
   const iq_placed_rows outputs = {action->output, 4 * action->results * action->inner};
   iq_mixture mixture = action->mixture;
-  for (int64_t first = begin * BLOCK_LINES; first < iq_min(end * BLOCK_LINES, action->outer);
-       first += BLOCK_LINES) {
-    int64_t lines = iq_min(BLOCK_LINES, action->outer - first);
+  for (int64_t unit = begin; unit < end; unit++) {
+    int64_t first = unit * action->block_lines;
+    int64_t lines = iq_min(action->block_lines, action->outer - first);
     mixture.rows = action->results;
     mixture.columns = action->inner * lines;
     mixture.input = (iq_rows){lane->scratch, 4 * mixture.columns};
@@ -85,9 +88,10 @@ static iq_status *add_pass(iq_binding *binding, iq_planes_kind kind, axis_taps a
   action.base.cycles = lines / 8 * (action.length + along.starts[action.results]);
   if (action.inner < LEAST_INNER) {
     action.base.work = mix_blocks;
-    action.base.units = iq_divide_up(action.outer, BLOCK_LINES);
-    action.base.scratch_bytes = (size_t)(4 * (action.length + action.results) * action.inner *
-                                         iq_min(BLOCK_LINES, action.outer));
+    int64_t line_bytes = 4 * (action.length + action.results) * action.inner;
+    action.block_lines = line_bytes > MOST_BLOCK_BYTES / BLOCK_LINES ? LEAST_INNER : BLOCK_LINES;
+    action.base.units = iq_divide_up(action.outer, action.block_lines);
+    action.base.scratch_bytes = (size_t)(line_bytes * iq_min(action.block_lines, action.outer));
     action.base.cycles *= 3;
   }
   return iq_add_action(binding, &action.base, sizeof action);
@@ -166,6 +170,7 @@ typedef struct pick_action {
 
 static inline void pick_row(char *to, const char *from, ptrdiff_t stride, const iq_tap *taps,
                             int64_t count, size_t size) {
+#pragma GCC unroll 4
   for (int64_t i = 0; i < count; i++) {
     memcpy(to + (size_t)i * size, from + taps[i].place * stride, size);
   }
