@@ -61,10 +61,10 @@ def timer(trial: Trial) -> list[Finding]:
         Finding(
             f"{name}, inputs {'shared' if share else 'copied'}: "
             f"an asyncio timer's worst delay under {REQUESTS:,} awaited requests",
-            median(rounds),
+            max(rounds),
             MOST_MILLISECONDS,
             False,
-            f"ms; {max(rounds):.3g} in the worst round",
+            f"ms; {median(rounds):.3g} in the median round",
         )
         for (name, share), rounds in zip(shares.items(), delays, strict=True)
     ]

@@ -1,13 +1,8 @@
-// An action is a step's work for one set of shapes, in units that any thread may take. A result's
-// bits never depend on how the units are shared out.
+// How the CPU does actions: in units that any thread may take. A result's bits never depend on how
+// the units are shared out.
 #pragma once
 
-#include "base/sizes.h"
-#include "devices/cpu/strided.h"
-#include "graph/graph.h"
-#include "kernels/kernels.h"
-
-typedef struct iq_action iq_action;
+#include "devices/plan/binding.h"
 
 // One request while it runs.
 typedef struct iq_frame {
@@ -20,32 +15,11 @@ typedef struct iq_frame {
 } iq_frame;
 
 // One thread's hold on one request's action.
-typedef struct iq_lane {
+struct iq_lane {
   const iq_action *action;
   iq_frame *frame;
   char *scratch;
   const struct iq_lane *partner; // in lockstep, the next request's hold on the same weights
-} iq_lane;
-
-// Does the units from `begin` up to `end`. In lockstep a request may have fewer.
-typedef void iq_work(const iq_lane *lane, int64_t begin, int64_t end);
-
-// The first member of each kind's own struct.
-struct iq_action {
-  iq_work *work;
-  int64_t units;
-  int64_t coarse_units; // if not 0, a run of this many shares work, and is best kept whole
-  int64_t cycles;       // a rough guess at one core's time, to decide how finely to split
-  size_t scratch_bytes; // for each thread
-  double operations;
-  const void *weights; // set if reading them takes the time, and `work` serves partners
-  size_t weight_bytes;
-  bool keeps_denormals;
-
-  iq_place scratch;
-  size_t step_index;
-  const iq_node *node; // the step's
-  iq_action *next;
 };
 
 static inline char *iq_address(const iq_frame *frame, iq_place place) {
@@ -96,3 +70,17 @@ static inline size_t iq_spread(size_t bytes) {
 static inline int64_t iq_share_start(int64_t count, int64_t shares, int64_t index) {
   return shares == 1 ? index * count : count / shares * index + count % shares * index / shares;
 }
+
+// Adds the action of a step that takes its node's operands dense, as the reference does.
+typedef struct iq_evaluation {
+  iq_status *(*evaluate)(const iq_call *call, const void *plan);
+  uint32_t packed_inputs; // these have only their shapes
+  double operations;
+  bool updates;   // input 0 is written to output 0, and given to the evaluation there
+  int64_t shares; // if more than 1, threads may each evaluate some of this many
+} iq_evaluation;
+
+iq_status *iq_add_evaluation(iq_binding *binding, const iq_step *step, const iq_evaluation *how);
+
+// Also the way out for a plain step whose fast path does not suit the shapes.
+iq_bind_function iq_bind_reference_step;

@@ -21,23 +21,6 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
   }
 }
 
-void iq_bundle_take(iq_binding *binding, iq_bundle *bundle, iq_action **since) {
-  if (!*since) {
-    return;
-  }
-  while ((*since)->next) {
-    since = &(*since)->next;
-  }
-  iq_action *taken = *since;
-  *since = NULL;
-  binding->next_action = since;
-  // The largest goes first: it streams through the memory that the others only dot.
-  iq_action **link = &bundle->first;
-  link = bundle->first && bundle->first->cycles >= taken->cycles ? &bundle->first->next : link;
-  taken->next = *link;
-  *link = taken;
-}
-
 iq_status *iq_add_bundle(iq_binding *binding, const iq_bundle *bundle) {
   if (!bundle->first) {
     return NULL;

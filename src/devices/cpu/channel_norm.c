@@ -2,9 +2,9 @@
 // as a LayerNormalization over the last axis of [images, groups, the rest].
 #include <math.h>
 
-#include "devices/cpu/formula.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/map.h"
+#include "devices/plan/formula.h"
 
 // A block is read twice, so it should stay in the first-level cache beside its deviations.
 enum {

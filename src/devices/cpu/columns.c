@@ -1,5 +1,5 @@
 // Col2Im, which adds each of a kernel's elements to a plane while that is in cache.
-#include "devices/cpu/binding.h"
+#include "devices/cpu/action.h"
 #include "devices/cpu/lower.h"
 #include "ops/place.h"
 

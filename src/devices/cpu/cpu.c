@@ -1,8 +1,9 @@
 // The CPU device.
 #include <stdlib.h>
 
-#include "devices/cpu/binding.h"
+#include "devices/cpu/action.h"
 #include "devices/cpu/lower.h"
+#include "devices/cpu/run.h"
 #include "devices/cpu/weights.h"
 #include "parallel/parallel.h"
 #include "passes/passes.h"

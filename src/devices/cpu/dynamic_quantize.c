@@ -1,5 +1,5 @@
 // DynamicQuantizeLinear: one action finds the range of each piece, and the next quantizes.
-#include "devices/cpu/binding.h"
+#include "devices/cpu/action.h"
 #include "devices/cpu/lower.h"
 #include "ops/quantize.h"
 

@@ -1,5 +1,5 @@
 // The step for a node that has no fast path: its reference evaluation, in the arena.
-#include "devices/cpu/binding.h"
+#include "devices/cpu/action.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/product.h"
 #include "ops/infer.h"

@@ -1,7 +1,7 @@
 // Tree ensembles: the operator's own evaluation, on a share of the rows in each thread.
 #include "ops/forest.h"
 
-#include "devices/cpu/binding.h"
+#include "devices/cpu/action.h"
 #include "devices/cpu/lower.h"
 
 enum {

@@ -1,7 +1,7 @@
 // Tensors with one or two spatial axes, and windows over them, as lines of pixels.
 #pragma once
 
-#include "devices/cpu/binding.h"
+#include "devices/cpu/action.h"
 #include "ops/window.h"
 
 typedef struct iq_window_axis {

@@ -1,9 +1,9 @@
 // Products of two stacks of matrices that are both computed while running.
 #pragma once
 
-#include "devices/cpu/binding.h"
-#include "devices/cpu/formula.h"
+#include "devices/cpu/action.h"
 #include "devices/cpu/weights.h"
+#include "devices/plan/formula.h"
 
 // The bytes and their parameters if the product is an integer one. Otherwise only floats, in
 // `bytes`.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/tap.h"
-#include "devices/cpu/binding.h"
+#include "devices/cpu/action.h"
 
 // Lists the taps of every output along an axis, as iq_resize_list does. If `taps` is null, returns
 // at least their number, or 0 if the axis stays as it is.

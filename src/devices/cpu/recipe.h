@@ -4,23 +4,6 @@
 #include "devices/cpu/map.h"
 #include "kernels/loops.h"
 
-enum {
-  IQ_MAX_RECIPE_STEPS = 8
-};
-
-typedef struct iq_recipe_step {
-  iq_instruction instruction;  // but for its operands and its size
-  const iq_value *operands[2]; // b and c; null for the value so far
-  iq_type type;                // of the result
-} iq_recipe_step;
-
-// A value, and what is done to it in turn.
-typedef struct iq_recipe {
-  const iq_value *first;
-  int count;
-  iq_recipe_step steps[IQ_MAX_RECIPE_STEPS];
-} iq_recipe;
-
 // False if the loops do not compute the node.
 bool iq_recipe_of(const iq_kernels *kernels, const iq_node *node, iq_recipe *out_recipe);
 

@@ -1,7 +1,9 @@
 // Takes requests through a program: finds or makes their bindings, and runs their actions, together
 // where they read the same weights.
+#include "devices/cpu/run.h"
+
 #include "base/workspace.h"
-#include "devices/cpu/binding.h"
+#include "devices/cpu/action.h"
 #include "devices/cpu/execute.h"
 
 enum {

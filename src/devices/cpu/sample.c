@@ -1,5 +1,5 @@
 // GridSample, with vectors across the channels.
-#include "devices/cpu/binding.h"
+#include "devices/cpu/action.h"
 #include "devices/cpu/lower.h"
 #include "kernels/loops.h"
 #include "ops/grid.h"

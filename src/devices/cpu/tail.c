@@ -1,7 +1,7 @@
 #include "devices/cpu/tail.h"
 
-#include "devices/cpu/formula.h"
 #include "devices/cpu/lower.h"
+#include "devices/plan/formula.h"
 
 static bool keeps_columns(const iq_node *node) {
   const iq_shape *from = &node->inputs[0]->view.shape;

@@ -1,7 +1,7 @@
 // The elementwise nodes after a layer that it computes itself, as its kernels' epilogue.
 #pragma once
 
-#include "devices/cpu/binding.h"
+#include "devices/cpu/action.h"
 
 typedef struct iq_tail {
   const iq_value *head; // the layer's own result

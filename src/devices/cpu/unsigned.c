@@ -1,7 +1,7 @@
 // The int8 products take unsigned activations. Adding 128 to a signed tensor's zero point, where it
 // is made and wherever it is read, gives the same real values in unsigned bytes.
-#include "devices/cpu/formula.h"
 #include "devices/cpu/lower.h"
+#include "devices/plan/formula.h"
 #include "ops/builder.h"
 #include "ops/infer.h"
 

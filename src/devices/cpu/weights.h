@@ -1,7 +1,7 @@
 // The right operand of a product, in panels: packed once for constants, or on each run.
 #pragma once
 
-#include "devices/cpu/program.h"
+#include "devices/plan/program.h"
 
 typedef struct iq_weights {
   iq_arithmetic arithmetic;

@@ -2,8 +2,8 @@
 // has run, each with its launches and its CUDA graph. One thread uses a lane at a time.
 #pragma once
 
-#include "devices/cpu/binding.h"
 #include "devices/cuda/loader.h"
+#include "devices/plan/binding.h"
 
 enum {
   IQ_GPU_KEPT_SHAPES = 128,     // every length of a short text

@@ -1,6 +1,6 @@
 // Which nodes the CUDA device computes, and by which steps.
-#include "devices/cpu/formula.h"
 #include "devices/cuda/steps.h"
+#include "devices/plan/formula.h"
 #include "ops/infer.h"
 #include "ops/resize.h"
 

@@ -1,6 +1,6 @@
 // Rewrites for the GPU alone, after the portable ones.
-#include "devices/cpu/formula.h"
 #include "devices/cuda/steps.h"
+#include "devices/plan/formula.h"
 #include "ops/compose.h"
 #include "ops/infer.h"
 #include "passes/rules.h"

@@ -1,8 +1,8 @@
 // Softmax, normalization and reductions. Each computes the elementwise nodes before it as it reads.
 #include <math.h>
 
-#include "devices/cpu/formula.h"
 #include "devices/cuda/steps.h"
+#include "devices/plan/formula.h"
 #include "ops/lists.h"
 #include "ops/reduce.h"
 #include "ops/support.h"

@@ -1,9 +1,9 @@
 // The CUDA device's steps. They bind as the CPU's do, but into launches.
 #pragma once
 
-#include "devices/cpu/lower.h"
-#include "devices/cpu/map.h"
 #include "devices/cuda/launch.h"
+#include "devices/plan/expression.h"
+#include "devices/plan/step.h"
 
 // Kernels count in 32 bits.
 #define IQ_GPU_MOST_ELEMENTS INT32_MAX

@@ -1,7 +1,7 @@
 // Looks past a product or a convolution for nodes that the library's epilogue can do. The others
 // stay deferred, and whoever reads them computes them.
-#include "devices/cpu/formula.h"
 #include "devices/cuda/steps.h"
+#include "devices/plan/formula.h"
 
 static const iq_node *follower(const iq_value *value, iq_math_kind kind, iq_formula *out_formula) {
   const iq_node *user = iq_value_sole_user(value);

@@ -1,8 +1,8 @@
 // A program's constants on the GPU, in one allocation that all lanes read.
 #pragma once
 
-#include "devices/cpu/program.h"
 #include "devices/cuda/loader.h"
+#include "devices/plan/program.h"
 
 // Frees the host's copies that binding does not need. The caller frees `out_memory`, even on
 // failure.

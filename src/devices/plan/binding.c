@@ -1,5 +1,5 @@
 // Binding: one pass over the nodes for their shapes, and one over the steps for their actions.
-#include "devices/cpu/binding.h"
+#include "devices/plan/binding.h"
 
 #include <stdlib.h>
 
@@ -211,6 +211,23 @@ iq_status *iq_add_action(iq_binding *binding, const iq_action *action, size_t si
   *binding->next_action = copy;
   binding->next_action = &copy->next;
   return NULL;
+}
+
+void iq_bundle_take(iq_binding *binding, iq_bundle *bundle, iq_action **since) {
+  if (!*since) {
+    return;
+  }
+  while ((*since)->next) {
+    since = &(*since)->next;
+  }
+  iq_action *taken = *since;
+  *since = NULL;
+  binding->next_action = since;
+  // The largest goes first: it streams through the memory that the others only dot.
+  iq_action **link = &bundle->first;
+  link = bundle->first && bundle->first->cycles >= taken->cycles ? &bundle->first->next : link;
+  taken->next = *link;
+  *link = taken;
 }
 
 iq_status *iq_bind_output(iq_binding *binding, const iq_step *step) {

@@ -1,4 +1,4 @@
-#include "devices/cpu/strided.h"
+#include "devices/plan/strided.h"
 
 #include <string.h>
 

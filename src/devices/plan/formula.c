@@ -1,4 +1,4 @@
-#include "devices/cpu/formula.h"
+#include "devices/plan/formula.h"
 
 #include <math.h>
 

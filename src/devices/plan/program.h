@@ -1,4 +1,4 @@
-// A graph compiled for the CPU: its nodes grouped into steps, with their weights packed. It depends
+// A compiled graph: its nodes grouped into steps, with their weights packed. It depends
 // on no dynamic size, and does not change once it is made.
 #pragma once
 
@@ -54,7 +54,9 @@ typedef struct iq_segment {
   struct iq_segment *next;
 } iq_segment;
 
+struct iq_bundle;
 struct iq_expression;
+struct iq_recipe;
 struct iq_strided;
 
 // What differs between the devices that share these plans.
@@ -63,13 +65,17 @@ typedef struct iq_target {
   iq_status *(*take_nodes)(iq_program *program);
   iq_status *(*add_map)(iq_binding *binding, const struct iq_expression *expression,
                         const struct iq_strided *to);
-  // Whether the device cannot compute a node, which must then follow from the shapes. May be null.
-  bool (*lacks)(const iq_node *node);
-  bool bundles;   // maps that write interleaved parts take turns
-  bool has_loops; // its maps take recipes, besides formulas
-} iq_target;
 
-extern const iq_target iq_cpu_target;
+  // The rest may be null.
+  // Whether the device cannot compute a node, which must then follow from the shapes.
+  bool (*lacks)(const iq_node *node);
+  // For the elementwise nodes that have no formula.
+  bool (*find_recipe)(const iq_program *program, const iq_node *node, struct iq_recipe *out_recipe);
+  // For the nodes that are left over.
+  iq_bind_function *bind_other;
+  // Adds maps that write interleaved parts as one action.
+  iq_status *(*add_bundle)(iq_binding *binding, const struct iq_bundle *bundle);
+} iq_target;
 
 enum {
   IQ_SHAPE_BUCKETS = 256
@@ -78,18 +84,18 @@ enum {
 struct iq_program {
   const iq_target *target;
   iq_graph *graph; // its node ids are their positions
-  const iq_kernels *kernels;
   iq_precision precision;
-  int threads;
   iq_value_plan *values; // by id
   iq_step **node_steps;  // by id: the step that the node is part of, if any
   iq_step *first_step;
   size_t step_count;
   iq_segment first_segment;
-  struct iq_slab *slabs; // the packed weights
   size_t constant_bytes;
 
-  // The only parts that change while running.
+  // The rest is the CPU's. Its last two fields alone change while running.
+  const iq_kernels *kernels;
+  int threads;
+  struct iq_slab *slabs; // the packed weights
   _Atomic(iq_binding *) bindings;
   atomic_bool gains_from_lockstep[IQ_SHAPE_BUCKETS]; // by a hash of the input shapes
 };
@@ -100,6 +106,3 @@ static inline iq_value_plan *iq_plan_of(const iq_program *program, const iq_valu
 
 // Fills in everything about the steps, from the graph.
 iq_status *iq_program_lower(iq_program *program);
-
-void iq_program_run(iq_program *program, iq_run *const *runs, size_t count);
-size_t iq_program_lockstep_limit(const iq_program *program, const iq_view *inputs);

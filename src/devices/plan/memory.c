@@ -1,5 +1,5 @@
 // The memory plan: where in the arena each result and each step's working memory lies.
-#include "devices/cpu/binding.h"
+#include "devices/plan/binding.h"
 
 // Far above any machine's memory, and far below where sums of offsets could overflow.
 #define MAX_ARENA_BYTES ((size_t)1 << 48)

@@ -2,8 +2,8 @@
 // time. Binding again reuses its memory, so after warm-up a new shape allocates nothing.
 #pragma once
 
-#include "devices/cpu/action.h"
-#include "devices/cpu/program.h"
+#include "devices/plan/action.h"
+#include "devices/plan/program.h"
 
 // A stretch of the arena that is in use.
 typedef struct iq_block {
@@ -78,6 +78,15 @@ static inline void *iq_binding_allocate(iq_binding *binding, size_t count, size_
 // Appends a copy of the `size` bytes that start with `action`, unless it has no units.
 iq_status *iq_add_action(iq_binding *binding, const iq_action *action, size_t size);
 
+// Independent actions that are to run as one.
+typedef struct iq_bundle {
+  iq_action *first;
+} iq_bundle;
+
+// Moves the binding's last action into the bundle, if there is any from `since` on. `since` is what
+// binding->next_action was earlier.
+void iq_bundle_take(iq_binding *binding, iq_bundle *bundle, iq_action **since);
+
 // Room in the arena until the step ends. If `value` is not null, it counts as stored until then.
 iq_status *iq_reserve(iq_binding *binding, size_t bytes, iq_place *out_place);
 iq_status *iq_reserve_tensor(iq_binding *binding, const iq_value *value, iq_type type,
@@ -130,17 +139,3 @@ int iq_natural_order(const iq_binding *binding, const iq_value *value);
 iq_bind_function iq_bind_map_step;
 iq_bind_function iq_bind_output;
 iq_bind_function iq_bind_observer;
-
-// Adds the action of a step that takes its node's operands dense, as the reference does.
-typedef struct iq_evaluation {
-  iq_status *(*evaluate)(const iq_call *call, const void *plan);
-  uint32_t packed_inputs; // these have only their shapes
-  double operations;
-  bool updates;   // input 0 is written to output 0, and given to the evaluation there
-  int64_t shares; // if more than 1, threads may each evaluate some of this many
-} iq_evaluation;
-
-iq_status *iq_add_evaluation(iq_binding *binding, const iq_step *step, const iq_evaluation *how);
-
-// Also the way out for a plain step whose fast path does not suit the shapes.
-iq_bind_function iq_bind_reference_step;

@@ -1,8 +1,8 @@
 // Works deferred values out while binding. Views change the strides of an expression's leaves,
 // elementwise nodes add to its program, and a Concat hands each part a slice of the destination.
-#include "devices/cpu/bundle.h"
-#include "devices/cpu/formula.h"
-#include "devices/cpu/recipe.h"
+#include "devices/plan/expression.h"
+
+#include "devices/plan/formula.h"
 #include "ops/layout.h"
 #include "ops/support.h"
 
@@ -164,23 +164,23 @@ static iq_status *apply(iq_binding *binding, iq_expression *expression, iq_instr
   return NULL;
 }
 
-static void read_recipe(const iq_binding *binding, const iq_node *node, iq_recipe *out_recipe) {
+bool iq_find_recipe(const iq_program *program, const iq_node *node, iq_recipe *out_recipe) {
   iq_formula formula;
   if (!iq_formula_of(node, &formula)) {
-    iq_recipe_of(binding->program->kernels, node, out_recipe);
-    return;
+    return program->target->find_recipe && program->target->find_recipe(program, node, out_recipe);
   }
   out_recipe->first = formula.a;
   out_recipe->count = 1;
   out_recipe->steps[0] = (iq_recipe_step){
       {formula.math}, {formula.b == formula.a ? NULL : formula.b}, node->outputs[0]->view.type};
+  return true;
 }
 
 static iq_status *build_formula(iq_binding *binding, const iq_node *node,
                                 iq_expression *expression) {
   const iq_view *result = iq_view_of(binding, node->outputs[0]);
   iq_recipe recipe;
-  read_recipe(binding, node, &recipe);
+  iq_find_recipe(binding->program, node, &recipe);
   const iq_value *first = recipe.first;
   const iq_value **second = &recipe.steps[0].operands[0];
   if (*second && (node->op->flags & IQ_OP_COMMUTES) &&
@@ -239,11 +239,11 @@ static iq_status *write_parts(iq_binding *binding, const iq_node *concat, const 
       IQ_TRY(iq_write(binding, concat->inputs[i], &part));
       start += shape->dims[axis];
     }
-    if (interleaves && binding->program->target->bundles) {
+    if (interleaves && binding->program->target->add_bundle) {
       iq_bundle_take(binding, &bundle, since);
     }
   }
-  return iq_add_bundle(binding, &bundle);
+  return bundle.first ? binding->program->target->add_bundle(binding, &bundle) : NULL;
 }
 
 static iq_status *write_node(iq_binding *binding, const iq_node *node, const iq_strided *to) {
