@@ -3,6 +3,13 @@
 
 #include "map.h"
 
+// Without a GPU a team has one member, whose share of a sum is then a thousand times as long.
+#ifdef __CUDACC__
+typedef float share_total;
+#else
+typedef double share_total;
+#endif
+
 // A thread of a team. It takes every `size`th column, and keeps its first to itself.
 typedef struct member {
   const iq_gpu_launch *launch;
@@ -48,20 +55,20 @@ ELEMENT float *result_at(const member *self, uint32_t column) {
 
 // Computes the row, and returns its sum or its largest.
 ELEMENT float read_row(member *self, bool takes_largest, element *out_own) {
-  float total = takes_largest ? -INFINITY : 0;
-  out_own->value = total;
+  share_total total = takes_largest ? -INFINITY : 0;
+  out_own->value = (float)total;
   out_own->place = 0;
   ROLLED for (uint32_t column = self->rank; column < self->launch->walk.columns;
               column += self->size) {
     element found = read_column(self, column);
-    total = takes_largest ? larger_of(total, found.value) : total + found.value;
+    total = takes_largest ? larger_of((float)total, found.value) : total + found.value;
     if (column == self->rank) {
       *out_own = found;
     } else if (self->work < IQ_GPU_SUM) {
       results(self)[found.place] = found.value;
     }
   }
-  return pool_team(self, takes_largest, total);
+  return pool_team(self, takes_largest, (float)total);
 }
 
 ELEMENT void softmax_of_row(member *self) {

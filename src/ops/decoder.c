@@ -3,6 +3,7 @@
 
 #include "ops/compose.h"
 #include "ops/registry.h"
+#include "ops/rotation.h"
 #include "ops/support.h"
 
 // The cosines and sines of each token's angles, as [batch, length, pairs].
@@ -16,30 +17,7 @@ typedef struct angles {
 static iq_value *rotate(iq_builder *builder, iq_value *value, int heads_axis, angles by) {
   iq_value *cosines = iq_emit_unsqueezed(builder, by.cosines, heads_axis);
   iq_value *sines = iq_emit_unsqueezed(builder, by.sines, heads_axis);
-  iq_value *zero = iq_emit_list(builder, 0);
-  iq_value *pairs = iq_emit_size(builder, cosines, -1);
-  iq_value *end = iq_emit(builder, "Add", pairs, pairs);
-  iq_value *halves[2];
-  for (int i = 0; i < 2; i++) {
-    halves[i] = by.is_interleaved
-                    ? iq_emit(builder, "Slice", value, iq_emit_list(builder, i), end,
-                              iq_emit_list(builder, 3), iq_emit_list(builder, 2))
-                    : iq_emit_part(builder, value, 3, i ? pairs : zero, i ? end : pairs);
-  }
-  iq_value *turned[2];
-  for (int i = 0; i < 2; i++) {
-    iq_value *own = iq_emit(builder, "Mul", halves[i], cosines);
-    turned[i] =
-        iq_emit(builder, i ? "Add" : "Sub", own, iq_emit(builder, "Mul", halves[!i], sines));
-    turned[i] = by.is_interleaved ? iq_emit_unsqueezed(builder, turned[i], 4) : turned[i];
-  }
-  iq_value *rest = iq_emit_part(builder, value, 3, end, iq_emit_list(builder, INT64_MAX));
-  if (!by.is_interleaved) {
-    return iq_emit_joined(builder, IQ_VALUES(turned[0], turned[1], rest), 3);
-  }
-  iq_value *woven = iq_emit_joined(builder, (iq_values){turned, 2}, 4);
-  woven = iq_emit_reshaped(builder, woven, IQ_VALUES(iq_emit_dims(builder, value, 0, 3), end));
-  return iq_emit_joined(builder, IQ_VALUES(woven, rest), 3);
+  return iq_emit_rotation(builder, value, cosines, sines, by.is_interleaved);
 }
 
 // `positions` is null if the tables are already by token.

@@ -5,6 +5,7 @@
 #include "base/sizes.h"
 #include "gpu_support.h"
 #include "ops/compose.h"
+#include "ops/rotation.h"
 #include "trial.h"
 
 #define PICK(test, list) (list)[trial_between((test), 0, IQ_COUNT_OF(list) - 1)]
@@ -187,6 +188,26 @@ static void lookups_are_exact(void **state) {
   trial_repeat(40, build_lookup);
 }
 
+// The device spells it out, so this also checks the operator's loop against its parts.
+static void build_rotation(trial *test) {
+  int64_t pairs = trial_pick(test, 1, 4, 19, 32);
+  iq_shape heads = TEST_SHAPE(2, trial_pick(test, 1, 5), trial_pick(test, 3, 150),
+                              2 * pairs + trial_between(test, 0, 3));
+  iq_shape angles =
+      TEST_SHAPE(trial_pick(test, 1, 2), 1, trial_pick(test, 1, heads.dims[2]), pairs);
+  iq_value *input = trial_input(test, IQ_F32, heads, 4);
+  iq_value *cosines = trial_constant(test, IQ_F32, angles);
+  iq_value *sines = trial_constant(test, IQ_F32, angles);
+  trial_output(test, iq_emit_rotation(&test->builder, input, cosines, sines, test->seed % 4 < 2));
+  test->tolerance = 0;
+  test->needs_gpu = true;
+}
+
+static void rotations_are_exact(void **state) {
+  (void)state;
+  trial_repeat(20, build_rotation);
+}
+
 // Rows around a warp and a block, and maps on both sides of taking four elements at once.
 static void build_long_rows(trial *test) {
   static const char *const functions[] = {"Softplus", "Elu",  "Sin", "Cos",
@@ -246,6 +267,7 @@ int main(int count, char **arguments) {
       cmocka_unit_test(products_of_vectors_and_of_nothing_agree),
       cmocka_unit_test(masks_and_casts_are_exact),
       cmocka_unit_test(lookups_are_exact),
+      cmocka_unit_test(rotations_are_exact),
       cmocka_unit_test(long_rows_agree),
       cmocka_unit_test(nan_passes_through_epilogues),
   };

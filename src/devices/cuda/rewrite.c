@@ -3,6 +3,7 @@
 #include "devices/plan/formula.h"
 #include "ops/compose.h"
 #include "ops/infer.h"
+#include "ops/rotation.h"
 #include "passes/rules.h"
 
 // As many as a fused layer of attention has, and few enough to keep the search linear.
@@ -51,6 +52,11 @@ static iq_value *negate_minimum(iq_builder *builder, const iq_node *node) {
   return iq_emit(builder, "Neg",
                  iq_emit_with(builder, "ReduceMax", IQ_VALUES(negated, iq_node_input(node, 1)),
                               node->attributes));
+}
+
+static iq_value *spell_rotation(iq_builder *builder, const iq_node *node) {
+  return iq_emit_rotation_in_parts(builder, node->inputs[0], node->inputs[1], node->inputs[2],
+                                   iq_attribute_int(node->attributes, "interleaved", 0));
 }
 
 static iq_value *spell_clip(iq_builder *builder, const iq_node *node) {
@@ -129,7 +135,7 @@ static const struct {
   rewriting *rewrite;
 } rewritings[] = {
     {"Conv", free_bias},       {"ConvTranspose", free_bias},  {"LayerNormalization", free_factors},
-    {"MatMul", join_siblings}, {"ReduceMin", negate_minimum},
+    {"MatMul", join_siblings}, {"ReduceMin", negate_minimum}, {"inferq.Rotation", spell_rotation},
 };
 
 static iq_value *rewrite(iq_builder *builder, const iq_node *node) {
