@@ -122,11 +122,11 @@ static cudaError_t start_rows(const iq_gpu_stream *stream, const iq_gpu_launch *
   team = min(team, (unsigned)(launch->count > MANY_ROWS ? BUSY_TEAM : LARGEST_TEAM));
   unsigned teams = team == WARP ? BLOCK / WARP : 1;
   const iq_gpu_walk *walk = &launch->walk;
-  kernel *function = walk->work < IQ_GPU_LAYER_NORM    ? choose_rows<IQ_GPU_SOFTMAX>(walk)
-                     : walk->work == IQ_GPU_LAYER_NORM ? choose_rows<IQ_GPU_LAYER_NORM>(walk)
+  kernel *function = walk->work < IQ_GPU_LAYER_NORM     ? choose_rows<IQ_GPU_SOFTMAX>(walk)
+                     : walk->work == IQ_GPU_LAYER_NORM  ? choose_rows<IQ_GPU_LAYER_NORM>(walk)
                      : walk->work == IQ_GPU_LOG_SOFTMAX ? rows<ANY_WALK, IQ_GPU_LOG_SOFTMAX>
- : walk->work <= IQ_GPU_LARGEST    ? choose_rows<IQ_GPU_SUM>(walk)
-                                                       : rows<ANY_WALK, IQ_GPU_FIRST_LARGEST>;
+                     : walk->work <= IQ_GPU_LARGEST     ? choose_rows<IQ_GPU_SUM>(walk)
+                                                        : rows<ANY_WALK, IQ_GPU_FIRST_LARGEST>;
   return start(stream, function, launch, divide_up(launch->count, teams), dim3(team, teams));
 }
 
