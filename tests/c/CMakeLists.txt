@@ -33,6 +33,11 @@ if(INFERQ_SANITIZE OR CMAKE_CROSSCOMPILING)
   target_compile_definitions(support PRIVATE IQ_TEST_NO_FORK)
 endif()
 
+# There the CUDA stand-in's plain loops would take minutes over all the trials.
+if(INFERQ_SANITIZE STREQUAL thread OR CMAKE_CROSSCOMPILING)
+  target_compile_definitions(support PRIVATE IQ_TEST_IS_SLOW)
+endif()
+
 # A lost wake-up would otherwise hang these.
 set_tests_properties(test_queue test_stress test_parallel test_fork PROPERTIES TIMEOUT 120)
 

@@ -154,6 +154,11 @@ static void check_table(const trial *test, iq_precision precision, double tolera
 // Some run often enough to replay a graph.
 static void check_gpu(const trial *test, iq_precision precision, double tolerance,
                       iq_tensor *const *expected) {
+#ifdef IQ_TEST_IS_SLOW
+  if (test->seed % 8 != 1) {
+    return;
+  }
+#endif
   iq_model *model = NULL;
   assert_int_equal(setenv("INFERQ_CUDA_LIBRARY", test_gpu_module(), true), 0);
   iq_status *status =
@@ -165,8 +170,8 @@ static void check_gpu(const trial *test, iq_precision precision, double toleranc
   assert_ok(status);
   iq_tensor *launched[MAX_OUTPUTS];
   test_run(model, test->inputs, launched);
-  for (int more = test->seed % 8 && !test_gpu_is_real() ? 0 : IQ_GPU_RUNS_BEFORE_GRAPH; more > 0;
-       more--) {
+  for (int more = test->seed % 8 != 1 && !test_gpu_is_real() ? 0 : IQ_GPU_RUNS_BEFORE_GRAPH;
+       more > 0; more--) {
     iq_tensor *again[MAX_OUTPUTS];
     test_run(model, test->inputs, again);
     for (size_t i = 0; i < test->builder.graph->output_count; i++) {
