@@ -16,9 +16,9 @@ import pytest
 from onnx.backend.test.case.node import collect_testcases
 
 import inferq
+from command_support import COMMAND
 from support import DEVICES, assert_same
 
-ROOT = Path(__file__).parents[2]
 LEAST_CUDA_CASES = 1700
 PASS_LIST = Path(__file__).with_name("conformance.txt")
 
@@ -113,8 +113,7 @@ def with_constant_operands(case):
 
 def test_node_cases_on_the_cuda_device(cases):
     """On the real module if INFERQ_TEST_GPU names it, and else on the stand-in."""
-    build = Path(os.environ.get("INFERQ_COMMAND", ROOT / "build/release/inferq")).parent
-    module = os.environ.get("INFERQ_TEST_GPU", build / "tests/c/libhost_gpu.so")
+    module = os.environ.get("INFERQ_TEST_GPU", COMMAND.parent / "tests/c/libhost_gpu.so")
     fixed = [with_constant_operands(case) for case in cases if len(case.model.graph.input) > 1]
     passed, _, wrong = survey(cases + fixed, inferq.device("cuda", library=module))
     assert wrong == {}

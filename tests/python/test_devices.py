@@ -16,11 +16,11 @@ from onnx import parser
 import inferq
 import inferq.onnxruntime as ort
 import inferq.openvino as ov
+from command_support import COMMAND
 from inferq import _devices
 from support import assert_same, operator_model
 
 ROOT = Path(__file__).parents[2]
-COMMAND = Path(os.environ.get("INFERQ_COMMAND", ROOT / "build/release/inferq")).resolve()
 DEMO = ROOT / "demo"
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 ISOLATED = "cpu(isolate=1)"

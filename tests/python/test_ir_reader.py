@@ -1,6 +1,5 @@
 """The IR file itself: sources, ports, constants, and what is refused."""
 
-import os
 import re
 import subprocess
 
@@ -10,6 +9,7 @@ import pytest
 import inferq
 import inferq.onnxruntime
 import inferq.openvino
+from command_support import COMMAND
 from inferq.errors import Error, InvalidModelError, NotFoundError, UnsupportedError
 from ir_support import CORE, constant, openvino, ops, run_peer
 from support import assert_same
@@ -89,10 +89,9 @@ def test_the_other_python_interfaces(linear):
 
 
 def test_the_command(linear, tmp_path):
-    command = os.environ.get("INFERQ_COMMAND", "inferq")
     np.save(tmp_path / "x.npy", linear.inputs["x0"])
     subprocess.run(
-        [command, "run", linear.path, tmp_path / "x.npy", "--output", tmp_path],
+        [COMMAND, "run", linear.path, tmp_path / "x.npy", "--output", tmp_path],
         check=True,
         capture_output=True,
     )

@@ -180,7 +180,9 @@ static iq_status *build_formula(iq_binding *binding, const iq_node *node,
                                 iq_expression *expression) {
   const iq_view *result = iq_view_of(binding, node->outputs[0]);
   iq_recipe recipe;
-  iq_find_recipe(binding->program, node, &recipe);
+  if (!iq_find_recipe(binding->program, node, &recipe)) {
+    return iq_error(IQ_SYSTEM_ERROR, "a node that no map computes was deferred");
+  }
   const iq_value *first = recipe.first;
   const iq_value **second = &recipe.steps[0].operands[0];
   if (*second && (node->op->flags & IQ_OP_COMMUTES) &&
