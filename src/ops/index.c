@@ -142,13 +142,11 @@ static void reduce_slice(const transfer *t, void *to, const void *from) {
     }
   } else if (type == IQ_F32 && t->reduction == &iq_maximum) {
     for (int64_t i = 0, length = t->length; i < length; i++) {
-      float larger = totals[i] > terms[i] ? totals[i] : terms[i];
-      totals[i] = isnan(totals[i]) ? totals[i] : larger;
+      totals[i] = (totals[i] > terms[i]) | isnan(totals[i]) ? totals[i] : terms[i];
     }
   } else if (type == IQ_F32) {
     for (int64_t i = 0, length = t->length; i < length; i++) {
-      float smaller = totals[i] < terms[i] ? totals[i] : terms[i];
-      totals[i] = isnan(totals[i]) ? totals[i] : smaller;
+      totals[i] = (totals[i] < terms[i]) | isnan(totals[i]) ? totals[i] : terms[i];
     }
   } else if (iq_type_is_float(type)) {
     for (int64_t i = 0; i < t->length; i++) {

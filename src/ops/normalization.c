@@ -111,7 +111,10 @@ static iq_status *normalize_response(const iq_call *call) {
       }
     }
     for (int64_t i = 0; i < area; i++) {
-      output[i] = input[i] * pow(bias + alpha * output[i], -beta);
+      double base = bias + alpha * output[i];
+      // Nearly all models have the default power, for which roots are much quicker.
+      output[i] = input[i] * (beta == 0.75 && base > 0 ? 1 / (sqrt(base) * sqrt(sqrt(base)))
+                                                       : pow(base, -beta));
     }
   }
   return iq_narrow(call, &wide);

@@ -1,6 +1,7 @@
 #include "tensor/tensor.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/buffer.h"
@@ -8,6 +9,14 @@
 
 static size_t allocation_bytes(size_t bytes) {
   return iq_align(sizeof(iq_tensor)) + bytes;
+}
+
+_Static_assert(sizeof(iq_tensor) % IQ_ALIGNMENT != 0,
+               "a compact tensor is told by its data's place");
+
+// Strings are many, and without padding the short ones fit the heap's quickest bins.
+static bool is_compact(const iq_view *view, size_t bytes) {
+  return view->type == IQ_U8 && view->shape.rank == 1 && bytes < IQ_ALIGNMENT;
 }
 
 static int64_t count_items(const iq_view *view) {
@@ -63,14 +72,16 @@ iq_status *iq_text_set(const iq_view *strings, int64_t index, iq_text text) {
 
 iq_status *iq_tensor_from_view(const iq_view *view, iq_tensor **out_tensor) {
   size_t bytes = iq_view_bytes(view);
-  iq_tensor *tensor = iq_buffer_allocate(allocation_bytes(bytes));
+  bool compact = is_compact(view, bytes);
+  iq_tensor *tensor =
+      compact ? malloc(sizeof *tensor + bytes) : iq_buffer_allocate(allocation_bytes(bytes));
   *out_tensor = tensor;
   if (!tensor) {
     return iq_error(IQ_OUT_OF_MEMORY, "no memory for a tensor of %s %s", iq_type_name(view->type),
                     iq_shape_format(&view->shape).text);
   }
   tensor->view = *view;
-  tensor->view.data = (char *)tensor + iq_align(sizeof *tensor);
+  tensor->view.data = (char *)tensor + (compact ? sizeof *tensor : iq_align(sizeof *tensor));
   atomic_init(&tensor->references, 1);
   if (view->data) {
     memcpy(tensor->view.data, view->data, bytes);
@@ -123,7 +134,14 @@ iq_status *iq_tensor_unshare(iq_tensor **tensor) {
 }
 
 void iq_tensor_release(iq_tensor *tensor) {
-  if (tensor && atomic_fetch_sub_explicit(&tensor->references, 1, memory_order_acq_rel) == 1) {
+  // Its only holder need not count.
+  if (!tensor || (atomic_load_explicit(&tensor->references, memory_order_acquire) != 1 &&
+                  atomic_fetch_sub_explicit(&tensor->references, 1, memory_order_acq_rel) != 1)) {
+    return;
+  }
+  if (tensor->view.data == tensor + 1) {
+    free(tensor);
+  } else {
     iq_view_release_items(&tensor->view);
     iq_buffer_free(tensor, allocation_bytes(iq_view_bytes(&tensor->view)));
   }

@@ -14,7 +14,7 @@ typedef struct iq_view {
 } iq_view;
 
 struct iq_tensor {
-  iq_view view;             // the data is aligned to IQ_ALIGNMENT
+  iq_view view; // the data is aligned to IQ_ALIGNMENT, unless it is a shorter list of u8
   atomic_size_t references; // 0 if it only borrows its data, of any alignment, for a call
 };
 
