@@ -11,8 +11,7 @@
 // Rules may write this many times the model's constants, plus a fixed allowance. A byte that is
 // widened, scaled and transposed is written twelve times over.
 enum {
-  BUDGET_FACTOR = 16,
-  BUDGET_ALLOWANCE = 64 << 20
+  BUDGET_FACTOR = 16
 };
 
 typedef struct pass {
@@ -58,7 +57,7 @@ static const pass passes[] = {
 };
 
 static int64_t budget_of(const iq_graph *graph) {
-  int64_t budget = BUDGET_ALLOWANCE;
+  int64_t budget = IQ_SWEEP_ALLOWANCE;
   for (const iq_value *value = graph->newest_value; value; value = value->older) {
     budget += value->constant ? BUDGET_FACTOR * (int64_t)iq_view_bytes(&value->view) : 0;
   }

@@ -20,6 +20,11 @@ typedef struct iq_rewriter {
 // its result.
 typedef iq_value *iq_rule(iq_rewriter *rewriter, iq_node *node);
 
+// The bytes of constants that rules may write, however small the model.
+enum {
+  IQ_SWEEP_ALLOWANCE = 64 << 20
+};
+
 // Visits the nodes in order, and applies to each the first rule that matches. `rules` ends with
 // null. Nodes are removed as soon as nothing uses them. The graph ends freshly inferred.
 iq_status *iq_sweep(iq_graph *graph, iq_rule *const *rules, int64_t *budget);

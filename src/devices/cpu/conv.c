@@ -133,7 +133,6 @@ static int64_t select_phase(iq_window_axis *axis, int64_t phase) {
 static iq_status *bind_transposed(iq_binding *binding, const iq_step *step) {
   const iq_layer *layer = step->plan;
   iq_bound_product whole;
-  bool is_depthwise = layer->is_depthwise;
   IQ_TRY(iq_conv_start(binding, step, &whole));
   IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &whole.tail));
   const iq_window_axis *y = &whole.input.y;
@@ -146,8 +145,8 @@ static iq_status *bind_transposed(iq_binding *binding, const iq_step *step) {
     iq_scatter scatter = {top * x->output + left, x->stride, y->stride * x->output,
                           y->output * x->output};
     if (part.input.y.output > 0 && part.input.x.output > 0) {
-      IQ_TRY(is_depthwise ? iq_add_depthwise(binding, &part, &scatter)
-                          : iq_add_product(binding, &part, &scatter));
+      IQ_TRY(layer->is_depthwise ? iq_add_depthwise(binding, &part, &scatter)
+                                 : iq_add_product(binding, &part, &scatter));
     }
   }
   return NULL;

@@ -183,11 +183,6 @@ static iq_value *respell_normalization(iq_rewriter *rewriter, iq_node *node) {
   return iq_emit_sum(builder, iq_emit(builder, "Mul", x, node->inputs[1]), iq_node_input(node, 2));
 }
 
-static int64_t entry_of(const iq_node *node, const char *name, int index, int64_t fallback) {
-  const iq_attribute *list = iq_attribute_find(node->attributes, name, IQ_ATTRIBUTE_INTS);
-  return list && list->count > 0 ? ((const int64_t *)list->data)[index] : fallback;
-}
-
 // The output's sizes are the input's times the strides, plus these. False if the attributes do not
 // say so plainly, or if the windows of that output would be more than the input's pixels.
 static bool find_margins(const iq_node *node, int64_t *strides, int64_t *margins) {
@@ -196,11 +191,13 @@ static bool find_margins(const iq_node *node, int64_t *strides, int64_t *margins
   bool found = strcmp(padding, "NOTSET") == 0 &&
                !iq_attribute_find(node->attributes, "output_shape", IQ_ATTRIBUTE_INTS);
   for (int i = 0; found && i < axes; i++) {
-    int64_t extra = entry_of(node, "output_padding", i, 0);
+    size_t from_last = (size_t)(axes - 1 - i);
+    int64_t extra = iq_spatial_attribute(node, "output_padding", from_last, 0);
     int64_t taps = node->inputs[1]->view.shape.dims[2 + i];
-    int64_t stride = strides[i] = entry_of(node, "strides", i, 1);
-    margins[i] = (taps - 1) * entry_of(node, "dilations", i, 1) + 1 + extra - stride -
-                 entry_of(node, "pads", i, 0) - entry_of(node, "pads", axes + i, 0);
+    int64_t stride = strides[i] = iq_spatial_attribute(node, "strides", from_last, 1);
+    margins[i] = (taps - 1) * iq_spatial_attribute(node, "dilations", from_last, 1) + 1 + extra -
+                 stride - iq_spatial_attribute(node, "pads", from_last + (size_t)axes, 0) -
+                 iq_spatial_attribute(node, "pads", from_last, 0);
     found = extra < stride && node->inputs[0]->view.shape.dims[2 + i] != 0;
   }
   return found;
@@ -269,7 +266,7 @@ static iq_value *respell(iq_rewriter *rewriter, iq_node *node) {
 
 // Most graphs have nothing to rewrite, and are spared the sweep.
 iq_status *iq_respell(iq_graph *graph) {
-  int64_t folded_bytes = 64 << 20;
+  int64_t folded_bytes = IQ_SWEEP_ALLOWANCE;
   IQ_FOR_EACH_NODE (node, graph) {
     if (find_spelling(node)) {
       return iq_sweep(graph, (iq_rule *const[]){iq_fold_constants, respell, NULL}, &folded_bytes);
