@@ -50,8 +50,10 @@ def on_terminal(*arguments):
     """Starts the command with its errors on a terminal, and waits for its first progress."""
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm"}
+    # A shell starts a background job with SIGINT ignored, and the command would leave it so.
+    words = ["env", "--default-signal=INT", COMMAND, *arguments]
     with subprocess.Popen(
-        [COMMAND, *arguments], stdout=subprocess.PIPE, stderr=terminal, text=True, env=environment
+        words, stdout=subprocess.PIPE, stderr=terminal, text=True, env=environment
     ) as process:
         os.close(terminal)
         try:
