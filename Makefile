@@ -44,12 +44,12 @@ WHEEL_VENV := .venv-wheel/bin
 C_SOURCES = $(shell find $(wildcard bench cli compat cuda examples fuzz helper include python src \
   tests) -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp' -o -name '*.def')
 
-BUILD_PACKAGES := gcc libc6-dev ccache cmake ninja-build libexpat1-dev
+BUILD_PACKAGES := gcc libc6-dev ccache cmake ninja-build libexpat1-dev libpcre2-dev
 TEST_PACKAGES := libcmocka-dev g++ git pkg-config
 PYTHON_PACKAGES := python3-dev python3-venv
 CLANG_PACKAGES := clang clang-format clang-tidy
 ARM_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libcmocka-dev:arm64 \
-  libexpat1-dev:arm64
+  libexpat1-dev:arm64 libpcre2-dev:arm64
 
 # With one compiler name, the same flags and the same relative paths, ccache gives every build of
 # the Python package the objects of the release build.

@@ -13,7 +13,8 @@ foreach(kind shared archive)
   install(EXPORT inferq-${kind} NAMESPACE inferq:: DESTINATION ${package_folder})
 endforeach()
 write_basic_package_version_file(inferq-config-version.cmake COMPATIBILITY SameMinorVersion)
-install(FILES cmake/inferq-config.cmake ${PROJECT_BINARY_DIR}/inferq-config-version.cmake
+install(FILES cmake/inferq-config.cmake cmake/FindPCRE2.cmake
+              ${PROJECT_BINARY_DIR}/inferq-config-version.cmake
         DESTINATION ${package_folder})
 
 file(RELATIVE_PATH library_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

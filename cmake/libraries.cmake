@@ -23,7 +23,7 @@ add_custom_command(OUTPUT inferq.o
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden inferq.o
   DEPENDS inferq_static COMMAND_EXPAND_LISTS VERBATIM)
 add_library(inferq_archive STATIC inferq.o)
-target_link_libraries(inferq_archive PRIVATE Threads::Threads EXPAT::EXPAT m ${CMAKE_DL_LIBS})
+target_link_libraries(inferq_archive PRIVATE ${engine_libraries})
 set_target_properties(inferq_archive PROPERTIES OUTPUT_NAME inferq LINKER_LANGUAGE C)
 
 foreach(library inferq_shared inferq_archive)
