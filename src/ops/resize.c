@@ -40,6 +40,7 @@ enum {
   ROUND_PREFER_CEIL,
   FLOOR,
   CEIL,
+  SIMPLE, // up along axes that shrink, and down along the others; for opset 10 and IR
 };
 enum {
   STRETCH,
@@ -59,7 +60,7 @@ static const char *const mappings[] = {"coordinate_transformation_mode",
                                        "tf_crop_and_resize",
                                        NULL};
 static const char *const roundings[] = {
-    "nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", NULL};
+    "nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "simple", NULL};
 static const char *const policies[] = {"keep_aspect_ratio_policy", "stretch", "not_larger",
                                        "not_smaller", NULL};
 
@@ -220,13 +221,23 @@ static iq_status *resize_shapes(const iq_call *call) {
   return NULL;
 }
 
+// A scale such as 1.1 may leave a size as it is. ONNX Runtime, OpenVINO and PyTorch then copy the
+// input if all sizes stay, and antialiasing passes over each such axis, as Pillow does.
+static bool is_copied(const iq_call *call, int axis) {
+  const iq_shape *input = &call->inputs[0]->shape;
+  const iq_shape *output = &call->outputs[0]->shape;
+  return !iq_resize_crops(call->attributes) && (iq_attribute_int(call->attributes, "antialias", 0)
+                                                    ? input->dims[axis] == output->dims[axis]
+                                                    : iq_shape_equal(input, output));
+}
+
 static line line_of(const iq_call *call, int axis) {
   const iq_shape *input = &call->inputs[0]->shape;
   request asked = request_of(call);
   const iq_view *region = given(call, REGION_INPUT);
   line result = {input->dims[axis], input->dims[axis], 1, 0, 1, ASYMMETRIC, FLOOR};
   for (int i = 0; (asked.sizes || asked.scales) && i < asked.count; i++) {
-    if (asked.axes[i] == axis) {
+    if (asked.axes[i] == axis && !is_copied(call, axis)) {
       result = measure(&asked, input, i);
       result.mapping = choice(call->attributes, mappings);
       result.rounding = choice(call->attributes, roundings);
@@ -283,10 +294,13 @@ static int64_t inside(const line *along, int64_t index) {
 static int64_t nearest(const line *along, float position) {
   float below = floorf(position);
   float fraction = position - below;
-  const bool goes_up[] = {[ROUND_PREFER_FLOOR] = fraction > 0.5F,
-                          [ROUND_PREFER_CEIL] = fraction >= 0.5F,
+  // Dividing by a rounded scale moves an exact tie a little. The margin is ONNX Runtime's.
+  bool is_tie = fabsf(fraction - 0.5F) <= 1e-6F;
+  const bool goes_up[] = {[ROUND_PREFER_FLOOR] = fraction > 0.5F && !is_tie,
+                          [ROUND_PREFER_CEIL] = fraction > 0.5F || is_tie,
                           [FLOOR] = false,
-                          [CEIL] = fraction > 0};
+                          [CEIL] = fraction > 0,
+                          [SIMPLE] = fraction > 0 && along->scale < 1};
   return inside(along, (int64_t)below + (along->rounding >= 0 && goes_up[along->rounding]));
 }
 

@@ -36,33 +36,6 @@ static iq_value *emit_resize(iq_builder *builder, const iq_ir_layer *layer, iq_v
           IQ_FLOAT("cubic_coeff_a", (float)iq_ir_real(layer, "cube_coeff", -0.75))));
 }
 
-// "simple" rounds up along the axes that shrink and down along the others, so these go in turn.
-static iq_value *emit_simple(iq_builder *builder, const iq_ir_layer *layer, iq_value *image,
-                             resizing how) {
-  iq_value **target = how.sizes ? &how.sizes : &how.scales;
-  iq_value *wanted = *target;
-  iq_value *unchanged = iq_emit_scalar(builder, IQ_F32, 1);
-  if (how.sizes) {
-    unchanged = iq_emit(builder, "Shape", image);
-  }
-  if (how.sizes && how.axes.count > 0) {
-    iq_value *axes = iq_emit_integers(builder, how.axes.items, how.axes.count);
-    unchanged = iq_emit_gather(builder, unchanged, axes, 0);
-  }
-  bool shrinks = how.sizes || !wanted || !wanted->constant;
-  for (int64_t i = 0; !shrinks && i < iq_min(iq_view_count(&wanted->view), IQ_MAX_RANK); i++) {
-    shrinks = iq_view_float(&wanted->view, i) < 1;
-  }
-  if (shrinks) {
-    *target = iq_emit(builder, "Min", wanted, unchanged);
-    how.rounding = "ceil";
-    image = emit_resize(builder, layer, image, &how);
-    *target = how.sizes ? wanted : iq_emit(builder, "Max", wanted, unchanged);
-  }
-  how.rounding = "floor";
-  return emit_resize(builder, layer, image, &how);
-}
-
 static iq_value *emit_padded(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *image = layer->inputs[0];
   iq_ir_integers sides[] = {iq_ir_list(layer, "pads_begin"), iq_ir_list(layer, "pads_end")};
@@ -120,14 +93,7 @@ static iq_value *interpolate(iq_builder *builder, const iq_ir_layer *layer) {
   }
   how.mode = iq_ir_choice(layer, "mode", "nearest", "linear_onnx", "linear", "cubic",
                           "bilinear_pillow", "bicubic_pillow");
-  iq_value *image = emit_padded(builder, layer);
-  if (strcmp(how.rounding, "simple") == 0) {
-    how.rounding = "floor";
-    if (how.mode == NEAREST) {
-      return emit_simple(builder, layer, image, how);
-    }
-  }
-  return emit_resize(builder, layer, image, &how);
+  return emit_resize(builder, layer, emit_padded(builder, layer), &how);
 }
 
 static iq_value *sample_grid(iq_builder *builder, const iq_ir_layer *layer) {

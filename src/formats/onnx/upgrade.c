@@ -174,38 +174,16 @@ static void emit_flattened(iq_builder *builder, iq_onnx_node *node) {
                    IQ_ATTRIBUTES(IQ_INT("allowzero", 1)));
 }
 
-static iq_value *emit_asymmetric_resize(iq_builder *builder, iq_value *input, iq_value *scales,
-                                        const char *mode, const char *rounding) {
-  return iq_emit_with(builder, "Resize", IQ_VALUES(input, NULL, scales),
-                      IQ_ATTRIBUTES(IQ_STRING("mode", mode), IQ_STRING("nearest_mode", rounding),
-                                    IQ_STRING("coordinate_transformation_mode", "asymmetric")));
-}
-
-static bool may_shrink(const iq_view *scales) {
-  for (int64_t i = 0; scales->data && i < iq_view_count(scales); i++) {
-    if (iq_view_float(scales, i) < 1) {
-      return true;
-    }
-  }
-  return !scales->data;
-}
-
-// Opset 10 does not say how "nearest" rounds. ONNX Runtime rounds up on axes that shrink and down
-// on the others, which takes two nodes today.
+// Opset 10 does not say how "nearest" rounds. ONNX Runtime's way is "simple".
 static void emit_old_resize(iq_builder *builder, iq_onnx_node *node) {
   if (!expect_inputs(builder, node, 2)) {
     return;
   }
   const char *mode = iq_attribute_string(iq_onnx_node_attributes(node), "mode", "nearest");
-  iq_value *input = node->inputs[0];
-  iq_value *scales = node->inputs[1];
-  if (!strcmp(node->op_name, "Resize") && !strcmp(mode, "nearest") && may_shrink(&scales->view)) {
-    iq_value *one = iq_emit_scalar(builder, IQ_F32, 1);
-    input =
-        emit_asymmetric_resize(builder, input, iq_emit(builder, "Min", scales, one), mode, "ceil");
-    scales = iq_emit(builder, "Max", scales, one);
-  }
-  node->outputs[0] = emit_asymmetric_resize(builder, input, scales, mode, "floor");
+  node->outputs[0] =
+      iq_emit_with(builder, "Resize", IQ_VALUES(node->inputs[0], NULL, node->inputs[1]),
+                   IQ_ATTRIBUTES(IQ_STRING("mode", mode), IQ_STRING("nearest_mode", "simple"),
+                                 IQ_STRING("coordinate_transformation_mode", "asymmetric")));
 }
 
 static void emit_old_split(iq_builder *builder, iq_onnx_node *node) {
