@@ -191,7 +191,13 @@ static iq_status *run_node(const party *group, errand *own) {
     return move_strings(node, own->operands, stop, outputs);
   }
   party alone = {group->device, group->stage, {own}, 1};
-  iq_computation computation = {node, own->operands, outputs, stop, run_body, &alone};
+  iq_computation computation = {node,
+                                own->operands,
+                                outputs,
+                                stop,
+                                run_body,
+                                &alone,
+                                (atomic_uint_fast64_t *)&group->stage->draws};
   return iq_node_annotate(iq_dynamic_rules_of(node->op)->compute(&computation), node);
 }
 

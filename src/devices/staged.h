@@ -31,8 +31,9 @@ typedef struct iq_graph_stage {
   iq_graph *part; // until it is compiled
   iq_program *program;
   const iq_node *node;
-  iq_stages **subgraphs; // by the node's attributes
-  size_t first_step;     // among those of the whole model
+  iq_stages **subgraphs;      // by the node's attributes
+  size_t first_step;          // among those of the whole model
+  atomic_uint_fast64_t draws; // the only field that runs change
   struct iq_graph_stage *next;
 } iq_graph_stage;
 

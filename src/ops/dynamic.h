@@ -16,6 +16,8 @@ struct iq_computation {
   iq_status *(*run)(const iq_computation *computation, const iq_attribute *subgraph,
                     iq_tensor *const *inputs, iq_tensor **outputs);
   void *context;
+
+  atomic_uint_fast64_t *draws; // where the node is in its stream of random numbers, for all threads
 };
 
 typedef struct iq_dynamic_rules {

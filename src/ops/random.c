@@ -1,5 +1,8 @@
-// Random numbers. inferq.Noise is a pure function of a shape and a key. The key is the attribute
-// "seed", or else comes from inferq.Entropy, which is the one operator that differs between runs.
+// Random numbers. inferq.Noise is a pure function of a shape and a key. The key comes from
+// inferq.Entropy, the one operator that differs between runs. Since that is dynamic, nothing folds
+// it, merges it with another or records it for replay.
+#include "ops/random.h"
+
 #include <math.h>
 #include <stdatomic.h>
 
@@ -25,10 +28,15 @@ static iq_status *infer_entropy(const iq_node *node) {
   return NULL;
 }
 
-// The clock tells processes apart, even after a fork, and the count tells draws apart.
+// Without a seed, the clock tells processes apart, even after a fork, and a count tells draws
+// apart.
 static iq_status *compute_entropy(const iq_computation *computation) {
-  static atomic_uint_fast64_t draws;
-  uint64_t key = random_bits((uint64_t)iq_nanoseconds(), atomic_fetch_add(&draws, 1));
+  static atomic_uint_fast64_t unseeded_draws;
+  iq_attributes attributes = computation->node->attributes;
+  bool is_seeded = iq_attribute_find(attributes, "seed", IQ_ATTRIBUTE_INTS);
+  int64_t seed = is_seeded ? iq_attribute_int(attributes, "seed", 0) : iq_nanoseconds();
+  uint64_t key = random_bits((uint64_t)seed,
+                             atomic_fetch_add(is_seeded ? computation->draws : &unseeded_draws, 1));
   return iq_tensor_from_view(&(iq_view){IQ_I64, {2, {1, 1}}, &key}, &computation->outputs[0]);
 }
 
@@ -104,12 +112,19 @@ static iq_status *evaluate_noise(const iq_call *call) {
   return NULL;
 }
 
+iq_value *iq_emit_random_key(iq_builder *builder, const int64_t *seed) {
+  return iq_emit_with(builder, "inferq.Entropy", (iq_values){0},
+                      seed ? IQ_ATTRIBUTES(IQ_INT("seed", *seed)) : IQ_NO_ATTRIBUTES);
+}
+
+// Dropout's seed is an integer, and the others' a float.
 static iq_value *emit_noise(iq_builder *builder, iq_value *shape, iq_attributes attributes,
                             iq_type type, bool is_normal) {
-  const iq_attribute *seed = iq_attribute_find(attributes, "seed", IQ_ATTRIBUTE_FLOATS);
-  iq_value *key =
-      seed ? iq_emit_list(builder, iq_float_bits(iq_attribute_float(attributes, "seed", 0)))
-           : iq_emit_with(builder, "inferq.Entropy", (iq_values){0}, IQ_NO_ATTRIBUTES);
+  bool is_float = iq_attribute_find(attributes, "seed", IQ_ATTRIBUTE_FLOATS);
+  bool is_seeded = is_float || iq_attribute_find(attributes, "seed", IQ_ATTRIBUTE_INTS);
+  int64_t seed = is_float ? iq_float_bits(iq_attribute_float(attributes, "seed", 0))
+                          : iq_attribute_int(attributes, "seed", 0);
+  iq_value *key = iq_emit_random_key(builder, is_seeded ? &seed : NULL);
   return iq_emit_with(builder, "inferq.Noise", IQ_VALUES(shape, key),
                       IQ_ATTRIBUTES(IQ_INT("dtype", type), IQ_INT("is_normal", is_normal)));
 }
@@ -155,6 +170,40 @@ IQ_EXPANSION(expand_multinomial) {
   outputs[0] = iq_emit_reduced(builder, "ReduceSum", iq_emit_cast(builder, reached, type), 2);
 }
 
+static bool is_constant_zero(const iq_value *value) {
+  return value && value->view.data && iq_view_count(&value->view) == 1 &&
+         iq_view_float(&value->view, 0) == 0;
+}
+
+// data, ratio, training_mode.
+IQ_EXPANSION(expand_dropout) {
+  iq_value *data = inputs.items[0];
+  iq_value *ratio = iq_values_at(inputs, 1);
+  iq_value *training = iq_values_at(inputs, 2);
+  if (!training || is_constant_zero(training) || is_constant_zero(ratio)) {
+    outputs[0] = data;
+    if (output_count > 1) {
+      iq_value *shape = iq_emit(builder, "Shape", data);
+      outputs[1] = iq_emit(builder, "Expand", iq_emit_scalar(builder, IQ_BOOL, 1), shape);
+    }
+    return;
+  }
+  ratio = ratio ? iq_emit_cast(builder, ratio, IQ_F32) : iq_emit_scalar(builder, IQ_F32, 0.5);
+  ratio = iq_emit(builder, "Where", training, ratio, iq_emit_scalar(builder, IQ_F32, 0));
+  ratio = iq_emit(builder, "Reshape", ratio, iq_emit_integers(builder, NULL, 0));
+  iq_value *draws = emit_noise(builder, iq_emit(builder, "Shape", data), attributes, IQ_F32, false);
+  iq_value *mask = iq_emit(builder, "GreaterOrEqual", draws, ratio);
+  iq_type real = data->view.type == IQ_F64 ? IQ_F64 : IQ_F32;
+  iq_value *share = iq_emit(builder, "Sub", iq_emit_scalar(builder, IQ_F32, 1), ratio);
+  iq_value *kept =
+      iq_emit(builder, "Mul", iq_emit_cast(builder, data, real), iq_emit_cast(builder, mask, real));
+  kept = iq_emit(builder, "Div", kept, iq_emit_cast(builder, share, real));
+  outputs[0] = iq_emit_cast(builder, kept, data->view.type);
+  if (output_count > 1) {
+    outputs[1] = mask;
+  }
+}
+
 #define RANDOM(name, inputs, is_normal)                                                            \
   { (name), (inputs), (inputs), .variant = &(const bool){is_normal}, .expand = expand_random }
 
@@ -164,6 +213,7 @@ static const iq_op ops[] = {
     RANDOM("RandomUniform", 0, false),
     RANDOM("RandomUniformLike", 1, false),
     {"Bernoulli", 1, 1, .expand = expand_bernoulli},
+    {"Dropout", 1, 3, 2, .expand = expand_dropout},
     {"Multinomial", 1, 1, .expand = expand_multinomial},
     {"inferq.Noise", 2, 2, .flags = IQ_OP_SHAPES_FROM_SYMBOLS, .shape_inputs = IQ_INPUT_BIT(0),
      .types = noise_types, .shapes = noise_shapes, .evaluate = evaluate_noise},

@@ -232,24 +232,6 @@ IQ_EXPANSION(expand_cast_like) {
   outputs[0] = iq_emit_cast(builder, inputs.items[0], inputs.items[1]->view.type);
 }
 
-static bool is_constant_zero(const iq_value *value) {
-  return value && value->view.data && iq_view_count(&value->view) == 1 &&
-         iq_view_float(&value->view, 0) == 0;
-}
-
-IQ_EXPANSION(expand_dropout) {
-  const iq_value *training = iq_values_at(inputs, 2);
-  if (training && !is_constant_zero(training) && !is_constant_zero(iq_values_at(inputs, 1))) {
-    iq_builder_fail(builder, iq_error(IQ_UNSUPPORTED, "training mode is not supported; export the "
-                                                      "model for inference"));
-  }
-  outputs[0] = inputs.items[0];
-  if (output_count > 1) {
-    iq_value *shape = iq_emit(builder, "Shape", inputs.items[0]);
-    outputs[1] = iq_emit(builder, "Expand", iq_emit_scalar(builder, IQ_BOOL, 1), shape);
-  }
-}
-
 #define UNARY(name, ...)                                                                           \
   {                                                                                                \
     (name), 1, 1, .flags = IQ_OP_ELEMENTWISE, .variant = &(const rule){__VA_ARGS__},               \
@@ -304,7 +286,6 @@ static const iq_op ops[] = {
     {"Cast", 1, 1, .flags = IQ_OP_ELEMENTWISE, .types = cast_types, .shapes = iq_same_shape,
      .evaluate = evaluate_cast},
     {"CastLike", 2, 2, .expand = expand_cast_like},
-    {"Dropout", 1, 3, 2, .expand = expand_dropout},
 };
 
 const iq_op_family iq_unary_ops = IQ_OP_FAMILY(ops);

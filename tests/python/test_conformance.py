@@ -34,6 +34,7 @@ DISPUTED = (
     "test_dft_inverse(_opset19)?",
     # They expect the random numbers that NumPy happened to draw.
     "test_bernoulli.*",
+    "test_training_dropout(_default)?(_mask)?",
 )
 
 # What ONNX's own runner allows for this type, whatever a case says.

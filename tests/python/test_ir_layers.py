@@ -126,12 +126,14 @@ def test_random_numbers(static_ir, seed):
     shape = static_ir.given(np.int64([100, 50]))
     reals = ops.random_uniform(shape, np.float32([-1]), np.float32([3]), "f32", 0, seed)
     whole = ops.random_uniform(shape, np.int32(-2), np.int32(2), "i32", seed, 0)
-    model = inferq.load(static_ir.save(reals, whole))
+    path = static_ir.save(reals, whole)
+    model = inferq.load(path)
     reals, whole = model(static_ir.inputs).values()
     assert (reals.shape, whole.dtype) == ((100, 50), np.int32)
     assert -1 <= reals.min() < -0.9 and 2.9 < reals.max() <= 3 and abs(reals.mean() - 1) < 0.1
     assert np.unique(whole).tolist() == [-2, -1, 0, 1]
-    assert np.array_equal(model(static_ir.inputs)[0], reals) == (seed != 0)
+    assert not np.array_equal(model(static_ir.inputs)[0], reals)
+    assert np.array_equal(inferq.load(path)(static_ir.inputs)[0], reals) == (seed != 0)
 
 
 def test_padding_and_rearranging(ir):

@@ -273,7 +273,7 @@ def test_random_numbers_follow_their_laws_and_are_new(device, like):
     np.testing.assert_allclose(np.histogram(first["c"], 4)[0] / DRAWS, 0.25, atol=SPREAD / 2)
     for other in (first["b"], second["a"], np.roll(first["a"], 1)):
         assert abs(np.corrcoef(first["a"], other)[0, 1]) < SPREAD
-    np.testing.assert_array_equal(first["d"], second["d"])
+    assert abs(np.corrcoef(first["d"], second["d"])[0, 1]) < SPREAD
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -395,7 +395,6 @@ MATRIX = np.ones([2, 3], np.float32)
         ("ArgMax", [MATRIX[:0]], {}, "no elements"),
         ("Range", [0, 1, 0], {}, "the delta is 0"),
         ("Range", [LOWEST, HIGHEST, 1], {}, "past the limit"),
-        ("Dropout", [MATRIX, np.float32(0.5), True], {}, "training mode"),
     ],
 )
 def test_bad_operands_are_named(op, operands, options, message):

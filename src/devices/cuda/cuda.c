@@ -87,8 +87,9 @@ static void release(iq_member *member) {
 static iq_status *optimize(iq_graph *graph, iq_graph **out_graph) {
   IQ_TRY(iq_graph_check_types(graph));
   if (iq_graph_needs_stages(graph)) {
-    return iq_error(IQ_UNSUPPORTED,
-                    "this device has no control flow, sequences or shapes that depend on data");
+    return iq_error(
+        IQ_UNSUPPORTED,
+        "this device has no control flow, sequences, random numbers or shapes that depend on data");
   }
   IQ_TRY(iq_optimize(graph));
   IQ_TRY(iq_gpu_rewrite(graph));

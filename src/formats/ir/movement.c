@@ -3,6 +3,7 @@
 
 #include "base/sizes.h"
 #include "formats/ir/layer.h"
+#include "ops/random.h"
 
 static int rank_of_data(iq_builder *builder, const iq_ir_layer *layer) {
   return iq_require_rank(builder, "the input", layer->inputs[0], 0, IQ_MAX_RANK);
@@ -316,15 +317,18 @@ static iq_value *eye(iq_builder *builder, const iq_ir_layer *layer) {
                  iq_emit_joined(builder, IQ_VALUES(stack, iq_emit_list(builder, 1, 1)), 0));
 }
 
-// shape, lowest, end. With both seeds 0, every run draws new numbers.
+// shape, lowest, end. With both seeds 0 there is no seed. OpenVINO starts PyTorch's generator anew
+// in every run.
 static iq_value *random_uniform(iq_builder *builder, const iq_ir_layer *layer) {
   iq_type type = iq_ir_held_type(layer, "output_type", IQ_F32);
   iq_type real = type == IQ_F32 ? IQ_F32 : IQ_F64;
   uint64_t global_seed = (uint64_t)iq_ir_integer(layer, "global_seed", 0);
   uint64_t own_seed = (uint64_t)iq_ir_integer(layer, "op_seed", 0);
-  iq_value *key = global_seed || own_seed
-                      ? iq_emit_list(builder, (int64_t)((global_seed << 31 ^ own_seed) & INT64_MAX))
-                      : iq_emit_with(builder, "inferq.Entropy", (iq_values){0}, IQ_NO_ATTRIBUTES);
+  int64_t seed = (int64_t)((global_seed << 31 ^ own_seed) & INT64_MAX);
+  bool is_seeded = global_seed || own_seed;
+  bool restarts = iq_ir_choice(layer, "alignment", "tensorflow", "pytorch") == 1;
+  iq_value *key = is_seeded && restarts ? iq_emit_list(builder, seed)
+                                        : iq_emit_random_key(builder, is_seeded ? &seed : NULL);
   iq_value *draws =
       iq_emit_with(builder, "inferq.Noise", IQ_VALUES(vector_at(builder, layer, 0), key),
                    IQ_ATTRIBUTES(IQ_INT("dtype", real), IQ_INT("is_normal", 0)));
