@@ -1,4 +1,4 @@
-// Work runs with rounding to nearest, and most with denormals flushed to zero, which some cores
+// Work runs with rounding to nearest, and products with denormals flushed to zero, which some cores
 // take a hundred times longer over. The thread's own mode is put back afterwards.
 #pragma once
 

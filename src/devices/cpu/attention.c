@@ -162,7 +162,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const iq_kernels *kernels = binding->program->kernels;
   const iq_shape *shape = iq_shape_of(binding, step->result);
   const iq_value *mask = iq_node_input(step->node, 3);
-  attention_action action = {{attend}, plan};
+  attention_action action = {{attend, .flushes_denormals = true}, plan};
   IQ_TRY(iq_stack_bind(binding, &plan->queries, shape, true, &action.queries));
   IQ_TRY(iq_stack_bind(binding, &plan->keys, shape, false, &action.keys));
   IQ_TRY(iq_stack_bind(binding, &plan->values, shape, false, &action.values));

@@ -177,7 +177,8 @@ static iq_status *bind_after(iq_binding *binding, const iq_step *part, chain_act
 
 static iq_status *bind_together(iq_binding *binding, const iq_step *const *parts) {
   const iq_layer *layer = layer_of(parts[MIDDLE]);
-  chain_action action = {{work, .coarse_units = SHARE_LINES}, .filters = layer->weights};
+  chain_action action = {{work, .coarse_units = SHARE_LINES, .flushes_denormals = true},
+                         .filters = layer->weights};
   const iq_image *middle = &action.middle;
   IQ_TRY(parts[BEFORE] ? describe_inner(binding, parts[MIDDLE], &action.middle)
                        : iq_read_image(binding, parts[MIDDLE]->node, layer->input.bytes,
@@ -203,7 +204,7 @@ static iq_status *bind_together(iq_binding *binding, const iq_step *const *parts
 
 // The ring is the band.
 static iq_status *bind_pair(iq_binding *binding, const iq_step *const *parts) {
-  chain_action action = {{work}};
+  chain_action action = {{work, .flushes_denormals = true}};
   const iq_image *middle = &action.middle;
   IQ_TRY(describe_inner(binding, parts[AFTER], &action.middle));
   action.band_lines = iq_min(iq_divide_up(PAIR_BAND_PIXELS, middle->x.output), middle->y.output);

@@ -117,7 +117,8 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const iq_weights *layer = &plan->layer;
   iq_strided input;
   IQ_TRY(iq_read(binding, step->node->inputs[0], IQ_ROWS, IQ_ROW_MAJOR, &input));
-  compressed_action action = {{work}, plan, iq_rows_of(&input, IQ_ROW_MAJOR)};
+  compressed_action action = {
+      {work, .flushes_denormals = true}, plan, iq_rows_of(&input, IQ_ROW_MAJOR)};
   IQ_TRY(iq_tail_bind(binding, &plan->tail, step->result, IQ_ROW_MAJOR, &action.tail));
   action.rows = iq_shape_count(&input.shape) / layer->depth;
   action.bands = iq_divide_up(action.rows, BAND_ROWS);

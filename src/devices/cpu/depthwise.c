@@ -84,7 +84,8 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
 
 iq_status *iq_add_depthwise(iq_binding *binding, const iq_bound_product *product,
                             const iq_scatter *scatter) {
-  depthwise_action action = {{work}, product->weights, product->input, product->tail, *scatter};
+  depthwise_action action = {
+      {work, .flushes_denormals = true}, product->weights, product->input, product->tail, *scatter};
   iq_depthwise_count(binding->program->kernels, &action.input, &action.base);
   action.base.units *= iq_line_pieces(&action.input);
   return iq_add_action(binding, &action.base, sizeof action);

@@ -40,7 +40,7 @@ static void run_share(void *context, size_t index, int slot) {
   }
   int64_t begin = iq_share_start(shared->units, shared->shares, (int64_t)index);
   int64_t end = iq_share_start(shared->units, shared->shares, (int64_t)index + 1);
-  uint64_t saved = iq_float_mode_enter(!first->action->keeps_denormals);
+  uint64_t saved = iq_float_mode_enter(first->action->flushes_denormals);
   first->action->work(first, begin, end);
   iq_float_mode_leave(saved);
 }

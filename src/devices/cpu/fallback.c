@@ -59,10 +59,8 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
 iq_status *iq_add_evaluation(iq_binding *binding, const iq_step *step, const iq_evaluation *how) {
   const iq_node *node = step->node;
   size_t count = node->input_count + node->output_count;
-  reference_action action = {{work, 1, .operations = how->operations, .keeps_denormals = true},
-                             step,
-                             *how,
-                             *iq_call_of(binding, node)};
+  reference_action action = {
+      {work, 1, .operations = how->operations}, step, *how, *iq_call_of(binding, node)};
   iq_view *views = iq_binding_allocate(binding, count, sizeof *views);
   action.views = iq_binding_allocate(binding, count, sizeof *action.views);
   action.places = iq_binding_allocate(binding, count, sizeof *action.places);

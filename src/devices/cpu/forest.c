@@ -43,8 +43,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   IQ_TRY(iq_read(binding, step->node->inputs[IQ_FOREST_COLUMNS], IQ_DENSE, IQ_ROW_MAJOR, &input));
   IQ_TRY(iq_store(binding, step->result, IQ_ROW_MAJOR, &output));
   int64_t rows = output.shape.dims[0];
-  // A denormal feature is not zero to a tree.
-  forest_action action = {{work, iq_divide_up(rows, UNIT_ROWS), .keeps_denormals = true},
+  forest_action action = {{work, iq_divide_up(rows, UNIT_ROWS)},
                           call,
                           iq_rows_of(&input, IQ_ROW_MAJOR),
                           iq_rows_of(&output, IQ_ROW_MAJOR)};

@@ -207,6 +207,7 @@ static iq_status *read_input(iq_binding *binding, const iq_step *step, line_acti
   action->before = (iq_math){IQ_MATH_COPY};
   if (!binding->stored[value->id] && !iq_view_of(binding, value)->data && value->producer &&
       iq_formula_of(value->producer, &formula) && !formula.b && formula.a->view.type == IQ_F32 &&
+      iq_bears_flushing(&formula.math, NULL) &&
       iq_shape_equal(iq_shape_of(binding, formula.a), iq_shape_of(binding, value))) {
     action->before = formula.math;
     value = formula.a;
@@ -257,7 +258,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   if (layer->weights[PLAIN].data && !is_long_enough(axis.output, axis.kernel, axis.dilation)) {
     return iq_bind_conv(binding, step);
   }
-  line_action action = {{work}, weights, form_for(axis.kernel)};
+  line_action action = {{work, .flushes_denormals = true}, weights, form_for(axis.kernel)};
   IQ_TRY(read_input(binding, step, &action));
   IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &action.tail));
   action.groups = iq_divide_up(axis.output, action.form.outputs * axis.dilation);

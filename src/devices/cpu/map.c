@@ -337,7 +337,6 @@ static bool is_same(const iq_strided *a, const iq_strided *b) {
 }
 
 static void measure_instructions(map_action *action) {
-  action->base.keeps_denormals = true;
   for (int i = 0; i < OPERANDS; i++) {
     action->widest = (int)iq_max(action->widest, action->sizes[i]);
   }
@@ -345,7 +344,6 @@ static void measure_instructions(map_action *action) {
     iq_instruction *instruction = &action->instructions[i];
     if (is_math(instruction)) {
       instruction->size = iq_math_result_size(instruction->math.kind);
-      action->base.keeps_denormals = false;
     }
     action->widest = (int)iq_max(action->widest, instruction->size);
   }

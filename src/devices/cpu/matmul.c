@@ -30,7 +30,8 @@ const iq_value *iq_take_bias(iq_program *program, iq_step *step, int64_t columns
   const iq_value *bias = add->inputs[add->inputs[0] == step->result];
   const iq_shape *shape = &bias->view.shape;
   if (!bias->constant || shape->rank < 1 || shape->rank > step->result->view.shape.rank ||
-      shape->dims[shape->rank - 1] != columns || iq_shape_count(shape) != columns) {
+      shape->dims[shape->rank - 1] != columns || iq_shape_count(shape) != columns ||
+      !iq_bears_flushing(&(iq_math){IQ_MATH_ADD}, bias)) {
     return NULL;
   }
   iq_step_take(program, step, add);
@@ -140,7 +141,7 @@ static iq_status *bind_stacks(iq_binding *binding, const iq_step *step) {
   const stacked_plan *plan = step->plan;
   const iq_kernels *kernels = binding->program->kernels;
   const iq_shape *shape = iq_shape_of(binding, plan->tail.head);
-  stacked_action action = {{multiply_stacks}};
+  stacked_action action = {{multiply_stacks, .flushes_denormals = true}};
   IQ_TRY(iq_stack_bind(binding, &plan->left, shape, true, &action.left));
   IQ_TRY(iq_stack_bind(binding, &plan->right, shape, false, &action.right));
   IQ_TRY(iq_tail_bind(binding, &plan->tail, step->result, IQ_ROW_MAJOR, &action.tail));

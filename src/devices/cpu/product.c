@@ -337,7 +337,7 @@ static bool turn_line(iq_image *input) {
 
 iq_status *iq_add_product(iq_binding *binding, const iq_bound_product *product,
                           const iq_scatter *scatter) {
-  product_action action = {{work}, *product};
+  product_action action = {{work, .flushes_denormals = true}, *product};
   iq_image *input = &action.product.input;
   const iq_weights *weights = product->weights;
   if (scatter) {

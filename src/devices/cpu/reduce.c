@@ -99,7 +99,6 @@ static iq_status *add_pass(iq_binding *binding, reduce_action *action, const iq_
   action->input_size = iq_strided_size(input);
   action->output_size = iq_strided_size(output);
   action->unit_columns = action->kernel ? IQ_FOLD_COLUMNS : REGISTER_COLUMNS;
-  action->base.keeps_denormals = action->kernel != NULL;
   action->base.units = action->outer * iq_divide_up(action->inner, action->unit_columns);
   action->base.cycles = iq_shape_count(&input->shape) / (action->kernel ? 2 : 8);
   return iq_add_action(binding, &action->base, sizeof *action);

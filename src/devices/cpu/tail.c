@@ -1,5 +1,7 @@
 #include "devices/cpu/tail.h"
 
+#include <math.h>
+
 #include "devices/cpu/lower.h"
 #include "devices/plan/formula.h"
 
@@ -19,6 +21,40 @@ static bool may_be_equal(const iq_shape *from, const iq_shape *to) {
   return may;
 }
 
+static bool is_tiny(float value) {
+  return value != 0 && fabsf(value) < 0x1p-64F;
+}
+
+static bool may_be_an_epsilon(const iq_value *operand) {
+  int64_t count = iq_view_count(&operand->view);
+  if (!operand->constant || operand->view.type != IQ_F32) {
+    return count == 1;
+  }
+  bool found = false;
+  for (int64_t i = 0; i < count; i++) {
+    found |= is_tiny(((const float *)operand->view.data)[i]);
+  }
+  return found;
+}
+
+bool iq_bears_flushing(const iq_math *math, const iq_value *operand) {
+  switch (math->kind) {
+  case IQ_MATH_EXP:
+  case IQ_MATH_SOFTPLUS:
+  case IQ_MATH_LOG:
+  case IQ_MATH_SQRT:
+  case IQ_MATH_RECIPROCAL:
+    return false;
+  case IQ_MATH_MULTIPLY:
+    return !operand || !operand->constant || !may_be_an_epsilon(operand);
+  case IQ_MATH_DIVIDE:
+    return operand && operand->constant && !may_be_an_epsilon(operand);
+  default:
+    return !is_tiny(math->alpha) && !is_tiny(math->beta) && !is_tiny(math->lowest) &&
+           !is_tiny(math->highest) && !(operand && may_be_an_epsilon(operand));
+  }
+}
+
 // The node as a function of `value`, with any other operand in b.
 static bool formula_from(const iq_node *node, const iq_value *value, unsigned abilities,
                          iq_formula *formula) {
@@ -29,7 +65,8 @@ static bool formula_from(const iq_node *node, const iq_value *value, unsigned ab
   if (formula->b == value && (node->op->flags & IQ_OP_COMMUTES)) {
     *formula = (iq_formula){formula->math, formula->b, formula->a};
   }
-  return formula->a == value && (!formula->b || (abilities & IQ_TAIL_OPERANDS));
+  return formula->a == value && (!formula->b || (abilities & IQ_TAIL_OPERANDS)) &&
+         iq_bears_flushing(&formula->math, formula->b);
 }
 
 static void read_bytes_directly(iq_formula *formula) {
@@ -61,6 +98,15 @@ static const iq_node *skip_bytes(const iq_program *program, const iq_node *quant
   return next;
 }
 
+// The quicker reciprocal can break a tie the other way. It serves where the sums are of scaled
+// levels and the scale was calibrated, so that any tie would be an accident of rounding.
+static bool may_tie(const iq_step *step, float scale) {
+  const float short_mantissa = 0x1p16F;
+  float digits = frexpf(scale, &(int){0}) * short_mantissa;
+  return digits == truncf(digits) ||
+         !iq_node_is(step->node->inputs[0]->producer, "DequantizeLinear");
+}
+
 iq_status *iq_tail_fuse(iq_program *program, iq_step *step, unsigned abilities, iq_tail *out_tail) {
   *out_tail = (iq_tail){step->result};
   while (out_tail->count < IQ_MAX_STAGES && step->result->view.type == IQ_F32) {
@@ -74,8 +120,7 @@ iq_status *iq_tail_fuse(iq_program *program, iq_step *step, unsigned abilities, 
       break;
     }
     iq_step_take(program, step, node);
-    if (formula.math.kind == IQ_MATH_QUANTIZE_EXACTLY) {
-      // A layer's sums are rounded anyway, so the quicker reciprocal loses nothing.
+    if (formula.math.kind == IQ_MATH_QUANTIZE_EXACTLY && !may_tie(step, formula.math.alpha)) {
       formula.math.kind = IQ_MATH_QUANTIZE;
       formula.math.alpha = 1 / formula.math.alpha;
     }

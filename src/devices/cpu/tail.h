@@ -19,6 +19,10 @@ enum {
   IQ_TAIL_RESHAPES = 1 << 1, // that keep the last axis
 };
 
+// Layers flush denormals. Whether a function may run inside one: it would not make a denormal of an
+// ordinary number, or the reverse. `operand` may be null.
+bool iq_bears_flushing(const iq_math *math, const iq_value *operand);
+
 // Takes for the step as many of the nodes after its result as fit.
 iq_status *iq_tail_fuse(iq_program *program, iq_step *step, unsigned abilities, iq_tail *out_tail);
 

@@ -98,7 +98,7 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
 }
 
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
-  thin_action action = {{work}, step->plan};
+  thin_action action = {{work, .flushes_denormals = true}, step->plan};
   const iq_image *input = &action.input;
   IQ_TRY(iq_read_image(binding, step->node, step->node->inputs[0], IQ_DENSE, &action.input));
   action.input.pixel_stride = 4 * input->channels; // even if there is only one pixel

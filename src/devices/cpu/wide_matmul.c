@@ -51,8 +51,7 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const iq_kernels *kernels = binding->program->kernels;
   const iq_shape *shape = iq_shape_of(binding, step->result);
-  wide_action action = {{work, .keeps_denormals = true},
-                        iq_find_product(kernels, step->result->view.type)};
+  wide_action action = {{work}, iq_find_product(kernels, step->result->view.type)};
   iq_strided output;
   IQ_TRY(iq_read(binding, step->node->inputs[0], IQ_ADJACENT, IQ_ROW_MAJOR, &action.left));
   IQ_TRY(iq_read(binding, step->node->inputs[1], IQ_ANY_STRIDES, IQ_ROW_MAJOR, &action.right));

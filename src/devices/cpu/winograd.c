@@ -132,7 +132,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const iq_layer *layer = step->plan;
   const iq_kernels *kernels = binding->program->kernels;
   const iq_weights *weights = layer->weights;
-  winograd_action action = {{work}, weights};
+  winograd_action action = {{work, .flushes_denormals = true}, weights};
   const iq_image *input = &action.input;
   IQ_TRY(iq_read_image(binding, step->node, layer->input.bytes, IQ_ADJACENT, &action.input));
   IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &action.tail));

@@ -21,7 +21,7 @@ struct iq_action {
   double operations;
   const void *weights; // set if reading them takes the time, and `work` serves partners
   size_t weight_bytes;
-  bool keeps_denormals;
+  bool flushes_denormals; // only products do: one denormal weight could slow a whole layer
 
   iq_place scratch;
   size_t step_index;
