@@ -68,23 +68,39 @@ static void close_module(void) {
   }
 }
 
+// A context of our own. In the primary one, which PyTorch and most other libraries share, it is
+// invalid to synchronize the device while any stream records a graph, and that can end the process.
+// The runtime, cuBLASLt and cuDNN all work in whichever context is current. It lasts as long as the
+// process, because the libraries' handles and plans do.
+static const iq_gpu_error *create_context(iq_gpu *gpu) {
+  CUdevice device = 0;
+  CUresult result = cuDeviceGet(&device, gpu->number);
+  // Kernels read and write pinned memory.
+  result = result ? result : cuCtxCreate(&gpu->context, NULL, CU_CTX_MAP_HOST, device);
+  // Creating it has pushed it, over any context of the caller's.
+  result = result ? result : cuCtxPopCurrent(&(CUcontext){NULL});
+  // The driver's and the runtime's errors have the same numbers.
+  return describe((cudaError_t)result, "make a context");
+}
+
 static const iq_gpu_error *start_gpu(iq_gpu *gpu) {
   int count = 0;
-  CUdevice device = 0;
   const iq_gpu_error *error = describe(cudaGetDeviceCount(&count), "start");
   if (error || gpu->number >= count) {
     return error ? error
                  : iq_gpu_fail(IQ_INVALID_ARGUMENT, "device_id is %d, but the last GPU is %d",
                                gpu->number, count - 1);
   }
-  cuDeviceGet(&device, gpu->number);
-  // The driver's and the runtime's errors have the same numbers.
-  error = describe((cudaError_t)cuDevicePrimaryCtxRetain(&gpu->context, device), "make a context");
+  error = create_context(gpu);
   if (error) {
     return error;
   }
   ENTER(gpu);
-  return leave(iq_open_products(gpu));
+  error = leave(iq_open_products(gpu));
+  if (error) {
+    cuCtxDestroy(gpu->context); // the next load makes another
+  }
+  return error;
 }
 
 static const iq_gpu_error *open_gpu(int number, iq_gpu **out_gpu) {
