@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/affinity.h"
 #include "base/sizes.h"
 
 typedef struct controller {
@@ -176,8 +177,4 @@ int iq_cpu_count(void) {
   iq_cpu_mask mask;
   int allowed = iq_process_affinity(&mask) ? CPU_COUNT_S(sizeof mask, mask.sets) : 1;
   return (int)iq_min(allowed, iq_cgroup_cpu_limit("/proc/self/cgroup", "/proc/self/mountinfo"));
-}
-
-bool iq_process_affinity(iq_cpu_mask *out_mask) {
-  return sched_getaffinity(getpid(), sizeof *out_mask, out_mask->sets) == 0;
 }

@@ -1,7 +1,6 @@
 // How many threads the process can keep running, and how much memory it can use.
 #pragma once
 
-#include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -23,11 +22,3 @@ int64_t iq_memory_allowance(void);
 
 // Like iq_cgroup_cpu_limit, in bytes, or INT64_MAX for none.
 int64_t iq_cgroup_memory_limit(const char *cgroup_path, const char *mountinfo_path);
-
-// Room for 8,192 CPUs, the most that Linux can be built for.
-typedef struct iq_cpu_mask {
-  cpu_set_t sets[8];
-} iq_cpu_mask;
-
-// The main thread's mask, since the caller may be a thread that was pinned to one CPU.
-bool iq_process_affinity(iq_cpu_mask *out_mask);

@@ -2,7 +2,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "base/resources.h"
+#include "base/affinity.h"
 #include "base/sizes.h"
 #include "parallel/pool.h"
 
