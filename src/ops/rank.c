@@ -128,6 +128,7 @@ static iq_status *select_best(const iq_call *call, iq_walk *walk, int64_t size, 
   bool largest = iq_attribute_int(call->attributes, "largest", 1) != 0;
   iq_candidate *heap = call->scratch;
   for (int64_t i = 0; i < k; i++) {
+    IQ_TRY(iq_call_poll(call, i + 1));
     heap[i] = (iq_candidate){INT64_MIN, INT64_MAX};
   }
   for (int64_t done = 0; done < size; done += IQ_CHUNK) {
@@ -167,6 +168,7 @@ static iq_status *evaluate_top(const iq_call *call) {
     int64_t start = from.offset;
     IQ_TRY(select_best(call, &from, input->shape.dims[axis], k));
     for (int64_t i = 0; i < k; i++) {
+      IQ_TRY(iq_call_poll(call, i + 1));
       int64_t offset = iq_walk_next(&to);
       iq_convert(input->type, iq_view_at(input, start + best[i].index * stride), values->type,
                  iq_view_at(values, offset), 1);

@@ -57,9 +57,15 @@ static bool precedes(const slices *s, int64_t a, int64_t b) {
   return false;
 }
 
+// One comparison of long slices is as much work as many of short ones.
+static iq_status *poll_comparisons(const slices *s, int64_t count) {
+  return iq_call_poll(s->call, s->length > IQ_CHUNK ? 0 : count);
+}
+
 // A merge sort, which keeps equal slices in their order.
 static iq_status *sort(slices *s) {
   for (int64_t i = 0; i < s->count; i++) {
+    IQ_TRY(iq_call_poll(s->call, i));
     s->order[i] = i;
   }
   for (int64_t run = 1; run < s->count; run *= 2) {
@@ -67,7 +73,7 @@ static iq_status *sort(slices *s) {
       int64_t middle = iq_min(start + run, s->count);
       int64_t end = iq_min(middle + run, s->count);
       for (int64_t to = start, a = start, b = middle; to < end; to++) {
-        IQ_TRY(iq_call_poll(s->call, to));
+        IQ_TRY(poll_comparisons(s, to));
         bool takes_second = a == middle || (b < end && precedes(s, s->order[b], s->order[a]));
         s->spare[to] = s->order[takes_second ? b++ : a++];
       }
@@ -86,7 +92,7 @@ static iq_status *number_groups(const slices *s, bool sorted) {
   int64_t *sizes = s->call->outputs[SIZES]->data;
   int64_t *leaders = s->spare;
   for (int64_t i = 0; i < s->count; i++) {
-    IQ_TRY(iq_call_poll(s->call, i));
+    IQ_TRY(poll_comparisons(s, i));
     bool is_new = i == 0 || precedes(s, s->order[i - 1], s->order[i]);
     leaders[s->order[i]] = is_new ? s->order[i] : leaders[s->order[i - 1]];
   }

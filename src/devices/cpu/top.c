@@ -6,7 +6,9 @@
 #include "ops/rank.h"
 
 enum {
-  MOST_INSERTED = 64
+  MOST_INSERTED = 64,
+  // Elements moved between two looks for a reason to stop.
+  POLLED_ELEMENTS = 1 << 14,
 };
 
 // A unit is one row.
@@ -24,6 +26,7 @@ typedef struct top_action {
 
 // Each list has room for as many as are wanted.
 typedef struct selection {
+  const iq_lane *lane;
   iq_candidate *kept; // best first
   iq_candidate *fresh;
   iq_candidate *spare;
@@ -37,47 +40,76 @@ static void swap(iq_candidate **a, iq_candidate **b) {
   *b = held;
 }
 
-// Writes the best `count` of two sorted lists. Among equals, those of `a` come first. Which list is
-// next cannot be foreseen, so no branch depends on it.
-static void merge(iq_candidate *to, int64_t count, const iq_candidate *a, const iq_candidate *a_end,
-                  const iq_candidate *b, const iq_candidate *b_end) {
-  const iq_candidate *end = to + count;
-  for (; to < end && a < a_end && b < b_end; to++) {
-    ptrdiff_t takes_b = b->key > a->key;
-    const iq_candidate *const both[] = {a, b};
-    *to = *both[takes_b];
-    a += 1 - takes_b;
-    b += takes_b;
-  }
-  for (const iq_candidate *rest = a < a_end ? a : b; to < end; to++) {
-    *to = *rest++;
-  }
+static bool stops_after(const iq_lane *lane, int64_t elements) {
+  return elements % POLLED_ELEMENTS == 0 && iq_lane_stops(lane);
 }
 
-static void absorb_batch(selection *at, int64_t wanted) {
+// What is left of two sorted lists.
+typedef struct sources {
+  const iq_candidate *a;
+  const iq_candidate *a_end;
+  const iq_candidate *b;
+  const iq_candidate *b_end;
+} sources;
+
+// Writes the best `count`, and returns the rest. Among equals, those of `a` come first. Which list
+// is next cannot be foreseen, so no branch depends on it.
+static inline sources merge_some(iq_candidate *to, int64_t count, sources from) {
+  const iq_candidate *end = to + count;
+  for (; to < end && from.a < from.a_end && from.b < from.b_end; to++) {
+    ptrdiff_t takes_b = from.b->key > from.a->key;
+    const iq_candidate *const both[] = {from.a, from.b};
+    *to = *both[takes_b];
+    from.a += 1 - takes_b;
+    from.b += takes_b;
+  }
+  for (; to < end && from.a < from.a_end; to++) {
+    *to = *from.a++;
+  }
+  for (; to < end; to++) {
+    *to = *from.b++;
+  }
+  return from;
+}
+
+// Fills the spare list from `start` up to `end`. This and the next two give false if the run was
+// stopped.
+static inline bool merge(const selection *at, int64_t start, int64_t end, sources from) {
+  while (start < end) {
+    int64_t count = iq_min(end - start, POLLED_ELEMENTS);
+    from = merge_some(at->spare + start, count, from);
+    start += count;
+    if (stops_after(at->lane, start)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static bool absorb_batch(selection *at, int64_t wanted) {
   int64_t count = at->fresh_count;
   for (int64_t width = 1; width < count; width *= 2) {
     for (int64_t start = 0; start < count; start += 2 * width) {
       const iq_candidate *middle = at->fresh + iq_min(start + width, count);
       int64_t end = iq_min(start + 2 * width, count);
-      merge(at->spare + start, end - start, at->fresh + start, middle, middle, at->fresh + end);
+      if (!merge(at, start, end, (sources){at->fresh + start, middle, middle, at->fresh + end})) {
+        return false;
+      }
     }
     swap(&at->fresh, &at->spare);
   }
-  int64_t total = iq_min(at->kept_count + count, wanted);
-  merge(at->spare, total, at->kept, at->kept + at->kept_count, at->fresh, at->fresh + count);
-  swap(&at->kept, &at->spare);
-  at->kept_count = total;
+  const sources both = {at->kept, at->kept + at->kept_count, at->fresh, at->fresh + count};
+  at->kept_count = iq_min(at->kept_count + count, wanted);
   at->fresh_count = 0;
+  bool is_done = merge(at, 0, at->kept_count, both);
+  swap(&at->kept, &at->spare);
+  return is_done;
 }
 
-static void admit(selection *at, int64_t wanted, iq_candidate newcomer) {
+static bool admit(selection *at, int64_t wanted, iq_candidate newcomer) {
   if (wanted > MOST_INSERTED) {
     at->fresh[at->fresh_count++] = newcomer;
-    if (at->fresh_count == wanted) {
-      absorb_batch(at, wanted);
-    }
-    return;
+    return at->fresh_count < wanted || absorb_batch(at, wanted);
   }
   at->kept_count += at->kept_count < wanted;
   iq_candidate *place = at->kept + at->kept_count - 1;
@@ -85,13 +117,14 @@ static void admit(selection *at, int64_t wanted, iq_candidate newcomer) {
     *place = place[-1];
   }
   *place = newcomer;
+  return true;
 }
 
 // Null if the run was stopped.
 static const iq_candidate *select_best(const iq_lane *lane, char *row) {
   const top_action *action = (const top_action *)lane->action;
   iq_candidate *lists = (iq_candidate *)lane->scratch;
-  selection at = {lists, lists + action->wanted, lists + 2 * action->wanted};
+  selection at = {lane, lists, lists + action->wanted, lists + 2 * action->wanted};
   const int64_t wanted = action->wanted;
   const int64_t flip = action->flip;
   int64_t worst = 0;
@@ -108,13 +141,14 @@ static const iq_candidate *select_best(const iq_lane *lane, char *row) {
         i++;
       }
       if (i < count) {
-        admit(&at, wanted, (iq_candidate){keys[i] ^ flip, done + i});
+        if (!admit(&at, wanted, (iq_candidate){keys[i] ^ flip, done + i})) {
+          return NULL;
+        }
         worst = at.kept_count == wanted ? at.kept[wanted - 1].key : worst;
       }
     }
   }
-  absorb_batch(&at, wanted);
-  return at.kept;
+  return absorb_batch(&at, wanted) ? at.kept : NULL;
 }
 
 static void work(const iq_lane *lane, int64_t begin, int64_t end) {
@@ -125,7 +159,10 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
     char *values = iq_rows_from(lane->frame, action->values, unit).data;
     int64_t *indices = (int64_t *)iq_rows_from(lane->frame, action->indices, unit).data;
     const iq_candidate *best = select_best(lane, row);
-    for (int64_t i = 0; best && i < action->wanted; i++) {
+    for (int64_t i = 0; i < action->wanted; i++) {
+      if (!best || stops_after(lane, i + 1)) {
+        return;
+      }
       iq_copy_slice(values + i * size, row + best[i].index * size, (size_t)size);
       if (indices) {
         indices[i] = best[i].index;
