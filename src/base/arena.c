@@ -14,6 +14,7 @@ enum {
 
 typedef struct iq_arena_block {
   struct iq_arena_block *older;
+  struct iq_arena_block *newer; // after a reset, those past the arena's current one are empty
   size_t capacity;
   alignas(max_align_t) char bytes[];
 } block;
@@ -24,7 +25,11 @@ static block *add_block(iq_arena *arena, size_t capacity) {
     // A walk over a large graph would otherwise miss the address cache every few nodes.
     iq_ask_for_huge_pages(added->bytes, capacity);
     added->older = arena->blocks;
+    added->newer = NULL;
     added->capacity = capacity;
+    if (added->older) {
+      added->older->newer = added;
+    }
     arena->blocks = added;
     arena->used = 0;
   }
@@ -38,6 +43,10 @@ void *iq_arena_allocate(iq_arena *arena, size_t count, size_t size) {
   }
   bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
   block *newest = arena->blocks;
+  while (newest && newest->capacity - arena->used < bytes && newest->newer) {
+    newest = arena->blocks = newest->newer;
+    arena->used = 0;
+  }
   if (!newest || newest->capacity - arena->used < bytes) {
     size_t capacity = newest ? newest->capacity + newest->capacity / 2 : FIRST_BLOCK_BYTES;
     newest = add_block(arena, capacity > bytes ? capacity : bytes);
@@ -77,21 +86,16 @@ void *iq_arena_grow(iq_arena *arena, void *items, size_t count, size_t size) {
 
 void iq_arena_reset(iq_arena *arena) {
   arena->used = 0;
-  if (arena->blocks && arena->blocks->older) {
-    size_t capacity = 0;
-    for (const block *each = arena->blocks; each; each = each->older) {
-      capacity += each->capacity;
-    }
-    iq_arena_free(arena);
-    add_block(arena, capacity);
+  while (arena->blocks && arena->blocks->older) {
+    arena->blocks = arena->blocks->older;
   }
 }
 
 void iq_arena_free(iq_arena *arena) {
+  iq_arena_reset(arena);
   while (arena->blocks) {
-    block *older = arena->blocks->older;
+    block *newer = arena->blocks->newer;
     free(arena->blocks);
-    arena->blocks = older;
+    arena->blocks = newer;
   }
-  arena->used = 0;
 }

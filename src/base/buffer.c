@@ -15,7 +15,10 @@ enum {
   LARGEST_BITS = 27, // past 128 MiB, one buffer would take most of the cache
   STEPS = 4,         // sizes per doubling, so that at most a fifth of a buffer is spare
   SHELF_PLACES = 32, // the inputs and results of a full queue
-  SHELF_COUNT = (LARGEST_BITS - SMALL_BITS) * STEPS,
+  // Tensors often have just such a size, and a header. So each size has a second shelf, for buffers
+  // that are larger by no more than this.
+  HEADER_BYTES = 256,
+  SHELF_COUNT = (LARGEST_BITS - SMALL_BITS) * STEPS * 2,
   CACHE_BYTES = 256 << 20,
   HUGE_PAGE = 2 << 20,
 };
@@ -45,13 +48,18 @@ static bool is_recycled(size_t bytes) {
   return !IQ_BUFFER_IS_EXACT && is_large(bytes) && bytes <= (size_t)1 << LARGEST_BITS;
 }
 
+static size_t step_bytes(size_t step) {
+  return ((size_t)1 << (SMALL_BITS + step / STEPS)) / STEPS * (STEPS + step % STEPS);
+}
+
 static size_t shelf_for(size_t bytes) {
   int bits = 63 - __builtin_clzll(bytes - 1);
-  return (size_t)(bits - SMALL_BITS) * STEPS + ((bytes - 1) * STEPS >> bits) - STEPS;
+  size_t step = (size_t)(bits - SMALL_BITS) * STEPS + ((bytes - 1) * STEPS >> bits) - STEPS;
+  return 2 * step + (bytes > step_bytes(step) + HEADER_BYTES);
 }
 
 static size_t shelf_bytes(size_t index) {
-  return ((size_t)1 << (SMALL_BITS + index / STEPS)) / STEPS * (STEPS + 1 + index % STEPS);
+  return index % 2 ? step_bytes(index / 2 + 1) : step_bytes(index / 2) + HEADER_BYTES;
 }
 
 static size_t capacity_for(size_t bytes) {
@@ -64,6 +72,10 @@ static size_t gap_to_boundary(void *address, size_t boundary) {
 
 static size_t page_bytes(void) {
   return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static size_t whole_pages(size_t bytes) {
+  return bytes + (-bytes & (page_bytes() - 1));
 }
 
 // Several times faster than aligned_alloc. The byte before the buffer says where the block starts.
@@ -79,7 +91,7 @@ static char *allocate_from_heap(size_t capacity) {
 
 // Only the huge pages that `bytes` fills are asked for, so that none is resident but half used.
 static char *allocate_pages(size_t capacity, size_t bytes) {
-  size_t length = capacity + (-capacity & (page_bytes() - 1));
+  size_t length = whole_pages(capacity);
   char *block =
       mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (block == MAP_FAILED) {
@@ -114,13 +126,25 @@ static bool charge(size_t capacity) {
   return true;
 }
 
-static char *acquire_large(size_t capacity, size_t bytes) {
+typedef char *allocator(size_t capacity, size_t bytes);
+
+static char *try_to_acquire(allocator *allocate, size_t capacity, size_t bytes) {
   if (!charge(capacity)) {
     return NULL;
   }
-  char *buffer = allocate_from_system(capacity, bytes);
+  char *buffer = allocate(capacity, bytes);
   if (!buffer) {
     atomic_fetch_sub(&held_bytes, capacity);
+  }
+  return buffer;
+}
+
+static char *acquire_large(allocator *allocate, size_t capacity, size_t bytes) {
+  char *buffer = try_to_acquire(allocate, capacity, bytes);
+  if (!buffer) {
+    iq_workspaces_trim();
+    iq_buffer_trim();
+    buffer = try_to_acquire(allocate, capacity, bytes);
   }
   return buffer;
 }
@@ -166,13 +190,35 @@ void *iq_buffer_allocate(size_t bytes) {
   for (size_t i = 0; !buffer && is_recycled(bytes) && i < SHELF_PLACES; i++) {
     buffer = take(&shelves[shelf_for(bytes)].places[i], capacity);
   }
-  buffer = buffer ? buffer : acquire_large(capacity, bytes);
-  if (!buffer) {
-    iq_workspaces_trim();
-    iq_buffer_trim();
-    buffer = acquire_large(capacity, bytes);
+  return buffer ? buffer : acquire_large(allocate_from_system, capacity, bytes);
+}
+
+static bool is_paged(size_t bytes) {
+  return !IQ_BUFFER_IS_EXACT && is_large(bytes);
+}
+
+iq_region iq_region_allocate(size_t bytes) {
+  char *data =
+      is_paged(bytes) ? acquire_large(allocate_pages, bytes, bytes) : iq_buffer_allocate(bytes);
+  return (iq_region){data, data ? bytes : 0};
+}
+
+void iq_region_shrink(iq_region *region, size_t bytes) {
+  size_t kept = whole_pages(is_large(bytes) ? bytes : ((size_t)1 << SMALL_BITS) + 1);
+  if (is_paged(region->bytes) && kept < region->bytes) {
+    munmap(region->data + kept, region->bytes - kept);
+    atomic_fetch_sub(&held_bytes, region->bytes - kept);
+    region->bytes = kept;
   }
-  return buffer;
+}
+
+void iq_region_free(iq_region region) {
+  if (is_paged(region.bytes)) {
+    munmap(region.data, region.bytes);
+    atomic_fetch_sub(&held_bytes, region.bytes);
+  } else {
+    iq_buffer_free(region.data, region.bytes);
+  }
 }
 
 // Pushes older entries back until one finds an empty place. Returns the buffer that does not fit.

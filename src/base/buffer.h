@@ -23,6 +23,18 @@ void iq_buffer_free(void *buffer, size_t bytes);
 // The same without recycling, for memory that is not expected to be needed again.
 void iq_buffer_discard(void *buffer, size_t bytes);
 
+// Long-lived memory, which is not rounded up to a size that recycles. It counts against the limit.
+typedef struct iq_region {
+  char *data; // null if memory is short
+  size_t bytes;
+} iq_region;
+
+iq_region iq_region_allocate(size_t bytes);
+
+// Gives back what it can of the memory past the first `bytes`, which stay where they are.
+void iq_region_shrink(iq_region *region, size_t bytes);
+void iq_region_free(iq_region region);
+
 // Gives the recycled buffers back to the system.
 void iq_buffer_trim(void);
 

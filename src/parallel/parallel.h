@@ -17,3 +17,12 @@ typedef void iq_task(void *context, size_t index, int slot);
 // in cache, and then takes from the others. Never waits for a worker to arrive, and never
 // allocates.
 void iq_parallel_for(int limit, size_t count, iq_task *task, void *context);
+
+// The same for tasks that need working memory. The caller brings its own, and each helper has
+// `scratch_bytes` of its thread's at iq_helper_scratch. A helper that cannot get them takes no
+// task.
+void iq_parallel_for_with_scratch(int limit, size_t count, size_t scratch_bytes, iq_task *task,
+                                  void *context);
+
+// For a task whose slot is not 0. Aligned to IQ_ALIGNMENT.
+char *iq_helper_scratch(void);

@@ -2,17 +2,21 @@
 #include "parallel/pool.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/resources.h"
 #include "base/sizes.h"
+#include "base/workspace.h"
 #include "parallel/event.h"
 
 enum {
   MAX_TEAM = 64, // a team's seats are on the caller's stack
   // A blocking caller in a loop is back within this time, and would find its core taken.
   RETURN_NANOSECONDS = 200000,
+  // Most steps need less, so a worker that helps for the first time seldom has to allocate.
+  FIXED_SCRATCH_BYTES = 1 << 20,
 };
 
 // One thread's part in a parallel_for. All that a helper needs is in this one cache line.
@@ -24,8 +28,11 @@ typedef struct seat {
   int slot;
   int width;
   struct worker *helper; // null if the offer failed
+  size_t scratch_bytes;
   iq_event left;
 } seat;
+
+_Static_assert(sizeof(seat) == IQ_ALIGNMENT, "a seat is one cache line");
 
 // A worker's state is one of these, or the address of a seat that it has been offered.
 enum {
@@ -51,9 +58,11 @@ static struct { // NOLINT(clang-analyzer-optin.performance.Padding)
 } pool;
 
 static worker workers[IQ_MAX_THREADS];
+static char *fixed_scratch[IQ_MAX_THREADS]; // by worker; a forked child's workers take them over
 static atomic_int pool_size;
 static unsigned forks;
 static _Thread_local int entered;
+static _Thread_local char *scratch;
 
 // Gives the named states addresses that no seat has.
 static char states[SERVING + 1];
@@ -83,8 +92,19 @@ static void run_tasks(seat *own) {
   }
 }
 
+// A helper is running no request of its own, so its workspace is free.
+static void run_tasks_in_workspace(seat *own) {
+  iq_workspace *outer = iq_workspace_enter();
+  scratch = iq_workspace_reserve(own->scratch_bytes, 0);
+  if (scratch) {
+    run_tasks(own);
+  }
+  iq_workspace_leave(outer);
+}
+
 static void help(worker *self, seat *offer) {
-  run_tasks(offer);
+  scratch = fixed_scratch[self - workers];
+  (offer->scratch_bytes <= FIXED_SCRATCH_BYTES ? run_tasks : run_tasks_in_workspace)(offer);
   // Before leaving, so that the caller's next step finds this worker idle.
   atomic_store_explicit(&self->state, &states[SPINNING], memory_order_release);
   iq_event_set(&offer->left);
@@ -152,6 +172,14 @@ int iq_pool_size(void) {
   return atomic_load(&pool_size);
 }
 
+static bool start_worker(int number) {
+  if (!fixed_scratch[number]) {
+    fixed_scratch[number] = aligned_alloc(IQ_ALIGNMENT, FIXED_SCRATCH_BYTES);
+  }
+  atomic_store(&workers[number].state, &states[SPINNING]);
+  return fixed_scratch[number] && iq_thread_start("inferq-worker", work, &workers[number]);
+}
+
 int iq_pool_start(void) {
   int count = atomic_load(&pool.started);
   if (count > 0) {
@@ -161,8 +189,7 @@ int iq_pool_start(void) {
   pthread_mutex_lock(&pool.start_lock);
   count = atomic_load(&pool.started);
   for (bool starting = count == 0; starting && count < size; count += starting) {
-    atomic_store(&workers[count].state, &states[SPINNING]);
-    starting = iq_thread_start("inferq-worker", work, &workers[count]);
+    starting = start_worker(count);
   }
   atomic_store(&pool.started, count);
   pthread_mutex_unlock(&pool.start_lock);
@@ -260,14 +287,14 @@ static void dismiss(seat *offer) {
   }
 }
 
-static void run_team(worker *const *helpers, int width, size_t count, iq_task *task,
-                     void *context) {
+static void run_team(worker *const *helpers, int width, size_t count, size_t scratch_bytes,
+                     iq_task *task, void *context) {
   seat seats[MAX_TEAM];
   size_t first = count / (size_t)width;
   seats[0] = (seat){0, first, task, context, 0, width};
   for (int slot = 1; slot < width; slot++) {
     size_t end = first + (count - first) / (size_t)(width - slot);
-    seats[slot] = (seat){first, end, task, context, slot, width, helpers[slot - 1]};
+    seats[slot] = (seat){first, end, task, context, slot, width, helpers[slot - 1], scratch_bytes};
     first = end;
   }
   for (int slot = 1; slot < width; slot++) {
@@ -283,15 +310,24 @@ static void run_team(worker *const *helpers, int width, size_t count, iq_task *t
   }
 }
 
-void iq_parallel_for(int limit, size_t count, iq_task *task, void *context) {
+void iq_parallel_for_with_scratch(int limit, size_t count, size_t scratch_bytes, iq_task *task,
+                                  void *context) {
   worker *helpers[MAX_TEAM];
   int wanted = (int)iq_min(limit, count < MAX_TEAM ? (int64_t)count : MAX_TEAM) - 1;
   int found = find_helpers(wanted, helpers);
   if (found > 0) {
-    run_team(helpers, found + 1, count, task, context);
+    run_team(helpers, found + 1, count, scratch_bytes, task, context);
     return;
   }
   for (size_t index = 0; index < count; index++) {
     task(context, index, 0);
   }
+}
+
+void iq_parallel_for(int limit, size_t count, iq_task *task, void *context) {
+  iq_parallel_for_with_scratch(limit, count, 0, task, context);
+}
+
+char *iq_helper_scratch(void) {
+  return scratch;
 }

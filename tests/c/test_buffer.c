@@ -62,6 +62,32 @@ static void large_buffers_are_reused_newest_first_until_they_expire(void **state
   assert_false(is_mapped(newer));
 }
 
+static void a_header_does_not_cost_a_larger_size(void **state) {
+  (void)state;
+  iq_buffer_trim();
+  for (int64_t bytes = 32 << 10; bytes <= 16 << 20; bytes *= 2) {
+    iq_tensor *tensor = NULL;
+    assert_ok(iq_tensor_create(IQ_U8, 1, &bytes, &tensor));
+    assert_in_range(iq_buffer_held(), bytes, bytes + 256);
+    iq_tensor_release(tensor);
+    iq_buffer_trim();
+  }
+}
+
+static void a_region_is_charged_for_what_it_keeps(void **state) {
+  (void)state;
+  size_t bytes = (9 << 20) + 1;
+  size_t kept = 1 << 20;
+  iq_region region = iq_region_allocate(bytes);
+  assert_int_equal(iq_buffer_held(), bytes);
+  memset(region.data, 1, bytes);
+  iq_region_shrink(&region, kept - 1);
+  assert_int_equal(iq_buffer_held(), IQ_BUFFER_IS_EXACT ? bytes : kept);
+  assert_int_equal(region.data[kept - 2], 1);
+  iq_region_free(region);
+  assert_int_equal(iq_buffer_held(), 0);
+}
+
 static char *use_workspace(size_t bytes) {
   iq_workspace *outer = iq_workspace_enter();
   char *memory = iq_workspace_reserve(bytes, 0);
@@ -125,6 +151,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_size_is_aligned_and_its_own),
       cmocka_unit_test(large_buffers_are_reused_newest_first_until_they_expire),
+      cmocka_unit_test(a_header_does_not_cost_a_larger_size),
+      cmocka_unit_test(a_region_is_charged_for_what_it_keeps),
       cmocka_unit_test(a_workspace_is_kept_while_it_is_needed_and_no_longer),
       cmocka_unit_test(a_workspace_grows_with_its_content_and_nests),
       cmocka_unit_test(memory_that_is_only_kept_yields_to_the_limit),

@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "devices/device.h"
+#include "devices/plan/program.h"
 #include "kernels/kernels.h"
 #include "trial.h"
 
@@ -109,6 +110,40 @@ static void warm_runs_allocate_only_their_results(void **state) {
   iq_tensor_release(tokens);
 }
 
+// Whether the run had to bind.
+static bool misses_cache(iq_program *program, const iq_tensor *tokens, int64_t length) {
+  static const iq_stop never;
+  iq_view input = {IQ_F32, TEST_SHAPE(length, WIDTH), tokens->view.data};
+  iq_tensor *output = NULL;
+  iq_run run = {&input, &output, &never};
+  uint64_t before = program->cache_misses;
+  iq_device_named("cpu")->run(program, (iq_run *[]){&run}, 1);
+  assert_ok(run.status);
+  iq_tensor_release(output);
+  return program->cache_misses > before;
+}
+
+static void the_shapes_in_recent_use_stay_bound(void **state) {
+  (void)state;
+  const iq_device *device = iq_device_named("cpu");
+  iq_tensor *tokens = test_random_tensor(&(test_random){3}, IQ_F32, TEST_SHAPE(LONGEST, WIDTH));
+  iq_program *program = NULL;
+  assert_ok(device->compile(build_encoder(NOTHING), &(iq_model_options){0}, &program));
+  // One shape keeps coming back among many that do not.
+  for (int64_t length = 21; length <= LONGEST; length++) {
+    assert_true(misses_cache(program, tokens, length));
+    assert_int_equal(misses_cache(program, tokens, 20), length == 21);
+  }
+  // Then the traffic moves on to as many others as are kept.
+  for (int round = 0; round < 3; round++) {
+    for (int64_t length = 1; length <= 16; length++) {
+      assert_int_equal(misses_cache(program, tokens, length), round == 0);
+    }
+  }
+  device->release(program);
+  iq_tensor_release(tokens);
+}
+
 static void check_group(const iq_device *device, iq_program *program, test_random *random) {
   static const iq_stop never;
   static const iq_stop cancelled = {true};
@@ -162,6 +197,7 @@ static void lockstep_changes_no_bit(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(warm_runs_allocate_only_their_results),
+      cmocka_unit_test(the_shapes_in_recent_use_stay_bound),
       cmocka_unit_test(lockstep_changes_no_bit),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

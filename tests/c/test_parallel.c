@@ -2,7 +2,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/buffer.h"
 #include "base/sizes.h"
+#include "base/workspace.h"
 #include "gated_model.h"
 #include "parallel/pool.h"
 
@@ -83,6 +85,43 @@ static void sleeping_workers_come_to_help(void **state) {
   assert_int_equal(faults, 0);
 }
 
+typedef struct meeting {
+  size_t scratch_bytes;
+  atomic_int arrived;
+} meeting;
+
+static void mark_scratch_and_meet(void *context, size_t index, int slot) {
+  meeting *at = context;
+  char *scratch = slot > 0 ? memset(iq_helper_scratch(), slot, at->scratch_bytes) : NULL;
+  meet(&at->arrived, index, slot);
+  faults += scratch && ((uintptr_t)scratch % IQ_ALIGNMENT != 0 || scratch[0] != slot ||
+                        scratch[at->scratch_bytes - 1] != slot);
+}
+
+static void stay_with_the_caller(void *done, size_t index, int slot) {
+  (void)index;
+  test_sleep(1e-3);
+  faults += slot != 0;
+  ++*(atomic_int *)done;
+}
+
+static void helpers_bring_their_own_scratch_or_stay_away(void **state) {
+  (void)state;
+  size_t large = 4 << 20;
+  for (size_t bytes = 64; bytes <= large; bytes *= 4) {
+    await_width(WORKERS);
+    iq_parallel_for_with_scratch(WORKERS, WORKERS, bytes, mark_scratch_and_meet, &(meeting){bytes});
+  }
+  await_width(WORKERS);
+  iq_workspaces_trim();
+  iq_buffer_set_limit(large / 2);
+  atomic_int done = 0;
+  iq_parallel_for_with_scratch(WORKERS, 20, large, stay_with_the_caller, &done);
+  iq_buffer_set_limit(0);
+  assert_int_equal(done, 20);
+  assert_int_equal(faults, 0);
+}
+
 static void *run_blocking(void *model) {
   iq_input input = {NULL, IQ_I64, 1, (int64_t[]){1}, (int64_t[]){1}};
   iq_tensor *output;
@@ -155,6 +194,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(each_task_runs_once_in_a_slot_of_its_own),
       cmocka_unit_test(sleeping_workers_come_to_help),
+      cmocka_unit_test(helpers_bring_their_own_scratch_or_stay_away),
       cmocka_unit_test(blocking_callers_displace_helpers_but_not_requests),
       cmocka_unit_test(helpers_leave_for_waiting_requests),
   };

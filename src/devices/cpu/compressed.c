@@ -255,13 +255,28 @@ static iq_status *pack(iq_program *program, const iq_value *weights, compressed_
   return NULL;
 }
 
+static iq_status *pack_once(iq_program *program, const iq_value *weights, compressed_plan *plan) {
+  static const char form[] = "compressed";
+  void **slot = iq_packing_slot(program, weights, form, sizeof form);
+  if (!slot) {
+    return iq_out_of_memory();
+  }
+  const compressed_plan *earlier = *slot;
+  if (earlier) {
+    *plan = (compressed_plan){earlier->first_panel, earlier->panel_bytes, earlier->layer};
+    return NULL;
+  }
+  *slot = plan;
+  return pack(program, weights, plan);
+}
+
 iq_status *iq_lower_compressed(iq_program *program, iq_node *node) {
   compressed_plan *plan = iq_program_allocate(program, sizeof *plan);
   if (!plan) {
     return iq_out_of_memory();
   }
   iq_value *weights = node->inputs[1];
-  IQ_TRY(pack(program, weights, plan));
+  IQ_TRY(pack_once(program, weights, plan));
   for (size_t i = 0; i < weights->producer->input_count; i++) {
     iq_value *part = weights->producer->inputs[i];
     if (part) {

@@ -56,6 +56,7 @@ static iq_status *compile(iq_graph *graph, const iq_model_options *options,
     release(program);
     return status;
   }
+  iq_trim_weights(program);
   *out_program = program;
   return NULL;
 }

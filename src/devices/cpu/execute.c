@@ -27,12 +27,13 @@ static void run_share(void *context, size_t index, int slot) {
   const job *shared = context;
   iq_lane lanes[IQ_MAX_LOCKSTEP];
   const iq_lane *first = NULL;
+  size_t used = 0;
   for (size_t i = shared->count; i-- > 0;) {
     iq_frame *frame = shared->frames[i];
     const iq_action *action = shared->actions[i];
-    iq_place scratch = action->scratch;
-    scratch.offset += (ptrdiff_t)action->scratch_bytes * slot;
-    lanes[i] = (iq_lane){action, frame, iq_address(frame, scratch), first};
+    char *scratch = slot == 0 ? iq_address(frame, action->scratch) : iq_helper_scratch() + used;
+    used += action->scratch_bytes;
+    lanes[i] = (iq_lane){action, frame, scratch, first};
     first = iq_lane_stops(&lanes[i]) ? first : &lanes[i];
   }
   if (!first) {
@@ -49,9 +50,11 @@ void iq_execute(const iq_action *const *actions, iq_frame *const *frames, size_t
                 int threads) {
   job shared = {actions, frames, count};
   int64_t cycles = 0;
+  size_t scratch_bytes = 0;
   for (size_t i = 0; i < count; i++) {
     shared.units = iq_max(shared.units, actions[i]->units);
     cycles += actions[i]->cycles;
+    scratch_bytes += actions[i]->scratch_bytes;
   }
   int useful = (int)iq_min(threads, iq_min(shared.units, cycles / LEAST_SHARE_CYCLES));
   int width = useful > 1 ? iq_parallel_width(useful) : 1;
@@ -65,7 +68,8 @@ void iq_execute(const iq_action *const *actions, iq_frame *const *frames, size_t
   if (shared.shares == 1) {
     run_share(&shared, 0, 0);
   } else {
-    iq_parallel_for((int)iq_max(useful, 1), (size_t)shared.shares, run_share, &shared);
+    iq_parallel_for_with_scratch((int)iq_max(useful, 1), (size_t)shared.shares, scratch_bytes,
+                                 run_share, &shared);
   }
   for (size_t i = 0; i < count; i++) {
     iq_code reason = atomic_load_explicit(&frames[i]->stopped, memory_order_relaxed);

@@ -38,26 +38,13 @@ const iq_value *iq_take_bias(iq_program *program, iq_step *step, int64_t columns
   return bias;
 }
 
-static iq_status *pack_once(iq_program *program, const iq_constant_source *source,
-                            iq_weights *out_weights) {
-  iq_value_plan *plan = iq_plan_of(program, source->value);
-  const iq_weights *earlier = plan->packed;
-  if (earlier && (earlier->arithmetic == IQ_ARITHMETIC_I8) == (source->scales != NULL)) {
-    *out_weights = *earlier;
-    out_weights->bias = NULL;
-    return NULL;
-  }
-  iq_matrix matrix = iq_matrix_of(&source->value->view.shape);
-  plan->packed = out_weights;
-  return iq_weights_pack(program, source, &matrix, out_weights);
-}
-
 static iq_status *lower_layer(iq_program *program, iq_node *node) {
   iq_layer *layer = NULL;
   IQ_TRY(iq_layer_create(program, node, "matmul", iq_bind_matmul, 1, &layer));
   iq_constant_source source;
   iq_status *status = iq_source_open(node->inputs[1], 1, iq_has_integer_input(node), &source);
-  status = status ? status : pack_once(program, &source, layer->weights);
+  const iq_matrix matrix = iq_matrix_of(&node->inputs[1]->view.shape);
+  status = status ? status : iq_weights_pack(program, &source, &matrix, layer->weights);
   iq_source_close(program, &source);
   IQ_TRY(status);
   const iq_value *bias =

@@ -50,6 +50,21 @@ static bool has_key(iq_binding *binding, uint64_t key) {
   return atomic_load_explicit(&binding->key, memory_order_relaxed) == key;
 }
 
+// Of the bindings that are free, one that keeps no shapes, or else the least recently used.
+static iq_binding *find_victim(iq_binding *newest) {
+  iq_binding *victim = NULL;
+  uint64_t earliest = UINT64_MAX;
+  for (iq_binding *each = newest; each && earliest > 0; each = each->older) {
+    uint64_t used =
+        has_key(each, 0) ? 0 : atomic_load_explicit(&each->last_used, memory_order_relaxed);
+    if (used <= earliest && !atomic_load_explicit(&each->is_held, memory_order_relaxed)) {
+      victim = each;
+      earliest = used;
+    }
+  }
+  return victim;
+}
+
 // Never waits: a thread that finds every binding held makes another.
 static iq_status *hold_binding(iq_program *program, uint64_t key, iq_binding **out_binding) {
   iq_binding *newest = atomic_load_explicit(&program->bindings, memory_order_acquire);
@@ -60,8 +75,8 @@ static iq_status *hold_binding(iq_program *program, uint64_t key, iq_binding **o
     }
   }
   bool may_keep_another = count < KEPT_BINDINGS && !program->first_segment.next;
-  for (*out_binding = newest; *out_binding; *out_binding = (*out_binding)->older) {
-    if ((!may_keep_another || has_key(*out_binding, 0)) && try_hold(*out_binding)) {
+  while ((*out_binding = find_victim(newest)) && (!may_keep_another || has_key(*out_binding, 0))) {
+    if (try_hold(*out_binding)) {
       return NULL;
     }
   }
@@ -94,9 +109,14 @@ static iq_status *bind_first_segment(iq_program *program, request *own) {
     IQ_TRY(iq_binding_bind(binding, &program->first_segment, own->run->stop));
     if (!program->first_segment.next && !binding->large_values) {
       atomic_store_explicit(&binding->key, key, memory_order_relaxed);
+      uint64_t misses = atomic_fetch_add_explicit(&program->cache_misses, 1, memory_order_relaxed);
+      atomic_store_explicit(&binding->last_used, 2 * misses + 1, memory_order_relaxed);
       atomic_store_explicit(&program->gains_from_lockstep[key % IQ_SHAPE_BUCKETS],
                             gains_from_lockstep(binding), memory_order_relaxed);
     }
+  } else {
+    uint64_t misses = atomic_load_explicit(&program->cache_misses, memory_order_relaxed);
+    atomic_store_explicit(&binding->last_used, 2 * misses, memory_order_relaxed);
   }
   own->frame.bases = binding->bases;
   for (size_t i = 0; i < program->graph->input_count; i++) {

@@ -103,9 +103,10 @@ void iq_weights_fill(iq_weights *weights, const iq_kernels *kernels, int64_t ind
   }
 }
 
+// It lies at the start of its own region.
 typedef struct iq_slab {
   struct iq_slab *older;
-  size_t capacity;
+  iq_region region;
   size_t used;
 } slab;
 
@@ -115,20 +116,34 @@ enum {
   SLAB_SLACK_BYTES = 16 << 10
 };
 
+void iq_trim_weights(iq_program *program) {
+  if (program->slabs) {
+    iq_region_shrink(&program->slabs->region, program->slabs->used);
+  }
+}
+
+static slab *add_slab(iq_program *program, size_t bytes) {
+  iq_trim_weights(program);
+  int64_t expected = (int64_t)(program->constant_bytes + program->constant_bytes / 4);
+  size_t roomy = (size_t)iq_min(expected + SLAB_SLACK_BYTES, LARGEST_SLAB_BYTES);
+  iq_region region = roomy > bytes ? iq_region_allocate(IQ_ALIGNMENT + roomy) : (iq_region){0};
+  region = region.data ? region : iq_region_allocate(IQ_ALIGNMENT + bytes);
+  slab *added = (slab *)region.data;
+  if (added) {
+    *added = (slab){program->slabs, region, IQ_ALIGNMENT};
+    program->slabs = added;
+  }
+  return added;
+}
+
 void *iq_allocate_weights(iq_program *program, size_t bytes) {
   bytes = iq_align(bytes);
   slab *newest = program->slabs;
-  if (!newest || newest->capacity - newest->used < bytes) {
-    int64_t expected = (int64_t)(program->constant_bytes + program->constant_bytes / 4);
-    size_t capacity =
-        IQ_ALIGNMENT +
-        (size_t)iq_max((int64_t)bytes, iq_min(expected + SLAB_SLACK_BYTES, LARGEST_SLAB_BYTES));
-    newest = iq_buffer_allocate(capacity);
+  if (!newest || newest->region.bytes - newest->used < bytes) {
+    newest = add_slab(program, bytes);
     if (!newest) {
       return NULL;
     }
-    *newest = (slab){program->slabs, capacity, IQ_ALIGNMENT};
-    program->slabs = newest;
   }
   newest->used += bytes;
   return (char *)newest + newest->used - bytes;
@@ -137,9 +152,32 @@ void *iq_allocate_weights(iq_program *program, size_t bytes) {
 void iq_free_weights(iq_program *program) {
   while (program->slabs) {
     slab *older = program->slabs->older;
-    iq_buffer_free(program->slabs, program->slabs->capacity);
+    iq_region_free(program->slabs->region);
     program->slabs = older;
   }
+}
+
+// Which numbers a value holds. The passes give each user a DequantizeLinear of its own, so that is
+// known by its operands.
+typedef struct origin {
+  const iq_value *operands[3];
+  int64_t axis;
+  int64_t block_size;
+} origin;
+
+void **iq_packing_slot(iq_program *program, const iq_value *weights, const void *form,
+                       size_t form_bytes) {
+  origin *key = iq_program_allocate(program, sizeof *key + form_bytes);
+  if (!key) {
+    return NULL;
+  }
+  const iq_node *node = weights->producer;
+  *key = node ? (origin){{node->inputs[0], node->inputs[1], iq_node_input(node, 2)},
+                         iq_attribute_int(node->attributes, "axis", 1),
+                         iq_attribute_int(node->attributes, "block_size", 0)}
+              : (origin){{weights}};
+  memcpy(key + 1, form, form_bytes);
+  return iq_table_slot(&program->packings, &program->graph->arena, key, sizeof *key + form_bytes);
 }
 
 bool iq_is_constant_weights(const iq_value *value) {
@@ -246,8 +284,8 @@ static void pair_up(iq_weights *weights, int lanes) {
   weights->is_paired = true;
 }
 
-iq_status *iq_weights_pack(iq_program *program, const iq_constant_source *source,
-                           const iq_matrix *matrix, iq_weights *out_weights) {
+static iq_status *pack(iq_program *program, const iq_constant_source *source,
+                       const iq_matrix *matrix, iq_weights *out_weights) {
   const iq_view *view = iq_source_view(source);
   int size = (int)iq_type_size(view->type);
   bool halves = program->precision == IQ_PRECISION_BF16 && matrix->channels % 2 == 0;
@@ -288,6 +326,25 @@ iq_status *iq_weights_pack(iq_program *program, const iq_constant_source *source
   } else if (arithmetic == IQ_ARITHMETIC_F32 && gains_from_pairs(program->kernels, matrix)) {
     pair_up(out_weights, program->kernels->lanes);
   }
+  return NULL;
+}
+
+iq_status *iq_weights_pack(iq_program *program, const iq_constant_source *source,
+                           const iq_matrix *matrix, iq_weights *out_weights) {
+  const struct {
+    iq_matrix matrix;
+    const iq_view *zero_points;
+    int64_t as_integers;
+  } form = {*matrix, source->zero_points, source->scales != NULL};
+  void **slot = iq_packing_slot(program, source->value, &form, sizeof form);
+  if (slot && !*slot) {
+    IQ_TRY(pack(program, source, matrix, out_weights));
+    *slot = iq_arena_copy(&program->graph->arena, out_weights, 1, sizeof *out_weights);
+  }
+  if (!slot || !*slot) {
+    return iq_out_of_memory();
+  }
+  *out_weights = *(const iq_weights *)*slot;
   return NULL;
 }
 

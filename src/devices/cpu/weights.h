@@ -106,6 +106,7 @@ typedef struct iq_matrix {
 } iq_matrix;
 
 // Chooses int8 for bytes, and for floats bf16 if the program allows it and the channels pair up.
+// Layers that ask for the same matrix of the same weights share its panels.
 iq_status *iq_weights_pack(iq_program *program, const iq_constant_source *source,
                            const iq_matrix *matrix, iq_weights *out_weights);
 
@@ -117,6 +118,15 @@ iq_status *iq_weights_set_bias(iq_program *program, iq_weights *weights, const i
 // next layer's. Null if memory is short.
 void *iq_allocate_weights(iq_program *program, size_t bytes);
 void iq_free_weights(iq_program *program);
+
+// Gives back the room that was set aside for further weights.
+void iq_trim_weights(iq_program *program);
+
+// Where to note what `weights`, a constant or DequantizeLinear of constants, has been packed into,
+// so that other layers share that. `form` tells the ways of packing apart, and has no padding. The
+// slot holds null at first, and is valid until the next call. Null if memory is short.
+void **iq_packing_slot(iq_program *program, const iq_value *weights, const void *form,
+                       size_t form_bytes);
 
 static inline iq_type iq_arithmetic_type(iq_arithmetic arithmetic) {
   return arithmetic == IQ_ARITHMETIC_I8     ? IQ_I8

@@ -23,7 +23,7 @@ struct iq_action {
   size_t weight_bytes;
   bool flushes_denormals; // only products do: one denormal weight could slow a whole layer
 
-  iq_place scratch;
+  iq_place scratch; // of the thread that leads the request; its helpers bring their own
   size_t step_index;
   const iq_node *node; // the step's
   iq_action *next;

@@ -63,11 +63,12 @@ static bool prepare(iq_binding *binding) {
   size_t bases = IQ_BASE_PORTS + graph->input_count + graph->output_count;
   binding->views = iq_arena_allocate(arena, graph->value_count, sizeof *binding->views);
   binding->stored = iq_arena_allocate(arena, graph->value_count, sizeof *binding->stored);
+  binding->memos = iq_arena_allocate(arena, graph->value_count, sizeof *binding->memos);
   binding->calls = iq_arena_allocate(arena, graph->node_count, sizeof *binding->calls);
   binding->bases = iq_arena_allocate(arena, bases, sizeof *binding->bases);
   binding->has_output = iq_arena_allocate(arena, graph->output_count, sizeof(bool));
-  if (!binding->views || !binding->stored || !binding->calls || !binding->bases ||
-      !binding->has_output) {
+  if (!binding->views || !binding->stored || !binding->memos || !binding->calls ||
+      !binding->bases || !binding->has_output) {
     return false;
   }
   for (const iq_value *value = graph->newest_value; value; value = value->older) {
@@ -107,6 +108,7 @@ void iq_binding_start(iq_binding *binding, const iq_view *inputs) {
   const iq_graph *graph = binding->program->graph;
   iq_arena_reset(&binding->current);
   memset(binding->stored, 0, graph->value_count * sizeof *binding->stored);
+  memset(binding->memos, 0, graph->value_count * sizeof *binding->memos);
   memset(binding->has_output, 0, graph->output_count);
   binding->highest_block = NULL;
   binding->temporaries = NULL;
@@ -205,8 +207,7 @@ iq_status *iq_add_action(iq_binding *binding, const iq_action *action, size_t si
   copy->scratch_bytes = iq_align(copy->scratch_bytes);
   copy->scratch = (iq_place){IQ_BASE_ARENA}; // never null, so that adding 0 is defined
   if (copy->scratch_bytes) {
-    size_t threads = action->units > 1 || action->weights ? (size_t)binding->program->threads : 1;
-    IQ_TRY(iq_reserve(binding, copy->scratch_bytes * threads, &copy->scratch));
+    IQ_TRY(iq_reserve(binding, copy->scratch_bytes, &copy->scratch));
   }
   *binding->next_action = copy;
   binding->next_action = &copy->next;

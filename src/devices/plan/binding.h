@@ -16,11 +16,20 @@ typedef struct iq_block {
 
 typedef struct iq_storage {
   iq_strided tensor;
-  iq_block *block; // null outside the arena
+  iq_block *block;         // null outside the arena
+  struct iq_storage *next; // among the copies of one value
 } iq_storage;
+
+// What has been worked out about a value that may be needed again.
+typedef struct iq_memo {
+  iq_storage *copies; // dense, each in another order of axes
+  struct iq_expression *expression;
+  const iq_step *step; // within which alone the expression holds
+} iq_memo;
 
 struct iq_binding { // NOLINT(clang-analyzer-optin.performance.Padding)
   _Alignas(IQ_ALIGNMENT) atomic_bool is_held;
+  atomic_uint_fast64_t last_used; // odd at a miss of the program's, and even between two
   // On a cache line apart, because every thread reads these.
   _Alignas(IQ_ALIGNMENT) atomic_uint_fast64_t key; // a hash of the input shapes; 0 if not bound
   iq_binding *older;
@@ -31,6 +40,7 @@ struct iq_binding { // NOLINT(clang-analyzer-optin.performance.Padding)
   iq_view *views;      // by value id; with data only for what is known while binding
   iq_call *calls;      // by node id
   iq_storage **stored; // by value id; null for what is deferred, released or still to come
+  iq_memo **memos;     // by value id; mostly null
   uintptr_t *bases;    // for the frame
   bool *has_output;    // by port: whether the actions so far write to it
 
@@ -91,6 +101,14 @@ void iq_bundle_take(iq_binding *binding, iq_bundle *bundle, iq_action **since);
 iq_status *iq_reserve(iq_binding *binding, size_t bytes, iq_place *out_place);
 iq_status *iq_reserve_tensor(iq_binding *binding, const iq_value *value, iq_type type,
                              const iq_shape *shape, int inner, iq_strided *out_tensor);
+
+// Made on first use. Null if memory is short.
+iq_memo *iq_memo_of(iq_binding *binding, const iq_value *value);
+
+// Room for a dense copy of a value. It lasts, in the value's memo, as long as steps read the
+// value, so that each of them need not copy all of it to read a little.
+iq_status *iq_reserve_copy(iq_binding *binding, const iq_value *value, iq_type type, int inner,
+                           iq_strided *out_tensor);
 
 // Gives a step's result dense memory, with `inner` innermost, for as long as it is needed.
 iq_status *iq_store(iq_binding *binding, const iq_value *value, int inner, iq_strided *out_tensor);

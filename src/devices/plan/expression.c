@@ -2,8 +2,11 @@
 // elementwise nodes add to its program, and a Concat hands each part a slice of the destination.
 #include "devices/plan/expression.h"
 
+#include "devices/plan/cost.h"
 #include "devices/plan/formula.h"
+#include "ops/infer.h"
 #include "ops/layout.h"
+#include "ops/lists.h"
 #include "ops/support.h"
 
 static void set_leaf(iq_expression *expression, const iq_strided *tensor) {
@@ -38,6 +41,23 @@ static iq_status *spill(iq_binding *binding, iq_expression *expression, int inne
   return NULL;
 }
 
+// The same for a value's own expression, of which there may be a copy already.
+static iq_status *spill_value(iq_binding *binding, const iq_value *value, iq_expression *expression,
+                              int inner) {
+  const iq_memo *memo = binding->memos[value->id];
+  for (const iq_storage *kept = memo ? memo->copies : NULL; kept; kept = kept->next) {
+    if (iq_strided_is_dense(&kept->tensor, inner)) {
+      set_leaf(expression, &kept->tensor);
+      return NULL;
+    }
+  }
+  iq_strided copy;
+  IQ_TRY(iq_reserve_copy(binding, value, expression->type, inner, &copy));
+  IQ_TRY(iq_add_map(binding, expression, &copy));
+  set_leaf(expression, &copy);
+  return NULL;
+}
+
 static int order_of(const iq_strided *tensor) {
   bool is_channels_last = tensor->shape.rank > 2 && tensor->shape.dims[1] > 1 &&
                           iq_strided_is_adjacent(tensor, IQ_CHANNELS_LAST);
@@ -60,11 +80,12 @@ static iq_status *broadcast(iq_binding *binding, iq_expression *expression, cons
   return NULL;
 }
 
-static iq_status *reshape(iq_binding *binding, iq_expression *expression, const iq_shape *shape) {
+static iq_status *reshape(iq_binding *binding, const iq_value *value, iq_expression *expression,
+                          const iq_shape *shape) {
   for (int i = 0; i < expression->leaf_count; i++) {
     iq_strided trial = expression->leaves[i];
     if (!iq_strided_reshape(&trial, shape)) {
-      IQ_TRY(spill(binding, expression, IQ_ROW_MAJOR));
+      IQ_TRY(spill_value(binding, value, expression, IQ_ROW_MAJOR));
     }
   }
   for (int i = 0; i < expression->leaf_count; i++) {
@@ -73,14 +94,48 @@ static iq_status *reshape(iq_binding *binding, iq_expression *expression, const 
   return NULL;
 }
 
-static iq_status *slice(const iq_call *call, iq_expression *expression) {
+// What a Slice or a Gather of one slice takes along each axis of its operand.
+typedef struct selection {
   int64_t starts[IQ_MAX_RANK];
   int64_t steps[IQ_MAX_RANK];
   iq_shape shape;
-  IQ_TRY(iq_slice_resolve(call, starts, steps, &shape));
-  for (int i = 0; i < expression->leaf_count; i++) {
-    for (int axis = 0; axis < shape.rank; axis++) {
-      iq_strided_slice(&expression->leaves[i], axis, starts[axis], steps[axis], shape.dims[axis]);
+} selection;
+
+static iq_status *resolve_gather(const iq_call *call, selection *out_part) {
+  int axis = 0;
+  IQ_TRY(iq_axis_attribute(call, 0, &axis));
+  int64_t size = call->inputs[0]->shape.dims[axis];
+  int64_t index = iq_view_integer(call->inputs[1], 0);
+  if (index < (call->inputs[1]->type == IQ_U64 ? 0 : -size) || index >= size) {
+    return iq_index_error(index, size);
+  }
+  *out_part = (selection){.shape = call->inputs[0]->shape};
+  for (int i = 0; i < IQ_MAX_RANK; i++) {
+    out_part->steps[i] = 1;
+  }
+  out_part->starts[axis] = index < 0 ? index + size : index;
+  out_part->shape.dims[axis] = 1;
+  return NULL;
+}
+
+static iq_status *select_part(iq_binding *binding, const iq_node *node, iq_expression *expression) {
+  const iq_call *call = iq_call_of(binding, node);
+  bool is_slice = iq_node_is(node, "Slice");
+  selection part;
+  IQ_TRY(iq_node_annotate(is_slice ? iq_slice_resolve(call, part.starts, part.steps, &part.shape)
+                                   : resolve_gather(call, &part),
+                          node));
+  int inner = 0;
+  if (iq_transposing_pays(binding->program, node->inputs[0], expression, &part.shape, &inner)) {
+    IQ_TRY(spill_value(binding, node->inputs[0], expression, inner));
+  }
+  for (iq_strided *leaf = expression->leaves; leaf < expression->leaves + expression->leaf_count;
+       leaf++) {
+    for (int axis = 0; axis < part.shape.rank; axis++) {
+      iq_strided_slice(leaf, axis, part.starts[axis], part.steps[axis], part.shape.dims[axis]);
+    }
+    if (!is_slice) {
+      iq_strided_reshape(leaf, &call->outputs[0]->shape);
     }
   }
   return NULL;
@@ -90,10 +145,10 @@ static iq_status *build_view(iq_binding *binding, const iq_node *node, iq_expres
   const iq_shape *shape = iq_shape_of(binding, node->outputs[0]);
   IQ_TRY(iq_express(binding, node->inputs[0], expression));
   if (node->op->flags & IQ_OP_RESHAPES) {
-    return reshape(binding, expression, shape);
+    return reshape(binding, node->inputs[0], expression, shape);
   }
-  if (iq_node_is(node, "Slice")) {
-    return slice(iq_call_of(binding, node), expression);
+  if (iq_node_is(node, "Slice") || iq_node_is(node, "Gather")) {
+    return select_part(binding, node, expression);
   }
   if (iq_node_is(node, "Expand")) {
     return broadcast(binding, expression, shape);
@@ -209,11 +264,31 @@ static iq_status *build_node(iq_binding *binding, const iq_node *node, iq_expres
                                : build_formula(binding, node, expression);
 }
 
+// Works a value out once in a step, however many paths lead to it, and so stores its parts once
+// too.
+static iq_status *build_once(iq_binding *binding, const iq_value *value,
+                             iq_expression *out_expression) {
+  iq_memo *memo = iq_memo_of(binding, value);
+  if (memo && !memo->expression) {
+    memo->expression = iq_binding_allocate(binding, 1, sizeof *memo->expression);
+  }
+  if (!memo || !memo->expression) {
+    return iq_out_of_memory();
+  }
+  if (memo->step != binding->step) {
+    IQ_TRY(build_node(binding, value->producer, memo->expression));
+    memo->step = binding->step;
+  }
+  *out_expression = *memo->expression;
+  return NULL;
+}
+
 iq_status *iq_express(iq_binding *binding, const iq_value *value, iq_expression *out_expression) {
   iq_strided tensor;
   if (!find_stored(binding, value, &tensor)) {
     if (!iq_node_is(value->producer, "Concat")) {
-      return build_node(binding, value->producer, out_expression);
+      return value->use_count > 1 ? build_once(binding, value, out_expression)
+                                  : build_node(binding, value->producer, out_expression);
     }
     IQ_TRY(iq_reserve_tensor(binding, value, value->view.type, iq_shape_of(binding, value),
                              iq_natural_order(binding, value), &tensor));
@@ -296,7 +371,9 @@ iq_status *iq_read_as(iq_binding *binding, const iq_value *value, const iq_shape
   IQ_TRY(broadcast(binding, &expression, shape));
   if (expression.instruction_count > 0 || expression.leaves[0].further_terms > 0 ||
       !meets(&expression.leaves[0], demand, inner)) {
-    IQ_TRY(spill(binding, &expression, inner));
+    bool is_repeated = !iq_shape_equal(shape, iq_shape_of(binding, value));
+    IQ_TRY(is_repeated ? spill(binding, &expression, inner)
+                       : spill_value(binding, value, &expression, inner));
   }
   *out_tensor = expression.leaves[0];
   return NULL;

@@ -165,9 +165,15 @@ bool iq_formula_of(const iq_node *node, iq_formula *out_formula) {
   return !found->adapt || found->adapt(node, out_formula);
 }
 
+static bool gathers_one_slice(const iq_node *node) {
+  return iq_node_is(node, "Gather") && node->inputs[1]->constant &&
+         iq_view_count(&node->inputs[1]->view) == 1 &&
+         !iq_attribute_int(node->attributes, "zero_out_of_range", 0);
+}
+
 bool iq_node_is_view(const iq_node *node) {
   return (node->op->flags & IQ_OP_RESHAPES) || iq_node_is(node, "Transpose") ||
-         iq_node_is(node, "Slice") || iq_node_is(node, "Expand");
+         iq_node_is(node, "Slice") || iq_node_is(node, "Expand") || gathers_one_slice(node);
 }
 
 bool iq_quantized_of(const iq_value *value, iq_quantized *out_quantized) {

@@ -89,6 +89,31 @@ iq_status *iq_reserve_tensor(iq_binding *binding, const iq_value *value, iq_type
   return value ? record(binding, value, out_tensor, NULL) : NULL;
 }
 
+iq_memo *iq_memo_of(iq_binding *binding, const iq_value *value) {
+  iq_memo **memo = &binding->memos[value->id];
+  *memo = *memo ? *memo : iq_binding_allocate(binding, 1, sizeof **memo);
+  return *memo;
+}
+
+iq_status *iq_reserve_copy(iq_binding *binding, const iq_value *value, iq_type type, int inner,
+                           iq_strided *out_tensor) {
+  const iq_shape *shape = iq_shape_of(binding, value);
+  const iq_step *last = iq_plan_of(binding->program, value)->last_reader;
+  if (!last || last->index < binding->step->index) {
+    return iq_reserve_tensor(binding, NULL, type, shape, inner, out_tensor);
+  }
+  iq_memo *memo = iq_memo_of(binding, value);
+  iq_storage *copy = iq_binding_allocate(binding, 1, sizeof *copy);
+  if (!memo || !copy) {
+    return iq_out_of_memory();
+  }
+  IQ_TRY(take_block(binding, (size_t)iq_shape_count(shape) * iq_type_size(type), &copy->block));
+  *out_tensor = copy->tensor = iq_strided_dense(place_of(copy->block), type, shape, inner);
+  copy->next = memo->copies;
+  memo->copies = copy;
+  return NULL;
+}
+
 iq_strided iq_output_tensor(iq_binding *binding, const iq_port *port) {
   const iq_graph *graph = binding->program->graph;
   size_t index = (size_t)(port - graph->outputs);
@@ -160,7 +185,11 @@ void iq_release_after(iq_binding *binding, const iq_step *step) {
   }
   for (const iq_value *value = step->first_release; value;
        value = iq_plan_of(binding->program, value)->next_release) {
-    if (binding->stored[value->id]) {
+    for (iq_memo *memo = binding->memos[value->id]; memo && memo->copies;
+         memo->copies = memo->copies->next) {
+      drop_block(binding, memo->copies->block);
+    }
+    if (value->producer && binding->stored[value->id]) {
       drop_block(binding, binding->stored[value->id]->block);
       binding->stored[value->id] = NULL;
     }

@@ -1,13 +1,16 @@
 // Decides which values are early, deferred or stored, and fixes the steps' order and the lifetimes
 // of their results.
+#include "devices/plan/cost.h"
 #include "devices/plan/expression.h"
 #include "devices/plan/formula.h"
 #include "devices/plan/step.h"
 #include "ops/infer.h"
 
-// Bounds the recursion and the repeated work of a step that computes deferred values.
+// These bound the recursion of a step that computes deferred values. To store a view is a copy that
+// gains nothing, so the cut is made at a computed value if there is one near.
 enum {
-  MAX_DEFERRED_DEPTH = 16
+  MAX_DEFERRED_DEPTH = 16,
+  MAX_VIEW_DEPTH = 2 * MAX_DEFERRED_DEPTH,
 };
 
 static bool is_shape_input(const iq_node *node, size_t index) {
@@ -78,6 +81,7 @@ static void prepend(iq_program *program, iq_step *step) {
   program->first_step = step;
   for (size_t i = 0; i < step->read_count; i++) {
     note_reader(program, step->reads[i], step, 0, false);
+    iq_plan_of(program, step->reads[i])->reads += 1;
   }
 }
 
@@ -96,19 +100,6 @@ static iq_status *prepend_observer(iq_program *program, iq_value *value, size_t 
     return NULL;
   }
   return prepend_handover(program, "observe", iq_bind_observer, value, NULL, position);
-}
-
-// Working the value out for each user repeats nothing if they take slices of it.
-static bool is_computed_once(const iq_value *value) {
-  bool one_user = true;
-  bool only_slices = true;
-  IQ_FOR_EACH_USE (use, value) {
-    one_user = one_user && use->node == value->uses->node;
-    only_slices = only_slices && iq_node_is(use->node, "Slice");
-  }
-  return only_slices || value->use_count == 1 ||
-         (one_user && value->uses->node->input_count == 2 &&
-          !iq_node_is(value->uses->node, "Concat"));
 }
 
 // Lets layers write their parts of a concatenation of channels where they belong.
@@ -142,15 +133,17 @@ static bool is_read(const iq_program *program, const iq_node *node) {
 static iq_status *place_other(iq_program *program, const iq_node *node, bool has_one_segment) {
   const iq_value_plan *plan = iq_plan_of(program, node->outputs[0]);
   iq_recipe recipe;
+  recipe.count = 0;
   bool is_view = iq_node_is_view(node);
   if (!is_view && !iq_node_is(node, "Concat") && !iq_find_recipe(program, node, &recipe)) {
     return iq_step_create_plain(program, node, "reference", program->target->bind_other);
   }
   bool is_home = has_one_segment && offer_home(program, node);
-  if (is_home || plan->depth >= MAX_DEFERRED_DEPTH ||
-      (!is_view && (plan->is_shared || !is_computed_once(node->outputs[0])))) {
+  if (is_home || plan->depth >= (is_view ? MAX_VIEW_DEPTH : MAX_DEFERRED_DEPTH) ||
+      (!is_view && (plan->is_shared || iq_storing_pays(plan, &recipe)))) {
     return iq_step_create_plain(program, node, "map", iq_bind_map_step);
   }
+  iq_pass_on_reads(program, node, &recipe);
   for (size_t i = 0; i < node->input_count; i++) {
     if (node->inputs[i]) {
       note_reader(program, node->inputs[i], plan->last_reader, plan->depth + 1, plan->is_shared);
@@ -196,7 +189,7 @@ static void plan_releases(iq_program *program) {
     if (!step && value->producer) {
       step = program->node_steps[value->producer->id];
     }
-    if (step && value->producer) {
+    if (step) {
       plan->next_release = step->first_release;
       step->first_release = value;
     }

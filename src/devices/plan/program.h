@@ -36,12 +36,14 @@ typedef struct iq_value_plan {
   bool is_observed; // computed by a step, and needed for a later shape
   bool is_shared;   // read by several steps
   int depth;        // of the deferred nodes between it and its reader
+  float reads;      // how often its average element is asked for
+  float waste;      // what those nodes spend on computing elements again, in passes over them
   iq_step *last_reader;
   iq_value *next_release;
   const iq_port *port; // the first output that it is
   const iq_node *home; // a Concat in whose result its step writes it
   size_t packed_uses;  // of a constant; once they are all of its uses, it is freed
-  const void *packed;  // for products that share weights
+  const void *packed;  // where a GPU has the constant
 } iq_value_plan;
 
 // Nodes whose shapes can all be known at once, and their steps. The next segment's shapes depend on
@@ -92,11 +94,13 @@ struct iq_program {
   iq_segment first_segment;
   size_t constant_bytes;
 
-  // The rest is the CPU's. Its last two fields alone change while running.
+  // The rest is the CPU's. Its last three fields alone change while running.
   const iq_kernels *kernels;
   int threads;
   struct iq_slab *slabs; // the packed weights
+  iq_table packings;     // which weights have been packed, and how
   _Atomic(iq_binding *) bindings;
+  atomic_uint_fast64_t cache_misses; // a clock for the bindings that a warm run only reads
   atomic_bool gains_from_lockstep[IQ_SHAPE_BUCKETS]; // by a hash of the input shapes
 };
 
