@@ -1,4 +1,6 @@
 // Concat and Split.
+#include "ops/join.h"
+
 #include <inttypes.h>
 
 #include "base/sizes.h"
@@ -21,7 +23,26 @@ static int64_t sum_of_sizes(int64_t a, int64_t b) {
   return iq_min(a + b, IQ_MAX_ELEMENTS + 1);
 }
 
-static bool append_shape(iq_shape *whole, const iq_shape *part, int joined) {
+// The operand's size along the joined axis, or IQ_UNKNOWN if it has no such axis.
+static int64_t joined_size(const iq_call *call, size_t index) {
+  const iq_shape *shape = &call->inputs[index]->shape;
+  int64_t axis = iq_attribute_int(call->attributes, "axis", 0);
+  axis += axis < 0 ? shape->rank : 0;
+  return axis >= 0 && axis < shape->rank ? shape->dims[axis] : IQ_UNKNOWN;
+}
+
+// The first operand that is sure to count, or else the first that may, or else the first.
+static size_t leading_operand(const iq_call *call) {
+  size_t leader = 0;
+  for (size_t i = call->input_count; i-- > 0;) {
+    int64_t size = joined_size(call, i);
+    leader = size > 0 || (size < 0 && joined_size(call, leader) <= 0) ? i : leader;
+  }
+  return leader;
+}
+
+// The leader's symbols hold for the result only if it is sure to count, or if all agree.
+static bool append_shape(iq_shape *whole, const iq_shape *part, int joined, bool is_leader_sure) {
   for (int axis = 0; part->rank == whole->rank && axis < whole->rank; axis++) {
     int64_t *size = &whole->dims[axis];
     if (axis == joined) {
@@ -31,23 +52,42 @@ static bool append_shape(iq_shape *whole, const iq_shape *part, int joined) {
         return false;
       }
       *size = part->dims[axis];
+    } else if (*size < 0 && *size != part->dims[axis] && !is_leader_sure) {
+      *size = IQ_UNKNOWN;
     }
   }
   return part->rank == whole->rank;
 }
 
+// As in ONNX Runtime, an operand that is empty along the axis need not fit the others.
 static iq_status *concat_shapes(const iq_call *call) {
+  size_t leader = leading_operand(call);
+  const iq_shape *leading = &call->inputs[leader]->shape;
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, 0, &axis));
-  call->outputs[0]->shape = call->inputs[0]->shape;
-  for (size_t i = 1; i < call->input_count; i++) {
-    if (!append_shape(&call->outputs[0]->shape, &call->inputs[i]->shape, axis)) {
+  IQ_TRY(iq_normalize_axis(iq_attribute_int(call->attributes, "axis", 0), leading->rank, &axis));
+  call->outputs[0]->shape = *leading;
+  for (size_t i = 0; i < call->input_count; i++) {
+    const iq_shape *part = &call->inputs[i]->shape;
+    if (i != leader && joined_size(call, i) != 0 &&
+        !append_shape(&call->outputs[0]->shape, part, axis, leading->dims[axis] > 0)) {
       return iq_error(IQ_INVALID_ARGUMENT, "input %zu is %s and cannot join %s along axis %d", i,
-                      iq_shape_format(&call->inputs[i]->shape).text,
-                      iq_shape_format(&call->inputs[0]->shape).text, axis);
+                      iq_shape_format(part).text, iq_shape_format(leading).text, axis);
     }
   }
   return NULL;
+}
+
+iq_status *iq_concat_check(const iq_node *node, const iq_shape *bound) {
+  const iq_shape *inferred = &node->outputs[0]->view.shape;
+  bool fits = true;
+  for (int axis = 0; axis < inferred->rank && axis < bound->rank; axis++) {
+    fits = fits && (inferred->dims[axis] < 0 || inferred->dims[axis] == bound->dims[axis]);
+  }
+  if (fits || iq_shape_count(bound) == 0 || !iq_node_is(node, "Concat")) {
+    return NULL;
+  }
+  return iq_error(IQ_INVALID_ARGUMENT, "its inputs join to %s, but an empty one fixes that as %s",
+                  iq_shape_format(bound).text, iq_shape_format(inferred).text);
 }
 
 static size_t row_bytes(const iq_view *view, int axis) {
@@ -56,15 +96,16 @@ static size_t row_bytes(const iq_view *view, int axis) {
 
 // Copies every part into the whole, or out of it.
 static iq_status *copy_parts(const iq_call *call, bool joins) {
-  int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, 0, &axis));
   const iq_view *whole = joins ? call->outputs[0] : call->inputs[0];
+  int axis = 0;
+  IQ_TRY(
+      iq_normalize_axis(iq_attribute_int(call->attributes, "axis", 0), whole->shape.rank, &axis));
   int64_t rows = iq_shape_product(&whole->shape, 0, axis);
   size_t pitch = row_bytes(whole, axis);
   char *column = whole->data;
   for (size_t i = 0; i < (joins ? call->input_count : call->output_count); i++) {
     const iq_view *part = joins ? call->inputs[i] : call->outputs[i];
-    size_t bytes = row_bytes(part, axis);
+    size_t bytes = iq_view_count(part) > 0 ? row_bytes(part, axis) : 0;
     for (int64_t row = 0; bytes > 0 && row < rows; row++) {
       IQ_TRY(iq_call_poll(call, row));
       char *in_whole = column + row * pitch;

@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "ops/infer.h"
+#include "ops/join.h"
 
 // Larger values count against the memory limit, and are not kept after the run.
 enum {
@@ -149,6 +150,7 @@ static iq_status *bind_node(iq_binding *binding, const iq_node *node, const iq_s
     call.outputs[i]->data = NULL;
   }
   IQ_TRY(iq_call_bind(&call));
+  IQ_TRY(call.input_count > 1 ? iq_concat_check(node, &call.outputs[0]->shape) : NULL);
   if (!iq_plan_of(binding->program, node->outputs[0])->is_early) {
     return NULL;
   }
