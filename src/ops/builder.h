@@ -6,12 +6,20 @@
 
 #include "graph/graph.h"
 
+// A value whose rank an expansion needed and did not know, and the ranks that it would accept.
+typedef struct iq_rank_demand {
+  const iq_value *value;
+  int lowest;
+  int highest;
+} iq_rank_demand;
+
 struct iq_builder {
   iq_graph *graph;
   iq_node *before;  // where nodes go; null for the end
   const char *name; // given to the nodes; may be null
   iq_status *status;
   iq_value placeholder;
+  iq_rank_demand demand; // set if that is the error, so that a reader can try each rank
 };
 
 // Keeps `status` unless there is an earlier error. Returns the placeholder.

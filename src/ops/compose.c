@@ -11,6 +11,7 @@ int iq_require_rank(iq_builder *builder, const char *what, const iq_value *value
     return rank;
   }
   if (rank < 0) {
+    builder->demand = builder->status ? builder->demand : (iq_rank_demand){value, lowest, highest};
     iq_builder_fail(builder, iq_error(IQ_UNSUPPORTED,
                                       "the number of axes of %s must be known when the model is "
                                       "read; give the model's inputs shapes",
@@ -150,7 +151,7 @@ iq_value *iq_emit_axes(iq_builder *builder, int first, int end) {
 }
 
 iq_value *iq_emit_column(iq_builder *builder, iq_value *vector, int following) {
-  if (vector->view.shape.rank != 1 || following <= 0) {
+  if (following <= 0 || iq_require_rank(builder, "a parameter", vector, 0, IQ_MAX_RANK) != 1) {
     return vector;
   }
   return iq_emit(builder, "Unsqueeze", vector, iq_emit_axes(builder, 1, 1 + following));

@@ -321,17 +321,39 @@ static iq_status *iterate(loop *state, const iq_attribute *body) {
   return status;
 }
 
+// What the file declares for a row of a scan output. Only an empty result relies on it.
+static iq_shape declared_row(const iq_node *node, size_t index) {
+  const iq_attribute *rows =
+      iq_attribute_find(node->attributes, "declared_rows", IQ_ATTRIBUTE_INTS);
+  size_t start = (index - carried_count(node)) * (1 + IQ_MAX_RANK);
+  iq_shape row = {IQ_UNKNOWN};
+  if (rows && start + IQ_MAX_RANK < rows->count) {
+    const int64_t *entry = (const int64_t *)rows->data + start;
+    row.rank = entry[0] >= 0 && entry[0] < IQ_MAX_RANK ? (int)entry[0] : IQ_UNKNOWN;
+    memcpy(row.dims, entry + 1, sizeof row.dims);
+  }
+  return row;
+}
+
+// After no iteration, a size that is neither inferred nor declared is 0, as in ONNX Runtime.
+static iq_shape absent_row(const iq_node *node, size_t index) {
+  const iq_shape *stack = &node->outputs[index]->view.shape;
+  iq_shape declared = declared_row(node, index);
+  iq_shape row = {(int)iq_max(stack->rank < 0 ? declared.rank : stack->rank - 1, 0)};
+  for (int axis = 0; axis < row.rank; axis++) {
+    int64_t size = stack->rank < 0 ? IQ_UNKNOWN : stack->dims[axis + 1];
+    row.dims[axis] = iq_max(size < 0 && declared.rank == row.rank ? declared.dims[axis] : size, 0);
+  }
+  return row;
+}
+
 static iq_status *finish_pile(const loop *state, size_t index) {
-  const iq_view *inferred = &state->computation->node->outputs[index]->view;
-  iq_view view = {inferred->type, {(int)iq_max(inferred->shape.rank, 1)}};
-  view.shape.rank = gives_sequences(state->computation->node) ? 1 : view.shape.rank;
-  for (int axis = 1; axis < view.shape.rank; axis++) {
-    view.shape.dims[axis] = iq_max(inferred->shape.dims[axis], 0);
-  }
-  if (state->iteration > 0) {
-    view.data = state->piles[index].bytes;
-    IQ_TRY(stack_shape(&state->piles[index].row, state->iteration, &view.shape));
-  }
+  const iq_node *node = state->computation->node;
+  const pile *rows = &state->piles[index];
+  iq_shape row =
+      state->iteration > 0 || gives_sequences(node) ? rows->row : absent_row(node, index);
+  iq_view view = {node->outputs[index]->view.type, .data = rows->bytes};
+  IQ_TRY(stack_shape(&row, state->iteration, &view.shape));
   return iq_tensor_from_view(&view, &state->computation->outputs[index]);
 }
 

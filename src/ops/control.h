@@ -6,7 +6,8 @@
 //
 // Loop takes the most iterations, the first condition, "carried_count" values and the captures.
 // Its "body" has the same inputs, with the iteration's number first, and ONNX's outputs. With
-// "gives_sequences", its scan outputs are sequences instead of stacks.
+// "gives_sequences", its scan outputs are sequences instead of stacks. "declared_rows" may hold,
+// for each scan output, a rank and IQ_MAX_RANK sizes, which shape it after no iteration.
 #pragma once
 
 #include "graph/graph.h"

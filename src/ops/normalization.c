@@ -152,8 +152,18 @@ static void measure_batch(iq_builder *builder, iq_value *input, int rank, iq_val
   statistics[1] = iq_emit(builder, "Squeeze", variance, axes);
 }
 
+// Parameters of unknown rank can only be lists, which spares a reader from trying other ranks.
+static void require_lists(iq_builder *builder, iq_values inputs) {
+  for (size_t i = 1; i < inputs.count; i++) {
+    if (inputs.items[i]->view.shape.rank < 0) {
+      iq_require_rank(builder, "a parameter", inputs.items[i], 1, 1);
+    }
+  }
+}
+
 IQ_EXPANSION(expand_batch) {
   iq_value *input = inputs.items[0];
+  require_lists(builder, inputs);
   int rank = iq_require_rank(builder, "the input", input, 1, IQ_MAX_RANK);
   iq_value *scale = widened(builder, inputs.items[1], input);
   iq_value *bias = widened(builder, inputs.items[2], input);
@@ -181,6 +191,7 @@ IQ_EXPANSION(expand_batch) {
 // InstanceNormalization has no variant, and a group for each channel.
 IQ_EXPANSION(expand_groups) {
   iq_value *input = inputs.items[0];
+  require_lists(builder, inputs);
   int rank = iq_require_rank(builder, "the input", input, 2, IQ_MAX_RANK);
   int64_t groups = op->variant ? iq_attribute_int(attributes, op->variant, 0) : 0;
   int64_t channels = input->view.shape.dims[1];

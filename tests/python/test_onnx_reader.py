@@ -119,7 +119,7 @@ def test_constant_of_shape(shape, value):
     check_model(*operator_model("ConstantOfShape", [np.int64(shape)], **value))
 
 
-@pytest.mark.parametrize("opset", [6, 1000])
+@pytest.mark.parametrize("opset", [-1, 1000])
 def test_opsets_out_of_range_are_refused(opset):
     with pytest.raises(inferq.UnsupportedError, match=f"uses opset {opset} "):
         inferq.load(operator_model("Relu", [X], opset=opset)[0])

@@ -28,6 +28,20 @@ iq_status *iq_onnx_take_outputs(iq_onnx_node *node, iq_value_list outputs);
 // branch.c
 iq_onnx_control iq_onnx_emit_if;
 
+// What makes the branches of an If that stands in `level`.
+typedef struct iq_onnx_branches {
+  iq_onnx_reader *reader;
+  iq_onnx_level *level;
+
+  // Adds the nodes of one branch to the graph of `inner`, and appends its outputs.
+  iq_status *(*fill)(void *context, bool holds, iq_onnx_level *inner, iq_value_list *outputs);
+  void *context;
+} iq_onnx_branches;
+
+// Adds an If, and gives its outputs to the node.
+iq_status *iq_onnx_emit_branches(iq_onnx_branches branches, iq_value *condition,
+                                 iq_onnx_node *node);
+
 // loop.c
 iq_onnx_control iq_onnx_emit_loop;
 iq_onnx_control iq_onnx_emit_scan;

@@ -1,5 +1,6 @@
 // Loop, Scan and SequenceMap, which all become the Loop of ops/control.h.
 #include "formats/onnx/control.h"
+#include "ops/compose.h"
 #include "ops/control.h"
 #include "ops/support.h"
 
@@ -15,11 +16,17 @@ struct loop {
   iq_values scanned;
   iq_attributes layout; // of a Scan
   bool gives_sequences;
+  bool has_declared_rows; // the last outputs of `body` are rows of the scan outputs
 
   // Adds the body's nodes, and appends its condition, its carried values and its scan outputs.
   iq_status *(*fill)(const loop *form, iq_onnx_level *level, iq_value *counter,
                      iq_value_list carried, iq_value_list *outputs);
 };
+
+static iq_bytes declared_shape(iq_bytes info) {
+  iq_bytes type = iq_wire_bytes(iq_wire_bytes(info, VALUE_INFO_TYPE), TYPE_TENSOR);
+  return iq_wire_bytes(type, TENSOR_TYPE_SHAPE);
+}
 
 static iq_value *add_input(iq_builder *builder, iq_type type, iq_shape shape) {
   iq_value *input = iq_emit_parameter(builder, type, shape);
@@ -64,6 +71,30 @@ static iq_status *build_body(const loop *form, iq_onnx_level *level, iq_shape *s
   return iq_onnx_add_outputs(level->graph, outputs);
 }
 
+// The shapes that the file declares for the body's last `count` outputs, as Loop takes them.
+static iq_status *read_declared_rows(const loop *form, size_t count, iq_attribute *out_rows) {
+  int64_t *row = iq_arena_allocate(&form->reader->arena, count, (1 + IQ_MAX_RANK) * sizeof *row);
+  if (!row) {
+    return iq_out_of_memory();
+  }
+  *out_rows = IQ_INTS("declared_rows", row, count * (1 + IQ_MAX_RANK));
+  iq_bytes rest = form->body.message;
+  size_t left = iq_wire_count(rest, GRAPH_OUTPUT);
+  for (iq_bytes info; iq_wire_next_bytes(&rest, GRAPH_OUTPUT, &info); left--) {
+    if (left > count) {
+      continue;
+    }
+    iq_bytes shape = declared_shape(info);
+    row[0] = shape.data ? (int64_t)iq_wire_count(shape, SHAPE_DIM) : IQ_UNKNOWN;
+    iq_bytes dim;
+    for (int axis = 0; axis < IQ_MAX_RANK && iq_wire_next_bytes(&shape, SHAPE_DIM, &dim); axis++) {
+      row[1 + axis] = iq_wire_integer(dim, DIMENSION_VALUE);
+    }
+    row += 1 + IQ_MAX_RANK;
+  }
+  return NULL;
+}
+
 static iq_status *try_loop(loop *form, iq_onnx_level *level, iq_shape *shapes,
                            iq_value_list *out_outputs) {
   iq_onnx_reader *reader = form->reader;
@@ -76,11 +107,14 @@ static iq_status *try_loop(loop *form, iq_onnx_level *level, iq_shape *shapes,
     return iq_onnx_spend(reader, form->body.message.size);
   }
   int64_t carried_count = (int64_t)form->operands.count - IQ_FIRST_CARRIED;
+  size_t scan_count = level->graph->output_count - 1 - (size_t)carried_count;
+  iq_attribute rows;
+  IQ_TRY(read_declared_rows(form, form->has_declared_rows ? scan_count : 0, &rows));
   iq_onnx_extend(reader, &form->operands, level->captures, level->capture_count);
   return iq_onnx_emit_control(reader, "Loop", form->operands,
                               IQ_ATTRIBUTES(IQ_GRAPH("body", level->graph),
                                             IQ_INT("carried_count", carried_count),
-                                            IQ_INT("gives_sequences", form->gives_sequences)),
+                                            IQ_INT("gives_sequences", form->gives_sequences), rows),
                               level->graph->output_count - 1, out_outputs);
 }
 
@@ -121,8 +155,7 @@ static iq_status *require_inputs(const iq_onnx_node *node, size_t first) {
 static iq_value *as_declared(iq_builder *builder, iq_bytes *rest, iq_value *scalar) {
   iq_bytes info = {0};
   iq_wire_next_bytes(rest, GRAPH_INPUT, &info);
-  iq_bytes type = iq_wire_bytes(iq_wire_bytes(info, VALUE_INFO_TYPE), TYPE_TENSOR);
-  bool is_list = iq_wire_count(iq_wire_bytes(type, TENSOR_TYPE_SHAPE), SHAPE_DIM) == 1;
+  bool is_list = iq_wire_count(declared_shape(info), SHAPE_DIM) == 1;
   return is_list ? iq_emit(builder, "Reshape", scalar, iq_emit_list(builder, 1)) : scalar;
 }
 
@@ -142,7 +175,7 @@ static iq_status *fill_loop(const loop *form, iq_onnx_level *level, iq_value *co
 iq_status *iq_onnx_emit_loop(iq_onnx_scope *scope, iq_bytes message, iq_onnx_node *node) {
   iq_onnx_reader *reader = scope->reader;
   iq_builder *builder = &reader->builder;
-  loop form = {reader, scope->level, node, .fill = fill_loop};
+  loop form = {reader, scope->level, node, .has_declared_rows = true, .fill = fill_loop};
   IQ_TRY(iq_onnx_find_subgraph(scope, message, "body", &form.body));
   IQ_TRY(require_inputs(node, IQ_FIRST_CARRIED));
   iq_value *limit = node->inputs[0];
@@ -212,29 +245,32 @@ static iq_status *emit_slicing_loop(loop form, iq_value_list inputs, size_t scan
   return emit_any_loop(&form, outputs);
 }
 
-static iq_value *move_first_axis(iq_builder *builder, iq_value *value, int64_t axis) {
-  int rank = value->view.shape.rank;
-  int target = 0;
-  iq_status *status = rank < 0 ? iq_error(IQ_UNSUPPORTED, "scan_output_axes needs known ranks")
-                               : iq_normalize_axis(axis, rank, &target);
-  if (status) {
-    return iq_builder_fail(builder, status);
-  }
+// Moves the first axis of the node's one input to "axis".
+static void move_first_axis(iq_builder *builder, int64_t opset, iq_onnx_node *node) {
+  (void)opset;
+  int rank = iq_require_rank(builder, "a scan output", node->inputs[0], 1, IQ_MAX_RANK);
+  int target = iq_require_axis(builder, iq_onnx_node_attributes(node), rank);
   int64_t order[IQ_MAX_RANK];
   for (int i = 0; i < rank; i++) {
     order[i] = i < target ? i + 1 : i == target ? 0 : i;
   }
-  return iq_emit_with(builder, "Transpose", IQ_VALUES(value),
-                      IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)rank)));
+  node->outputs[0] = iq_emit_with(builder, "Transpose", IQ_VALUES(node->inputs[0]),
+                                  IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)rank)));
 }
 
-static void lay_out(iq_builder *builder, iq_attributes layout, iq_value **stacks, size_t count) {
+static void lay_out(const iq_onnx_scope *scope, iq_attributes layout, iq_value **stacks,
+                    size_t count) {
   for (size_t i = 0; i < count; i++) {
     if (setting(layout, "scan_output_directions", i)) {
-      stacks[i] = iq_emit_reversed(builder, stacks[i], 0);
+      stacks[i] = iq_emit_reversed(&scope->reader->builder, stacks[i], 0);
     }
     int64_t axis = setting(layout, "scan_output_axes", i);
-    stacks[i] = axis ? move_first_axis(builder, stacks[i], axis) : stacks[i];
+    iq_attribute target = IQ_INTS("axis", &axis, 1);
+    iq_value *stack = stacks[i];
+    iq_onnx_node mover = {"Scan", &stack, 1, &target, 1, &stacks[i], 1};
+    if (axis) {
+      move_first_axis(&scope->reader->builder, scope->opset, &mover);
+    }
   }
 }
 
@@ -242,42 +278,73 @@ static size_t scan_input_count(const iq_onnx_node *node) {
   return (size_t)iq_attribute_int(iq_onnx_node_attributes(node), "num_scan_inputs", 0);
 }
 
+// Cuts the last `count` operands down to `length`, and returns the pads that restore their size.
+static iq_value *shorten(iq_builder *builder, iq_value_list operands, size_t count,
+                         iq_value *length) {
+  iq_value **scanned = operands.items + operands.count - count;
+  iq_value *zero = iq_emit_list(builder, 0);
+  iq_value *whole = iq_emit_size(builder, scanned[0], 0);
+  length = iq_emit(builder, "Reshape", length, iq_emit_list(builder, 1));
+  for (size_t i = 0; i < count; i++) {
+    scanned[i] = iq_emit_part(builder, scanned[i], 0, zero, length);
+  }
+  // A slice would hide a length that is out of range.
+  length = iq_emit(builder, "inferq.CommonLength", length, iq_emit_size(builder, scanned[0], 0));
+  return iq_emit_joined(builder, IQ_VALUES(zero, iq_emit(builder, "Sub", whole, length)), 0);
+}
+
 // In opset 8 every input and output has a batch axis in front, which takes a loop of its own.
 static iq_status *fill_batch(const loop *form, iq_onnx_level *level, iq_value *counter,
                              iq_value_list carried, iq_value_list *outputs) {
+  iq_builder *builder = &form->reader->builder;
+  size_t scanned = scan_input_count(form->node);
   append_slices(form, level, counter, &carried);
-  IQ_TRY(iq_builder_take_status(&form->reader->builder));
+  IQ_TRY(iq_builder_take_status(builder));
+  iq_value *pads = NULL;
+  if (form->node->inputs[0]) {
+    pads = shorten(builder, carried, scanned, carried.items[0]);
+    carried = (iq_value_list){carried.items + 1, carried.count - 1};
+  }
   const iq_attribute *directions =
       iq_attribute_find(iq_onnx_node_attributes(form->node), "directions", IQ_ATTRIBUTE_INTS);
   iq_attribute renamed = IQ_INTS("scan_input_directions", directions ? directions->data : NULL,
                                  directions ? directions->count : 0);
-  loop inner = {form->reader,     level, form->node, form->body, .layout = {&renamed, 1},
+  loop inner = {form->reader,
+                level,
+                form->node,
+                form->body,
+                .layout = {&renamed, 1},
+                .has_declared_rows = true,
                 .fill = fill_scan};
   iq_value_list results = {0};
-  IQ_TRY(emit_slicing_loop(inner, carried, scan_input_count(form->node), &results));
-  iq_onnx_append(form->reader, outputs, iq_emit_scalar(&form->reader->builder, IQ_BOOL, 1));
+  IQ_TRY(emit_slicing_loop(inner, carried, scanned, &results));
+  for (size_t i = carried.count - scanned; pads && i < results.count; i++) {
+    results.items[i] =
+        iq_emit(builder, "Pad", results.items[i], pads, NULL, iq_emit_list(builder, 0));
+  }
+  iq_onnx_append(form->reader, outputs, iq_emit_scalar(builder, IQ_BOOL, 1));
   iq_onnx_extend(form->reader, outputs, results.items, results.count);
-  return iq_builder_take_status(&form->reader->builder);
+  return iq_builder_take_status(builder);
 }
 
 iq_status *iq_onnx_emit_scan(iq_onnx_scope *scope, iq_bytes message, iq_onnx_node *node) {
-  size_t first = scope->opset < 9 ? 1 : 0;
+  // Opset 8 first takes the length of each sequence, which may be left out.
+  bool has_batch = scope->opset < 9;
   size_t scanned = scan_input_count(node);
-  if (first && node->inputs[0]) {
-    return iq_error(IQ_UNSUPPORTED, "sequence_lens is not supported");
-  }
-  if (scanned == 0 || scanned > node->input_count || first + scanned > node->input_count) {
+  if (scanned == 0 || scanned > node->input_count || has_batch + scanned > node->input_count) {
     return iq_error(IQ_INVALID_MODEL, "num_scan_inputs does not fit its inputs");
   }
-  IQ_TRY(require_inputs(node, first));
-  loop form = {scope->reader, scope->level, node, .fill = first ? fill_batch : fill_scan};
+  IQ_TRY(require_inputs(node, has_batch));
+  loop form = {scope->reader, scope->level, node, .has_declared_rows = !has_batch,
+               .fill = has_batch ? fill_batch : fill_scan};
   IQ_TRY(iq_onnx_find_subgraph(scope, message, "body", &form.body));
+  size_t first = node->inputs[0] ? 0 : 1;
   iq_value_list inputs = {node->inputs + first, node->input_count - first};
   iq_value_list outputs = {0};
-  form.layout = first ? IQ_NO_ATTRIBUTES : iq_onnx_node_attributes(node);
-  IQ_TRY(emit_slicing_loop(form, inputs, first ? inputs.count : scanned, &outputs));
-  size_t carried = inputs.count - scanned;
-  lay_out(&scope->reader->builder, form.layout, outputs.items + carried, outputs.count - carried);
+  form.layout = has_batch ? IQ_NO_ATTRIBUTES : iq_onnx_node_attributes(node);
+  IQ_TRY(emit_slicing_loop(form, inputs, has_batch ? inputs.count : scanned, &outputs));
+  size_t carried = has_batch ? outputs.count : inputs.count - scanned;
+  lay_out(scope, form.layout, outputs.items + carried, outputs.count - carried);
   return iq_onnx_take_outputs(node, outputs);
 }
 

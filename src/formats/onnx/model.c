@@ -7,8 +7,7 @@
 #include "formats/onnx/scope.h"
 
 enum {
-  // Before this, broadcasting had other rules.
-  OLDEST_OPSET = 7,
+  OLDEST_OPSET = 1,
   // The newest whose changes upgrade.c and the operators have been checked against.
   NEWEST_OPSET = 29
 };

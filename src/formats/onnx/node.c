@@ -76,7 +76,9 @@ static iq_status *read_type(iq_arena *arena, iq_bytes message, iq_attribute *out
 static iq_status *read_tensor(iq_onnx_reader *reader, const char *name, iq_bytes message,
                               iq_onnx_node *node) {
   iq_value *tensor = NULL;
-  IQ_TRY(iq_onnx_read_tensor(reader, iq_wire_bytes(message, ATTRIBUTE_T), &tensor));
+  iq_bytes sparse = iq_wire_bytes(message, ATTRIBUTE_SPARSE_TENSOR);
+  IQ_TRY(sparse.data ? iq_onnx_read_sparse_tensor(reader, sparse, &tensor)
+                     : iq_onnx_read_tensor(reader, iq_wire_bytes(message, ATTRIBUTE_T), &tensor));
   void **slot =
       name ? iq_table_slot(&node->tensors, &reader->node_arena, name, strlen(name)) : NULL;
   if (slot) {
@@ -111,6 +113,7 @@ static iq_status *read_attribute(iq_onnx_reader *reader, iq_bytes name, iq_bytes
     attribute.data = read_strings(arena, message, attribute.count);
     break;
   case KIND_TENSOR:
+  case KIND_SPARSE_TENSOR:
     return read_tensor(reader, attribute.name, message, node);
   case KIND_TYPE:
     IQ_TRY(read_type(arena, message, &attribute));
@@ -120,8 +123,7 @@ static iq_status *read_attribute(iq_onnx_reader *reader, iq_bytes name, iq_bytes
   case 0:
     return iq_error(IQ_INVALID_MODEL, "it has no type");
   default:
-    return iq_error(IQ_UNSUPPORTED, "%s is not supported",
-                    kind == KIND_SPARSE_TENSOR ? "a sparse tensor" : "this kind of attribute");
+    return iq_error(IQ_UNSUPPORTED, "this kind of attribute is not supported");
   }
   node->attributes[node->attribute_count++] = attribute;
   return attribute.name && attribute.data ? NULL : iq_out_of_memory();

@@ -57,6 +57,10 @@ const char *iq_onnx_label(iq_onnx_reader *reader, iq_bytes bytes);
 iq_status *iq_onnx_read_type(iq_bytes type_proto, iq_type *out_type);
 iq_status *iq_onnx_read_tensor(iq_onnx_reader *reader, iq_bytes tensor, iq_value **out_value);
 
+// A SparseTensorProto, as a dense constant.
+iq_status *iq_onnx_read_sparse_tensor(iq_onnx_reader *reader, iq_bytes sparse,
+                                      iq_value **out_value);
+
 // external.c: finds a tensor's `size` bytes in reader->external_file, until the next call.
 iq_status *iq_onnx_find_external(iq_onnx_reader *reader, iq_bytes tensor, size_t size,
                                  iq_bytes *out_bytes);
@@ -74,7 +78,10 @@ iq_status *iq_onnx_read_opset(iq_bytes message, uint32_t field, int64_t *out_ops
 // upgrade.c: whether iq_onnx_emit knows the operator.
 bool iq_onnx_supports(const char *op_name);
 
-// Adds the node in the latest opset's form and sets its outputs.
+// Turns into inputs the attributes that are inputs in the latest opset.
+void iq_onnx_move_attributes(iq_builder *builder, int64_t opset, iq_onnx_node *node);
+
+// After that, adds the node in the latest opset's form and sets its outputs.
 void iq_onnx_emit(iq_builder *builder, int64_t opset, iq_onnx_node *node);
 
 // ports.c: the ports, the nodes and the constants that they use.

@@ -36,16 +36,27 @@ iq_status *iq_onnx_define(iq_onnx_scope *scope, iq_bytes name, iq_onnx_definitio
   return slot && *slot ? NULL : iq_out_of_memory();
 }
 
+// Some converters write a shared weight once for each user.
+static iq_status *define_initializer(iq_onnx_scope *scope, iq_bytes name, iq_bytes tensor,
+                                     bool is_sparse) {
+  const iq_onnx_definition *earlier = iq_onnx_find(scope, name);
+  if (earlier && earlier->initializer.size == tensor.size && tensor.size > 0 &&
+      memcmp(earlier->initializer.data, tensor.data, tensor.size) == 0) {
+    return NULL;
+  }
+  return iq_onnx_define(scope, name,
+                        (iq_onnx_definition){.initializer = tensor, .is_sparse = is_sparse});
+}
+
 iq_status *iq_onnx_define_initializers(iq_onnx_scope *scope, iq_bytes graph) {
-  iq_bytes sparse = iq_wire_bytes(graph, GRAPH_SPARSE_INITIALIZER);
-  if (sparse.data) {
+  iq_bytes rest = graph;
+  for (iq_bytes sparse; iq_wire_next_bytes(&rest, GRAPH_SPARSE_INITIALIZER, &sparse);) {
     iq_bytes name = iq_wire_bytes(iq_wire_bytes(sparse, SPARSE_TENSOR_VALUES), TENSOR_NAME);
-    return iq_error(IQ_UNSUPPORTED, "initializer \"%s\": sparse tensors are not supported",
-                    iq_onnx_label(scope->reader, name));
+    IQ_TRY(define_initializer(scope, name, sparse, true));
   }
   for (iq_bytes tensor; iq_wire_next_bytes(&graph, GRAPH_INITIALIZER, &tensor);) {
     iq_bytes name = iq_wire_bytes(tensor, TENSOR_NAME);
-    IQ_TRY(iq_onnx_define(scope, name, (iq_onnx_definition){.initializer = tensor}));
+    IQ_TRY(define_initializer(scope, name, tensor, false));
   }
   return NULL;
 }
@@ -97,7 +108,9 @@ static iq_status *realize(iq_onnx_scope *owner, iq_bytes name, iq_onnx_definitio
   }
   iq_graph *graph = reader->builder.graph;
   reader->builder.graph = owner->level->graph;
-  iq_status *status = iq_onnx_read_tensor(reader, found->initializer, &found->value);
+  iq_status *status = found->is_sparse
+                          ? iq_onnx_read_sparse_tensor(reader, found->initializer, &found->value)
+                          : iq_onnx_read_tensor(reader, found->initializer, &found->value);
   reader->builder.graph = graph;
   return status ? iq_status_annotate(status, "initializer \"%s\"", iq_onnx_label(reader, name))
                 : NULL;

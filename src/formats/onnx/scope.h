@@ -28,6 +28,7 @@ typedef struct iq_onnx_definition {
   iq_value *value;
   struct iq_onnx_pending *producer;
   iq_bytes initializer;
+  bool is_sparse; // the initializer is a SparseTensorProto
 } iq_onnx_definition;
 
 // An attribute's message, and the scope in which it was written. Without data if it is absent.

@@ -2,6 +2,7 @@
 
 #include "base/sizes.h"
 #include "formats/onnx/reader.h"
+#include "ops/walk.h"
 #include "tensor/narrow.h"
 
 enum {
@@ -48,13 +49,17 @@ iq_status *iq_onnx_read_type(iq_bytes type_proto, iq_type *out_type) {
   return NULL;
 }
 
-static iq_status *read_type_and_shape(iq_bytes tensor, iq_view *out_view) {
-  IQ_TRY(read_element_type(iq_wire_integer(tensor, TENSOR_DATA_TYPE), &out_view->type));
+static iq_status *read_shape(iq_bytes message, uint32_t field, iq_shape *out_shape) {
   int64_t dims[IQ_MAX_RANK];
   size_t rank;
-  IQ_TRY(iq_wire_numbers(tensor, TENSOR_DIMS, IQ_WIRE_VARINT,
+  IQ_TRY(iq_wire_numbers(message, field, IQ_WIRE_VARINT,
                          (iq_wire_array){dims, sizeof *dims, IQ_MAX_RANK}, &rank));
-  return iq_shape_from_dims(rank, dims, &out_view->shape);
+  return iq_shape_from_dims(rank, dims, out_shape);
+}
+
+static iq_status *read_type_and_shape(iq_bytes tensor, iq_view *out_view) {
+  IQ_TRY(read_element_type(iq_wire_integer(tensor, TENSOR_DATA_TYPE), &out_view->type));
+  return read_shape(tensor, TENSOR_DIMS, &out_view->shape);
 }
 
 // Reads the elements from the list for their type, in which 16-bit floats stand as their bits.
@@ -136,4 +141,57 @@ iq_status *iq_onnx_read_tensor(iq_onnx_reader *reader, iq_bytes tensor, iq_value
   }
   iq_normalize_bools(view.type, view.data, iq_view_count(&view));
   return NULL;
+}
+
+// Where a value of a sparse tensor belongs. Its indices are either offsets or rows of coordinates.
+static iq_status *find_offset(const iq_view *indices, int64_t value, const iq_shape *dense,
+                              int64_t *out_offset) {
+  iq_shape space = indices->shape.rank == 1 ? (iq_shape){1, {iq_shape_count(dense)}} : *dense;
+  *out_offset = 0;
+  for (int axis = 0; axis < space.rank; axis++) {
+    int64_t index = iq_view_integer(indices, value * space.rank + axis);
+    if (index < 0 || index >= space.dims[axis]) {
+      return iq_error(IQ_INVALID_MODEL, "its value number %" PRId64 " lies outside %s", value,
+                      iq_shape_format(dense).text);
+    }
+    *out_offset = *out_offset * space.dims[axis] + index;
+  }
+  return NULL;
+}
+
+static iq_status *scatter_values(const iq_view *values, const iq_view *indices,
+                                 const iq_view *dense) {
+  int64_t count = iq_view_count(values);
+  iq_shape wanted = {indices->shape.rank == 1 ? 1 : 2, {count, dense->shape.rank}};
+  if (!iq_type_is_signed(indices->type) || iq_type_is_float(indices->type) ||
+      !iq_shape_equal(&indices->shape, &wanted)) {
+    return iq_error(IQ_INVALID_MODEL, "its indices are %s %s for %" PRId64 " values in %s",
+                    iq_type_name(indices->type), iq_shape_format(&indices->shape).text, count,
+                    iq_shape_format(&dense->shape).text);
+  }
+  for (int64_t i = 0; i < count; i++) {
+    int64_t offset = 0;
+    IQ_TRY(find_offset(indices, i, &dense->shape, &offset));
+    memcpy(iq_view_at(dense, offset), iq_view_at(values, i), iq_type_size(dense->type));
+  }
+  return NULL;
+}
+
+iq_status *iq_onnx_read_sparse_tensor(iq_onnx_reader *reader, iq_bytes sparse,
+                                      iq_value **out_value) {
+  iq_value *values = NULL;
+  IQ_TRY(iq_onnx_read_tensor(reader, iq_wire_bytes(sparse, SPARSE_TENSOR_VALUES), &values));
+  iq_view dense = {values->view.type};
+  if (dense.type == IQ_TEXT) {
+    return iq_error(IQ_UNSUPPORTED, "a sparse tensor of strings is not supported");
+  }
+  IQ_TRY(read_shape(sparse, SPARSE_TENSOR_DIMS, &dense.shape));
+  IQ_TRY(add_constant(reader, &dense, out_value));
+  memset(dense.data, 0, iq_view_bytes(&dense));
+  if (iq_view_count(&values->view) == 0) {
+    return NULL;
+  }
+  iq_value *indices = NULL;
+  IQ_TRY(iq_onnx_read_tensor(reader, iq_wire_bytes(sparse, SPARSE_TENSOR_INDICES), &indices));
+  return scatter_values(&values->view, &indices->view, &dense);
 }
