@@ -358,7 +358,7 @@ iq_status *iq_write(iq_binding *binding, const iq_value *value, const iq_strided
 
 static bool meets(const iq_strided *tensor, iq_demand demand, int inner) {
   ptrdiff_t stride = 0;
-  return demand == IQ_ANY_STRIDES || iq_shape_count(&tensor->shape) == 0 ||
+  return demand == IQ_ANY_STRIDES ||
          (demand == IQ_ADJACENT && iq_strided_is_adjacent(tensor, inner)) ||
          (demand == IQ_ROWS && iq_strided_has_rows(tensor, inner, &stride)) ||
          (demand == IQ_DENSE && iq_strided_is_dense(tensor, inner));
@@ -366,6 +366,11 @@ static bool meets(const iq_strided *tensor, iq_demand demand, int inner) {
 
 iq_status *iq_read_as(iq_binding *binding, const iq_value *value, const iq_shape *shape,
                       iq_demand demand, int inner, iq_strided *out_tensor) {
+  if (iq_shape_count(shape) == 0) {
+    // A step lays out its padding and its scratch by the strides that it asked for.
+    *out_tensor = iq_strided_dense((iq_place){IQ_BASE_ARENA}, value->view.type, shape, inner);
+    return NULL;
+  }
   iq_expression expression;
   IQ_TRY(iq_express(binding, value, &expression));
   IQ_TRY(broadcast(binding, &expression, shape));
