@@ -28,6 +28,19 @@ IQ_INLINE vf v_exp(vf x, bool may_overflow) {
   return v_exp2(v_exp2_bound(x * LOG2_E, may_overflow));
 }
 
+// The same down to the least denormal, which an exponent field cannot hold.
+IQ_INLINE vf v_exp_gradual(vf x, bool may_overflow) {
+#ifdef IQ_SIMD_AVX512
+  return v_exp(x, may_overflow);
+#else
+  vf power = x * LOG2_E;
+  vi is_small = power < -64;
+  vf raised = power + (vf)(is_small & (vi)v_splat(64));
+  return v_exp2(v_exp2_bound(raised, may_overflow)) *
+         v_select(is_small, v_splat(0x1p-64F), v_splat(1));
+#endif
+}
+
 // numerator * sigmoid(x * slope). There is a division anyway, so 2^f is taken as the quotient
 // (even + f) / (even - f), whose relative error is 5e-7 for f within a half of zero.
 IQ_INLINE vf v_gate(vf numerator, vf x, vf slope) {

@@ -58,7 +58,7 @@ IQ_INLINE vf compute(iq_math_kind kind, vf a, vf b, const parameters *given) {
   case IQ_MATH_GELU_TANH:
     return v_gelu_tanh(a);
   case IQ_MATH_EXP:
-    return v_exp(a, true);
+    return v_exp_gradual(a, true);
   case IQ_MATH_LOG:
     return v_log(a);
   case IQ_MATH_SOFTPLUS:

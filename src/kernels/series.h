@@ -11,7 +11,6 @@ IQ_INLINE vf log_of_ratio(vf s) {
   return s * polynomial(s * s, terms, IQ_COUNT_OF(terms));
 }
 
-// It goes by the bits, so that a denormal has its logarithm although arithmetic takes it for zero.
 IQ_INLINE vf v_log(vf x) {
   const int32_t root_half = 0x3f3504f3;
   vi magnitude = (vi)v_abs(x);
@@ -25,8 +24,9 @@ IQ_INLINE vf v_log(vf x) {
 }
 
 IQ_INLINE vf v_softplus(vf x) {
-  vf small = v_exp(-v_abs(x), false);
-  return v_max(v_splat(0), x) + log_of_ratio(small / (small + 2));
+  vf small = v_exp_gradual(-v_abs(x), false);
+  vf rest = v_select(small < 0x1p-24F, small, log_of_ratio(small / (small + 2)));
+  return v_max(v_splat(0), x) + rest;
 }
 
 // exp(x) - 1 would cancel near zero, and its form in tanh(x / 2) does not.
