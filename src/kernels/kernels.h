@@ -230,6 +230,11 @@ enum {
   IQ_WINOGRAD_PLANES = 36
 };
 
+// A pixel's energy is the sum of its squared channels, each times a gain. A tile may have up to
+// this many times the energy of any of its windows, which bounds the error beside that window's
+// own.
+#define IQ_WINOGRAD_SPREAD 128.0F
+
 typedef struct iq_winograd_tile {
   int64_t y; // of the tile's corner, which may lie in the padding
   int64_t x;
@@ -350,14 +355,18 @@ typedef struct iq_kernels {
   void (*depthwise)(const iq_depthwise *line);
   // From a row for each of the nine taps. The columns are whole vectors.
   void (*winograd_weights)(iq_rows planes, iq_rows taps, int64_t columns);
-  void (*winograd_input)(const iq_winograd_tile *tile, iq_grid image);
+  // True only if the tile is within IQ_WINOGRAD_SPREAD. The gains are padded with zeros.
+  bool (*winograd_input)(const iq_winograd_tile *tile, iq_grid image, const float *gains);
   // The epilogue's rows are pixels, from `first_row` on. Columns start at `first_column`.
   void (*winograd_output)(const iq_winograd_tile *tile, const float *bias,
                           const iq_epilogue *epilogue, int64_t first_row, int64_t first_column);
 
-  // From positions to planes, and back. The last plane may be left out of short tiles.
-  void (*line_input)(const iq_line_tiles *tiles);
+  // From positions to planes, and back. The last plane may be left out of short tiles. The first
+  // says of each tile what `winograd_input` returns.
+  void (*line_input)(const iq_line_tiles *tiles, const float *gains, bool *out_even);
   void (*line_output)(const iq_line_tiles *tiles, const float *bias, int planes);
+  void (*weigh_pixels)(float *out_energies, iq_rows pixels, int64_t count, int64_t channels,
+                       const float *gains);
 
   void (*multiply_unpacked)(const iq_unpacked *product);
   // Makes an f32 panel of it.

@@ -1,8 +1,9 @@
 // The transforms of Winograd's method along one axis, at the points of iq_line_points.
-#include "kernels/table.h"
+#include "kernels/energy.h"
 
 enum {
-  PLANES = IQ_LINE_PLANES
+  PLANES = IQ_LINE_PLANES,
+  PAIRS = PLANES / 2,
 };
 
 IQ_INLINE void transform_input(const vf d[PLANES], vf out[PLANES]) {
@@ -38,11 +39,17 @@ IQ_INLINE void transform_output(const vf m[PLANES], int count, vf bias, vf *out)
   out[count - 1] += m[PLANES - 1];
 }
 
-IQ_INLINE void input_vector(const char *position, ptrdiff_t step, char *plane, ptrdiff_t stride) {
+IQ_INLINE void input_vector(const char *position, ptrdiff_t step, char *plane, ptrdiff_t stride,
+                            vf gain, vf energies[PAIRS]) {
   vf values[PLANES];
   IQ_UNROLL
   for (int i = 0; i < PLANES; i++) {
     values[i] = v_load(take_step(&position, step));
+  }
+  IQ_UNROLL
+  for (int i = 0; i < PAIRS; i++) {
+    vf squares = v_fma(values[2 * i], values[2 * i], values[2 * i + 1] * values[2 * i + 1]);
+    energies[i] = v_fma(squares, gain, energies[i]);
   }
   vf results[PLANES];
   transform_input(values, results);
@@ -67,20 +74,26 @@ IQ_INLINE void output_vector(char *position, ptrdiff_t step, const char *plane, 
   }
 }
 
-// With no `outputs` it transforms the inputs.
-IQ_INLINE void sweep(iq_line_tiles at, const float *bias, int outputs, bool has_infinity) {
+// With no `outputs` it transforms the inputs, and each channel has a gain in place of a bias.
+IQ_INLINE void sweep(iq_line_tiles at, const float *bias, int outputs, bool has_infinity,
+                     bool *out_even) {
   ptrdiff_t step = at.dilation * at.positions.stride;
   char *plane = at.planes.data;
   for (int64_t group = 0; group < at.groups; group++) {
     char *position = at.positions.data + group * at.outputs * step;
     for (int64_t phase = 0; phase < at.dilation; phase++) {
+      vf energies[PAIRS] = {0};
       for (int64_t channel = 0; channel < at.channels; channel += LANES) {
         if (outputs) {
           output_vector(position + 4 * channel, step, plane + 4 * channel, at.planes.column_stride,
                         v_load(bias + channel), outputs, has_infinity);
         } else {
-          input_vector(position + 4 * channel, step, plane + 4 * channel, at.planes.column_stride);
+          input_vector(position + 4 * channel, step, plane + 4 * channel, at.planes.column_stride,
+                       v_load(bias + channel), energies);
         }
+      }
+      if (!outputs) {
+        *out_even++ = is_even(energies, PAIRS);
       }
       position += at.positions.stride;
       plane += at.planes.row_stride;
@@ -88,16 +101,16 @@ IQ_INLINE void sweep(iq_line_tiles at, const float *bias, int outputs, bool has_
   }
 }
 
-void KERNEL(line_input)(const iq_line_tiles *tiles) {
-  sweep(*tiles, NULL, 0, true);
+void KERNEL(line_input)(const iq_line_tiles *tiles, const float *gains, bool *out_even) {
+  sweep(*tiles, gains, 0, true, out_even);
 }
 
 void KERNEL(line_output)(const iq_line_tiles *tiles, const float *bias, int planes) {
   if (tiles->outputs == IQ_LINE_LONG_TILE) {
-    sweep(*tiles, bias, IQ_LINE_LONG_TILE, true);
+    sweep(*tiles, bias, IQ_LINE_LONG_TILE, true, NULL);
   } else if (planes == PLANES) {
-    sweep(*tiles, bias, IQ_LINE_SHORT_TILE, true);
+    sweep(*tiles, bias, IQ_LINE_SHORT_TILE, true, NULL);
   } else {
-    sweep(*tiles, bias, IQ_LINE_SHORT_TILE, false);
+    sweep(*tiles, bias, IQ_LINE_SHORT_TILE, false, NULL);
   }
 }

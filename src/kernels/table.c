@@ -27,6 +27,7 @@ const iq_kernels KERNEL(table) = {
     .winograd_output = KERNEL(winograd_output),
     .line_input = KERNEL(line_input),
     .line_output = KERNEL(line_output),
+    .weigh_pixels = KERNEL(weigh_pixels),
     .multiply_unpacked = KERNEL(multiply_unpacked),
     .expand_compressed = KERNEL(expand_compressed),
     .prepare_compressed = KERNEL(prepare_compressed),

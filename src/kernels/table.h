@@ -36,12 +36,14 @@ void KERNEL(condense)(iq_left *left, int64_t depth, const uint32_t norms[IQ_RUN_
 
 void KERNEL(depthwise)(const iq_depthwise *line);
 void KERNEL(winograd_weights)(iq_rows planes, iq_rows taps, int64_t columns);
-void KERNEL(winograd_input)(const iq_winograd_tile *tile, iq_grid image);
+bool KERNEL(winograd_input)(const iq_winograd_tile *tile, iq_grid image, const float *gains);
 void KERNEL(winograd_output)(const iq_winograd_tile *tile, const float *bias,
                              const iq_epilogue *epilogue, int64_t first_row, int64_t first_column);
 
-void KERNEL(line_input)(const iq_line_tiles *tiles);
+void KERNEL(line_input)(const iq_line_tiles *tiles, const float *gains, bool *out_even);
 void KERNEL(line_output)(const iq_line_tiles *tiles, const float *bias, int planes);
+void KERNEL(weigh_pixels)(float *out_energies, iq_rows pixels, int64_t count, int64_t channels,
+                          const float *gains);
 
 void KERNEL(multiply_unpacked)(const iq_unpacked *product);
 void KERNEL(expand_compressed)(const iq_compressed *panel, char *to);

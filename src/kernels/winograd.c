@@ -1,10 +1,12 @@
 // The transforms of Winograd's F(4x4, 3x3), at the points 0, 1, -1, 2, -2 and infinity.
-#include "kernels/table.h"
+#include "kernels/energy.h"
 
 enum {
   IN = IQ_WINOGRAD_INPUT,
   OUT = IQ_WINOGRAD_OUTPUT,
-  STAGED_CHANNELS = 64
+  STAGED_CHANNELS = 64,
+  // Of two by two inputs.
+  BLOCKS = IN / 2,
 };
 
 IQ_INLINE void transform_input(const vf d[IN], vf out[IN]) {
@@ -66,9 +68,10 @@ IQ_INLINE bool is_inside(int64_t position, int64_t size) {
 }
 
 IQ_INLINE void input_vector(const iq_winograd_tile *tile, iq_grid image, int64_t channel, int lanes,
-                            bool at_edge) {
+                            bool at_edge, vf gain, vf energies[BLOCKS * BLOCKS]) {
   const char *corner = image.data + tile->y * image.row_stride + tile->x * image.column_stride;
   vf halfway[IN][IN];
+  vf squares[BLOCKS];
   IQ_UNROLL
   for (int y = 0; y < IN; y++) {
     vf line[IN];
@@ -80,6 +83,15 @@ IQ_INLINE void input_vector(const iq_winograd_tile *tile, iq_grid image, int64_t
       line[x] = inside ? v_load_some(pixel + 4 * channel, lanes) : v_splat(0);
     }
     transform_input(line, halfway[y]);
+    IQ_UNROLL
+    for (int i = 0; i < BLOCKS; i++) {
+      vf first = line[2 * i];
+      squares[i] = y % 2 ? v_fma(first, first, squares[i]) : first * first;
+      squares[i] = v_fma(line[2 * i + 1], line[2 * i + 1], squares[i]);
+      if (y % 2) {
+        energies[y / 2 * BLOCKS + i] = v_fma(squares[i], gain, energies[y / 2 * BLOCKS + i]);
+      }
+    }
   }
   IQ_UNROLL
   for (int x = 0; x < IN; x++) {
@@ -94,19 +106,38 @@ IQ_INLINE void input_vector(const iq_winograd_tile *tile, iq_grid image, int64_t
   }
 }
 
-void KERNEL(winograd_input)(const iq_winograd_tile *tile, iq_grid image) {
+bool KERNEL(winograd_input)(const iq_winograd_tile *tile, iq_grid image, const float *gains) {
+  vf energies[BLOCKS * BLOCKS];
+  IQ_UNROLL
+  for (int i = 0; i < BLOCKS * BLOCKS; i++) {
+    energies[i] = v_splat(0);
+  }
   const iq_winograd_tile local = *tile;
   bool at_edge =
       local.y < 0 || local.x < 0 || local.y + IN > local.height || local.x + IN > local.width;
   for (int64_t channel = 0; channel < local.channels; channel += LANES) {
     int lanes = lanes_at(channel, local.channels);
+    vf gain = v_load(gains + channel);
     if (lanes < LANES) {
-      input_vector(&local, image, channel, lanes & (LANES - 1), true);
+      input_vector(&local, image, channel, lanes & (LANES - 1), true, gain, energies);
     } else if (at_edge) {
-      input_vector(&local, image, channel, LANES, true);
+      input_vector(&local, image, channel, LANES, true, gain, energies);
     } else {
-      input_vector(&local, image, channel, LANES, false);
+      input_vector(&local, image, channel, LANES, false, gain, energies);
     }
+  }
+  return is_even(energies, BLOCKS * BLOCKS);
+}
+
+void KERNEL(weigh_pixels)(float *out_energies, iq_rows pixels, int64_t count, int64_t channels,
+                          const float *gains) {
+  for (int64_t i = 0; i < count; i++) {
+    vf sum = v_splat(0);
+    for (int64_t channel = 0; channel < channels; channel += LANES) {
+      vf value = v_load_some(element_at(pixels, i, channel, 4), lanes_at(channel, channels));
+      sum = v_fma(value * value, v_load(gains + channel), sum);
+    }
+    out_energies[i] = v_sum(sum);
   }
 }
 

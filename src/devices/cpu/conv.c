@@ -2,6 +2,7 @@
 #include "devices/cpu/conv.h"
 
 #include "devices/cpu/lower.h"
+#include "devices/cpu/winograd_guard.h"
 
 enum {
   // A transposed convolution is one product for each position within its strides.
@@ -71,6 +72,18 @@ static iq_status *lower_product(iq_program *program, iq_node *node,
   return iq_conv_pack(program, node, source, (*out_layer)->weights);
 }
 
+static iq_status *lower_transformed(iq_program *program, iq_node *node,
+                                    const iq_constant_source *source, const float *gains,
+                                    iq_layer **out_layer) {
+  const iq_view *view = iq_source_view(source);
+  IQ_TRY(iq_winograd_gains(node) ? iq_lower_winograd(program, node, view, out_layer)
+                                 : iq_lower_line_winograd(program, node, view, out_layer));
+  iq_weights *weights = (*out_layer)->weights;
+  (*out_layer)->gains = gains;
+  IQ_TRY(iq_weights_set_bias(program, &weights[IQ_TRANSFORMED_WEIGHTS], iq_node_input(node, 2), 0));
+  return iq_conv_pack(program, node, source, &weights[IQ_DIRECT_WEIGHTS]);
+}
+
 static const char *find_obstacle(const iq_node *node) {
   const iq_value *bias = iq_node_input(node, 2);
   if (!iq_is_constant_weights(node->inputs[1]) || (bias && !bias->constant)) {
@@ -93,11 +106,12 @@ static iq_status *lower_kind(iq_program *program, iq_node *node, const iq_consta
     IQ_TRY(iq_layer_create(program, node, "depthwise", iq_bind_depthwise, 1, out_layer));
     return iq_pack_depthwise(program, node, iq_source_view(source), &taps, (*out_layer)->weights);
   }
-  if (!source->scales && iq_winograd_gains(node)) {
-    return iq_lower_winograd(program, node, iq_source_view(source), out_layer);
+  const float *gains = NULL;
+  if (!source->scales && (iq_winograd_gains(node) || iq_line_winograd_gains(program, node))) {
+    IQ_TRY(iq_winograd_weigh_filters(program, iq_source_view(source), &gains));
   }
-  if (!source->scales && iq_line_winograd_gains(program, node)) {
-    return iq_lower_line_winograd(program, node, source, out_layer);
+  if (gains) {
+    return lower_transformed(program, node, source, gains, out_layer);
   }
   if (!source->scales && iq_thin_conv_gains(program, node)) {
     return iq_lower_thin_conv(program, node, iq_source_view(source));

@@ -3,12 +3,12 @@
 
 #include "devices/cpu/product.h"
 
-// Each starts a step for a Conv with constant weights, and packs them in its own way.
+// Each starts a step for a Conv with constant weights, and packs them in its own way. These two
+// leave the direct weights, the bias and the gains to the caller.
 iq_status *iq_lower_winograd(iq_program *program, iq_node *node, const iq_view *weights,
                              iq_layer **out_layer);
-
-iq_status *iq_lower_line_winograd(iq_program *program, iq_node *node,
-                                  const iq_constant_source *source, iq_layer **out_layer);
+iq_status *iq_lower_line_winograd(iq_program *program, iq_node *node, const iq_view *weights,
+                                  iq_layer **out_layer);
 
 // This one makes a whole step, which has no tail.
 iq_status *iq_lower_thin_conv(iq_program *program, iq_node *node, const iq_view *source);

@@ -13,6 +13,9 @@ typedef struct iq_window_axis {
   int64_t pad; // before the first input; negative to skip some
 } iq_window_axis;
 
+// Of an axis that the tensor lacks.
+#define IQ_SINGLE_AXIS ((iq_window_axis){1, 1, 1, 1, 1, 0})
+
 // A layer's input, and how its window moves over it.
 typedef struct iq_image {
   iq_place place;

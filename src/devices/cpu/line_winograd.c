@@ -5,6 +5,7 @@
 
 #include "devices/cpu/conv.h"
 #include "devices/cpu/lower.h"
+#include "devices/cpu/winograd_guard.h"
 
 enum {
   PLANES = IQ_LINE_PLANES,
@@ -13,18 +14,11 @@ enum {
   LEAST_CHANNELS = 32,
   // With fewer tiles, reading the larger weights does.
   LEAST_TILES = 6,
-  // Where the length is not fixed, small layers keep their plain weights too, for short inputs.
-  // Those up to the second size are taken to see long ones, and wider ones short ones.
-  TWICE_KEPT_ELEMENTS = 1 << 16,
+  // Where the length is not fixed, wider layers are taken to see short inputs.
   MOST_OPEN_PAIRS = 1 << 17,
   // A band holds whole groups, and should stay in the second-level cache.
   MOST_DILATION = 64,
   BAND_TILES = 48,
-};
-
-enum {
-  PLAIN,
-  TRANSFORMED
 };
 
 typedef struct line_form {
@@ -87,15 +81,17 @@ typedef struct line_action {
   const iq_weights *weights;
   line_form form;
   iq_image input; // along x
-  iq_math before; // of each input
   iq_bound_tail tail;
+  iq_winograd_guard guard;
   const int32_t *offsets;
   int64_t groups;
   int64_t bands; // of each image
-  // The scratch holds the planes of inputs, those of products, and the positions of either.
+  // The scratch holds the planes of inputs, those of products, the positions of either, and a flag
+  // for each tile.
   ptrdiff_t row_bytes;
   ptrdiff_t input_plane_bytes;
   ptrdiff_t product_plane_bytes;
+  ptrdiff_t flags_offset;
 } line_action;
 
 typedef struct band {
@@ -116,6 +112,35 @@ static int64_t positions_under(const line_action *action, int64_t groups) {
   return ((groups - 1) * action->form.outputs + PLANES) * action->input.x.dilation;
 }
 
+// Whether Winograd's method serves each tile of the band.
+static bool *flags_of(const iq_lane *lane) {
+  return (bool *)(lane->scratch + ((const line_action *)lane->action)->flags_offset);
+}
+
+static iq_tile_corner locate_tile(const line_action *action, band own, int64_t number) {
+  int64_t dilation = action->input.x.dilation;
+  return (iq_tile_corner){own.image, 0,
+                          own.first + number / dilation * dilation * action->form.outputs +
+                              number % dilation};
+}
+
+// Turns the flags of the transformed tiles into those of the tiles of outputs, which see several.
+static void settle_flags(const iq_lane *lane, band own) {
+  const line_action *action = (const line_action *)lane->action;
+  int64_t dilation = action->input.x.dilation;
+  bool *serves = flags_of(lane);
+  if (!memchr(serves, false, (size_t)((own.groups + action->form.parts - 1) * dilation))) {
+    return;
+  }
+  for (int64_t i = 0; i < own.groups * dilation; i++) {
+    for (int64_t part = 1; part < action->form.parts; part++) {
+      serves[i] &= serves[i + part * dilation];
+    }
+    serves[i] = serves[i] || !iq_winograd_spoils(&action->guard, lane, &action->input,
+                                                 locate_tile(action, own, i));
+  }
+}
+
 static void transform_inputs(const iq_lane *lane, band own) {
   const line_action *action = (const line_action *)lane->action;
   const iq_kernels *kernels = lane->frame->kernels;
@@ -130,17 +155,18 @@ static void transform_inputs(const iq_lane *lane, band own) {
   int64_t count = positions_under(action, tiles.groups);
   iq_window_span inside = iq_window_clip(start, 1, count, input->x.input);
   iq_rows to = {tiles.positions.data + inside.first * action->row_bytes, action->row_bytes};
-  if (inside.end - inside.first < count) {
+  if (inside.end - inside.first < count || input->channels * 4 < action->row_bytes) {
     memset(tiles.positions.data, 0, (size_t)(count * action->row_bytes));
   }
   if (inside.end > inside.first) {
     iq_placed_rows line = {input->place, input->pixel_stride};
     line.place.offset += own.image * input->image_stride;
     iq_rows from = iq_rows_from(lane->frame, line, start + inside.first);
-    kernels->math[action->before.kind](&action->before, to, from, from, inside.end - inside.first,
-                                       input->channels);
+    const iq_math *before = &action->guard.before;
+    kernels->math[before->kind](before, to, from, from, inside.end - inside.first, input->channels);
   }
-  kernels->line_input(&tiles);
+  kernels->line_input(&tiles, action->guard.gains, flags_of(lane));
+  settle_flags(lane, own);
 }
 
 static void compute_panel(const iq_lane *lane, band own, int64_t index,
@@ -176,6 +202,14 @@ static void compute_panel(const iq_lane *lane, band own, int64_t index,
                          action->form.outputs,
                          columns};
   kernels->line_output(&tiles, bias, action->form.planes);
+  const bool *serves = flags_of(lane);
+  const bool *end = serves + own.groups * axis->dilation;
+  for (const bool *at = serves; (at = memchr(at, false, (size_t)(end - at))); at++) {
+    iq_tile_corner corner = locate_tile(action, own, at - serves);
+    iq_rows sums = {tiles.positions.data + (corner.x - own.first) * stride,
+                    axis->dilation * stride};
+    iq_winograd_compute_directly(&action->guard, lane, &action->input, corner, index, sums);
+  }
   kernels->finish(epilogue, tiles.positions, own.image * axis->output + own.first,
                   index * action->weights->panel_columns,
                   iq_min(own.groups * axis->dilation * tiles.outputs, axis->output - own.first),
@@ -204,18 +238,19 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
 static iq_status *read_input(iq_binding *binding, const iq_step *step, line_action *action) {
   const iq_value *value = step->node->inputs[0];
   iq_formula formula;
-  action->before = (iq_math){IQ_MATH_COPY};
+  action->guard.before = (iq_math){IQ_MATH_COPY};
   if (!binding->stored[value->id] && !iq_view_of(binding, value)->data && value->producer &&
       iq_formula_of(value->producer, &formula) && !formula.b && formula.a->view.type == IQ_F32 &&
       iq_bears_flushing(&formula.math, NULL) &&
       iq_shape_equal(iq_shape_of(binding, formula.a), iq_shape_of(binding, value))) {
-    action->before = formula.math;
+    action->guard.before = formula.math;
     value = formula.a;
   }
   iq_image *input = &action->input;
   IQ_TRY(iq_read_image(binding, step->node, value, IQ_ADJACENT, input));
   if (input->y.kernel > 1) {
     input->x = input->y;
+    input->y = IQ_SINGLE_AXIS;
     input->pixel_stride = input->line_stride;
   }
   return NULL;
@@ -231,10 +266,10 @@ static iq_status *lay_out_scratch(iq_binding *binding, line_action *action) {
   action->input_plane_bytes =
       (ptrdiff_t)iq_spread((size_t)((groups + parts - 1) * dilation * action->row_bytes));
   action->product_plane_bytes = (ptrdiff_t)iq_spread((size_t)(groups * dilation * panel_bytes));
-  action->base.scratch_bytes =
-      (size_t)(PLANES * (action->input_plane_bytes + action->product_plane_bytes) +
-               positions_under(action, groups + parts - 1) *
-                   iq_max(action->row_bytes, panel_bytes));
+  action->flags_offset =
+      PLANES * (action->input_plane_bytes + action->product_plane_bytes) +
+      positions_under(action, groups + parts - 1) * iq_max(action->row_bytes, panel_bytes);
+  action->base.scratch_bytes = (size_t)(action->flags_offset + (groups + parts - 1) * dilation);
   if (parts == 1) {
     return NULL;
   }
@@ -251,11 +286,11 @@ static iq_status *lay_out_scratch(iq_binding *binding, line_action *action) {
 
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const iq_layer *layer = step->plan;
-  const iq_weights *weights = &layer->weights[TRANSFORMED];
+  const iq_weights *weights = &layer->weights[IQ_TRANSFORMED_WEIGHTS];
   iq_window window;
   IQ_TRY(iq_window_resolve(iq_call_of(binding, step->node), &window));
   const iq_window_axis axis = iq_window_axis_of(&window, window.kernel[1] > 1 ? 1 : 2);
-  if (layer->weights[PLAIN].data && !is_long_enough(axis.output, axis.kernel, axis.dilation)) {
+  if (!is_long_enough(axis.output, axis.kernel, axis.dilation)) {
     return iq_bind_conv(binding, step);
   }
   line_action action = {{work, .flushes_denormals = true}, weights, form_for(axis.kernel)};
@@ -266,6 +301,9 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   action.bands = iq_divide_up(
       action.groups, iq_max(iq_divide_up(BAND_TILES, axis.dilation), 4 * (action.form.parts - 1)));
   IQ_TRY(lay_out_scratch(binding, &action));
+  int64_t mixed = (action.form.parts - 1) * action.form.outputs + action.form.planes;
+  IQ_TRY(iq_winograd_guard_bind(binding, layer, &action.input, 1, action.form.outputs, mixed,
+                                &action.base, &action.guard));
   action.base.units = action.input.count * action.bands * weights->panel_count;
   action.base.coarse_units = weights->panel_count;
   action.base.operations = 2.0 * (double)(action.input.channels * weights->columns) *
@@ -313,16 +351,10 @@ static void transform_panel(const iq_kernels *kernels, const float *taps, int64_
   }
 }
 
-iq_status *iq_lower_line_winograd(iq_program *program, iq_node *node,
-                                  const iq_constant_source *source, iq_layer **out_layer) {
-  const iq_view *view = iq_source_view(source);
+iq_status *iq_lower_line_winograd(iq_program *program, iq_node *node, const iq_view *weights,
+                                  iq_layer **out_layer) {
   IQ_TRY(iq_layer_create(program, node, "line winograd", bind, 2, out_layer));
-  iq_weights *weights = (*out_layer)->weights;
-  if (known_length(node) < 0 && iq_view_count(view) <= TWICE_KEPT_ELEMENTS) {
-    IQ_TRY(iq_conv_pack(program, node, source, &weights[PLAIN]));
-  }
-  line_form form = form_for(view->shape.dims[line_axis(node)]);
-  IQ_TRY(iq_pack_transformed(program, view, form.planes * form.parts, transform_panel,
-                             &weights[TRANSFORMED]));
-  return iq_weights_set_bias(program, &weights[TRANSFORMED], iq_node_input(node, 2), 0);
+  line_form form = form_for(weights->shape.dims[line_axis(node)]);
+  return iq_pack_transformed(program, weights, form.planes * form.parts, transform_panel,
+                             &(*out_layer)->weights[IQ_TRANSFORMED_WEIGHTS]);
 }

@@ -3,7 +3,6 @@
 #include "devices/cpu/product.h"
 
 iq_status *iq_bind_matmul(iq_binding *binding, const iq_step *step) {
-  static const iq_window_axis single = {1, 1, 1, 1, 1, 0};
   const iq_layer *layer = step->plan;
   iq_bound_product product;
   iq_strided input;
@@ -15,8 +14,8 @@ iq_status *iq_bind_matmul(iq_binding *binding, const iq_step *step) {
                              .channels = input.shape.dims[last],
                              .line_stride = iq_rows_of(&input, IQ_ROW_MAJOR).stride,
                              .channel_stride = iq_strided_size(&input),
-                             .y = single,
-                             .x = single};
+                             .y = IQ_SINGLE_AXIS,
+                             .x = IQ_SINGLE_AXIS};
   product.input.y.input = product.input.y.output = iq_shape_product(&input.shape, 0, last);
   IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_ROW_MAJOR, &product.tail));
   return iq_add_product(binding, &product, NULL);

@@ -219,6 +219,17 @@ void iq_product_compute(const iq_bound_product *product, const iq_lane *lane, co
                     product->groups * product->weights->panel_count);
 }
 
+void iq_product_compute_panel(const iq_bound_product *product, const iq_lane *lane,
+                              const char *image, int64_t panel, iq_rows sums) {
+  const iq_epilogue plain = {sums};
+  iq_band own;
+  open_band(&own, product, lane, image, 0, product->band_lines);
+  own.call = (iq_product){own.call.left, .epilogue = &plain};
+  own.call.left.data = own.first_channel;
+  iq_weights_select(product->weights, panel, panel + 1, &own.call.right);
+  lane->frame->kernels->multiply[product->weights->arithmetic](&own.call);
+}
+
 // A unit is one panel of one band.
 typedef struct product_action {
   iq_action base;
@@ -304,8 +315,6 @@ static int64_t count_bands(const iq_binding *binding, const iq_bound_product *pr
   return iq_min(bands, input->y.output);
 }
 
-static const iq_window_axis single = {1, 1, 1, 1, 1, 0};
-
 // Windows of one pixel that step evenly through every image are the rows of one matrix.
 static void join_pixels(iq_image *input) {
   ptrdiff_t step = input->x.stride * input->pixel_stride;
@@ -315,9 +324,9 @@ static void join_pixels(iq_image *input) {
     step = pixels == 1 ? input->image_stride : step;
     if ((input->y.output == 1 || input->y.stride * input->line_stride == input->x.output * step) &&
         (input->count == 1 || input->image_stride == pixels * step)) {
-      input->x = single;
+      input->x = IQ_SINGLE_AXIS;
       input->x.input = input->x.output = input->count * pixels;
-      input->y = single;
+      input->y = IQ_SINGLE_AXIS;
       input->count = 1;
       input->pixel_stride = step;
     }
@@ -330,7 +339,7 @@ static bool turn_line(iq_image *input) {
     return false;
   }
   input->y = input->x;
-  input->x = single;
+  input->x = IQ_SINGLE_AXIS;
   input->line_stride = input->pixel_stride;
   return true;
 }

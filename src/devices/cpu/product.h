@@ -12,7 +12,8 @@ typedef struct iq_layer {
   iq_quantized input;  // for int8 the bytes behind the floats
   iq_weights *weights; // one for each group
   int64_t groups;
-  bool is_depthwise; // only set for a transposed convolution, which then has one group
+  bool is_depthwise;  // only set for a transposed convolution, which then has one group
+  const float *gains; // for Winograd's methods: see winograd_guard.h
   iq_tail tail;
 } iq_layer;
 
@@ -79,6 +80,10 @@ iq_status *iq_product_start(iq_binding *binding, const iq_layer *layer,
 void iq_product_compute(const iq_bound_product *product, const iq_lane *lane, const char *image,
                         int64_t first_line, int64_t lines, const iq_epilogue *epilogue,
                         int64_t first_row);
+
+// The same for a single band and one panel, whose f32 sums go to the first columns of `sums`.
+void iq_product_compute_panel(const iq_bound_product *product, const iq_lane *lane,
+                              const char *image, int64_t panel, iq_rows sums);
 
 // Where a product's pixels go among the rows of its output, if not one after another.
 typedef struct iq_scatter {

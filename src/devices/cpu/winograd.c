@@ -2,9 +2,11 @@
 #include "base/buffer.h"
 #include "devices/cpu/conv.h"
 #include "devices/cpu/lower.h"
+#include "devices/cpu/winograd_guard.h"
 
 enum {
   PLANES = IQ_WINOGRAD_PLANES,
+  SIDE = IQ_WINOGRAD_OUTPUT,
   TAPS = 9,
   // With fewer channels the transforms cost more than they save.
   LEAST_CHANNELS = 16,
@@ -18,7 +20,7 @@ enum {
 };
 
 static int64_t count_tiles(int64_t size) {
-  return iq_divide_up(size, IQ_WINOGRAD_OUTPUT);
+  return iq_divide_up(size, SIDE);
 }
 
 bool iq_winograd_gains(const iq_node *node) {
@@ -34,7 +36,7 @@ bool iq_winograd_gains(const iq_node *node) {
   int64_t tiles = USUAL_TILES;
   if (output->rank == 4 && output->dims[2] >= 0 && output->dims[3] >= 0) {
     tiles = count_tiles(output->dims[2]) * count_tiles(output->dims[3]);
-    suits = suits && iq_min(output->dims[2], output->dims[3]) >= IQ_WINOGRAD_OUTPUT - 1;
+    suits = suits && iq_min(output->dims[2], output->dims[3]) >= SIDE - 1;
   }
   return suits && tiles >= LEAST_TILES &&
          weights->dims[0] * weights->dims[1] <= tiles * PAIRS_PER_TILE;
@@ -46,6 +48,7 @@ typedef struct winograd_action {
   const iq_weights *weights;
   iq_image input;
   iq_bound_tail tail;
+  iq_winograd_guard guard;
   int64_t tiles;
   int64_t bands;
   // The scratch holds 36 planes of inputs and then 36 of products, each with a row for each tile.
@@ -54,32 +57,55 @@ typedef struct winograd_action {
   ptrdiff_t product_plane_stride;
 } winograd_action;
 
-// Sets the corner of the tile's outputs, and returns its image.
-static int64_t locate_tile(const iq_image *input, int64_t number, iq_winograd_tile *tile) {
+typedef struct band {
+  int64_t first; // tile
+  int64_t count;
+  bool is_spoiled[BAND_TILES];
+} band;
+
+static iq_tile_corner locate_tile(const iq_image *input, int64_t number) {
   int64_t across = count_tiles(input->x.output);
   int64_t down = count_tiles(input->y.output);
-  tile->x = number % across * IQ_WINOGRAD_OUTPUT;
-  tile->y = number / across % down * IQ_WINOGRAD_OUTPUT;
-  return number / across / down;
+  return (iq_tile_corner){number / across / down, number / across % down * SIDE,
+                          number % across * SIDE};
 }
 
-static void transform_inputs(const iq_lane *lane, int64_t first, int64_t count) {
+static void transform_inputs(const iq_lane *lane, band *own) {
   const winograd_action *action = (const winograd_action *)lane->action;
   const iq_image *input = &action->input;
-  iq_winograd_tile tile = {0, 0, input->y.input, input->x.input, input->channels};
-  for (int64_t i = 0; i < count; i++) {
-    int64_t image = locate_tile(input, first + i, &tile);
-    tile.y -= input->y.pad;
-    tile.x -= input->x.pad;
-    tile.planes =
-        (iq_rows){lane->scratch + i * action->input_row_stride, action->input_plane_stride};
-    iq_grid pixels = {iq_address(lane->frame, input->place) + image * input->image_stride,
+  for (int64_t i = 0; i < own->count; i++) {
+    iq_tile_corner corner = locate_tile(input, own->first + i);
+    const iq_winograd_tile tile = {
+        corner.y - input->y.pad,
+        corner.x - input->x.pad,
+        input->y.input,
+        input->x.input,
+        input->channels,
+        {lane->scratch + i * action->input_row_stride, action->input_plane_stride}};
+    iq_grid pixels = {iq_address(lane->frame, input->place) + corner.image * input->image_stride,
                       input->line_stride, input->pixel_stride};
-    lane->frame->kernels->winograd_input(&tile, pixels);
+    own->is_spoiled[i] =
+        !lane->frame->kernels->winograd_input(&tile, pixels, action->guard.gains) &&
+        iq_winograd_spoils(&action->guard, lane, input, corner);
   }
 }
 
-static void compute_panel(const iq_lane *lane, int64_t first, int64_t count, int64_t index,
+// The tile's planes of products are of no use, and take the direct sums.
+static void compute_directly(const iq_lane *lane, iq_tile_corner corner,
+                             const iq_winograd_tile *tile, int64_t index, iq_epilogue epilogue) {
+  const winograd_action *action = (const winograd_action *)lane->action;
+  iq_winograd_compute_directly(&action->guard, lane, &action->input, corner, index, tile->planes);
+  iq_epilogue_as_stages(&epilogue);
+  for (int64_t y = 0; y < iq_min(SIDE, tile->height - tile->y); y++) {
+    iq_rows sums = {tile->planes.data + y * SIDE * tile->planes.stride, tile->planes.stride};
+    lane->frame->kernels->finish(
+        &epilogue, sums, (corner.image * tile->height + tile->y + y) * tile->width + tile->x,
+        index * action->weights->panel_columns, iq_min(SIDE, tile->width - tile->x),
+        tile->channels);
+  }
+}
+
+static void compute_panel(const iq_lane *lane, const band *own, int64_t index,
                           const iq_epilogue *epilogue) {
   const winograd_action *action = (const winograd_action *)lane->action;
   const iq_kernels *kernels = lane->frame->kernels;
@@ -87,7 +113,7 @@ static void compute_panel(const iq_lane *lane, int64_t first, int64_t count, int
   char *products = lane->scratch + PLANES * action->input_plane_stride;
   iq_epilogue plain;
   memset(&plain, 0, offsetof(iq_epilogue, stages));
-  iq_product call = {{lane->scratch, action->input_row_stride, count}, .epilogue = &plain};
+  iq_product call = {{lane->scratch, action->input_row_stride, own->count}, .epilogue = &plain};
   iq_weights_select(action->weights, index, index + 1, &call.right);
   int64_t columns = call.right.columns;
   call.right.columns = iq_round_up(columns, kernels->lanes);
@@ -102,13 +128,19 @@ static void compute_panel(const iq_lane *lane, int64_t first, int64_t count, int
     call.left.data += action->input_plane_stride;
     plain.output.data += action->product_plane_stride;
   }
-  iq_winograd_tile tile = {0, 0, input->y.output, input->x.output, columns};
-  for (int64_t i = 0; i < count; i++) {
-    int64_t image = locate_tile(input, first + i, &tile);
-    tile.planes = (iq_rows){products + i * plain.output.stride, action->product_plane_stride};
-    kernels->winograd_output(&tile, action->weights->bias, epilogue,
-                             image * input->y.output * input->x.output,
-                             index * action->weights->panel_columns);
+  for (int64_t i = 0; i < own->count; i++) {
+    iq_tile_corner corner = locate_tile(input, own->first + i);
+    const iq_winograd_tile tile = {
+        corner.y,        corner.x,
+        input->y.output, input->x.output,
+        columns,         {products + i * plain.output.stride, action->product_plane_stride}};
+    if (own->is_spoiled[i]) {
+      compute_directly(lane, corner, &tile, index, *epilogue);
+    } else {
+      kernels->winograd_output(&tile, action->weights->bias, epilogue,
+                               corner.image * input->y.output * input->x.output,
+                               index * action->weights->panel_columns);
+    }
   }
 }
 
@@ -118,12 +150,12 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
   iq_epilogue epilogue;
   iq_tail_resolve(&action->tail, lane->frame, &epilogue);
   for (int64_t unit = begin; unit < end;) {
-    int64_t band = unit / panels;
-    int64_t first = iq_share_start(action->tiles, action->bands, band);
-    int64_t count = iq_share_start(action->tiles, action->bands, band + 1) - first;
-    transform_inputs(lane, first, count);
-    for (; unit < iq_min(end, (band + 1) * panels); unit++) {
-      compute_panel(lane, first, count, unit - band * panels, &epilogue);
+    int64_t number = unit / panels;
+    int64_t first = iq_share_start(action->tiles, action->bands, number);
+    band own = {first, iq_share_start(action->tiles, action->bands, number + 1) - first};
+    transform_inputs(lane, &own);
+    for (; unit < iq_min(end, (number + 1) * panels); unit++) {
+      compute_panel(lane, &own, unit - number * panels, &epilogue);
     }
   }
 }
@@ -131,8 +163,9 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const iq_layer *layer = step->plan;
   const iq_kernels *kernels = binding->program->kernels;
-  const iq_weights *weights = layer->weights;
-  winograd_action action = {{work, .flushes_denormals = true}, weights};
+  const iq_weights *weights = &layer->weights[IQ_TRANSFORMED_WEIGHTS];
+  winograd_action action = {
+      {work, .flushes_denormals = true}, weights, .guard.before = {IQ_MATH_COPY}};
   const iq_image *input = &action.input;
   IQ_TRY(iq_read_image(binding, step->node, layer->input.bytes, IQ_ADJACENT, &action.input));
   IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &action.tail));
@@ -144,6 +177,8 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   action.product_plane_stride = (ptrdiff_t)iq_spread(rows * (size_t)weights->panel_columns * 4);
   action.base.scratch_bytes =
       PLANES * (size_t)(action.input_plane_stride + action.product_plane_stride);
+  IQ_TRY(iq_winograd_guard_bind(binding, layer, input, SIDE, SIDE, IQ_WINOGRAD_INPUT, &action.base,
+                                &action.guard));
   action.base.units = action.bands * weights->panel_count;
   action.base.operations = 2.0 * TAPS * (double)(input->channels * weights->columns) *
                            (double)(input->count * input->y.output * input->x.output);
@@ -191,8 +226,7 @@ static void transform_panel(const iq_kernels *kernels, const float *taps, int64_
 
 iq_status *iq_lower_winograd(iq_program *program, iq_node *node, const iq_view *weights,
                              iq_layer **out_layer) {
-  IQ_TRY(iq_layer_create(program, node, "winograd", bind, 1, out_layer));
-  iq_weights *packed = (*out_layer)->weights;
-  IQ_TRY(iq_pack_transformed(program, weights, PLANES, transform_panel, packed));
-  return iq_weights_set_bias(program, packed, iq_node_input(node, 2), 0);
+  IQ_TRY(iq_layer_create(program, node, "winograd", bind, 2, out_layer));
+  return iq_pack_transformed(program, weights, PLANES, transform_panel,
+                             &(*out_layer)->weights[IQ_TRANSFORMED_WEIGHTS]);
 }
