@@ -195,6 +195,22 @@ def test_openvino_device_names(gpu):
         result(model, "GPU")
 
 
+def test_openvino_properties_that_choose_a_device_or_its_precision(gpu, monkeypatch):
+    core, loaded, load = ov.Core(), [], inferq._core.Model
+    model = core.read_model(IDENTITY)
+    compiled = core.compile_model(model, "AUTO", {"MULTI_DEVICE_PRIORITIES": "GPU,CPU"})
+    assert compiled(X)[0].tolist() == [-1, -2, -3]
+    monkeypatch.setattr(
+        inferq._core, "Model", lambda *given: loaded.append(given[1]) or load(IDENTITY)
+    )
+    core.compile_model(model, "GPU", {"EXECUTION_MODE_HINT": "ACCURACY"})
+    core.set_property("GPU", {"INFERENCE_PRECISION_HINT": "f32", "GPU_QUEUE_THROTTLE": "LOW"})
+    core.compile_model(model, "GPU")
+    own = {"GPU": {"INFERENCE_PRECISION_HINT": "f16"}}
+    core.compile_model(model, "AUTO:GPU", {"DEVICE_PROPERTIES": own})
+    assert [text.partition("precision=")[2] for text in loaded] == ["ACCURACY)", "FP32)", "FP16)"]
+
+
 def test_the_command_finds_the_wheel_and_the_helper():
     def lines(*arguments):
         environment = {"VIRTUAL_ENV": sys.prefix}

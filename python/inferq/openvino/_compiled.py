@@ -11,7 +11,7 @@ from ._errors import engine_errors, translate
 from ._model import HasPorts, Model
 from ._nodes import ConstOutput, Output
 from ._request import InferRequest
-from ._settings import DEFAULTS, LEGACY_KEYS, Config, Settings, resolve_streams
+from ._settings import DEFAULTS, LEGACY_KEYS, Config, Settings, asks_for_one_stream, resolve_streams
 from ._signature import OVDict, Signature
 from ._state import VariableState
 from ._tensor import Tensor
@@ -21,18 +21,18 @@ from ._types import Array, Type
 class CompiledModel(HasPorts):
     """Made by Core.compile_model. Any number of threads may call a stateless one."""
 
-    def __init__(self, model: Model, settings: Settings, devices: list[str]) -> None:
+    def __init__(self, model: Model, settings: Settings, devices: dict[str, Settings]) -> None:
         pool_size = _core.thread_count()
         threads = min(settings.get("INFERENCE_NUM_THREADS") or pool_size, pool_size)
         uses_bf16 = settings.get("INFERENCE_PRECISION_HINT") is Type.bf16
         precision = Type.bf16 if uses_bf16 else Type.f32
         limit = threads if threads < pool_size else 0
         with engine_errors():
-            if model._file is None or devices == ["CPU"]:
+            if model._file is None or list(devices) == ["CPU"]:
                 graph = model._labelled_graph()
                 self._engine = graph.compile(precision.name, limit, gather_zero_out_of_range=True)
             else:
-                device = engine_device(devices, settings)
+                device = engine_device(devices)
                 self._engine = _core.Model(model._file, device, precision.name, limit)
         parameters, results = model._copy_ports()
         self._inputs = list(map(ConstOutput, parameters))
@@ -43,11 +43,12 @@ class CompiledModel(HasPorts):
         self._own_request: InferRequest | None = None
 
         streams, requests = resolve_streams(settings, threads, self._engine.default_depth)
+        self._has_one_stream = asks_for_one_stream(settings) and len(devices) == 1
         found = {**DEFAULTS, **settings}
         self._properties: Settings = {
             "NETWORK_NAME": model.friendly_name,
             "OPTIMAL_NUMBER_OF_INFER_REQUESTS": requests,
-            "EXECUTION_DEVICES": devices,
+            "EXECUTION_DEVICES": list(devices),
             "LOADED_FROM_CACHE": False,
             **found,
             "NUM_STREAMS": streams,

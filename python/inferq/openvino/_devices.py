@@ -5,6 +5,7 @@ from __future__ import annotations
 from .._devices import device, why_unusable
 from ._settings import Settings
 from ._types import Type
+from .properties.hint import ExecutionMode
 
 # These choose among the devices that follow a colon. Without a list they get the CPU.
 _VIRTUAL_DEVICES = ("AUTO", "BATCH", "HETERO", "MULTI")
@@ -51,15 +52,30 @@ def choose(device_name: str, is_onnx_as_read: bool = True) -> list[str]:
     return chosen
 
 
-def engine_device(names: list[str], settings: Settings) -> str:
+def complete_name(device_name: str, settings: Settings) -> str:
+    """The name with what properties add to it: a list of devices, or a device's number."""
+    if device_name in _VIRTUAL_DEVICES and (listed := settings.get("MULTI_DEVICE_PRIORITIES")):
+        return f"{device_name}:{listed}"
+    if device_name in _ACCELERATORS and (number := settings.get("DEVICE_ID")):
+        return f"{device_name}.{number}"
+    return device_name
+
+
+def engine_device(devices: dict[str, Settings]) -> str:
+    return ",".join(
+        "cpu" if name == "CPU" else _accelerator(name, settings)
+        for name, settings in devices.items()
+    )
+
+
+def _accelerator(name: str, settings: Settings) -> str:
     options = {"cache_dir": settings["CACHE_DIR"]} if settings.get("CACHE_DIR") else {}
     precision = settings.get("INFERENCE_PRECISION_HINT")
     if precision in (Type.f32, Type.f16):
         options["precision"] = "FP32" if precision is Type.f32 else "FP16"
-    return ",".join(
-        "cpu" if name == "CPU" else device("ort:openvino", device_type=name, **options)
-        for name in names
-    )
+    elif settings.get("EXECUTION_MODE_HINT") is ExecutionMode.ACCURACY:
+        options["precision"] = "ACCURACY"
+    return device("ort:openvino", device_type=name, **options)
 
 
 def _why_not(name: str) -> str | None:

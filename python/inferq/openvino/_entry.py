@@ -62,9 +62,11 @@ def _onnx_file(source: Any) -> str | bytes | None:
     """What a provider can load the same model from. An IR begins as markup does."""
     path, data = _path_and_bytes(source)
     if path:
+        if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+            return None  # the engine says what is wrong
         with open(path, "rb") as file:
             data = file.read(_SNIFFED_BYTES)
-    if bytes(data[:_SNIFFED_BYTES]).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+    if data is None or bytes(data[:_SNIFFED_BYTES]).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         return None
     return os.fsdecode(os.path.abspath(path)) if path else bytes(data)
 
@@ -72,6 +74,17 @@ def _onnx_file(source: Any) -> str | bytes | None:
 class Core:
     def __init__(self) -> None:
         self._settings: Settings = {}
+        self._accelerator_settings: dict[str, Settings] = {}
+
+    def _settings_for(self, name: str, config: Config = None) -> Settings:
+        """What is set for "GPU" holds for "GPU.1" too."""
+        names = dict.fromkeys([name.partition(".")[0], name])
+        settings = dict(self._settings)
+        for each in names:
+            settings.update(self._accelerator_settings.get(each, {}))
+        for each in names:
+            settings.update(parse_config(config, each))
+        return settings
 
     def read_model(self, model: Any, weights: Any = None, config: Config = None) -> Model:
         """Each of `model` and `weights` is a path or bytes. Beside a Tensor, a string is XML."""
@@ -79,13 +92,16 @@ class Core:
         if isinstance(model, str) and isinstance(weights, Tensor):
             model = model.encode()
         try:
+            onnx_file = _onnx_file(model)
+            # OpenVINO reads no weights for an ONNX model, so programs may name an absent .bin.
+            weights = weights if onnx_file is None else None
             graph = _core.Graph.read(*_path_and_bytes(model), *_path_and_bytes(weights))
         except NotFoundError as error:
             raise RuntimeError(f"Could not open the file: {error}") from error
         except Error as error:
             raise RuntimeError(f"Unable to read the model: {error}") from error
         read = Model._from_graph(graph)
-        read._file = _onnx_file(model)
+        read._file = onnx_file
         return read
 
     def compile_model(
@@ -96,22 +112,28 @@ class Core:
         *,
         weights: Any = None,
     ) -> CompiledModel:
-        _devices.choose(device_name or "AUTO")
-        settings = {**self._settings, **parse_config(config)}
+        given = device_name or "AUTO"
+        wanted = _devices.complete_name(given, self._settings_for(given, config))
+        _devices.choose(wanted)
+        settings = self._settings_for("CPU", config)
         source = model if isinstance(model, Model) else self.read_model(model, weights)
-        names = _devices.choose(device_name or "AUTO", source._file is not None)
-        return CompiledModel(source, settings, names)
+        names = _devices.choose(wanted, source._file is not None)
+        devices = {name: self._settings_for(name, config) for name in names}
+        return CompiledModel(source, devices[names[0]] if len(names) == 1 else settings, devices)
 
     def query_model(self, model: Model, device_name: str, config: Config = None) -> dict[str, str]:
         name = _devices.choose(device_name, model._file is not None)[0]
         return {node.friendly_name: name for node in model.get_ordered_ops()}
 
     def set_property(self, device_name: Any = None, properties: Config = None) -> None:
-        """Takes properties, or a device and properties. Those of an absent device are dropped."""
+        """Takes properties, or a device and properties."""
         if not isinstance(device_name, str):
             device_name, properties = "CPU", device_name or properties
         if _devices.reaches_cpu(device_name or "CPU"):
             self._settings.update(parse_config(properties))
+        else:
+            own = self._accelerator_settings.setdefault(device_name, {})
+            own.update(parse_config(properties, device_name))
 
     def set_config(self, config: Config, device_name: str = "") -> None:
         self.set_property(device_name, config)
@@ -120,7 +142,8 @@ class Core:
         """Takes a device and a key, or a key."""
         if property is None:
             device_name, property = "CPU", device_name
-        facts = _device_facts(_devices.choose(device_name or "CPU")[0])
+        name = _devices.choose(device_name or "CPU")[0]
+        facts = _device_facts(name)
         found = {
             "SUPPORTED_PROPERTIES": {
                 **dict.fromkeys(["SUPPORTED_PROPERTIES", *facts], "RO"),
@@ -128,7 +151,7 @@ class Core:
             },
             **facts,
             **DEFAULTS,
-            **self._settings,
+            **self._settings_for(name),
         }
         key = LEGACY_KEYS.get(property, property)
         if key not in found:

@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .._core import Outputs, defer
+from ..errors import Error
 from ._compiled import CompiledModel
 from ._monitor import Monitor
 from ._request import InferRequest
@@ -103,8 +105,52 @@ class _Slot(InferRequest):
         tensor = self._inputs[index]
         if tensor is not self._own_inputs[index]:
             return tensor
-        tensor._live = False
+        tensor._let_go()
         return Tensor._wrap(tensor._array, tensor._type, True)
+
+
+class _OrderedSlot(_Slot):
+    """On one stream, OpenVINO ends jobs in the order of their submission, and programs count on
+    that for their callbacks and slots. Here the jobs overlap, so one that ends early is held."""
+
+    def __init__(
+        self, compiled: CompiledModel, state: _SlotState, number: int, started: deque[_OrderedSlot]
+    ) -> None:
+        super().__init__(compiled, state, number)
+        self._undelivered = started  # shared by the queue's slots; the oldest job comes first
+        self._held: tuple[Outputs, int, Error | None] | None = None
+
+    def _leave_run_to_parent(self) -> None:
+        super()._leave_run_to_parent()
+        self._undelivered.clear()
+        self._held = None
+
+    def _start(self, feed: Feed, share: bool, userdata: Any) -> None:
+        self._check_idle()
+        started = self._started
+        self._undelivered.append(self)
+        try:
+            super()._start(feed, share, userdata)
+        except BaseException:
+            if self._started == started:
+                self._undelivered.remove(self)
+                defer(self._deliver_held)
+            raise
+
+    def _deliver(self, outputs: Outputs, number: int, error: Error | None) -> None:
+        if number > self._delivered:
+            self._held = outputs, number, error
+            self._deliver_held()
+
+    def _deliver_held(self) -> None:
+        line = self._undelivered
+        while line and (ending := (slot := line[0])._held):
+            line.popleft()
+            slot._held = None
+            _Slot._deliver(slot, *ending)
+
+    def _deliver_now(self, block: bool) -> bool:
+        return _Slot._deliver_now(self._undelivered[0] if self._undelivered else self, block)
 
 
 class AsyncInferQueue:
@@ -117,7 +163,14 @@ class AsyncInferQueue:
             raise TypeError(f"jobs is {jobs}; pass a positive number, or 0 for the optimal one")
         count = jobs or model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
         self._state = _SlotState(count)
-        self._slots = [_Slot(model, self._state, number) for number in range(count)]
+        is_ordered = count > 1 and model._has_one_stream
+        started: deque[_OrderedSlot] = deque()
+        self._slots = [
+            _OrderedSlot(model, self._state, number, started)
+            if is_ordered
+            else _Slot(model, self._state, number)
+            for number in range(count)
+        ]
         self._prepare = model._signature.prepare
 
     def start_async(

@@ -66,9 +66,10 @@ class InferRequest:
         self._compiled = compiled
         self._engine = compiled._engine
         self._signature = compiled._signature
-        # Arrays are copied only into the request's own tensors, never into a program's.
+        # Arrays are copied into the request's own tensors, or into one that was set and is in use.
         self._own_inputs = list(map(Tensor._blank, self._signature.inputs))
         self._inputs = list(self._own_inputs)
+        self._set_inputs: dict[int, Tensor] = {}
         self._outputs = list(map(Tensor._blank, self._signature.outputs))
         # Until the program holds an output's tensor, a start gives the last results back: the next
         # run then writes into memory that is still in the cache, and not into one buffer a request.
@@ -103,14 +104,19 @@ class InferRequest:
         self._token.cancelled = False
         self._run_error = None
         inputs = self._inputs
-        for index, data in feed:
-            if isinstance(data, Tensor):
-                inputs[index] = data
-            elif share:
-                inputs[index] = Tensor._wrap(data, inputs[index]._type, True)
-            else:
-                own = inputs[index] = self._own_inputs[index]
-                own._store(data)
+        try:
+            for index, data in feed:
+                if isinstance(data, Tensor):
+                    inputs[index] = data
+                elif share:
+                    inputs[index] = Tensor._wrap(data, inputs[index]._type, True)
+                else:
+                    if inputs[index] is not self._set_inputs.get(index):
+                        inputs[index] = self._own_inputs[index]
+                    inputs[index]._store(data)
+        except BaseException:
+            self._is_running = False
+            raise
         self._start_time = perf_counter()
         return self._arrays()
 
@@ -184,8 +190,11 @@ class InferRequest:
             if error is None:
                 if self._states:
                     self._keep_states(outputs)
-                for index, tensor in enumerate(self._outputs):
-                    tensor._store(outputs[index])
+                try:
+                    for index, tensor in enumerate(self._outputs):
+                        tensor._store(outputs[index])
+                except RuntimeError as misfit:
+                    self._run_error = misfit
             else:
                 self._run_error = translate(error)
             self.latency = (perf_counter() - self._start_time) * 1000
@@ -271,6 +280,8 @@ class InferRequest:
         index = find_port(ports, index, kind)
         tensors = self._outputs if is_output else self._inputs
         tensors[index] = check_tensor(tensor, ports[index], index, kind)
+        if not is_output:
+            self._set_inputs[index] = tensor
 
     def get_tensor(self, name: str | Output) -> Tensor:
         return self._tensor_at(*self._signature.locate(name))

@@ -56,7 +56,7 @@ def _choice(default: enum.Enum) -> tuple[Callable[[Any], Any], Any]:
     return (lambda value: value if isinstance(value, kind) else kind[value]), default
 
 
-# Each key's parser and default. Only the first five have any effect.
+# Each key's parser and default. docs/openvino.md says which have any effect.
 _WRITABLE: dict[str, tuple[Callable[[Any], Any], Any]] = {
     "INFERENCE_NUM_THREADS": (_count, 0),
     "INFERENCE_PRECISION_HINT": (_precision, Type.f32),
@@ -97,14 +97,16 @@ _WRITABLE: dict[str, tuple[Callable[[Any], Any], Any]] = {
 DEFAULTS = {key: default for key, (_, default) in _WRITABLE.items()}
 
 
-def parse_config(config: Config) -> Settings:
+def parse_config(config: Config, device: str = "CPU") -> Settings:
+    """Passes over the keys that only an accelerator knows."""
     settings: Settings = {}
     for given, value in [config] if isinstance(config, tuple) else (config or {}).items():
         key = LEGACY_KEYS.get(given, str(given))
         if key == "DEVICE_PROPERTIES":
-            settings.update(parse_config(value.get("CPU")))
+            settings.update(parse_config(value.get(device), device))
         elif key not in _WRITABLE:
-            raise RuntimeError(f"Unsupported property {key} by CPU plugin.")
+            if device == "CPU":
+                raise RuntimeError(f"Unsupported property {key} by CPU plugin.")
         else:
             try:
                 settings[key] = _WRITABLE[key][0](value)
@@ -116,10 +118,18 @@ def parse_config(config: Config) -> Settings:
     return settings
 
 
+def _asked_streams(settings: Settings) -> int:
+    wants_latency = settings.get("PERFORMANCE_HINT") in (None, hint.PerformanceMode.LATENCY)
+    return int(settings.get("NUM_STREAMS", 1 if wants_latency else Num.AUTO))
+
+
+def asks_for_one_stream(settings: Settings) -> bool:
+    return _asked_streams(settings) in (0, 1, Num.NUMA)
+
+
 def resolve_streams(settings: Settings, threads: int, full_depth: int) -> tuple[int, int]:
     """The streams to report, and the number of requests that a program should keep in flight."""
-    wants_latency = settings.get("PERFORMANCE_HINT") in (None, hint.PerformanceMode.LATENCY)
-    streams: int = settings.get("NUM_STREAMS", 1 if wants_latency else Num.AUTO)
+    streams = _asked_streams(settings)
     if streams == Num.AUTO:
         requests = min(full_depth, settings.get("PERFORMANCE_HINT_NUM_REQUESTS") or full_depth)
         return min(threads, requests), requests

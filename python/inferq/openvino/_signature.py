@@ -108,12 +108,19 @@ class Signature:
             if array.dtype.kind in "OSU":
                 raise TypeError(f"Incompatible inputs of type: {type(data)}")
         expected = self._fixed_shapes[index]
+        if array.ndim == 0 and expected != ():
+            array = array.reshape(self._shape_of_one(index))
         if array.shape != expected and expected is not None:
             raise RuntimeError(
                 "The input tensor size is not equal to the model input type: "
                 f"got {format_sizes(array.shape)} expecting {format_sizes(expected)}."
             )
         return array.astype(self._dtypes[index], "C", copy=not share)
+
+    def _shape_of_one(self, index: int) -> tuple[int, ...]:
+        """A scalar stands for the one element of an input of any rank."""
+        sizes = self.inputs[index]._value.shape._for_engine()
+        return () if sizes is None or any(size > 1 for size in sizes) else (1,) * len(sizes)
 
 
 class OVDict(Mapping[Any, Array]):

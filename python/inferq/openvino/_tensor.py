@@ -20,10 +20,13 @@ class Tensor:
     A request's tensor costs no copy until someone looks at it. While `_live` is false, `_array` may
     also be in other hands and is never written: new contents replace it. The first view makes a
     private copy, and from then on new contents are written in place, where the view sees them.
+    A live tensor keeps its `_memory` while it shrinks, and cannot outgrow memory that it borrows.
     """
 
-    __slots__ = ("_array", "_live", "_type")
+    __slots__ = ("_array", "_borrows", "_live", "_memory", "_type")
     _array: Array
+    _memory: Array | None  # flat, once the array has had to change its shape within it
+    _borrows: bool
     _live: bool
     _type: Type
 
@@ -35,13 +38,14 @@ class Tensor:
         *,
         shared_memory: bool = False,
     ) -> None:
-        self._live = True
+        self._live, self._borrows, self._memory = True, False, None
         if isinstance(shape, bool):
             shape, shared_memory = None, shape
         if isinstance(array, Output):
             array, shape, type = shape, array.shape, array.element_type
         if isinstance(array, (np.ndarray, np.generic, list)):
             shared = shared_memory or shape is not None
+            self._borrows = shared and isinstance(array, np.ndarray)
             self._take(np.asarray(array) if shared else np.array(array, order="C"), shape, type)
         else:
             self._type = Type(type if array is None else array)
@@ -60,6 +64,7 @@ class Tensor:
     def _wrap(cls, array: Array, element_type: Type, live: bool) -> Tensor:
         tensor = cls.__new__(cls)
         tensor._array, tensor._type, tensor._live = array, element_type, live
+        tensor._borrows, tensor._memory = False, None
         return tensor
 
     @classmethod
@@ -70,17 +75,33 @@ class Tensor:
         return cls._wrap(np.zeros(shape, port.element_type.to_dtype()), port.element_type, False)
 
     def _store(self, array: Array) -> None:
-        if self._live and self._array.shape == array.shape:
+        if self._live and (self._array.shape == array.shape or self._reshape_within(array.shape)):
             self._array[...] = array
         else:
-            self._array = array
-            self._live = False
+            self._array, self._memory, self._live = array, None, False
+
+    def _reshape_within(self, shape: tuple[int, ...]) -> bool:
+        """False if the tensor needs more memory, and may take it."""
+        if self._memory is None:
+            self._memory = self._array.reshape(-1)
+        count = math.prod(shape)
+        if count <= self._memory.size:
+            self._array = self._memory[:count].reshape(shape)
+        elif self._borrows:
+            raise RuntimeError(
+                f"Could not set new shape: {Shape(shape)}. The tensor shares the memory of an "
+                f"array of {self._memory.size} elements, and cannot grow past it"
+            )
+        return count <= self._memory.size
+
+    def _let_go(self) -> None:
+        """Leaves the present array to whoever has it."""
+        self._memory, self._live = None, False
 
     @property
     def data(self) -> Array:
         if not self._live:
-            self._array = self._array.copy()
-            self._live = True
+            self._array, self._memory, self._live = self._array.copy(), None, True
         return self._array.view()
 
     @property
@@ -94,13 +115,10 @@ class Tensor:
         return Shape(self._array.shape)
 
     def set_shape(self, shape: Iterable[int]) -> None:
-        """Keeps the leading elements, unless the tensor grows."""
+        """Keeps the leading elements, unless the tensor outgrows its memory."""
         sizes = tuple(Shape(shape))
-        count = math.prod(sizes)
-        if count <= self._array.size:
-            self._array = self._array.reshape(-1)[:count].reshape(sizes)
-        else:
-            self._array = np.zeros(sizes, self._array.dtype)
+        if not self._reshape_within(sizes):
+            self._array, self._memory = np.zeros(sizes, self._array.dtype), None
 
     def get_size(self) -> int:
         return self._array.size
