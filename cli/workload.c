@@ -6,10 +6,32 @@ enum {
   MOST_FILES_OF_A_FOLDER = 64
 };
 
+static bool is_given(const options *given, const char *name) {
+  for (size_t i = 0; i < given->inputs.count; i++) {
+    if (given->inputs.items[i].name && strcmp(given->inputs.items[i].name, name) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 iq_model *load_model(const options *given) {
   iq_model *model = NULL;
   check(iq_model_load(&(iq_source){given->model_path}, &given->model, &model));
-  return model;
+  // In the variant, the default inputs that are given files are inputs like any other.
+  iq_input *named = allocate(given->inputs.count, sizeof *named);
+  size_t count = 0;
+  for (size_t i = 0; i < iq_model_default_input_count(model); i++) {
+    const char *name = iq_port_name(iq_model_default_input(model, i), 0);
+    if (is_given(given, name)) {
+      named[count++].name = name;
+    }
+  }
+  iq_model *variant = NULL;
+  check(iq_model_variant(model, &(iq_job){named, count}, &variant));
+  iq_model_release(model);
+  free(named);
+  return variant;
 }
 
 bool is_called(const iq_port *port, const char *name) {

@@ -39,34 +39,32 @@ typedef struct iq_ort_entries iq_ort_entries;
 iq_ort_status *iq_ort_entries_set(iq_ort_entries **entries, const char *key, const char *text);
 iq_ort_status *iq_ort_entries_copy(const iq_ort_entries *entries, iq_ort_entries **out_copy);
 const char *iq_ort_entries_find(const iq_ort_entries *entries, const char *key); // or null
+const char *iq_ort_entries_find_any_case(const iq_ort_entries *entries, const char *key);
 void iq_ort_entries_free(iq_ort_entries *entries);
 
 // ---- environment.c ----
 
-typedef struct iq_ort_log {
-  int severity;          // the lowest that is reported
-  iq_ort_logger *logger; // null for standard error
-  void *context;
-} iq_ort_log;
-
 struct iq_ort_environment {
-  iq_ort_log log;
   int threads; // for sessions without threads of their own
 };
 
 void iq_ort_fill_environment(iq_ort_api *api);
-void iq_ort_warn(const iq_ort_log *log, const char *message);
 
 // ---- options.c and run_options.c ----
 
+// The dynamic sizes that a program has fixed, in decimal.
+typedef struct iq_ort_overrides {
+  iq_ort_entries *by_name;
+  iq_ort_entries *by_denotation;
+} iq_ort_overrides;
+
 struct iq_ort_session_options {
-  iq_ort_log log; // a negative severity and a null logger stand for the environment's
   int threads;
   bool uses_global_threads;
   bool wants_profile;
   bool wants_optimized_file;
   iq_ort_entries *configuration;
-  iq_ort_entries *fixed_sizes; // in decimal, by the name of a dynamic size
+  iq_ort_overrides fixed_sizes;
 };
 
 struct iq_ort_run_options {
@@ -79,6 +77,20 @@ struct iq_ort_run_options {
 
 void iq_ort_fill_options(iq_ort_api *api);
 void iq_ort_fill_run_options(iq_ort_api *api);
+
+// ---- overrides.c ----
+
+void iq_ort_fill_overrides(iq_ort_api *api);
+
+// The caller frees the copy even after a failure.
+iq_ort_status *iq_ort_overrides_copy(const iq_ort_overrides *overrides, iq_ort_overrides *out_copy);
+void iq_ort_overrides_free(iq_ort_overrides *overrides);
+
+// A size that is fixed by its denotation in an input is then fixed wherever it has the same name.
+iq_ort_status *iq_ort_overrides_spread(iq_ort_overrides *overrides, const iq_graph *signature);
+
+// The model's own size, or the program's, or -1.
+int64_t iq_ort_overrides_size(const iq_ort_overrides *overrides, const iq_port *port, int axis);
 
 // ---- memory.c ----
 
@@ -103,7 +115,7 @@ int iq_ort_kind(int type); // a tensor, a sequence or a map
 // Refuses optionals, and the types that ONNX Runtime packs several to a byte.
 iq_ort_status *iq_ort_check_type(int type);
 iq_ort_status *iq_ort_check_tensor(const iq_ort_value *value);
-iq_ort_status *iq_ort_describe_port(const iq_port *port, const iq_ort_entries *fixed_sizes,
+iq_ort_status *iq_ort_describe_port(const iq_port *port, const iq_ort_overrides *fixed_sizes,
                                     iq_ort_type_info **out_info);
 
 // ---- value.c, strings.c and containers.c ----
@@ -150,7 +162,7 @@ struct iq_ort_session {
   iq_model *model;
   iq_queue *queue;
   iq_queue *refusals; // see run.c
-  iq_ort_entries *fixed_sizes;
+  iq_ort_overrides fixed_sizes;
 };
 
 void iq_ort_fill_session(iq_ort_api *api);

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "compat.h"
 
@@ -38,13 +39,22 @@ iq_ort_status *iq_ort_entries_copy(const iq_ort_entries *entries, iq_ort_entries
   return NULL;
 }
 
-const char *iq_ort_entries_find(const iq_ort_entries *entries, const char *key) {
+static const char *find(const iq_ort_entries *entries, const char *key,
+                        int (*compare)(const char *, const char *)) {
   for (; entries && key; entries = entries->next) {
-    if (strcmp(entries->key, key) == 0) {
+    if (compare(entries->key, key) == 0) {
       return entries->text;
     }
   }
   return NULL;
+}
+
+const char *iq_ort_entries_find(const iq_ort_entries *entries, const char *key) {
+  return find(entries, key, strcmp);
+}
+
+const char *iq_ort_entries_find_any_case(const iq_ort_entries *entries, const char *key) {
+  return find(entries, key, strcasecmp);
 }
 
 void iq_ort_entries_free(iq_ort_entries *entries) {

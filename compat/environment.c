@@ -1,5 +1,4 @@
-// The environment: its log, its thread count and its providers.
-#include <stdio.h>
+// The environment: its thread count and its providers. The library logs nothing.
 #include <stdlib.h>
 
 #include "compat.h"
@@ -8,27 +7,15 @@ struct iq_ort_threading_options {
   int threads;
 };
 
-void iq_ort_warn(const iq_ort_log *log, const char *message) {
-  if (log->severity > IQ_ORT_LOG_WARNING) {
-    return;
-  }
-  if (log->logger) {
-    log->logger(log->context, IQ_ORT_LOG_WARNING, "inferq", "", "", message);
-  } else {
-    fprintf(stderr, "warning: %s\n", message);
-  }
-}
-
 static iq_ort_status *create(iq_ort_logger *logger, void *context, int severity, const char *log_id,
                              const iq_ort_threading_options *threading,
                              iq_ort_environment **out_environment) {
-  (void)log_id;
+  (void)logger, (void)context, (void)severity, (void)log_id;
   *out_environment = malloc(sizeof **out_environment);
   if (!*out_environment) {
     return iq_ort_out_of_memory();
   }
-  **out_environment =
-      (iq_ort_environment){{severity, logger, context}, threading ? threading->threads : 0};
+  **out_environment = (iq_ort_environment){threading ? threading->threads : 0};
   return NULL;
 }
 
@@ -48,8 +35,8 @@ static iq_ort_status *create_with_threads(int severity, const char *log_id,
   return create(NULL, NULL, severity, log_id, threading, out_environment);
 }
 
-static iq_ort_status *set_severity(iq_ort_environment *environment, int severity) {
-  environment->log.severity = severity;
+static iq_ort_status *ignore_severity(iq_ort_environment *environment, int severity) {
+  (void)environment, (void)severity;
   return NULL;
 }
 
@@ -109,7 +96,7 @@ void iq_ort_fill_environment(iq_ort_api *api) {
   api->CreateEnvWithCustomLogger = create_with_logger;
   api->CreateEnvWithGlobalThreadPools = create_with_threads;
   api->CreateEnvWithCustomLoggerAndGlobalThreadPools = create;
-  api->UpdateEnvWithCustomLogLevel = set_severity;
+  api->UpdateEnvWithCustomLogLevel = ignore_severity;
   api->ReleaseEnv = release;
   api->EnableTelemetryEvents = ignore_switch;
   api->DisableTelemetryEvents = ignore_switch;

@@ -1,24 +1,18 @@
 // A session's options. Those that only tune ONNX Runtime's internals have no effect.
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "compat.h"
 
 static iq_ort_status *create(iq_ort_session_options **out_options) {
-  *out_options = malloc(sizeof **out_options);
-  if (!*out_options) {
-    return iq_ort_out_of_memory();
-  }
-  **out_options = (iq_ort_session_options){.log.severity = -1};
-  return NULL;
+  *out_options = calloc(1, sizeof **out_options);
+  return *out_options ? NULL : iq_ort_out_of_memory();
 }
 
 static void release(iq_ort_session_options *options) {
   if (options) {
     iq_ort_entries_free(options->configuration);
-    iq_ort_entries_free(options->fixed_sizes);
+    iq_ort_overrides_free(&options->fixed_sizes);
     free(options);
   }
 }
@@ -28,9 +22,9 @@ static iq_ort_status *clone_options(const iq_ort_session_options *options,
   iq_ort_session_options *copy = NULL;
   IQ_ORT_TRY(create(&copy));
   *copy = *options;
-  copy->fixed_sizes = NULL;
+  copy->fixed_sizes = (iq_ort_overrides){0};
   iq_ort_status *status = iq_ort_entries_copy(options->configuration, &copy->configuration);
-  status = status ? status : iq_ort_entries_copy(options->fixed_sizes, &copy->fixed_sizes);
+  status = status ? status : iq_ort_overrides_copy(&options->fixed_sizes, &copy->fixed_sizes);
   if (status) {
     release(copy);
     return status;
@@ -46,18 +40,6 @@ static iq_ort_status *set_threads(iq_ort_session_options *options, int threads) 
 
 static iq_ort_status *use_global_threads(iq_ort_session_options *options) {
   options->uses_global_threads = true;
-  return NULL;
-}
-
-static iq_ort_status *set_severity(iq_ort_session_options *options, int severity) {
-  options->log.severity = severity;
-  return NULL;
-}
-
-static iq_ort_status *set_logger(iq_ort_session_options *options, iq_ort_logger *logger,
-                                 void *context) {
-  options->log.logger = logger;
-  options->log.context = context;
   return NULL;
 }
 
@@ -106,12 +88,6 @@ static iq_ort_status *get_entry(const iq_ort_session_options *options, const cha
   return NULL;
 }
 
-static iq_ort_status *fix_size(iq_ort_session_options *options, const char *name, int64_t size) {
-  char text[sizeof "-9223372036854775808"];
-  snprintf(text, sizeof text, "%" PRId64, size);
-  return iq_ort_entries_set(&options->fixed_sizes, name, text);
-}
-
 static iq_ort_status *append_provider(iq_ort_session_options *options, const char *name,
                                       const char *const *keys, const char *const *values,
                                       size_t count) {
@@ -142,9 +118,9 @@ static iq_ort_status *ignore_text(iq_ort_session_options *options, const char *t
   return NULL;
 }
 
-static iq_ort_status *ignore_size(iq_ort_session_options *options, const char *denotation,
-                                  int64_t size) {
-  (void)options, (void)denotation, (void)size;
+static iq_ort_status *ignore_logger(iq_ort_session_options *options, iq_ort_logger *logger,
+                                    void *context) {
+  (void)options, (void)logger, (void)context;
   return NULL;
 }
 
@@ -154,15 +130,14 @@ void iq_ort_fill_options(iq_ort_api *api) {
   api->ReleaseSessionOptions = release;
   api->SetIntraOpNumThreads = set_threads;
   api->DisablePerSessionThreads = use_global_threads;
-  api->SetSessionLogSeverityLevel = set_severity;
-  api->SetUserLoggingFunction = set_logger;
+  api->SetSessionLogSeverityLevel = ignore_number;
+  api->SetUserLoggingFunction = ignore_logger;
   api->EnableProfiling = enable_profile;
   api->DisableProfiling = disable_profile;
   api->SetOptimizedModelFilePath = set_optimized_file;
   api->AddSessionConfigEntry = add_entry;
   api->HasSessionConfigEntry = has_entry;
   api->GetSessionConfigEntry = get_entry;
-  api->AddFreeDimensionOverrideByName = fix_size;
   api->SessionOptionsAppendExecutionProvider = append_provider;
   api->EnableMemPattern = ignore_switch;
   api->DisableMemPattern = ignore_switch;
@@ -174,5 +149,4 @@ void iq_ort_fill_options(iq_ort_api *api) {
   api->SetSessionLogVerbosityLevel = ignore_number;
   api->SetInterOpNumThreads = ignore_number;
   api->SetSessionLogId = ignore_text;
-  api->AddFreeDimensionOverride = ignore_size;
 }

@@ -104,8 +104,11 @@ static iq_ort_status *check_destination(const iq_ort_value *value, const iq_tens
                         "output %zu is %s, which inferq does not write in place; pass null",
                         position, iq_type_name(value->type));
   }
-  if (value->rank != iq_tensor_rank(result) ||
-      memcmp(value->dims, iq_tensor_dims(result), value->rank * sizeof *value->dims) != 0) {
+  size_t element = iq_type_size(value->type);
+  bool are_single = value->bytes == element && iq_tensor_bytes(result) == element;
+  if (!are_single &&
+      (value->rank != iq_tensor_rank(result) ||
+       memcmp(value->dims, iq_tensor_dims(result), value->rank * sizeof *value->dims) != 0)) {
     return iq_ort_error(IQ_ORT_INVALID_ARGUMENT,
                         "the value given for output %zu has another shape than the result; pass "
                         "null to have it allocated",

@@ -25,16 +25,44 @@ static iq_ort_status *choose_options(const iq_ort_environment *environment,
   return error;
 }
 
-static void warn_of_unwritten_files(const iq_ort_environment *environment,
-                                    const iq_ort_session_options *options) {
-  iq_ort_log log = options->log.logger ? options->log : environment->log;
-  log.severity = options->log.severity < 0 ? environment->log.severity : options->log.severity;
+static bool entry_differs(const iq_ort_session_options *options, const char *key,
+                          const char *usual) {
+  const char *text = iq_ort_entries_find(options->configuration, key);
+  return text && strcmp(text, usual) != 0;
+}
+
+// Refuses what would change the results or the files that ONNX Runtime gives.
+static iq_ort_status *check_results(const iq_ort_session_options *options) {
+  static const struct {
+    const char *key;
+    const char *usual;
+  } entries[] = {{"session.collect_node_memory_stats_to_file", ""},
+                 {"session.gqa_value_layout", "BNSH"}};
   if (options->wants_profile) {
-    iq_ort_warn(&log, "inferq's C library writes no profile; run \"inferq profile MODEL\"");
+    return iq_ort_error(IQ_ORT_NOT_IMPLEMENTED, "inferq writes no file for EnableProfiling; leave "
+                                                "it off, and run \"inferq profile MODEL\"");
   }
   if (options->wants_optimized_file) {
-    iq_ort_warn(&log, "inferq writes no optimized model file");
+    return iq_ort_error(IQ_ORT_NOT_IMPLEMENTED,
+                        "inferq writes no file for SetOptimizedModelFilePath; leave it unset");
   }
+  for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
+    if (entry_differs(options, entries[i].key, entries[i].usual)) {
+      return iq_ort_error(IQ_ORT_NOT_IMPLEMENTED, "inferq does not support %s; leave it unset",
+                          entries[i].key);
+    }
+  }
+  bool is_on_cpu = !entry_differs(options, "inferq.device", "cpu");
+  if (!is_on_cpu && entry_differs(options, "ep.context_enable", "0")) {
+    return iq_ort_error(IQ_ORT_NOT_IMPLEMENTED,
+                        "inferq writes no file for ep.context_enable; leave it unset");
+  }
+  if (is_on_cpu && entry_differs(options, "session.disable_cpu_ep_fallback", "0")) {
+    return iq_ort_error(IQ_ORT_FAIL,
+                        "This session would run on the CPU, but session.disable_cpu_ep_fallback "
+                        "has explicitly disabled the fallback to it.");
+  }
+  return NULL;
 }
 
 static iq_ort_status *check_ports(const iq_graph *graph) {
@@ -49,14 +77,18 @@ static iq_ort_status *check_ports(const iq_graph *graph) {
 
 static iq_ort_status *load(const iq_ort_environment *environment, const iq_source *source,
                            const iq_ort_session_options *options, iq_ort_session *session) {
+  IQ_ORT_TRY(check_results(options));
   iq_model_options chosen;
   IQ_ORT_TRY(choose_options(environment, options, &chosen));
-  IQ_ORT_TRY(iq_ort_check(iq_model_load(source, &chosen, &session->model)));
+  iq_source located = *source;
+  const char *folder = iq_ort_entries_find(options->configuration, IQ_ORT_EXTERNAL_DATA_ENTRY);
+  located.weights_path = folder && *folder ? folder : NULL;
+  IQ_ORT_TRY(iq_ort_check(iq_model_load(&located, &chosen, &session->model)));
   IQ_ORT_TRY(check_ports(iq_model_signature(session->model)));
   IQ_ORT_TRY(iq_ort_check(iq_queue_create(session->model, QUEUE_DEPTH, &session->queue)));
   IQ_ORT_TRY(iq_ort_create_refusals(&session->refusals));
-  warn_of_unwritten_files(environment, options);
-  return iq_ort_entries_copy(options->fixed_sizes, &session->fixed_sizes);
+  IQ_ORT_TRY(iq_ort_overrides_copy(&options->fixed_sizes, &session->fixed_sizes));
+  return iq_ort_overrides_spread(&session->fixed_sizes, iq_model_signature(session->model));
 }
 
 static void drain(iq_queue *queue) {
@@ -74,14 +106,14 @@ static void release(iq_ort_session *session) {
     iq_queue_release(session->queue);
     iq_queue_release(session->refusals);
     iq_model_release(session->model);
-    iq_ort_entries_free(session->fixed_sizes);
+    iq_ort_overrides_free(&session->fixed_sizes);
     free(session);
   }
 }
 
 static iq_ort_status *create(const iq_ort_environment *environment, const iq_source *source,
                              const iq_ort_session_options *options, iq_ort_session **out_session) {
-  static const iq_ort_session_options defaults = {.log.severity = -1};
+  static const iq_ort_session_options defaults;
   *out_session = NULL;
   if (!environment || (!source->path && !source->bytes)) {
     return iq_ort_error(IQ_ORT_INVALID_ARGUMENT, "a session needs an environment and a model");
@@ -149,32 +181,29 @@ static iq_ort_status *name_output(const iq_ort_session *session, size_t index,
 static iq_ort_status *describe_input(const iq_ort_session *session, size_t index,
                                      iq_ort_type_info **out_info) {
   const iq_port *port = iq_graph_input(iq_model_signature(session->model), index);
-  return port ? iq_ort_describe_port(port, session->fixed_sizes, out_info) : no_such_port(index);
+  return port ? iq_ort_describe_port(port, &session->fixed_sizes, out_info) : no_such_port(index);
 }
 
 static iq_ort_status *describe_output(const iq_ort_session *session, size_t index,
                                       iq_ort_type_info **out_info) {
   const iq_port *port = iq_graph_output(iq_model_signature(session->model), index);
-  return port ? iq_ort_describe_port(port, session->fixed_sizes, out_info) : no_such_port(index);
+  return port ? iq_ort_describe_port(port, &session->fixed_sizes, out_info) : no_such_port(index);
 }
 
-// An input that has an initializer is compiled as a constant, so none can be overridden.
 static iq_ort_status *count_initializers(const iq_ort_session *session, size_t *out_count) {
-  (void)session;
-  *out_count = 0;
+  *out_count = iq_model_default_input_count(session->model);
   return NULL;
 }
 
 static iq_ort_status *name_initializer(const iq_ort_session *session, size_t index,
                                        iq_ort_allocator *allocator, char **out_name) {
-  (void)session, (void)allocator, (void)out_name;
-  return no_such_port(index);
+  return copy_name(iq_model_default_input(session->model, index), index, allocator, out_name);
 }
 
 static iq_ort_status *describe_initializer(const iq_ort_session *session, size_t index,
                                            iq_ort_type_info **out_info) {
-  (void)session, (void)out_info;
-  return no_such_port(index);
+  const iq_port *port = iq_model_default_input(session->model, index);
+  return port ? iq_ort_describe_port(port, &session->fixed_sizes, out_info) : no_such_port(index);
 }
 
 // An empty path says that no profile was written.

@@ -62,6 +62,7 @@ static void fill_table(void) {
   iq_ort_fill_status(&table.api);
   iq_ort_fill_environment(&table.api);
   iq_ort_fill_options(&table.api);
+  iq_ort_fill_overrides(&table.api);
   iq_ort_fill_run_options(&table.api);
   iq_ort_fill_memory(&table.api);
   iq_ort_fill_types(&table.api);

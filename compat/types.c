@@ -100,7 +100,7 @@ static iq_ort_status *wrap(iq_ort_status *status, iq_ort_tensor_info *info,
   return NULL;
 }
 
-static iq_ort_status *copy_port_shape(const iq_port *port, const iq_ort_entries *fixed_sizes,
+static iq_ort_status *copy_port_shape(const iq_port *port, const iq_ort_overrides *fixed_sizes,
                                       iq_ort_tensor_info *info) {
   int rank = iq_port_rank(port);
   if (rank < 0) {
@@ -109,9 +109,8 @@ static iq_ort_status *copy_port_shape(const iq_port *port, const iq_ort_entries 
   IQ_ORT_TRY(set_dims(info, (const int64_t[IQ_MAX_RANK]){0}, (size_t)rank));
   for (int axis = 0; axis < rank; axis++) {
     const char *name = iq_port_dim_name(port, axis);
-    const char *fixed = iq_ort_entries_find(fixed_sizes, name);
-    info->dims[axis].size = fixed ? strtoll(fixed, NULL, 10) : iq_port_dim(port, axis);
-    if (name && !fixed) {
+    info->dims[axis].size = iq_ort_overrides_size(fixed_sizes, port, axis);
+    if (name && info->dims[axis].size < 0) {
       info->dims[axis].name = strdup(name);
       IQ_ORT_TRY(info->dims[axis].name ? NULL : iq_ort_out_of_memory());
     }
@@ -119,7 +118,7 @@ static iq_ort_status *copy_port_shape(const iq_port *port, const iq_ort_entries 
   return NULL;
 }
 
-iq_ort_status *iq_ort_describe_port(const iq_port *port, const iq_ort_entries *fixed_sizes,
+iq_ort_status *iq_ort_describe_port(const iq_port *port, const iq_ort_overrides *fixed_sizes,
                                     iq_ort_type_info **out_info) {
   iq_ort_tensor_info *info = NULL;
   IQ_ORT_TRY(create_tensor_info(&info));

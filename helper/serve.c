@@ -81,7 +81,7 @@ static void *serve(void *argument) {
     iq_run run = {own->inputs, own->tensors, &stop, .status = read_inputs(own),
                   .lane = own->number};
     if (!run.status) {
-      iq_interval time = iq_model_execute(model, (iq_run *[]){&run}, 1, NULL);
+      iq_interval time = iq_model_execute(model, model, (iq_run *[]){&run}, 1, NULL);
       was_quick = time.ended - time.started < QUICK_NANOSECONDS;
     }
     reply(own->number, run.status, own->tensors, output_count);
@@ -111,6 +111,19 @@ static iq_status *start_lanes(void) {
   return NULL;
 }
 
+static iq_status *take_names(iq_message *message, size_t count, iq_arena *arena, iq_table *names) {
+  for (size_t i = 0; i < count; i++) {
+    const char *name = NULL;
+    IQ_TRY(iq_message_take_text(message, arena, &name));
+    void **slot = iq_table_slot(names, arena, name, strlen(name));
+    if (!slot) {
+      return iq_out_of_memory();
+    }
+    *slot = names;
+  }
+  return NULL;
+}
+
 static iq_status *load(void) {
   static iq_greeting greeting;
   static iq_arena arena;
@@ -118,6 +131,8 @@ static iq_status *load(void) {
   IQ_TRY(open_request(0, &message));
   IQ_TRY(iq_message_take(&message, &greeting, sizeof greeting));
   IQ_TRY(iq_message_take_text(&message, &arena, &greeting.options.device));
+  iq_table fed = {0};
+  IQ_TRY(take_names(&message, greeting.input_count, &arena, &fed));
   greeting.source.model.descriptor = IQ_HELPER_MODEL;
   if (greeting.source.weights.descriptor >= 0) {
     greeting.source.weights.descriptor = IQ_HELPER_WEIGHTS;
@@ -132,7 +147,9 @@ static iq_status *load(void) {
   iq_watchdog_set(0, NULL, NULL);
   iq_reopened_source reopened;
   iq_status *status = iq_kept_source_reopen(&greeting.source, &reopened);
-  status = status ? status : iq_model_load_as(&reopened.source, NULL, &greeting.options, &model);
+  status = status ? status
+                  : iq_model_load_as(&(iq_reading){&reopened.source, &fed}, NULL, &greeting.options,
+                                     &model);
   iq_reopened_source_close(&reopened);
   return status;
 }

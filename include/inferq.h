@@ -145,9 +145,14 @@ typedef struct iq_source {
   const char *path; // with `bytes`, only a label for errors; may then be null
   const void *bytes;
   size_t size;
-  const char *weights_path; // IR only; by default the .bin beside `path`
-  const void *weights;      // IR only
+  // An IR's .bin, or the folder of an ONNX model's external data. By default both are beside
+  // `path`.
+  const char *weights_path;
+  const void *weights; // IR only
   size_t weights_size;
+  // The caller keeps `bytes` unchanged for as long as it submits or runs jobs, so that a model with
+  // default inputs needs no copy of them.
+  bool keeps_bytes;
 } iq_source;
 
 // Nothing refers to the source once this returns.
@@ -176,6 +181,9 @@ IQ_API int64_t iq_port_dim(const iq_port *port, int axis);
 
 // The model's name for a dynamic size, such as "batch", or null.
 IQ_API const char *iq_port_dim_name(const iq_port *port, int axis);
+
+// ONNX's denotation of an axis, such as "DATA_BATCH", or null.
+IQ_API const char *iq_port_dim_denotation(const iq_port *port, int axis);
 
 // ---- Looking into a graph ----
 
@@ -310,6 +318,11 @@ IQ_API void iq_model_release(iq_model *model);
 // The model's ports and metadata, as a graph without nodes that lives as long as the model.
 IQ_API const iq_graph *iq_model_signature(const iq_model *model);
 
+// The inputs that have default values, which a job may feed by name. They are not in the signature,
+// and only a model from iq_model_load has any. Null past the end.
+IQ_API size_t iq_model_default_input_count(const iq_model *model);
+IQ_API const iq_port *iq_model_default_input(const iq_model *model, size_t index);
+
 // ---- Devices: docs/devices.md has their names and settings ----
 
 // The devices that inferq knows of, usable here or not. Null past the end.
@@ -384,6 +397,11 @@ typedef struct iq_job {
 // Runs on the calling thread, helped by idle workers, and reads the inputs in place.
 // `out_outputs` has room for every output of the model; the caller releases each.
 IQ_API iq_status *iq_model_run(iq_model *model, const iq_job *job, iq_tensor **out_outputs);
+
+// The model that runs this job, which the caller releases: the same one, or a variant whose inputs
+// are followed by the default inputs that the job feeds. Only the inputs' names are read. The first
+// call, run or submission that needs a variant compiles it.
+IQ_API iq_status *iq_model_variant(iq_model *model, const iq_job *job, iq_model **out_variant);
 
 // `depth` bounds the requests outstanding; 0 chooses what keeps the machine full.
 IQ_API iq_status *iq_queue_create(iq_model *model, size_t depth, iq_queue **out_queue);
@@ -506,7 +524,8 @@ typedef struct iq_step_report {
 
 IQ_API size_t iq_model_step_count(const iq_model *model);
 
-// Like iq_model_run, but discards the outputs and fills one report for each step.
+// Like iq_model_run, but discards the outputs and fills one report for each step. For a job that
+// feeds default inputs, give it the model from iq_model_variant.
 IQ_API iq_status *iq_model_profile(iq_model *model, const iq_job *job, iq_step_report *out_steps);
 
 // Measures one core's peak for IQ_F32, IQ_BF16 or IQ_I8 products, in operations a second. Takes

@@ -7,6 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The key of the session's configuration entry that names the folder of external data.
+#define IQ_ORT_EXTERNAL_DATA_ENTRY "session.model_external_initializers_file_folder_path"
+
 typedef struct iq_ort_binding iq_ort_binding;
 typedef struct iq_ort_environment iq_ort_environment;
 typedef struct iq_ort_memory_info iq_ort_memory_info;
@@ -36,7 +39,6 @@ typedef enum iq_ort_code {
 
 // Members of the other enumerations, which cross the interface as int. Element types are iq_type's.
 enum {
-  IQ_ORT_LOG_WARNING = 2,
   IQ_ORT_LOG_ERROR = 3,
   IQ_ORT_TYPE_TENSOR = 1,
   IQ_ORT_TYPE_SEQUENCE = 2,

@@ -53,7 +53,8 @@ static const iq_port *find_port(const core_model *model, PyObject *name, size_t 
   if (name) {
     PyObject *position = PyDict_GetItem(model->input_positions, name);
     if (!position) {
-      return NULL;
+      position = PyDict_GetItem(model->default_positions, name);
+      return position ? iq_model_default_input(model->handle, PyLong_AsSize_t(position)) : NULL;
     }
     index = PyLong_AsSize_t(position);
   }
@@ -190,7 +191,9 @@ static bool feed_fill(core_feed *feed, core_model *model, PyObject *const *value
   PyObject *name;
   PyObject *value;
   for (Py_ssize_t cursor = 0; named && PyDict_Next(named, &cursor, &name, &value);) {
-    feed_append(feed, name, value);
+    if (value != Py_None || !PyDict_GetItem(model->default_positions, name)) {
+      feed_append(feed, name, value);
+    }
   }
   if (model->takes_holders) {
     append_missing_optionals(feed, model, count, named);

@@ -15,6 +15,7 @@ static void model_release(core_model *self) {
   iq_model_release(self->handle);
   self->queue = NULL;
   self->handle = NULL;
+  Py_CLEAR(self->source);
 }
 
 bool core_model_check_open(const core_model *model) {
@@ -43,7 +44,9 @@ static void model_free(PyObject *object) {
   model_release(self);
   Py_XDECREF(self->name);
   Py_XDECREF(self->inputs);
+  Py_XDECREF(self->default_inputs);
   Py_XDECREF(self->outputs);
+  Py_XDECREF(self->default_positions);
   Py_XDECREF(self->input_positions);
   Py_XDECREF(self->output_positions);
   Py_TYPE(self)->tp_free(self);
@@ -60,13 +63,15 @@ static iq_status *model_open_queue(core_model *self) {
   return iq_queue_create(self->handle, unbounded_depth, &self->queue);
 }
 
-static PyObject *model_adopt(PyTypeObject *type, iq_model *handle) {
+// `source` is the object whose bytes the engine has borrowed, or null.
+static PyObject *model_adopt(PyTypeObject *type, iq_model *handle, PyObject *source) {
   core_model *self = (core_model *)type->tp_alloc(type, 0);
   if (!self) {
     iq_model_release(handle);
     return NULL;
   }
   self->handle = handle;
+  self->source = iq_model_default_input_count(handle) ? Py_XNewRef(source) : NULL;
   iq_status *status = model_open_queue(self);
   self->name = status ? core_raise(status) : core_text(iq_graph_name(iq_model_signature(handle)));
   if (!self->name || !core_ports_describe(self)) {
@@ -76,12 +81,13 @@ static PyObject *model_adopt(PyTypeObject *type, iq_model *handle) {
 }
 
 PyObject *core_model_wrap(iq_model *model) {
-  return model_adopt(&core_model_type, model);
+  return model_adopt(&core_model_type, model, NULL);
 }
 
 static PyObject *model_share(core_model *self, PyObject *Py_UNUSED(nothing)) {
-  return core_model_check_open(self) ? model_adopt(Py_TYPE(self), iq_model_retain(self->handle))
-                                     : NULL;
+  return core_model_check_open(self)
+             ? model_adopt(Py_TYPE(self), iq_model_retain(self->handle), self->source)
+             : NULL;
 }
 
 bool core_precision_parse(const char *name, iq_precision *out_precision) {
@@ -96,7 +102,9 @@ static int convert_threads(PyObject *threads, void *out_count) {
   return threads == Py_None || PyArg_Parse(threads, "i", out_count);
 }
 
-static PyObject *model_load(PyTypeObject *type, iq_source source, const iq_model_options *options) {
+static PyObject *model_load(PyTypeObject *type, PyObject *object, iq_source source,
+                            const iq_model_options *options) {
+  source.keeps_bytes = PyBytes_Check(object);
   iq_model *handle = NULL;
   if (!core_devices_prepare(options->device)) {
     return NULL;
@@ -104,7 +112,8 @@ static PyObject *model_load(PyTypeObject *type, iq_source source, const iq_model
   PyThreadState *thread = PyEval_SaveThread();
   iq_status *status = iq_model_load(&source, options, &handle);
   PyEval_RestoreThread(thread);
-  return status ? core_raise(status) : model_adopt(type, handle);
+  return status ? core_raise(status)
+                : model_adopt(type, handle, source.keeps_bytes ? object : NULL);
 }
 
 // A file that the caller gave as a path or as bytes. Zeroed, it is absent.
@@ -143,7 +152,7 @@ static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *keyword
   given_file bin = {0};
   if (given_file_open(source, &graph) && (weights == Py_None || given_file_open(weights, &bin))) {
     model =
-        model_load(type,
+        model_load(type, source,
                    (iq_source){given_file_path(&graph), graph.bytes.buf, (size_t)graph.bytes.len,
                                given_file_path(&bin), bin.bytes.buf, (size_t)bin.bytes.len},
                    &options);
@@ -203,14 +212,12 @@ static PyObject *steps_to_list(const iq_step_report *steps, size_t count) {
   return list;
 }
 
-static PyObject *profile_feed(const core_feed *feed) {
-  iq_model *model = feed->model->handle;
+static PyObject *profile_job(iq_model *model, iq_job job) {
   size_t count = iq_model_step_count(model);
   iq_step_report *steps = PyMem_Calloc(count, sizeof *steps);
   if (!steps) {
     return PyErr_NoMemory();
   }
-  iq_job job = {.inputs = feed->inputs, .input_count = feed->count};
   core_blocking blocking;
   core_blocking_begin(&blocking, &job);
   bool succeeded = core_blocking_end(&blocking, iq_model_profile(model, &job, steps));
@@ -224,7 +231,13 @@ static PyObject *model_profile_steps(core_model *self, PyObject *inputs) {
   if (!core_feed_open(&feed, self, inputs)) {
     return NULL;
   }
-  PyObject *list = profile_feed(&feed);
+  iq_job job = {.inputs = feed.inputs, .input_count = feed.count};
+  iq_model *variant = NULL;
+  PyThreadState *thread = PyEval_SaveThread();
+  iq_status *status = iq_model_variant(self->handle, &job, &variant);
+  PyEval_RestoreThread(thread);
+  PyObject *list = status ? core_raise(status) : profile_job(variant, job);
+  iq_model_release(variant);
   core_feed_close(&feed);
   return list;
 }
@@ -271,6 +284,8 @@ static PyMethodDef model_methods[] = {
 static PyMemberDef model_members[] = {
     {"name", T_OBJECT_EX, offsetof(core_model, name), READONLY},
     {"inputs", T_OBJECT_EX, offsetof(core_model, inputs), READONLY},
+    {"default_inputs", T_OBJECT_EX, offsetof(core_model, default_inputs), READONLY,
+     "The inputs that have default values, and may be fed by name."},
     {"outputs", T_OBJECT_EX, offsetof(core_model, outputs), READONLY},
     {"closed", T_BOOL, offsetof(core_model, is_closed), READONLY},
     {"default_depth", T_PYSSIZET, offsetof(core_model, default_depth), READONLY,

@@ -11,9 +11,12 @@ typedef struct core_model {
   Py_ssize_t default_depth;
   PyObject *name;
   PyObject *inputs; // tuples of ports
+  PyObject *default_inputs;
   PyObject *outputs;
   PyObject *input_positions; // dicts from every name of a port
+  PyObject *default_positions;
   PyObject *output_positions;
+  PyObject *source;   // the bytes that the engine may read again for default inputs, or null
   bool takes_holders; // an input is strings, a sequence or an optional
   bool is_closed;
   size_t users; // open feeds, and requests that are yet to be delivered

@@ -10,6 +10,7 @@ PyTypeObject *core_port_type_create(void) {
       {"shape", "Each size is a number, a name or None. None if the rank is not fixed."},
       {"dtype", "NumPy's type, or None if it has none."},
       {"names", "Every name."},
+      {"denotations", "ONNX's denotation of each axis, or the empty string."},
       {NULL},
   };
   enum {
@@ -29,14 +30,18 @@ static PyObject *port_size(const iq_port *port, int axis) {
   return name ? core_text(name) : Py_NewRef(Py_None);
 }
 
-static PyObject *port_shape(const iq_port *port) {
+static PyObject *port_denotation(const iq_port *port, int axis) {
+  return core_text(iq_port_dim_denotation(port, axis));
+}
+
+static PyObject *port_axes(const iq_port *port, PyObject *(*describe)(const iq_port *, int)) {
   int rank = iq_port_rank(port);
   if (rank < 0) {
     Py_RETURN_NONE;
   }
   PyObject *shape = PyTuple_New(rank);
   for (int axis = 0; shape && axis < rank; axis++) {
-    core_sequence_fill(&shape, axis, port_size(port, axis));
+    core_sequence_fill(&shape, axis, describe(port, axis));
   }
   return shape;
 }
@@ -75,32 +80,37 @@ static PyObject *port_create(const iq_port *port, size_t index, PyObject *positi
     Py_XDECREF(names);
     return NULL;
   }
-  return PyObject_CallFunction((PyObject *)port_type, "((NsNNN))", core_text(iq_port_name(port, 0)),
-                               iq_type_name(iq_port_type(port)), port_shape(port), dtype, names);
+  return PyObject_CallFunction((PyObject *)port_type, "((NsNNNN))",
+                               core_text(iq_port_name(port, 0)), iq_type_name(iq_port_type(port)),
+                               port_axes(port, port_size), dtype, names,
+                               port_axes(port, port_denotation));
 }
 
-static PyObject *ports_create(const iq_graph *graph, size_t count,
-                              const iq_port *(*get_port)(const iq_graph *, size_t),
-                              PyObject **out_positions) {
-  *out_positions = PyDict_New();
-  PyObject *ports = *out_positions ? PyTuple_New((Py_ssize_t)count) : NULL;
-  for (size_t i = 0; ports && i < count; i++) {
-    core_sequence_fill(&ports, i, port_create(get_port(graph, i), i, *out_positions));
+static const iq_port *get_input(const iq_model *model, size_t index) {
+  return iq_graph_input(iq_model_signature(model), index);
+}
+
+static const iq_port *get_output(const iq_model *model, size_t index) {
+  return iq_graph_output(iq_model_signature(model), index);
+}
+
+static bool ports_create(core_model *model, const iq_port *(*get_port)(const iq_model *, size_t),
+                         PyObject **out_ports, PyObject **out_positions) {
+  size_t count = 0;
+  for (const iq_port *port; (port = get_port(model->handle, count)); count++) {
+    model->takes_holders |= get_port != get_output && iq_type_holds_tensors(iq_port_type(port));
   }
-  return ports;
+  *out_positions = PyDict_New();
+  *out_ports = *out_positions ? PyTuple_New((Py_ssize_t)count) : NULL;
+  for (size_t i = 0; *out_ports && i < count; i++) {
+    core_sequence_fill(out_ports, i, port_create(get_port(model->handle, i), i, *out_positions));
+  }
+  return *out_ports != NULL;
 }
 
 bool core_ports_describe(core_model *model) {
-  const iq_graph *graph = iq_model_signature(model->handle);
-  for (size_t i = 0; i < iq_graph_input_count(graph); i++) {
-    model->takes_holders |= iq_type_holds_tensors(iq_port_type(iq_graph_input(graph, i)));
-  }
-  model->inputs =
-      ports_create(graph, iq_graph_input_count(graph), iq_graph_input, &model->input_positions);
-  if (!model->inputs) {
-    return false;
-  }
-  model->outputs =
-      ports_create(graph, iq_graph_output_count(graph), iq_graph_output, &model->output_positions);
-  return model->outputs != NULL;
+  return ports_create(model, get_input, &model->inputs, &model->input_positions) &&
+         ports_create(model, iq_model_default_input, &model->default_inputs,
+                      &model->default_positions) &&
+         ports_create(model, get_output, &model->outputs, &model->output_positions);
 }

@@ -6,6 +6,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -15,7 +16,7 @@ _log = logging.getLogger("inferq")
 
 # As huggingface_hub writes it: the slashes of a revision are escaped, except in the hub's own refs.
 _ADDRESS = re.compile(
-    r"hf://(?P<repository>[^/@]+/[^/@]+)"
+    r"hf://(?:(?P<kind>model|dataset|space)s/)?(?P<repository>[^/@]+/[^/@]+)"
     r"(?:@(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+))?/(?P<file>.+)"
 )
 
@@ -45,14 +46,16 @@ def fetch(address: str, with_companions: bool) -> Fetched:
         ) from error
 
     repository, file = parts["repository"], posixpath.normpath(parts["file"])
+    kind = parts["kind"] or "model"
+    download = partial(hf_hub_download, repository, repo_type=kind)
     try:
-        path = hf_hub_download(repository, file, revision=unquote(parts["revision"] or "main"))
+        path = download(file, revision=unquote(parts["revision"] or "main"))
         # The cache keeps a file as snapshots/COMMIT/FILE. A branch may move between two downloads.
         commit = path.split(os.sep)[-2 - file.count("/")]
         for name in _companions(path) if with_companions else ():
             companion = posixpath.normpath(posixpath.join(posixpath.dirname(file), name))
             try:
-                hf_hub_download(repository, companion, revision=commit)
+                download(companion, revision=commit)
             except EntryNotFoundError as error:
                 # The model may do without it. If not, the engine names it.
                 _log.info("%s: no %r beside it: %s", address, name, error)
@@ -61,7 +64,7 @@ def fetch(address: str, with_companions: bool) -> Fetched:
     except (OSError, EntryNotFoundError) as error:
         raise NotFoundError(f"{address}: {error}") from error
     _log.info("%s is commit %s, kept at %s", address, commit, path)
-    return Fetched(path, f"hf://{repository}@{commit}/{file}")
+    return Fetched(path, f"hf://{kind}s/{repository}@{commit}/{file}")
 
 
 def _stays_inside(name: str) -> bool:

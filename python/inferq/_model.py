@@ -195,6 +195,6 @@ def load(
     `device` may name a provider, as in "ort:cuda", or several devices: see docs/devices.md.
     `precision="bf16"` lets products round their operands. `threads` limits how many threads one
     request is split over; several requests use every core regardless. `weights` is an IR's .bin,
-    by default the one beside its .xml.
+    or the folder of an ONNX model's external data; by default they are beside the model.
     """
     return Model(path_or_bytes, device, precision, threads, weights)

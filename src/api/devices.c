@@ -43,7 +43,7 @@ iq_status *iq_device_check(const char *device) {
 #undef PORT
   iq_model *model = NULL;
   iq_tensor *output = NULL;
-  IQ_TRY(iq_model_load_as(&(iq_source){NULL, tiny, sizeof tiny - 1}, NULL,
+  IQ_TRY(iq_model_load_as(&(iq_reading){&(iq_source){NULL, tiny, sizeof tiny - 1}}, NULL,
                           &(iq_model_options){device}, &model));
   iq_input input = {NULL, IQ_F32, 1, (const int64_t[]){1}, (const float[]){2}};
   iq_status *status = iq_model_run(model, &(iq_job){&input, 1}, &output);

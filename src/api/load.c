@@ -1,5 +1,6 @@
 #include "api/load.h"
 
+#include "api/defaults.h"
 #include "devices/fleet/fleet.h"
 #include "formats/onnx/ports_only.h"
 #include "runtime/model.h"
@@ -10,7 +11,7 @@ static iq_status *suggest_provider(const iq_source *source, iq_status *status) {
     return status;
   }
   iq_graph *ports = NULL;
-  iq_status_free(iq_onnx_read_ports_only(source, &ports));
+  iq_status_free(iq_graph_read_with(iq_onnx_read_ports_only, &(iq_reading){source}, &ports));
   if (!ports) {
     return status;
   }
@@ -21,20 +22,39 @@ static iq_status *suggest_provider(const iq_source *source, iq_status *status) {
   return longer;
 }
 
-iq_status *iq_model_load_as(const iq_source *source, const char *label,
+iq_status *iq_model_load_as(const iq_reading *reading, const char *label,
                             const iq_model_options *options, iq_model **out_model) {
   *out_model = NULL;
+  const iq_source *source = reading->source;
   bool needs_only_ports = false;
   if (options && !iq_device_named(options->device) && source && (source->path || source->bytes)) {
     IQ_TRY(iq_fleet_is_all_providers(options->device, &needs_only_ports));
   }
   iq_graph *graph = NULL;
-  IQ_TRY(needs_only_ports ? iq_onnx_read_ports_only(source, &graph)
-                          : suggest_provider(source, iq_graph_read(source, &graph)));
+  IQ_TRY(needs_only_ports
+             ? iq_graph_read_with(iq_onnx_read_ports_only, reading, &graph)
+             : suggest_provider(source, iq_graph_read_with(iq_read_any_format, reading, &graph)));
   return iq_model_create(graph, source, label, options, out_model);
 }
 
 iq_status *iq_model_load(const iq_source *source, const iq_model_options *options,
                          iq_model **out_model) {
-  return iq_model_load_as(source, source ? source->path : NULL, options, out_model);
+  *out_model = NULL;
+  iq_stamps stamps = {0};
+  iq_reading reading = {source, .defaults = iq_graph_create(), .stamps = &stamps};
+  iq_model *model = NULL;
+  iq_status *status =
+      reading.defaults ? iq_model_load_as(&reading, source ? source->path : NULL, options, &model)
+                       : iq_out_of_memory();
+  if (!status && reading.defaults->input_count) {
+    status = iq_model_allow_defaults(model, &reading, options);
+  }
+  iq_graph_release(reading.defaults);
+  iq_arena_free(&stamps.arena);
+  if (status) {
+    iq_model_release(model);
+    return status;
+  }
+  *out_model = model;
+  return NULL;
 }

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "inferq.h"
+#include "formats/read.h"
 
-// As iq_model_load, with `label` in place of the path in the model's errors. It may be null.
-iq_status *iq_model_load_as(const iq_source *source, const char *label,
+// As iq_model_load, with `label` in place of the path in the model's errors. It may be null. The
+// model takes no default inputs but those that the reading feeds.
+iq_status *iq_model_load_as(const iq_reading *reading, const char *label,
                             const iq_model_options *options, iq_model **out_model);

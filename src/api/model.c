@@ -23,6 +23,12 @@ static iq_status *run_here(iq_model *model, const iq_job *job, iq_tensor **outpu
   IQ_TRY(iq_stop_from_job(job, job->timeout > 0 ? iq_nanoseconds() : 0, &stop));
   iq_inputs inputs;
   IQ_TRY(iq_inputs_match(model, job, true, &inputs));
+  if (reports && inputs.variant) {
+    iq_inputs_free(&inputs);
+    return iq_error(IQ_INVALID_ARGUMENT, "the job feeds default inputs, which changes the steps; "
+                                         "profile the model that iq_model_variant gives");
+  }
+  const iq_model *variant = inputs.variant ? inputs.variant : model;
   iq_run run = {inputs.views, outputs, &stop, reports, iq_stop_error(iq_stop_reason(&stop))};
   if (run.status) {
     iq_model_count_dropped(model, iq_status_code(run.status));
@@ -33,13 +39,15 @@ static iq_status *run_here(iq_model *model, const iq_job *job, iq_tensor **outpu
     }
     iq_token *token = iq_token_retain(job->token);
     if (model->lanes) {
-      iq_lanes_run(model, &run);
+      iq_lanes_run(model, variant, &run);
     } else {
       iq_pool_enter();
-      iq_model_execute(model, (iq_run *[]){&run}, 1, NULL);
+      iq_model_execute(model, variant, (iq_run *[]){&run}, 1, NULL);
       iq_pool_leave();
     }
     iq_token_release(token);
+    iq_scalars_unsqueeze(&inputs.scalar_axes, variant->scalar_reach, outputs,
+                         model->signature->output_count);
   }
   iq_inputs_free(&inputs);
   return iq_model_annotate(model, run.status);

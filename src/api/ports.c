@@ -55,3 +55,7 @@ int64_t iq_port_dim(const iq_port *port, int axis) {
 const char *iq_port_dim_name(const iq_port *port, int axis) {
   return has_axis(port, axis) && iq_port_dim(port, axis) < 0 ? port->dim_names[axis] : NULL;
 }
+
+const char *iq_port_dim_denotation(const iq_port *port, int axis) {
+  return has_axis(port, axis) ? port->dim_denotations[axis] : NULL;
+}

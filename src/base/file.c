@@ -14,6 +14,15 @@ enum {
   SMALLEST_DROP_BYTES = 64 << 10
 };
 
+static uint64_t stamp_of(const struct stat *facts) {
+  static const uint64_t odd_multiplier = 0x9e3779b97f4a7c15; // 2^64 over the golden ratio
+  uint64_t stamp = facts->st_dev;
+  stamp = stamp * odd_multiplier + facts->st_ino;
+  stamp = stamp * odd_multiplier + (uint64_t)facts->st_size;
+  stamp = stamp * odd_multiplier + (uint64_t)facts->st_mtim.tv_sec;
+  return stamp * odd_multiplier + (uint64_t)facts->st_mtim.tv_nsec;
+}
+
 static iq_status *map(int descriptor, iq_file *out_file) {
   struct stat facts;
   if (fstat(descriptor, &facts) != 0) {
@@ -33,7 +42,7 @@ static iq_status *map(int descriptor, iq_file *out_file) {
     return iq_error(errno == ENOMEM ? IQ_OUT_OF_MEMORY : IQ_NOT_FOUND, "cannot map the file: %s",
                     strerror(errno));
   }
-  *out_file = (iq_file){{data, (size_t)facts.st_size}, true};
+  *out_file = (iq_file){{data, (size_t)facts.st_size}, true, stamp_of(&facts)};
   return NULL;
 }
 

@@ -13,6 +13,7 @@ typedef struct iq_bytes {
 typedef struct iq_file {
   iq_bytes bytes;
   bool is_mapped;
+  uint64_t stamp; // a hash of its identity, size and time of writing; 0 for a caller's memory
 } iq_file;
 
 // Maps a regular file. Errors do not repeat the path.

@@ -49,8 +49,9 @@ struct iq_port {
   const char **names; // grown with iq_port_add_name
   size_t name_count;
   const char *dim_names[IQ_MAX_RANK]; // null where the size has no name
-  const char *node_name;              // of IR's Parameter or Result; may be null
-  const char *layout;                 // such as "[N,C,H,W]"; may be null
+  const char *dim_denotations[IQ_MAX_RANK];
+  const char *node_name; // of IR's Parameter or Result; may be null
+  const char *layout;    // such as "[N,C,H,W]"; may be null
 };
 
 typedef struct iq_metadata {

@@ -8,8 +8,8 @@ static iq_tally *tally_for(const iq_model *model, const iq_thread_record *record
   return &model->accounts->tallies[record ? record->number & (model->tally_count - 1) : 0];
 }
 
-iq_interval iq_model_execute(const iq_model *model, iq_run *const *runs, size_t count,
-                             const int64_t *submitted) {
+iq_interval iq_model_execute(const iq_model *model, const iq_model *variant, iq_run *const *runs,
+                             size_t count, const int64_t *submitted) {
   iq_activity activity = {model};
   for (size_t i = 0; i < count; i++) {
     runs[i]->step = &activity.step;
@@ -18,7 +18,7 @@ iq_interval iq_model_execute(const iq_model *model, iq_run *const *runs, size_t 
   iq_tally *tally = tally_for(model, activity.record);
   iq_interval time = {iq_nanoseconds()};
   int64_t cpu = iq_tally_start_cpu(tally, time.started);
-  model->device->run(model->program, runs, count);
+  variant->device->run(variant->program, runs, count);
   cpu = iq_tally_stop_cpu(cpu);
   time.ended = iq_nanoseconds();
   iq_activity_end(&activity);

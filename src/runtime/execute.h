@@ -3,10 +3,11 @@
 
 #include "runtime/model.h"
 
-// Runs up to IQ_MAX_LOCKSTEP on the calling thread. `submitted` has a time for each, or is null if
+// Runs up to IQ_MAX_LOCKSTEP on the calling thread, with the program of `variant`, which may be the
+// model itself. `submitted` has a time for each, or is null if
 // they have not waited.
-iq_interval iq_model_execute(const iq_model *model, iq_run *const *runs, size_t count,
-                             const int64_t *submitted);
+iq_interval iq_model_execute(const iq_model *model, const iq_model *variant, iq_run *const *runs,
+                             size_t count, const int64_t *submitted);
 
 // For a request that ends without having run.
 void iq_model_count_dropped(const iq_model *model, iq_code reason);

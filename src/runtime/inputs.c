@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "runtime/variants.h"
 
 // A part of a message, cut short with dots if it is too long.
 typedef struct phrase {
@@ -126,7 +127,8 @@ static iq_status *check_data(const iq_input *input, bool in_place, iq_view *view
 }
 
 static iq_status *check_input(const iq_graph *signature, size_t index, const iq_input *input,
-                              bool in_place, iq_view *view) {
+                              bool in_place, iq_inputs *inputs) {
+  iq_view *view = &inputs->views[index];
   const iq_port *port = &signature->inputs[index];
   const iq_view *declared = &port->value->view;
   if (input->type != declared->type) {
@@ -136,6 +138,9 @@ static iq_status *check_input(const iq_graph *signature, size_t index, const iq_
   iq_status *status = input->rank && !input->dims
                           ? iq_error(IQ_INVALID_ARGUMENT, "its dims are null")
                           : iq_shape_from_dims(input->rank, input->dims, &view->shape);
+  if (!status && declared->shape.rank == 0 && input->rank > 0 && iq_view_count(view) == 1) {
+    iq_scalars_squeeze(&inputs->scalar_axes, index, &view->shape);
+  }
   if (!status && !fits(&view->shape, &declared->shape)) {
     return iq_error(IQ_INVALID_ARGUMENT, "input %s is %s but the model takes %s%s",
                     name_of(signature, index).text, iq_shape_format(&view->shape).text,
@@ -180,8 +185,11 @@ static iq_status *check_tie(const iq_graph *signature, const iq_tie *tie, const 
                   tie->axes[0], tie->axes[1], name ? name : "?");
 }
 
-static iq_status *match(const iq_model *model, const iq_job *job, bool in_place, iq_view *views) {
+// Passes over default inputs.
+static iq_status *match(const iq_model *model, const iq_job *job, bool in_place,
+                        iq_inputs *inputs) {
   const iq_graph *signature = model->signature;
+  iq_view *views = inputs->views;
   if (job->input_count && !job->inputs) {
     return iq_error(IQ_INVALID_ARGUMENT, "the job's inputs are null but their count is not 0");
   }
@@ -189,13 +197,16 @@ static iq_status *match(const iq_model *model, const iq_job *job, bool in_place,
     views[i].data = NULL;
   }
   for (size_t position = 0; position < job->input_count; position++) {
+    if (model->variants && iq_variants_find_port(model->variants, job->inputs[position].name)) {
+      continue;
+    }
     size_t index = 0;
     IQ_TRY(find_port(model, job, position, &index));
     if (views[index].data) {
       return iq_error(IQ_INVALID_ARGUMENT, "input %s is given twice",
                       name_of(signature, index).text);
     }
-    IQ_TRY(check_input(signature, index, &job->inputs[position], in_place, &views[index]));
+    IQ_TRY(check_input(signature, index, &job->inputs[position], in_place, inputs));
   }
   for (size_t i = 0; i < signature->input_count; i++) {
     if (!views[i].data) {
@@ -209,15 +220,24 @@ static iq_status *match(const iq_model *model, const iq_job *job, bool in_place,
   return NULL;
 }
 
+static iq_status *match_own(const iq_model *model, const iq_job *job, bool in_place,
+                            iq_inputs *inputs) {
+  size_t count = model->signature->input_count;
+  inputs->scalar_axes = (iq_scalar_axes){0};
+  inputs->views =
+      count <= IQ_COUNT_OF(inputs->usual) ? inputs->usual : calloc(count, sizeof(iq_view));
+  return inputs->views ? match(model, job, in_place, inputs) : iq_out_of_memory();
+}
+
 iq_status *iq_inputs_match(const iq_model *model, const iq_job *job, bool in_place,
                            iq_inputs *out_inputs) {
-  size_t count = model->signature->input_count;
-  out_inputs->views =
-      count <= IQ_COUNT_OF(out_inputs->usual) ? out_inputs->usual : calloc(count, sizeof(iq_view));
-  if (!out_inputs->views) {
-    return iq_out_of_memory();
+  out_inputs->variant = NULL;
+  iq_status *status = match_own(model, job, in_place, out_inputs);
+  if (!status && job->input_count > model->signature->input_count) {
+    iq_inputs_free(out_inputs);
+    status = iq_variants_select(model, job, &out_inputs->variant);
+    status = status ? status : match_own(out_inputs->variant, job, in_place, out_inputs);
   }
-  iq_status *status = match(model, job, in_place, out_inputs->views);
   if (status) {
     iq_inputs_free(out_inputs);
   }
@@ -228,16 +248,20 @@ void iq_inputs_free(iq_inputs *inputs) {
   if (inputs->views != inputs->usual) {
     free(inputs->views);
   }
+  inputs->views = inputs->usual;
+  iq_model_release(inputs->variant);
 }
 
-static bool index_names(iq_model *model, iq_port *port) {
-  for (size_t i = 0; i < port->name_count; i++) {
-    const char *name = port->names[i];
-    void **slot = iq_table_slot(&model->input_ports, &model->signature->arena, name, strlen(name));
-    if (!slot) {
-      return false;
+bool iq_ports_index(iq_graph *graph, iq_table *by_name) {
+  for (size_t index = 0; index < graph->input_count; index++) {
+    iq_port *port = &graph->inputs[index];
+    for (size_t i = 0; i < port->name_count; i++) {
+      void **slot = iq_table_slot(by_name, &graph->arena, port->names[i], strlen(port->names[i]));
+      if (!slot) {
+        return false;
+      }
+      *slot = *slot ? *slot : port;
     }
-    *slot = *slot ? *slot : port;
   }
   return true;
 }
@@ -268,10 +292,9 @@ static bool index_symbol(iq_model *model, iq_table *first_uses, size_t input, in
 
 bool iq_inputs_index(iq_model *model) {
   iq_table first_uses = {0};
-  bool indexed = true;
+  bool indexed = iq_ports_index(model->signature, &model->input_ports);
   for (size_t i = 0; indexed && i < model->signature->input_count; i++) {
-    iq_port *port = &model->signature->inputs[i];
-    indexed = index_names(model, port);
+    const iq_port *port = &model->signature->inputs[i];
     for (int axis = 0; indexed && axis < port->value->view.shape.rank; axis++) {
       indexed = index_symbol(model, &first_uses, i, axis);
     }

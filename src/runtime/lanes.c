@@ -274,7 +274,7 @@ static iq_code await_lane(iq_lanes *lanes, iq_run *run) {
   return self.is_served ? IQ_OK : reason; // NOLINT(clang-analyzer-core.StackAddressEscape)
 }
 
-void iq_lanes_run(const iq_model *model, iq_run *run) {
+void iq_lanes_run(const iq_model *model, const iq_model *variant, iq_run *run) {
   unsigned generation = iq_scheduler_generation();
   int64_t called = iq_nanoseconds();
   iq_code reason = await_lane(model->lanes, run);
@@ -283,7 +283,7 @@ void iq_lanes_run(const iq_model *model, iq_run *run) {
     iq_model_count_dropped(model, reason);
     return;
   }
-  iq_model_execute(model, &run, 1, &called);
+  iq_model_execute(model, variant, &run, 1, &called);
   if (generation == iq_scheduler_generation()) {
     iq_scheduler_lock();
     vacate(model->lanes, run);

@@ -17,7 +17,7 @@ void iq_lanes_release(iq_lanes *lanes);
 bool iq_lanes_start(iq_lanes *lanes);
 
 // Waits for a lane and runs on the calling thread.
-void iq_lanes_run(const iq_model *model, iq_run *run);
+void iq_lanes_run(const iq_model *model, const iq_model *variant, iq_run *run);
 
 uint64_t iq_lanes_count_runs(const iq_lanes *lanes, size_t member);
 

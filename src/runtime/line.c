@@ -78,7 +78,7 @@ size_t iq_line_take(iq_line *line, size_t limit, iq_request **out_requests) {
   while (backlog && backlog->requests.first) {
     iq_request *request = backlog->requests.first;
     limit = request->lockstep_limit < limit ? request->lockstep_limit : limit;
-    if (count > 0 && count >= limit) {
+    if (count > 0 && (count >= limit || request->variant != out_requests[0]->variant)) {
       break;
     }
     // Never nothing, so that models without a history take turns too.

@@ -7,6 +7,7 @@
 #include "parallel/parallel.h"
 #include "runtime/inputs.h"
 #include "runtime/lanes.h"
+#include "runtime/variants.h"
 
 static struct {
   pthread_mutex_t lock;
@@ -105,7 +106,9 @@ static iq_status *prepare(iq_model *model, iq_graph *graph, const char *label,
   model->label = label ? iq_arena_string(&model->signature->arena, label) : NULL;
   model->weight_bytes = constant_bytes(graph);
   model->name = iq_label_from(label ? label : graph->name && *graph->name ? graph->name : "model");
-  bool is_whole = (!label || model->label) && iq_inputs_index(model) && open_accounts(model);
+  model->scalar_reach = iq_scalars_trace(graph, &model->signature->arena);
+  bool is_whole = (!label || model->label) && model->scalar_reach && iq_inputs_index(model) &&
+                  open_accounts(model);
   return is_whole ? NULL : iq_out_of_memory();
 }
 
@@ -172,6 +175,7 @@ iq_model *iq_model_retain(iq_model *model) {
 void iq_model_release(iq_model *model) {
   if (model && atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) == 1) {
     delist(model);
+    iq_variants_release(model->variants);
     iq_lanes_release(model->lanes);
     model->device->release(model->program);
     iq_graph_release(model->signature);

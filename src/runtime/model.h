@@ -20,6 +20,7 @@ typedef struct iq_accounts {
 } iq_accounts;
 
 typedef struct iq_lanes iq_lanes;
+typedef struct iq_variants iq_variants;
 
 struct iq_model {
   const iq_device *device;
@@ -30,6 +31,8 @@ struct iq_model {
   iq_table input_ports; // by each of their names
   iq_tie *ties;
   size_t tie_count;
+  const uint64_t *scalar_reach; // see runtime/scalars.h
+  iq_variants *variants;        // null without default inputs
   iq_accounts *accounts;
   unsigned tally_count; // a power of two
   size_t weight_bytes;

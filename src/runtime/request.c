@@ -33,9 +33,8 @@ static void copy_inputs(iq_view *views, size_t count, char *to) {
 }
 
 // The request is followed by its views, its outputs and any small copies.
-static iq_status *allocate(const iq_model *model, const iq_view *views, bool shares,
-                           iq_request **out_request) {
-  size_t input_count = model->signature->input_count;
+static iq_status *allocate(const iq_model *model, const iq_view *views, size_t input_count,
+                           bool shares, iq_request **out_request) {
   size_t output_count = model->signature->output_count;
   size_t copied = shares ? 0 : copy_bytes(views, input_count);
   bool is_large = copied > INNER_COPY_BYTES;
@@ -64,6 +63,10 @@ static iq_status *allocate(const iq_model *model, const iq_view *views, bool sha
   return NULL;
 }
 
+static const iq_model *variant_of(const iq_request *request) {
+  return request->variant ? request->variant : request->model;
+}
+
 iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_request **out_request) {
   if (job->priority < IQ_PRIORITY_LOW || job->priority > IQ_PRIORITY_HIGH) {
     return iq_error(IQ_INVALID_ARGUMENT, "%d is not a priority", (int)job->priority);
@@ -74,7 +77,12 @@ iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_reques
   iq_inputs inputs;
   iq_request *request = NULL;
   IQ_TRY(iq_inputs_match(model, job, job->share_inputs, &inputs));
-  iq_status *status = allocate(model, inputs.views, job->share_inputs, &request);
+  iq_status *status = allocate(model, inputs.views, job->input_count, job->share_inputs, &request);
+  if (request) {
+    request->variant = inputs.variant;
+    request->scalar_axes = inputs.scalar_axes;
+    inputs.variant = NULL;
+  }
   iq_inputs_free(&inputs);
   if (!request) {
     return status;
@@ -86,7 +94,8 @@ iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_reques
   request->user_data = job->user_data;
   request->level = IQ_PRIORITY_HIGH - job->priority;
   request->submitted = now;
-  request->lockstep_limit = model->device->lockstep_limit(model->program, request->run.inputs);
+  const iq_model *variant = variant_of(request);
+  request->lockstep_limit = variant->device->lockstep_limit(variant->program, request->run.inputs);
   *out_request = request;
   return NULL;
 }
@@ -94,6 +103,8 @@ iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_reques
 static void free_inputs(iq_request *request) {
   iq_buffer_free(request->large_copy, request->large_copy_bytes);
   iq_token_release(request->token);
+  iq_model_release(request->variant);
+  request->variant = NULL;
   request->large_copy = NULL;
   request->token = NULL;
 }
@@ -117,11 +128,14 @@ void iq_request_execute(iq_request *const *requests, size_t count) {
       runs[run_count++] = &request->run;
     }
   }
-  iq_interval time = run_count ? iq_model_execute(model, runs, run_count, submitted)
-                               : (iq_interval){iq_nanoseconds()};
+  iq_interval time =
+      run_count ? iq_model_execute(model, variant_of(requests[0]), runs, run_count, submitted)
+                : (iq_interval){iq_nanoseconds()};
   for (size_t i = 0; i < count; i++) {
     iq_request *request = requests[i];
     request->run.status = iq_model_annotate(model, request->run.status);
+    iq_scalars_unsqueeze(&request->scalar_axes, variant_of(request)->scalar_reach,
+                         request->run.outputs, request->output_count);
     request->started = time.started;
     request->ended = request->dropped ? time.started : time.ended;
     request->cost = (request->ended - request->started) / iq_max((int64_t)run_count, 1);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/model.h"
+#include "runtime/scalars.h"
 
 struct iq_request {
   // Guarded by the scheduler's lock.
@@ -21,6 +22,8 @@ struct iq_request {
   bool has_ended;
   size_t lockstep_limit;
   const iq_model *model; // kept alive by the queue
+  iq_model *variant;     // owned until the run has ended; null unless default inputs are fed
+  iq_scalar_axes scalar_axes;
   iq_callback *on_done;
   void *user_data;
   iq_token *token;
@@ -41,6 +44,6 @@ struct iq_request {
 // Checks the job and copies its inputs. The request starts with one reference.
 iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_request **out_request);
 
-// Runs together those of one model's requests that are still wanted, fails the others, and frees
+// Runs together those of one variant's requests that are still wanted, fails the others, and frees
 // the inputs of all. A request that has ended already must come alone, and is passed over.
 void iq_request_execute(iq_request *const *requests, size_t count);

@@ -123,7 +123,8 @@ typedef struct subject {
   const iq_graph *graph; // in place of the source, if not null
   iq_model_options options;
   test_inputs inputs;
-  bool is_random; // so its results cannot be compared
+  const char *default_input; // that is fed the same as the first input; may be null
+  bool is_random;            // so its results cannot be compared
   size_t output_count;
   iq_tensor *expected[TEST_MOST_PORTS];
 } subject;
@@ -224,12 +225,22 @@ static bool fail_one(const subject *on, size_t number, bool keeps_failing) {
   return has_failed;
 }
 
+static bool make_inputs(subject *on, iq_model *model) {
+  bool made = test_inputs_make(model, 0, &on->inputs);
+  if (made && on->default_input) {
+    iq_input *added = &on->inputs.inputs[on->inputs.count++];
+    *added = on->inputs.inputs[0];
+    added->name = on->default_input;
+  }
+  return made;
+}
+
 // False if the model does not run even with all the memory it wants, or loops for ever on ones.
 static bool prepare(subject *on) {
   iq_model *model = NULL;
   iq_queue *queue = NULL;
   bool runs =
-      test_code(load(on, &model)) == IQ_OK && test_inputs_make(model, 0, &on->inputs) &&
+      test_code(load(on, &model)) == IQ_OK && make_inputs(on, model) &&
       test_code(iq_model_run(
           model, &(iq_job){on->inputs.inputs, on->inputs.count, .timeout = TEST_PATIENCE / 10},
           on->expected)) == IQ_OK;
@@ -270,6 +281,19 @@ static size_t fail_each(subject on) {
 static void an_onnx_file(void **state) {
   (void)state;
   assert_true(fail_each((subject){{.path = IQ_TEST_ROOT "/demo/digits.onnx"}}) > 0);
+}
+
+static void a_default_input_that_is_fed(void **state) {
+  (void)state;
+  static const char model[] =
+      "\x08\x08\x42\x02\x10\x11\x3a\x44"                   // IR 8, opset 17, a graph
+      "\x0a\x0e\x0a\x01x\x0a\x01k\x12\x01y\x22\x03Sub"     // y = x - k
+      "\x2a\x0b\x10\x01\x42\x01k\x4a\x04\x00\x00\x00\x40"  // k = 2
+      "\x5a\x0b\x0a\x01x\x12\x06\x0a\x04\x08\x01\x12\x00"  // the input x, a scalar
+      "\x5a\x0b\x0a\x01k\x12\x06\x0a\x04\x08\x01\x12\x00"  // the input k
+      "\x62\x0b\x0a\x01y\x12\x06\x0a\x04\x08\x01\x12\x00"; // the output y
+  iq_source source = {.bytes = model, .size = sizeof model - 1};
+  assert_true(fail_each((subject){source, .default_input = "k"}) > 0);
 }
 
 static void an_ir_model(void **state) {
@@ -331,6 +355,7 @@ int main(int argc, char **argv) {
   setenv("INFERQ_THREADS", "1", 1);
   const struct CMUnitTest own[] = {
       cmocka_unit_test(an_onnx_file),
+      cmocka_unit_test(a_default_input_that_is_fed),
       cmocka_unit_test(an_ir_model),
       cmocka_unit_test(graphs_of_several_kinds),
   };

@@ -25,7 +25,8 @@ class Hub(http.server.BaseHTTPRequestHandler):
     """Serves /owner/repo/resolve/REVISION/FILE from the server's `commits`."""
 
     def do_HEAD(self):
-        revision, _, file = self.path.removeprefix("/owner/repo/resolve/").partition("/")
+        path = self.path.removeprefix(f"{self.server.kind}/owner/repo/resolve/")
+        revision, _, file = path.partition("/")
         commit = self.server.branches.get(unquote(revision), revision)
         self.server.asked.append(unquote(file))
         body = self.server.commits.get(commit, {}).get(unquote(file))
@@ -51,6 +52,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
 def hub(monkeypatch, tmp_path):
     with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
         server.commits, server.branches, server.moves, server.asked = {}, {"main": FIRST}, {}, []
+        server.kind = ""
         endpoint = f"http://127.0.0.1:{server.server_port}"
         for name, value in {
             "ENDPOINT": endpoint,
@@ -92,6 +94,14 @@ def test_revisions(hub):
     assert offset_of(inferq.load("hf://owner/repo/onnx/model.onnx")) == 1
     for revision in ("v2", SECOND, "refs/pr/7", "try%2Fthis"):
         assert offset_of(inferq.load(f"hf://owner/repo@{revision}/onnx/model.onnx")) == 2
+
+
+@pytest.mark.parametrize("kind", ["models", "datasets", "spaces"])
+def test_an_address_may_name_the_kind_of_repository(hub, kind):
+    hub.kind = "" if kind == "models" else f"/{kind}"
+    hub.commits[FIRST] = adder(3, "data")
+    pickled = pickle.dumps(inferq.load(f"hf://{kind}/owner/repo@main/onnx/model.onnx"))
+    assert offset_of(pickle.loads(pickled)) == 3
 
 
 def test_external_data_comes_from_the_models_commit(hub, monkeypatch):

@@ -74,6 +74,21 @@ OrtStatus *create_session(const OrtSessionOptions *options, OrtSession **out_ses
   return api->CreateSessionFromArray(environment, model.bytes, model.size, options, out_session);
 }
 
+OrtStatus *create_default_session(const OrtSessionOptions *options, OrtSession **out_session) {
+  message any = nested(1, JOIN(text(2, "n"), text(3, "DATA_BATCH")));
+  message one_float = JOIN(number(1, 1), number(2, F32));
+  message ten = nested(9, (message){4, {0, 0, 0x20, 0x41}});
+  message external = JOIN(nested(13, JOIN(text(1, "location"), text(2, "w.bin"))), number(14, 1));
+  message graph = JOIN(
+      node("Mul", "x", "rate", "a"), node("Add", "a", "offset", "b"), node("Add", "b", "w", "y"),
+      text(2, "defaults"), nested(5, JOIN(one_float, text(8, "offset"), ten)),
+      nested(5, JOIN(one_float, text(8, "w"), external)), port(11, "x", F32, any),
+      port(11, "offset", F32, nested(1, number(1, 1))), port(11, "rate", F32, (message){0}),
+      port(12, "y", F32, nested(1, text(2, "n"))));
+  message model = JOIN(number(1, 8), nested(7, graph), nested(8, number(2, 17)));
+  return api->CreateSessionFromArray(environment, model.bytes, model.size, options, out_session);
+}
+
 static message attribute(const char *name, message content, size_t type) {
   // Field 20 takes a tag of two bytes.
   return nested(5, JOIN(text(1, name), content, (message){3, {(char)0xa0, 1, (char)type}}));

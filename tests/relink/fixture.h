@@ -37,6 +37,10 @@ OrtStatus *create_session(const OrtSessionOptions *options, OrtSession **out_ses
 // again; "rows", the list concatenated; "same", the list; and "maps", each row keyed by 7, 8 and 9.
 OrtSession *create_container_session(void);
 
+// From "x", f32 [n] denoted DATA_BATCH, and the scalar "rate" to "y", which is x * rate + offset +
+// w. The input "offset", f32 [1], has the default 10. "w", f32 [1], is the external file "w.bin".
+OrtStatus *create_default_session(const OrtSessionOptions *options, OrtSession **out_session);
+
 // Borrows `data`, which has the size that the shape needs.
 OrtValue *make_tensor(ONNXTensorElementDataType type, size_t rank, const int64_t *dims, void *data);
 

@@ -33,13 +33,13 @@ run_on_both() {
 }
 
 c++ -std=c++17 $flags -Wno-ignored-attributes -Iinclude -fsyntax-only tests/relink/layout.cpp
-for name in fixture test_containers test_objects test_run; do
+for name in fixture test_containers test_inputs test_objects test_run; do
   cc $flags -Wno-unused-parameter -Wno-missing-field-initializers -c "tests/relink/$name.c" \
     -o "$out/$name.o"
 done
 c++ -std=c++17 $flags -c examples/onnxruntime_threads.cpp -o "$out/threads.o"
 
-for name in test_containers test_objects test_run; do
+for name in test_containers test_inputs test_objects test_run; do
   run_on_both "$out/fixture.o $out/$name.o"
 done
 run_on_both "$out/threads.o" demo/digits.onnx 100

@@ -184,32 +184,30 @@ static void the_cpu_is_the_last_provider(void **state) {
   api->ReleaseSessionOptions(options);
 }
 
-static void count_warning(void *count, OrtLoggingLevel severity, const char *category,
-                          const char *log_id, const char *location, const char *message) {
-  *(int *)count += severity == ORT_LOGGING_LEVEL_WARNING && strstr(message, "writes no");
-}
-
-static void inferq_checks_its_entries_and_warns_of_files(void **state) {
+static void inferq_checks_its_entries_and_refuses_to_skip_files(void **state) {
   if (!is_inferq) {
     skip();
   }
   OrtSessionOptions *options = create_tuned_options();
   OrtSession *created;
   char *path;
-  int warnings = 0;
   succeed(api->AddSessionConfigEntry(options, "inferq.precision", "f8"));
   fail_with(ORT_INVALID_ARGUMENT, "f8", create_session(options, &created));
   succeed(api->AddSessionConfigEntry(options, "inferq.precision", "bf16"));
   succeed(api->AddSessionConfigEntry(options, "inferq.device", "abacus"));
   fail_with(ORT_INVALID_ARGUMENT, "abacus", create_session(options, &created));
   succeed(api->AddSessionConfigEntry(options, "inferq.device", "reference"));
-  succeed(api->SetUserLoggingFunction(options, count_warning, &warnings));
-  succeed(api->SetSessionLogSeverityLevel(options, ORT_LOGGING_LEVEL_WARNING));
   succeed(api->EnableProfiling(options, "profile"));
+  fail_with(ORT_NOT_IMPLEMENTED, "EnableProfiling", create_session(options, &created));
+  succeed(api->DisableProfiling(options));
   succeed(api->SetOptimizedModelFilePath(options, "optimized.onnx"));
+  fail_with(ORT_NOT_IMPLEMENTED, "SetOptimizedModelFilePath", create_session(options, &created));
+  succeed(api->SetOptimizedModelFilePath(options, ""));
+  succeed(api->AddSessionConfigEntry(options, "session.gqa_value_layout", "BNHS"));
+  fail_with(ORT_NOT_IMPLEMENTED, "gqa_value_layout", create_session(options, &created));
+  succeed(api->AddSessionConfigEntry(options, "session.gqa_value_layout", "BNSH"));
   succeed(api->DisablePerSessionThreads(options));
   succeed(create_session(options, &created));
-  assert_int_equal(warnings, 2);
   succeed(api->SessionEndProfiling(created, allocator, &path));
   expect_text(path, "");
   api->ReleaseSession(created);
@@ -348,7 +346,7 @@ int main(void) {
       cmocka_unit_test(a_clone_has_its_own_options),
       cmocka_unit_test(run_options_read_back),
       cmocka_unit_test(the_cpu_is_the_last_provider),
-      cmocka_unit_test(inferq_checks_its_entries_and_warns_of_files),
+      cmocka_unit_test(inferq_checks_its_entries_and_refuses_to_skip_files),
       cmocka_unit_test(metadata_is_read),
       cmocka_unit_test(memory_is_described),
       cmocka_unit_test(the_program_s_allocator_is_used),

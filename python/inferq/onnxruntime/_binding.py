@@ -36,7 +36,8 @@ class IOBinding:
         self._results: list[OrtValue] = []
 
     def bind_cpu_input(self, name: str, arr_on_cpu: object) -> None:
-        if all(name != port.name for port in self._session.get_inputs()):
+        model = self._session._model
+        if all(name != port.name for port in model.inputs + model.default_inputs):
             raise RuntimeError(f"Failed to find NodeArg with name: {name} in the def list")
         self._inputs[name] = arr_on_cpu
 
@@ -111,6 +112,8 @@ def _store(array: NDArray[Any], name: str, destination: OrtValue | None) -> OrtV
     if destination is None:
         return OrtValue(array)
     onnx_type = onnx_type_of(array.dtype)
+    if array.size == destination.numpy().size == 1:
+        array = array.reshape(destination.numpy().shape)
     if problem := mismatch("output", name, destination.numpy(), onnx_type, array.shape):
         raise RuntimeError(f"Error in execution: {problem}")
     destination.update_inplace(array)

@@ -69,7 +69,7 @@ def run_error(error: errors.Error, model: _core.Model, feed: Mapping[str, object
     """The peer's wording comes first where it has one, and the engine's advice after it."""
     message = run_message(error)
     if isinstance(error, errors.InvalidArgumentError):
-        ports = {name: port for port in model.inputs for name in port.names}
+        ports = {name: port for port in model.inputs + model.default_inputs for name in port.names}
         for name, value in feed.items():
             if problem := _input_problem(name, value, ports.get(name)):
                 return INVALID_ARGUMENT.error(f"{problem} ({message})")
@@ -102,7 +102,7 @@ def mismatch(
             f"Unexpected {role} data type. Actual: ({tensor_type_name(onnx_type_of(array.dtype))})"
             f" , expected: ({tensor_type_name(onnx_type)})"
         )
-    if shape is None:
+    if shape is None or (not shape and array.size == 1):
         return ""
     if array.ndim != len(shape):
         return f"Invalid rank for {role}: {name} Got: {array.ndim} Expected: {len(shape)} {_ADVICE}"

@@ -1,9 +1,10 @@
 """What a session tells about its model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from .. import _core
+from ._options import SessionOptions
 from ._types import port_type_name
 
 # What ONNX Runtime reports for a model that states no version.
@@ -28,11 +29,30 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-def describe_port(port: _core.Port, fixed_sizes: Mapping[str, int]) -> NodeArg:
-    shape = [
-        fixed_sizes.get(size, size) if isinstance(size, str) else size for size in port.shape or ()
+def describe_ports(
+    model: _core.Model, ports: Iterable[_core.Port], options: SessionOptions
+) -> list[NodeArg]:
+    """A size that is fixed by its denotation in an input is fixed wherever it has the same name."""
+    named = dict(options.fixed_sizes)
+    for port in model.inputs:
+        for size, fixed in zip(port.shape or (), _shape(port, {}, options), strict=True):
+            if isinstance(size, str) and isinstance(fixed, int):
+                named.setdefault(size, fixed)
+    return [
+        NodeArg(port.name, port_type_name(port.type), _shape(port, named, options))
+        for port in ports
     ]
-    return NodeArg(port.name, port_type_name(port.type), shape)
+
+
+def _shape(
+    port: _core.Port, named: Mapping[str, int], options: SessionOptions
+) -> list[int | str | None]:
+    return [
+        size
+        if isinstance(size, int)
+        else named.get(size or "", options.denoted_sizes.get(denotation.lower(), size))
+        for size, denotation in zip(port.shape or (), port.denotations or (), strict=True)
+    ]
 
 
 def describe_model(model: _core.Model) -> ModelMetadata:

@@ -8,6 +8,10 @@ from typing import NoReturn
 from .. import _core
 from ._errors import NOT_IMPLEMENTED
 
+_CONTEXT_ENTRY = "ep.context_enable"
+_MEMORY_FILE_ENTRY = "session.collect_node_memory_stats_to_file"
+_VALUE_LAYOUT_ENTRY = "session.gqa_value_layout"
+
 
 class GraphOptimizationLevel(IntEnum):
     ORT_DISABLE_ALL = 0
@@ -64,6 +68,7 @@ class SessionOptions(_CommonOptions):
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
     fixed_sizes: dict[str, int] = field(default_factory=dict)
+    denoted_sizes: dict[str, int] = field(default_factory=dict)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self.entries[key] = value
@@ -76,7 +81,20 @@ class SessionOptions(_CommonOptions):
         self.fixed_sizes[name] = size
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
-        """Has no effect."""
+        self.denoted_sizes[denotation.lower()] = size
+
+    def _check_results(self, is_on_cpu: bool) -> None:
+        """Refuses what would change the results or the files that ONNX Runtime gives."""
+        entry = self.entries.get
+        refused = {
+            "optimized_model_filepath": self.optimized_model_filepath,
+            _MEMORY_FILE_ENTRY: entry(_MEMORY_FILE_ENTRY),
+            _CONTEXT_ENTRY: entry(_CONTEXT_ENTRY) == "1" and not is_on_cpu,
+        }
+        for name in filter(refused.get, refused):
+            raise NOT_IMPLEMENTED.error(f"inferq writes no file for {name}; leave it unset")
+        if entry(_VALUE_LAYOUT_ENTRY, "BNSH") != "BNSH":
+            raise NOT_IMPLEMENTED.error(f"inferq supports only BNSH for {_VALUE_LAYOUT_ENTRY}")
 
     add_initializer = unsupported("replacing weights", "save them in the model")
     add_external_initializers = add_initializer

@@ -3,7 +3,6 @@
 import copy
 import os
 import time
-import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -14,8 +13,8 @@ from numpy.typing import NDArray
 from .. import _core
 from ..errors import Error, UnsupportedError
 from ._binding import IOBinding
-from ._errors import INVALID_ARGUMENT, bare_message, load_error, run_error, run_message
-from ._metadata import ModelMetadata, NodeArg, describe_model, describe_port
+from ._errors import FAIL, INVALID_ARGUMENT, bare_message, load_error, run_error, run_message
+from ._metadata import ModelMetadata, NodeArg, describe_model, describe_ports
 from ._options import RunOptions, SessionOptions
 from ._profile import Profile
 from ._providers import CPU, Provider, choose
@@ -28,6 +27,8 @@ _ASYNC_DEPTH = 1024
 
 _PRECISION_ENTRY = "inferq.precision"
 _DEVICE_ENTRY = "inferq.device"
+_NO_CPU_ENTRY = "session.disable_cpu_ep_fallback"
+_EXTERNAL_DATA_ENTRY = "session.model_external_initializers_file_folder_path"
 
 
 class InferenceSession(_core.Session):
@@ -42,9 +43,8 @@ class InferenceSession(_core.Session):
         if not isinstance(path_or_bytes, str | bytes | os.PathLike):
             raise TypeError(f"Unable to load from type '{type(path_or_bytes)}'")
         options = self._options = copy.deepcopy(sess_options) or SessionOptions()
-        if options.optimized_model_filepath:
-            warnings.warn("inferq writes no file at optimized_model_filepath", stacklevel=2)
         self._choice = choose(providers, provider_options)
+        options._check_results(is_on_cpu=self._choice.name == CPU)
         self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
         self._profile_start = self._profile.start_time_ns if self._profile else 0
         start = time.perf_counter()
@@ -58,14 +58,13 @@ class InferenceSession(_core.Session):
             self._attach(self._queue)
 
     def get_inputs(self) -> list[NodeArg]:
-        return [describe_port(port, self._options.fixed_sizes) for port in self._model.inputs]
+        return describe_ports(self._model, self._model.inputs, self._options)
 
     def get_outputs(self) -> list[NodeArg]:
-        return [describe_port(port, self._options.fixed_sizes) for port in self._model.outputs]
+        return describe_ports(self._model, self._model.outputs, self._options)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """Always empty: an input that has an initializer is compiled as a constant."""
-        return []
+        return describe_ports(self._model, self._model.default_inputs, self._options)
 
     def get_modelmeta(self) -> ModelMetadata:
         return describe_model(self._model)
@@ -130,15 +129,28 @@ class InferenceSession(_core.Session):
     def _load(self, source: str | bytes) -> _core.Model:
         threads = max(self._options.intra_op_num_threads, 0)
         named = self._options.entries.get(_DEVICE_ENTRY)
+        folder = self._options.entries.get(_EXTERNAL_DATA_ENTRY) or None
         try:
             if not named and (gpu := self._choice.own_gpu):
                 try:
-                    return _core.Model(source, gpu, self._precision(), threads)
+                    return _core.Model(source, gpu, self._precision(), threads, folder)
                 except UnsupportedError as refusal:
                     self._choice = self._choice.without_own_gpu(refusal)
-            return _core.Model(source, named or self._choice.device, self._precision(), threads)
+            device = named or self._provider_device()
+            return _core.Model(source, device, self._precision(), threads, folder)
         except Error as error:
             raise load_error(error, source) from None
+
+    def _provider_device(self) -> str:
+        choice = self._choice
+        if self._options.entries.get(_NO_CPU_ENTRY) != "1":
+            return choice.device
+        if choice.name == CPU:
+            raise FAIL.error(
+                f"This session would run on the CPU, but {_NO_CPU_ENTRY} has explicitly disabled "
+                "the fallback to it."
+            )
+        return choice._replace(options={**choice.options, _NO_CPU_ENTRY: "1"}).device
 
     def _check_call(self, names: Sequence[str] | None, feed: Mapping[str, object]) -> list[str]:
         """Raises what both kinds of run raise at once. Gives the output names that are unknown."""

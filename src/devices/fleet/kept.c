@@ -78,7 +78,9 @@ static iq_status *reopen(const iq_kept_file *kept, const char **out_path, iq_fil
   if (kept->descriptor < 0) {
     return NULL;
   }
-  if (kept->path[0] && stat(kept->path, &facts) == 0 && is_same(&facts, &kept->facts)) {
+  // A folder of external data counts as written to whenever any file is added to it.
+  if (S_ISDIR(kept->facts.st_mode) ||
+      (kept->path[0] && stat(kept->path, &facts) == 0 && is_same(&facts, &kept->facts))) {
     *out_path = kept->path;
     return NULL;
   }

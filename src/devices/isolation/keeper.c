@@ -66,6 +66,10 @@ static iq_status *launch(iq_keeper *keeper) {
   iq_message message = {&channel->requests[0]};
   IQ_TRY(iq_message_put(&message, &keeper->greeting, sizeof keeper->greeting));
   IQ_TRY(iq_message_put_text(&message, keeper->device));
+  for (size_t i = 0; i < keeper->signature->input_count; i++) {
+    const iq_port *port = &keeper->signature->inputs[i];
+    IQ_TRY(iq_message_put_text(&message, port->name_count ? port->names[0] : ""));
+  }
   atomic_store(&channel->slots[0].request_bytes, message.position);
   return iq_process_start(keeper->program, keeper->spec->name, channel->descriptor,
                           &keeper->greeting.source, &keeper->process);
@@ -232,6 +236,7 @@ static iq_status *prepare(iq_keeper *keeper, const iq_order *order) {
   IQ_TRY(iq_source_keep(order->source, &greeting->source));
   greeting->options = *order->options;
   greeting->options.device = NULL;
+  greeting->input_count = order->signature->input_count;
   greeting->memory_limit = iq_buffer_limit();
   IQ_TRY(order->spec->provider ? iq_provider_find_library(order->spec, greeting->library) : NULL);
   IQ_TRY(iq_process_find_program(keeper->program));
@@ -242,6 +247,7 @@ static iq_status *prepare(iq_keeper *keeper, const iq_order *order) {
 
 iq_status *iq_keeper_open(iq_keeper *keeper, const iq_order *order) {
   keeper->spec = order->spec;
+  keeper->signature = order->signature;
   IQ_TRY(iq_status_annotate(prepare(keeper, order), "%s", order->spec->name));
   lock();
   keeper->next = keepers.first;

@@ -10,6 +10,7 @@
 typedef struct iq_keeper {
   // Constant once it is open.
   const iq_spec *spec;
+  const iq_graph *signature;
   iq_arena arena;
   const char *device; // for the helper to load on
   iq_greeting greeting;

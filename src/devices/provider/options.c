@@ -110,6 +110,10 @@ static iq_status *configure(const iq_library *library, const iq_order *order, iq
   IQ_ORT_TRY(library, SetIntraOpNumThreads, options, strcmp(kind.name, "cpu") == 0 ? threads : 1);
   // A thread that spins takes its core from another lane.
   IQ_ORT_TRY(library, AddSessionConfigEntry, options, "session.intra_op.allow_spinning", "0");
+  if (order->source->weights_path) {
+    IQ_ORT_TRY(library, AddSessionConfigEntry, options, IQ_ORT_EXTERNAL_DATA_ENTRY,
+               order->source->weights_path);
+  }
   table own = {iq_arena_allocate(arena, spec->setting_count + ADDED_SETTINGS, sizeof *own.keys),
                iq_arena_allocate(arena, spec->setting_count + ADDED_SETTINGS, sizeof *own.values)};
   if (!own.keys || !own.values) {

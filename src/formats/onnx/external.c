@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "formats/foreign.h"
+#include "formats/onnx/hub_cache.h"
 #include "formats/onnx/reader.h"
 
 // Tied weights may share their bytes, but without a limit a small model could name one large file
@@ -52,25 +53,35 @@ static bool climbs(const char *location) {
   return location[0] == '/' || strncmp(location, "../", 3) == 0 || strstr(location, "/../");
 }
 
-// After following links, the file must lie under the folder of the model's path, or in the very
-// folder of the file that this path links to. In the Hugging Face cache both link into "blobs".
-static iq_status *resolve(const char *model_path, const char *location, char *out_path) {
+// Whether the file lies in the very folder of the one that the model's path links to.
+static bool is_beside_target(const char *model_path, const char *real_file) {
+  char model[PATH_MAX];
+  char file[PATH_MAX];
+  snprintf(file, sizeof file, "%s", real_file);
+  return model_path && realpath(model_path, model) && strcmp(dirname(file), dirname(model)) == 0;
+}
+
+// After following links, the file must lie under the folder for external data, beside the model's
+// own file, or in the model's repository in the Hugging Face cache.
+static iq_status *resolve(const iq_source *source, const char *location, char *out_path) {
+  const char *model_path = source->weights_path ? NULL : source->path;
   char folder[PATH_MAX];
   char given[PATH_MAX];
-  char real_model[PATH_MAX];
   if (!climbs(location)) {
-    snprintf(given, sizeof given, "%s", model_path);
-    if (!realpath(model_path, real_model) || !realpath(dirname(given), folder)) {
-      return iq_error(IQ_NOT_FOUND, "cannot find the model's folder: %s", strerror(errno));
+    snprintf(given, sizeof given, "%s", model_path ? model_path : "");
+    const char *named = model_path ? dirname(given) : source->weights_path;
+    if (!realpath(named, folder)) {
+      return iq_error(IQ_NOT_FOUND, "cannot find the folder %s: %s", named, strerror(errno));
     }
     if (snprintf(given, sizeof given, "%s/%s", folder, location) >= (int)sizeof given) {
       return iq_error(IQ_INVALID_MODEL, "the path is too long");
     }
     if (!realpath(given, out_path)) {
-      return iq_error(IQ_NOT_FOUND, "%s; it belongs beside the model", strerror(errno));
+      return iq_error(IQ_NOT_FOUND, "%s; it belongs %s%s", strerror(errno),
+                      model_path ? "beside the model" : "in ", model_path ? "" : folder);
     }
-    snprintf(given, sizeof given, "%s", out_path);
-    if (is_inside(out_path, folder) || strcmp(dirname(given), dirname(real_model)) == 0) {
+    if (is_inside(out_path, folder) || is_beside_target(model_path, out_path) ||
+        iq_hub_cache_holds(folder, model_path, given)) {
       return NULL;
     }
   }
@@ -81,13 +92,16 @@ static iq_status *open_location(iq_onnx_reader *reader, const char *location) {
   if (reader->external_location && strcmp(reader->external_location, location) == 0) {
     return NULL;
   }
-  if (!reader->path) {
-    return iq_error(IQ_NOT_FOUND, "a model given as bytes has no folder; load it from its path");
+  const iq_source *source = reader->reading->source;
+  if (source->bytes && !source->weights_path) {
+    return iq_error(IQ_NOT_FOUND, "a model given as bytes has no folder; load it from its path, or "
+                                  "name the folder of its external data");
   }
   iq_file_close(&reader->external_file);
   char path[PATH_MAX] = "";
-  IQ_TRY(resolve(reader->path, location, path));
+  IQ_TRY(resolve(source, location, path));
   IQ_TRY(iq_file_open(path, &reader->external_file));
+  IQ_TRY(iq_stamps_check(reader->reading->stamps, location, &reader->external_file));
   const char *key = iq_arena_string(&reader->arena, path);
   allowance *fresh = iq_arena_allocate(&reader->arena, 1, sizeof *fresh);
   void **slot = key && fresh

@@ -93,9 +93,8 @@ static iq_status *read_model(iq_onnx_reader *reader, iq_bytes model) {
   return iq_onnx_read_graph(reader, graph, opset);
 }
 
-iq_status *iq_onnx_read(const iq_source *source, const iq_file *file, iq_graph *graph) {
-  const char *path = source->bytes ? NULL : source->path;
-  iq_onnx_reader reader = {.builder.graph = graph, .file = file, .path = path};
+iq_status *iq_onnx_read(const iq_reading *reading, const iq_file *file, iq_graph *graph) {
+  iq_onnx_reader reader = {.builder.graph = graph, .file = file, .reading = reading};
   iq_status *status = read_model(&reader, file->bytes);
   iq_file_close(&reader.external_file);
   iq_arena_free(&reader.node_arena);

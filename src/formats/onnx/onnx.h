@@ -1,12 +1,12 @@
 // The ONNX reader.
 #pragma once
 
-#include "base/file.h"
-#include "graph/graph.h"
+#include "formats/read.h"
 
 // Whether the bytes are, or begin like, an ONNX model.
 bool iq_onnx_recognise(iq_bytes bytes);
 
-// Fills an empty graph. External data is looked for beside the source's path, and refused if the
-// model came as bytes.
-iq_status *iq_onnx_read(const iq_source *source, const iq_file *file, iq_graph *graph);
+iq_model_reader iq_onnx_read;
+
+// Adds an input to `defaults`, which may be null, for each initializer that a run may replace.
+iq_status *iq_onnx_list_defaults(iq_bytes model, iq_graph *defaults);

@@ -1,5 +1,11 @@
 // The model's own graph: its inputs and outputs.
+#include "formats/onnx/onnx.h"
 #include "formats/onnx/scope.h"
+
+enum {
+  // Before this, every initializer had to be listed as an input, and is a constant all the same.
+  FIRST_IR_VERSION_WITH_DEFAULTS = 4
+};
 
 static iq_bytes tensor_type_of(iq_bytes info) {
   return iq_wire_bytes(iq_wire_bytes(info, VALUE_INFO_TYPE), TYPE_TENSOR);
@@ -18,6 +24,13 @@ static iq_status *read_port_name(iq_onnx_reader *reader, iq_bytes info, const ch
   return NULL;
 }
 
+// Leaves the text null if it is empty. False if memory is short.
+static bool read_dim_text(iq_graph *graph, iq_bytes dim, uint32_t field, const char **out_text) {
+  iq_bytes text = iq_wire_bytes(dim, field);
+  *out_text = text.size ? iq_onnx_text(&graph->arena, text) : NULL;
+  return !text.size || *out_text;
+}
+
 static iq_status *name_dims(iq_graph *graph, iq_bytes info, iq_port *port) {
   if (!port) {
     return iq_out_of_memory();
@@ -27,11 +40,10 @@ static iq_status *name_dims(iq_graph *graph, iq_bytes info, iq_port *port) {
   if (rank < 0 || iq_wire_count(shape, SHAPE_DIM) != (size_t)rank) {
     return NULL;
   }
-  const char **name = port->dim_names;
-  for (iq_bytes dim; iq_wire_next_bytes(&shape, SHAPE_DIM, &dim); name++) {
-    iq_bytes param = iq_wire_bytes(dim, DIMENSION_PARAM);
-    *name = param.size ? iq_onnx_text(&graph->arena, param) : NULL;
-    if (param.size && !*name) {
+  iq_bytes dim;
+  for (int axis = 0; iq_wire_next_bytes(&shape, SHAPE_DIM, &dim); axis++) {
+    if (!read_dim_text(graph, dim, DIMENSION_PARAM, &port->dim_names[axis]) ||
+        !read_dim_text(graph, dim, DIMENSION_DENOTATION, &port->dim_denotations[axis])) {
       return iq_out_of_memory();
     }
   }
@@ -54,24 +66,38 @@ static iq_status *read_input_shape(iq_graph *graph, iq_bytes shape, iq_shape *ou
   return iq_shape_check(out_shape);
 }
 
-static iq_status *add_input(iq_onnx_scope *names, iq_bytes info) {
-  iq_graph *graph = names->reader->builder.graph;
-  iq_bytes key = iq_wire_bytes(info, VALUE_INFO_NAME);
-  const iq_onnx_definition *earlier = iq_onnx_find(names, key);
-  if (earlier && earlier->initializer.data) {
-    return NULL;
-  }
+static iq_status *declare_input(iq_onnx_reader *reader, iq_bytes info, iq_value **out_value) {
+  iq_graph *graph = reader->builder.graph;
   const char *name;
-  IQ_TRY(read_port_name(names->reader, info, &name));
-  iq_value *value = iq_graph_add_value(graph);
+  IQ_TRY(read_port_name(reader, info, &name));
+  iq_value *value = *out_value = iq_graph_add_value(graph);
   if (!value) {
     return iq_out_of_memory();
   }
   iq_bytes type = tensor_type_of(info);
   IQ_TRY(iq_onnx_read_type(iq_wire_bytes(info, VALUE_INFO_TYPE), &value->view.type));
   IQ_TRY(read_input_shape(graph, iq_wire_bytes(type, TENSOR_TYPE_SHAPE), &value->view.shape));
-  IQ_TRY(iq_onnx_define(names, key, (iq_onnx_definition){.value = value}));
   return name_dims(graph, info, iq_graph_add_input(graph, value, name));
+}
+
+static iq_status *add_input(iq_onnx_scope *names, iq_bytes info) {
+  iq_bytes key = iq_wire_bytes(info, VALUE_INFO_NAME);
+  const iq_onnx_definition *earlier = iq_onnx_find(names, key);
+  if (earlier && earlier->initializer.data) {
+    return NULL;
+  }
+  iq_value *value = NULL;
+  IQ_TRY(declare_input(names->reader, info, &value));
+  return iq_onnx_define(names, key, (iq_onnx_definition){.value = value});
+}
+
+// Once the name has a value, its initializer is never read.
+static iq_status *add_fed_default(iq_onnx_scope *names, iq_bytes info) {
+  iq_bytes key = iq_wire_bytes(info, VALUE_INFO_NAME);
+  iq_onnx_definition *earlier = iq_onnx_find(names, key);
+  return earlier && !earlier->value && iq_reading_feeds(names->reader->reading, key)
+             ? declare_input(names->reader, info, &earlier->value)
+             : NULL;
 }
 
 // The type and the sizes are the inferred ones, because exporters often declare stale sizes.
@@ -84,9 +110,10 @@ static iq_status *add_output(iq_onnx_scope *names, iq_bytes info) {
   return name_dims(graph, info, iq_graph_add_output(graph, value, name));
 }
 
-static iq_status *add_ports(iq_onnx_scope *names, iq_bytes graph, uint32_t field) {
+static iq_status *add_ports(iq_onnx_scope *names, iq_bytes graph, uint32_t field,
+                            iq_status *(*add)(iq_onnx_scope *, iq_bytes)) {
   for (iq_bytes info; iq_wire_next_bytes(&graph, field, &info);) {
-    iq_status *status = field == GRAPH_INPUT ? add_input(names, info) : add_output(names, info);
+    iq_status *status = add(names, info);
     if (status) {
       return iq_status_annotate(status, "%s \"%s\"", field == GRAPH_INPUT ? "input" : "output",
                                 iq_onnx_label(names->reader, iq_wire_bytes(info, VALUE_INFO_NAME)));
@@ -99,11 +126,41 @@ iq_status *iq_onnx_read_graph(iq_onnx_reader *reader, iq_bytes graph, int64_t op
   iq_onnx_level level = {reader->builder.graph};
   iq_onnx_scope names = {reader, &level, opset};
   IQ_TRY(iq_onnx_define_initializers(&names, graph));
-  IQ_TRY(add_ports(&names, graph, GRAPH_INPUT));
+  IQ_TRY(add_ports(&names, graph, GRAPH_INPUT, add_input));
+  IQ_TRY(add_ports(&names, graph, GRAPH_INPUT, add_fed_default));
   IQ_TRY(iq_onnx_add_nodes(&names, graph, GRAPH_NODE));
-  IQ_TRY(add_ports(&names, graph, GRAPH_OUTPUT));
+  IQ_TRY(add_ports(&names, graph, GRAPH_OUTPUT, add_output));
   if (level.graph->output_count == 0) {
     return iq_error(IQ_INVALID_MODEL, "the model has no outputs");
   }
   return NULL;
+}
+
+static iq_status *list_defaults(iq_onnx_reader *reader, iq_bytes graph) {
+  iq_onnx_scope names = {reader};
+  for (iq_bytes rest = graph, tensor; iq_wire_next_bytes(&rest, GRAPH_INITIALIZER, &tensor);) {
+    iq_bytes name = iq_wire_bytes(tensor, TENSOR_NAME);
+    IQ_TRY(iq_onnx_find(&names, name) ? NULL
+                                      : iq_onnx_define(&names, name, (iq_onnx_definition){0}));
+  }
+  for (iq_bytes info; iq_wire_next_bytes(&graph, GRAPH_INPUT, &info);) {
+    iq_onnx_definition *found = iq_onnx_find(&names, iq_wire_bytes(info, VALUE_INFO_NAME));
+    iq_status *status = found && !found->value ? declare_input(reader, info, &found->value) : NULL;
+    if (iq_status_code(status) == IQ_OUT_OF_MEMORY) {
+      return status;
+    }
+    // Without a sound declaration it stays a constant, which needs none.
+    iq_status_free(status);
+  }
+  return NULL;
+}
+
+iq_status *iq_onnx_list_defaults(iq_bytes model, iq_graph *defaults) {
+  if (!defaults || iq_wire_integer(model, MODEL_IR_VERSION) < FIRST_IR_VERSION_WITH_DEFAULTS) {
+    return NULL;
+  }
+  iq_onnx_reader reader = {.builder.graph = defaults};
+  iq_status *status = list_defaults(&reader, iq_wire_bytes(model, MODEL_GRAPH));
+  iq_arena_free(&reader.arena);
+  return status;
 }

@@ -5,7 +5,6 @@
 #include "devices/provider/kinds.h"
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/reader.h"
-#include "formats/read.h"
 
 enum {
   ANY_OPSET = 17 // that the reader knows
@@ -95,11 +94,13 @@ static iq_status *note_name(outline *ports, iq_bytes name, bool *out_is_new) {
   return NULL;
 }
 
-static iq_status *add_inputs(outline *ports, iq_bytes graph, uint32_t field) {
+// With `only`, just the ports that it feeds.
+static iq_status *add_inputs(outline *ports, iq_bytes graph, uint32_t field,
+                             const iq_reading *only) {
   for (iq_bytes info; iq_wire_next_bytes(&graph, field, &info);) {
     iq_bytes name = iq_wire_bytes(info, VALUE_INFO_NAME);
     bool is_new = false;
-    IQ_TRY(note_name(ports, name, &is_new));
+    IQ_TRY(only && !iq_reading_feeds(only, name) ? NULL : note_name(ports, name, &is_new));
     if (!is_new) {
       continue;
     }
@@ -116,19 +117,20 @@ static iq_status *add_inputs(outline *ports, iq_bytes graph, uint32_t field) {
   return NULL;
 }
 
-static iq_status *find_inputs(outline *ports, iq_bytes graph) {
+static iq_status *find_inputs(const iq_reading *reading, outline *ports, iq_bytes graph) {
   bool is_new;
   for (iq_bytes rest = graph, tensor; iq_wire_next_bytes(&rest, GRAPH_INITIALIZER, &tensor);) {
     IQ_TRY(note_name(ports, iq_wire_bytes(tensor, TENSOR_NAME), &is_new));
   }
-  IQ_TRY(add_inputs(ports, graph, GRAPH_INPUT));
-  ports->own_input_count = ports->input_count;
+  IQ_TRY(add_inputs(ports, graph, GRAPH_INPUT, NULL));
   // An output may be an initializer, and must then become an input all the same.
   ports->names = (iq_table){0};
-  for (size_t i = 0; i < ports->own_input_count; i++) {
+  for (size_t i = 0; i < ports->input_count; i++) {
     IQ_TRY(note_name(ports, iq_wire_bytes(ports->inputs[i], VALUE_INFO_NAME), &is_new));
   }
-  return add_inputs(ports, graph, GRAPH_OUTPUT);
+  IQ_TRY(add_inputs(ports, graph, GRAPH_INPUT, reading));
+  ports->own_input_count = ports->input_count;
+  return add_inputs(ports, graph, GRAPH_OUTPUT, NULL);
 }
 
 static bool declares_its_outputs(iq_bytes graph) {
@@ -140,9 +142,9 @@ static bool declares_its_outputs(iq_bytes graph) {
   return true;
 }
 
-static iq_status *read_outline(const iq_source *source, iq_bytes model, outline *ports,
+static iq_status *read_outline(const iq_reading *reading, iq_bytes model, outline *ports,
                                iq_graph *graph) {
-  IQ_TRY(find_inputs(ports, iq_wire_bytes(model, MODEL_GRAPH)));
+  IQ_TRY(find_inputs(reading, ports, iq_wire_bytes(model, MODEL_GRAPH)));
   writer measure = {0};
   put_model(&measure, model, ports);
   writer copy = {iq_arena_allocate(&ports->arena, measure.size, 1)};
@@ -150,27 +152,29 @@ static iq_status *read_outline(const iq_source *source, iq_bytes model, outline 
     return iq_out_of_memory();
   }
   put_model(&copy, model, ports);
-  IQ_TRY(iq_onnx_read(source, &(iq_file){{copy.data, copy.size}}, graph));
+  IQ_TRY(iq_onnx_read(reading, &(iq_file){{copy.data, copy.size}}, graph));
   graph->input_count = ports->own_input_count;
   return NULL;
 }
 
-static iq_status *read_ports(const iq_source *source, const iq_file *file, iq_graph *graph) {
+static iq_status *read_ports(const iq_reading *reading, const iq_file *file, iq_graph *graph) {
   iq_bytes model = file->bytes;
   if (!iq_onnx_recognise(model)) {
     return iq_error(IQ_UNSUPPORTED, "this is not an ONNX model, and providers read nothing else");
   }
   IQ_TRY(iq_onnx_check_framing(model));
   if (!declares_its_outputs(iq_wire_bytes(model, MODEL_GRAPH))) {
-    return iq_status_annotate(iq_onnx_read(source, file, graph),
+    return iq_status_annotate(iq_onnx_read(reading, file, graph),
                               "an output declares no type, and inferq cannot infer it");
   }
   outline ports = {0};
-  iq_status *status = read_outline(source, model, &ports, graph);
+  iq_status *status = read_outline(reading, model, &ports, graph);
   iq_arena_free(&ports.arena);
   return status;
 }
 
-iq_status *iq_onnx_read_ports_only(const iq_source *source, iq_graph **out_graph) {
-  return iq_graph_read_with(read_ports, source, out_graph);
+iq_status *iq_onnx_read_ports_only(const iq_reading *reading, const iq_file *file,
+                                   iq_graph *graph) {
+  IQ_TRY(read_ports(reading, file, graph));
+  return iq_onnx_list_defaults(file->bytes, reading->defaults);
 }

@@ -3,6 +3,6 @@
 // Only if one of those has no type is the whole model read.
 #pragma once
 
-#include "inferq.h"
+#include "formats/read.h"
 
-iq_status *iq_onnx_read_ports_only(const iq_source *source, iq_graph **out_graph);
+iq_model_reader iq_onnx_read_ports_only;

@@ -4,13 +4,14 @@
 #include "base/table.h"
 #include "formats/building.h"
 #include "formats/onnx/schema.h"
+#include "formats/read.h"
 
 typedef struct iq_onnx_reader {
   iq_builder builder;
   iq_arena arena;      // lasts as long as the reading
   iq_arena node_arena; // lasts for one node
   const iq_file *file;
-  const char *path; // null for a model given as bytes
+  const iq_reading *reading;
   iq_table functions;
   int depth;               // of the graphs and calls being read
   size_t spent_bytes;      // for iq_onnx_spend

@@ -96,6 +96,7 @@ enum {
 
   DIMENSION_VALUE = 1,
   DIMENSION_PARAM = 2,
+  DIMENSION_DENOTATION = 3,
 };
 
 // Checks the framing of every message that the reader visits, so that it need not.

@@ -175,6 +175,73 @@ def test_free_dimension_override(ort):
     np.testing.assert_array_equal(session.run(None, {"x": X}), [Y, Z])
 
 
+def test_free_dimension_override_by_denotation(ort):
+    model = onnx.load_from_string(MODEL)
+    for axis in model.graph.input[0].type.tensor_type.shape.dim[:2]:
+        axis.denotation = "DATA_BATCH"
+    options = ort.SessionOptions()
+    options.add_free_dimension_override_by_denotation("data_batch", 2)
+    assert ort.InferenceSession(model.SerializeToString(), options).get_inputs()[0].shape == [
+        2,
+        2,
+        3,
+    ]
+
+
+def test_an_input_with_a_default(ort, state):
+    model = make_model([make_node("Add", ["x", "w"], ["y"])], {"x": X, "w": X}, ["y"], {"w": X})
+    session = open_session(ort, model)
+    [port] = session.get_overridable_initializers()
+    assert (port.name, port.type, port.shape) == ("w", "tensor(float)", [1, 2, 3])
+    assert [port.name for port in session.get_inputs()] == ["x"]
+    for feed, expected in (
+        ({"x": X, "w": Y}, X + Y),
+        ({"x": X}, X + X),
+        ({"x": X, "w": None}, X + X),
+    ):
+        np.testing.assert_array_equal(session.run(None, feed), [expected])
+    np.testing.assert_array_equal(run_async(session, ["y"], {"x": X, "w": Y})[0], [X + Y])
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", X)
+    binding.bind_ortvalue_input("w", ort.OrtValue.ortvalue_from_numpy(Y))
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(binding.copy_outputs_to_cpu(), [X + Y])
+    with pytest.raises(state.InvalidArgument, match="Invalid rank for input: w"):
+        session.run(None, {"x": X, "w": X[0]})
+
+
+@pytest.mark.parametrize(("fed", "bound"), [((), (1,)), ((), (1, 1)), ((1,), ()), ((1,), (1,))])
+def test_a_scalar_may_have_axes_of_one(ort, fed, bound):
+    session = open_session(ort, parse("g (float x) => (float y) { y = Neg(x) }"))
+    x, y = np.full(fed, 2, np.float32), np.zeros(bound, np.float32)
+    assert session.run(None, {"x": x})[0].shape == fed
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", x)
+    binding.bind_ortvalue_output("y", ort.OrtValue.ortvalue_from_numpy(y))
+    session.run_with_iobinding(binding)
+    assert y == -2
+
+
+def test_external_data_from_a_named_folder(ort, tmp_path):
+    model = make_model([make_node("Add", ["x", "w"], ["y"])], {"x": X}, ["y"], {"w": Y})
+    path = tmp_path / "model.onnx"
+    onnx.save(onnx.load_from_string(model), path, save_as_external_data=True, size_threshold=0)
+    options = ort.SessionOptions()
+    options.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", str(tmp_path)
+    )
+    session = ort.InferenceSession(path.read_bytes(), options)
+    np.testing.assert_array_equal(session.run(None, {"x": X}), [X + Y])
+
+
+def test_the_cpu_may_be_forbidden(ort, state):
+    options = ort.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    with pytest.raises(state.Fail, match="explicitly disabled"):
+        ort.InferenceSession(MODEL, options)
+
+
 @pytest.mark.parametrize("provider", ["CUDAExecutionProvider", ("Imagined", {"device_id": 0})])
 def test_a_missing_provider_warns_and_passes_to_the_cpu(ort, provider):
     with pytest.warns(UserWarning, match="is not in available provider names"):
@@ -373,20 +440,16 @@ def test_an_overridden_size_is_not_enforced(ort):
 
 
 @pytest.mark.differs("writes the file")
-def test_no_optimized_model_is_written(ort, tmp_path):
-    with pytest.warns(UserWarning, match="writes no file"):
-        open_session(ort, optimized_model_filepath=str(tmp_path / "optimized.onnx"))
-    assert list(tmp_path.iterdir()) == []
-
-
-@pytest.mark.differs("lists the input, and lets a feed replace it")
-def test_an_input_with_an_initializer_is_a_constant(ort, state):
-    model = make_model([make_node("Add", ["x", "w"], ["y"])], {"x": X, "w": X}, ["y"], {"w": X})
-    session = open_session(ort, model)
-    np.testing.assert_array_equal(session.run(None, {"x": X}), [X + X])
-    assert session.get_overridable_initializers() == []
-    with pytest.raises(state.InvalidArgument, match="Invalid input name: w"):
-        session.run(None, {"x": X, "w": Z})
+@pytest.mark.parametrize("entry", [None, "session.collect_node_memory_stats_to_file"])
+def test_a_file_that_would_not_be_written_is_an_error(ort, state, tmp_path, entry):
+    options = ort.SessionOptions()
+    if entry:
+        options.add_session_config_entry(entry, "memory.csv")
+    else:
+        options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
+    (tmp_path / "model.onnx").write_bytes(MODEL)
+    with pytest.raises(state.NotImplemented, match="writes no file"):
+        ort.InferenceSession(tmp_path / "model.onnx", options)
 
 
 @pytest.mark.differs("has no such options")
