@@ -15,6 +15,7 @@ enum {
   AXIS,
   // The chirp squares an index.
   LONGEST = 1 << 30,
+  POLLED_VALUES = 1 << 16,
 };
 
 typedef struct number {
@@ -84,9 +85,23 @@ static iq_status *from_reversed(const transform *t, number *values) {
   return NULL;
 }
 
-static void reverse_order(number *values, int64_t count) {
-  for (int64_t i = 1, reversed = 0; i < count; i++) {
-    int64_t bit = count / 2;
+// Within a pass over one line. Short lines pay nothing.
+static iq_status *poll_line(const transform *t, int64_t index) {
+  return (index + 1) % POLLED_VALUES == 0 ? iq_call_stopped(t->call) : NULL;
+}
+
+static iq_status *clear_line(const transform *t, number *values) {
+  for (int64_t done = 0; done < t->padded; done += POLLED_VALUES) {
+    IQ_TRY(done > 0 ? iq_call_stopped(t->call) : NULL);
+    memset(values + done, 0, (size_t)iq_min(POLLED_VALUES, t->padded - done) * sizeof(number));
+  }
+  return NULL;
+}
+
+static iq_status *reverse_order(const transform *t, number *values) {
+  for (int64_t i = 1, reversed = 0; i < t->length; i++) {
+    IQ_TRY(poll_line(t, i));
+    int64_t bit = t->length / 2;
     for (; reversed & bit; bit /= 2) {
       reversed ^= bit;
     }
@@ -97,6 +112,7 @@ static void reverse_order(number *values, int64_t count) {
       values[reversed] = value;
     }
   }
+  return NULL;
 }
 
 static iq_status *prepare(transform *t) {
@@ -113,7 +129,7 @@ static iq_status *prepare(transform *t) {
   if (t->padded == t->length) {
     return NULL;
   }
-  memset(t->filter, 0, (size_t)t->padded * sizeof(number));
+  IQ_TRY(clear_line(t, t->filter));
   for (int64_t i = 0; i < t->length; i++) {
     IQ_TRY(iq_call_poll(t->call, i));
     t->chirp[i] = root(i * i % (2 * t->length), t->length);
@@ -127,7 +143,7 @@ static iq_status *prepare(transform *t) {
 static iq_status *run_transform(const transform *t) {
   number *values = t->values;
   if (t->padded == t->length) {
-    reverse_order(values, t->length);
+    IQ_TRY(reverse_order(t, values));
     return from_reversed(t, values);
   }
   for (int64_t i = 0; i < t->length; i++) {
@@ -206,13 +222,14 @@ static size_t transform_scratch(const iq_call *call) {
 }
 
 // The inverse transform is the conjugate of the forward transform of the conjugates.
-static void load_line(const transform *t, int64_t outer, int64_t inner, int64_t inners) {
+static iq_status *load_line(const transform *t, int64_t outer, int64_t inner, int64_t inners) {
   const iq_view *input = t->call->inputs[0];
   int64_t parts = input->shape.dims[input->shape.rank - 1];
   int64_t size = input->shape.dims[t->axis];
   bool mirrors = t->inverse && t->one_sided;
-  memset(t->values, 0, (size_t)t->padded * sizeof(number));
+  IQ_TRY(clear_line(t, t->values));
   for (int64_t i = 0; i < iq_min(size, mirrors ? t->length / 2 + 1 : t->length); i++) {
+    IQ_TRY(poll_line(t, i));
     int64_t at = ((outer * size + i) * inners + inner) * parts;
     number value = {iq_view_float(input, at), parts == 2 ? iq_view_float(input, at + 1) : 0};
     if (mirrors && i > 0) {
@@ -220,14 +237,16 @@ static void load_line(const transform *t, int64_t outer, int64_t inner, int64_t 
     }
     t->values[i] = t->inverse ? conjugate(value) : value;
   }
+  return NULL;
 }
 
-static void store_line(const transform *t, int64_t outer, int64_t inner, int64_t inners) {
+static iq_status *store_line(const transform *t, int64_t outer, int64_t inner, int64_t inners) {
   const iq_view *output = t->call->outputs[0];
   int64_t parts = output->shape.dims[output->shape.rank - 1];
   int64_t size = output->shape.dims[t->axis];
   double factor = t->inverse ? 1 / (double)t->length : 1;
   for (int64_t i = 0; i < size; i++) {
+    IQ_TRY(poll_line(t, i));
     int64_t at = ((outer * size + i) * inners + inner) * parts;
     number value = t->inverse ? conjugate(t->values[i]) : t->values[i];
     iq_store_float(output->type, output->data, at, value.real * factor);
@@ -235,6 +254,7 @@ static void store_line(const transform *t, int64_t outer, int64_t inner, int64_t
       iq_store_float(output->type, output->data, at + 1, value.imaginary * factor);
     }
   }
+  return NULL;
 }
 
 static iq_status *evaluate_transform(const iq_call *call) {
@@ -245,9 +265,9 @@ static iq_status *evaluate_transform(const iq_call *call) {
   int64_t inners = iq_shape_product(shape, t.axis + 1, shape->rank - 1);
   for (int64_t line = 0; line < iq_shape_product(shape, 0, t.axis) * inners; line++) {
     IQ_TRY(iq_call_poll(call, line));
-    load_line(&t, line / inners, line % inners, inners);
+    IQ_TRY(load_line(&t, line / inners, line % inners, inners));
     IQ_TRY(run_transform(&t));
-    store_line(&t, line / inners, line % inners, inners);
+    IQ_TRY(store_line(&t, line / inners, line % inners, inners));
   }
   return NULL;
 }

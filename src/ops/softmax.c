@@ -49,8 +49,8 @@ static iq_status *softmax(const iq_call *call) {
   IQ_TRY(iq_widen(call, &wide));
   wide.output = wide.inputs[0];
   for (int64_t start = 0; start < iq_shape_count(shape); start += shape->dims[axis] * inner) {
-    IQ_TRY(iq_stop_error(iq_stop_reason(call->stop)));
     for (int64_t i = 0; i < inner; i++) {
+      IQ_TRY(iq_stop_error(iq_stop_reason(call->stop)));
       iq_softmax_row(wide.output + start + i, shape->dims[axis], inner, call->op->variant != NULL);
     }
   }

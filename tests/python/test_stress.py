@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import contextlib
 import json
 import os
 import random
@@ -246,6 +247,28 @@ def test_a_deadline_takes_effect_inside_one_huge_operator(device, name):
     late = median_seconds(overrun, 5) - 0.02
     print(f"{name} on {device}: {late * 1e3:.1f} ms late")
     assert late < 0.05
+
+
+MANY_PASSES = {
+    "TopK": (lambda x: [x, np.int64([len(x)])], {"constant": [1], "outputs": 2}),
+    "Unique": (lambda x: [x], {}),
+    "DFT": (lambda x: [x.reshape(1, -1, 2)], {"opset": 17}),
+}
+
+
+@timed
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("op", MANY_PASSES)
+def test_a_deadline_takes_effect_in_every_phase(device, op, rng):
+    operands, options = MANY_PASSES[op]
+    source, x = operator_model(op, operands(rng.random(1 << 22, np.float32)), **options)
+    model = inferq.load(source, device)
+    whole = min(median_seconds(lambda: model(x), 1) for _ in range(2))
+    for timeout in whole * np.linspace(0.1, 0.9, 5):
+        start = time.perf_counter()
+        with contextlib.suppress(inferq.TimedOutError):
+            model.run(x, timeout=timeout)
+        assert time.perf_counter() - start < timeout + 0.05
 
 
 @timed
