@@ -1,4 +1,4 @@
-// Merges equal small constants, and nodes that repeat an earlier one.
+// Merges equal constants, and nodes that repeat an earlier one.
 #include "ops/infer.h"
 #include "passes/rules.h"
 
@@ -19,29 +19,62 @@ static void append_number(key *to, size_t number) {
   append(to, &number, sizeof number);
 }
 
-static void merge_constant(iq_rewriter *rewriter, iq_node *node, size_t index) {
-  iq_value *value = node->inputs[index];
-  if (!value || !value->constant || iq_view_count(&value->view) > IQ_SMALL_VALUE_ELEMENTS) {
+// A small constant's whole content, or samples from all over a large one.
+static void append_samples(key *to, const iq_view *view) {
+  size_t bytes = iq_view_bytes(view);
+  if (bytes <= IQ_SMALL_VALUE_ELEMENTS * sizeof(int64_t)) {
+    append(to, view->data, bytes);
     return;
   }
+  size_t step = (bytes - sizeof(int64_t)) / (IQ_SMALL_VALUE_ELEMENTS - 1);
+  for (size_t i = 0; i < IQ_SMALL_VALUE_ELEMENTS; i++) {
+    append(to, (const char *)view->data + i * step, sizeof(int64_t));
+  }
+}
+
+// An equal constant that the sweep has seen, or else this one.
+static iq_value *first_equal(iq_rewriter *rewriter, iq_value *value) {
   const iq_view *view = &value->view;
   char bytes[(2 + IQ_MAX_RANK + IQ_SMALL_VALUE_ELEMENTS) * sizeof(int64_t)];
   key content = {bytes, 0};
   append_number(&content, view->type);
   append_number(&content, (size_t)view->shape.rank);
   append(&content, view->shape.dims, (size_t)view->shape.rank * sizeof(int64_t));
-  append(&content, view->data, iq_view_bytes(view));
+  append_samples(&content, view);
   // The earlier one may since have been freed, or changed in place.
   iq_value *earlier = iq_table_find(&rewriter->constants, bytes, content.length);
-  if (earlier && earlier->constant &&
-      memcmp(earlier->view.data, view->data, iq_view_bytes(view)) == 0) {
-    iq_node_set_input(node, index, earlier);
-    return;
+  if (earlier == value || (earlier && earlier->constant &&
+                           memcmp(earlier->view.data, view->data, iq_view_bytes(view)) == 0)) {
+    return earlier;
   }
   void **slot = iq_rewriter_slot(rewriter, &rewriter->constants, bytes, content.length);
   if (slot) {
     *slot = value;
   }
+  return value;
+}
+
+static void merge_constant(iq_rewriter *rewriter, iq_node *node, size_t index) {
+  iq_value *value = node->inputs[index];
+  if (value && value->constant && iq_view_count(&value->view) <= IQ_SMALL_VALUE_ELEMENTS) {
+    iq_value *first = first_equal(rewriter, value);
+    if (first != value) {
+      iq_node_set_input(node, index, first);
+    }
+  }
+}
+
+iq_value *iq_merge_weights(iq_rewriter *rewriter, iq_node *node) {
+  for (size_t i = 0; i < node->input_count; i++) {
+    iq_value *value = node->inputs[i];
+    // Once for each constant, however many users it has.
+    if (value && value->constant && value->uses->node == node) {
+      for (iq_value *first = first_equal(rewriter, value); first != value && value->uses;) {
+        iq_node_set_input(value->uses->node, value->uses->index, first);
+      }
+    }
+  }
+  return NULL;
 }
 
 static void append_string(key *to, const char *string) {

@@ -54,6 +54,9 @@ static const pass passes[] = {
     PASS("unfold", TIDY, iq_unfold_transposed_convolution, iq_flatten_convolution, iq_flatten_pool,
          iq_multiply_windows, iq_spell_out),
     PASS("normalize", iq_trim_constant, iq_unshare_dequantization),
+    // Rules give each user of shared weights a transposed or scaled copy, and those are often
+    // equal.
+    PASS("merge weights", iq_merge_weights),
 };
 
 static int64_t budget_of(const iq_graph *graph) {

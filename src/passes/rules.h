@@ -12,6 +12,7 @@ iq_rule iq_widen_halves;
 
 // merge.c
 iq_rule iq_merge_repeats;
+iq_rule iq_merge_weights;
 
 // redundant.c
 iq_rule iq_remove_no_op;

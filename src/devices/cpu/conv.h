@@ -27,8 +27,10 @@ typedef void iq_panel_transform(const iq_kernels *kernels, const float *taps, in
                                 int64_t channels, int64_t width, float *panel);
 
 // Packs f32 weights for either of Winograd's methods, with `planes` words for each channel.
-iq_status *iq_pack_transformed(iq_program *program, const iq_view *source, int64_t planes,
-                               iq_panel_transform *transform, iq_weights *out_weights);
+// Nodes with the same weights share the panels.
+iq_status *iq_pack_transformed(iq_program *program, const iq_node *node, const iq_view *source,
+                               int64_t planes, iq_panel_transform *transform,
+                               iq_weights *out_weights);
 
 iq_bind_function iq_bind_conv;
 iq_bind_function iq_bind_depthwise;

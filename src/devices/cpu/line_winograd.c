@@ -355,6 +355,6 @@ iq_status *iq_lower_line_winograd(iq_program *program, iq_node *node, const iq_v
                                   iq_layer **out_layer) {
   IQ_TRY(iq_layer_create(program, node, "line winograd", bind, 2, out_layer));
   line_form form = form_for(weights->shape.dims[line_axis(node)]);
-  return iq_pack_transformed(program, weights, form.planes * form.parts, transform_panel,
+  return iq_pack_transformed(program, node, weights, form.planes * form.parts, transform_panel,
                              &(*out_layer)->weights[IQ_TRANSFORMED_WEIGHTS]);
 }

@@ -71,6 +71,24 @@ static iq_status *pack(iq_program *program, const iq_view *source, int64_t first
   return out_weights->data ? NULL : iq_out_of_memory();
 }
 
+// The last `late` columns are a product of their own. Layers with the same weights share the
+// panels.
+static iq_status *pack_once(iq_program *program, const iq_value *weights, int64_t late,
+                            iq_weights out_parts[2]) {
+  void **slot = iq_packing_slot(program, weights, &late, sizeof late);
+  if (!slot) {
+    return iq_out_of_memory();
+  }
+  if (*slot) {
+    memcpy(out_parts, *slot, 2 * sizeof *out_parts);
+    return NULL;
+  }
+  *slot = out_parts;
+  int64_t early = weights->view.shape.dims[1] - late;
+  IQ_TRY(pack(program, &weights->view, 0, early, &out_parts[0]));
+  return late ? pack(program, &weights->view, early, late, &out_parts[1]) : NULL;
+}
+
 iq_status *iq_lower_recurrence(iq_program *program, iq_node *node) {
   iq_value *weights = node->inputs[IQ_RECURRENCE_WEIGHTS];
   const iq_shape *shape = &weights->view.shape;
@@ -83,8 +101,7 @@ iq_status *iq_lower_recurrence(iq_program *program, iq_node *node) {
   }
   *plan = (recurrence_plan){{add_products, activate}, program->kernels};
   int64_t late = iq_attribute_int(node->attributes, "cell", 0) == IQ_CELL_GRU ? shape->dims[0] : 0;
-  IQ_TRY(pack(program, &weights->view, 0, shape->dims[1] - late, &plan->parts[0]));
-  IQ_TRY(late ? pack(program, &weights->view, shape->dims[1] - late, late, &plan->parts[1]) : NULL);
+  IQ_TRY(pack_once(program, weights, late, plan->parts));
   iq_constant_packed(program, weights);
   iq_step *step = NULL;
   IQ_TRY(iq_step_create(program, node, "recurrence", bind, plan, &step));

@@ -187,8 +187,8 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   return iq_add_action(binding, &action.base, sizeof action);
 }
 
-iq_status *iq_pack_transformed(iq_program *program, const iq_view *source, int64_t planes,
-                               iq_panel_transform *transform, iq_weights *out_weights) {
+static iq_status *pack(iq_program *program, const iq_view *source, int64_t planes,
+                       iq_panel_transform *transform, iq_weights *out_weights) {
   const iq_kernels *kernels = program->kernels;
   int64_t channels = source->shape.dims[1];
   int64_t tap_count = iq_shape_product(&source->shape, 2, source->shape.rank);
@@ -215,6 +215,22 @@ iq_status *iq_pack_transformed(iq_program *program, const iq_view *source, int64
   return NULL;
 }
 
+iq_status *iq_pack_transformed(iq_program *program, const iq_node *node, const iq_view *source,
+                               int64_t planes, iq_panel_transform *transform,
+                               iq_weights *out_weights) {
+  void **slot = iq_packing_slot(program, node->inputs[1], &transform, sizeof transform);
+  if (!slot) {
+    return iq_out_of_memory();
+  }
+  if (*slot) {
+    *out_weights = *(const iq_weights *)*slot;
+    out_weights->bias = NULL;
+    return NULL;
+  }
+  *slot = out_weights;
+  return pack(program, source, planes, transform, out_weights);
+}
+
 static void transform_panel(const iq_kernels *kernels, const float *taps, int64_t tap_count,
                             int64_t channels, int64_t width, float *panel) {
   for (int64_t channel = 0; channel < channels; channel++) {
@@ -227,6 +243,6 @@ static void transform_panel(const iq_kernels *kernels, const float *taps, int64_
 iq_status *iq_lower_winograd(iq_program *program, iq_node *node, const iq_view *weights,
                              iq_layer **out_layer) {
   IQ_TRY(iq_layer_create(program, node, "winograd", bind, 2, out_layer));
-  return iq_pack_transformed(program, weights, PLANES, transform_panel,
+  return iq_pack_transformed(program, node, weights, PLANES, transform_panel,
                              &(*out_layer)->weights[IQ_TRANSFORMED_WEIGHTS]);
 }
