@@ -1,5 +1,6 @@
 // ONNX's and ONNX Runtime's attention operators, lowered to inferq.Attention with one additive
 // mask.
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -252,8 +253,9 @@ static iq_value *keys_within(const attention *work, iq_value *bounds) {
                  compare_keys(work, "GreaterOrEqual", iq_emit_column(builder, starts, 3)));
 }
 
-// The common end of ONNX Runtime's operators. `mask` and `bias` may be null.
-static iq_value *attend_with_padding(attention *work, iq_value *mask, iq_value *bias) {
+// The common end of ONNX Runtime's operators. `mask`, `bias` and `stages` may be null.
+static iq_value *attend_with_padding(attention *work, iq_value *mask, iq_value *bias,
+                                     iq_value **stages) {
   iq_builder *builder = work->builder;
   iq_attributes attributes = work->attributes;
   iq_refuse(builder, iq_attribute_int(attributes, "do_rotary", 0), "do_rotary");
@@ -272,10 +274,12 @@ static iq_value *attend_with_padding(attention *work, iq_value *mask, iq_value *
     allow_only(work, iq_emit(builder, "Greater", mask, zero), fill);
   }
   if (iq_attribute_int(attributes, "unidirectional", 0)) {
-    allow_near(work, "LessOrEqual", 0, -INFINITY);
+    // ONNX Runtime's fill shows in the scores, and in rows that the mask hides whole.
+    bool shows = (mask || stages) && work->query->view.type == IQ_F32;
+    allow_near(work, "LessOrEqual", 0, shows ? -FLT_MAX : -INFINITY);
   }
   work->mask = iq_emit_sum(builder, work->mask, bias);
-  return merge_heads(builder, attend(work, false));
+  return merge_heads(builder, stages ? attend_in_stages(work, 0, stages) : attend(work, false));
 }
 
 // Cuts the last axis into the parts for queries, keys and values. `sizes` is null for thirds.
@@ -304,7 +308,7 @@ IQ_EXPANSION(expand_projecting) {
     iq_value *key = iq_emit(builder, "Gather", past, iq_emit_scalar(builder, IQ_I64, 0));
     prepend_past(&work, key, iq_emit(builder, "Gather", past, iq_emit_scalar(builder, IQ_I64, 1)));
   }
-  outputs[0] = attend_with_padding(&work, iq_values_at(inputs, 3), iq_values_at(inputs, 5));
+  outputs[0] = attend_with_padding(&work, iq_values_at(inputs, 3), iq_values_at(inputs, 5), NULL);
   if (output_count > 1) {
     iq_value *front = iq_emit_list(builder, 0);
     iq_value *key = iq_emit(builder, "Unsqueeze", work.key, front);
@@ -332,12 +336,61 @@ static void split_bias(iq_builder *builder, iq_value *bias, iq_value *query, iq_
   parts[2] = slice(builder, bias, twice, iq_emit_list(builder, INT64_MAX));
 }
 
-// query, key, value, bias, key_padding_mask, attention_bias, past_key, past_value, and two more.
+// The first `length` rows of a cache. `beams` may be null; as [batch, beams, rows], it says which
+// beam of its batch holds each row.
+static iq_value *read_cache(iq_builder *builder, iq_value *cache, iq_value *length,
+                            iq_value *beams) {
+  iq_value *zero = iq_emit_list(builder, 0);
+  cache = iq_emit_part(builder, cache, 2, zero, length);
+  if (!beams) {
+    return cache;
+  }
+  iq_value *firsts = iq_emit(builder, "Mul", iq_emit_positions(builder, beams, 0),
+                             iq_emit_size(builder, beams, 1));
+  iq_value *owners = iq_emit_cast(builder, iq_emit_part(builder, beams, 2, zero, length), IQ_I64);
+  owners = iq_emit(builder, "Add", owners, iq_emit_column(builder, firsts, 2));
+  owners = iq_emit_with(builder, "Flatten", IQ_VALUES(owners), IQ_ATTRIBUTES(IQ_INT("axis", 2)));
+  owners = iq_emit(builder, "Expand", iq_emit_unsqueezed(builder, owners, 1, 3),
+                   iq_emit(builder, "Shape", cache));
+  return iq_emit(builder, "GatherElements", cache, owners);
+}
+
+// With a `length`, the caches have a fixed size and are filled that far. Sets the two presents.
+static void take_caches(attention *work, iq_value *key, iq_value *value, iq_value *length,
+                        iq_value *beams, iq_value **presents) {
+  iq_builder *builder = work->builder;
+  if (!key || !value || !length) {
+    prepend_past(work, key, value);
+    presents[0] = work->key;
+    presents[1] = work->value;
+    return;
+  }
+  length =
+      iq_emit(builder, "Reshape", iq_emit_cast(builder, length, IQ_I64), iq_emit_list(builder, 1));
+  iq_value *starts = iq_emit(builder, "Expand", length, iq_emit_size(builder, key, 0));
+  presents[0] = iq_emit(builder, "TensorScatter", key, work->key, starts);
+  presents[1] = iq_emit(builder, "TensorScatter", value, work->value, starts);
+  key = read_cache(builder, key, length, beams);
+  prepend_past(work, key, read_cache(builder, value, length, beams));
+}
+
+// In ONNX Runtime the last query sees every key, even if the new keys outnumber the queries. That
+// is how a lone query sees a past that came in the same input.
+static void place_last_query(attention *work) {
+  iq_builder *builder = work->builder;
+  iq_value *last =
+      iq_emit(builder, "Sub", iq_emit_size(builder, work->query, 2), iq_emit_list(builder, 1));
+  iq_value *queries = iq_emit_column(builder, iq_emit_positions(builder, work->query, 2), 1);
+  work->offset = iq_emit(builder, "Where", iq_emit(builder, "Equal", queries, last),
+                         iq_emit_size(builder, work->key, 2),
+                         work->offset ? work->offset : iq_emit_list(builder, 0));
+}
+
+// query, key, value, bias, key_padding_mask, attention_bias, past_key, past_value,
+// past_sequence_length, cache_indirection.
 IQ_EXPANSION(expand_multiple_heads) {
   iq_refuse(builder, !iq_values_at(inputs, 1) || !iq_values_at(inputs, 2),
             "packing keys or values into another input");
-  iq_refuse(builder, inputs.count > 8, "past_sequence_length or cache_indirection");
-  iq_refuse(builder, output_count > 3, "the output qk");
   if (builder->status) {
     return;
   }
@@ -355,9 +408,15 @@ IQ_EXPANSION(expand_multiple_heads) {
                        ? operand
                        : split_heads(&work, iq_emit_sum(builder, operand, biases[i]), "num_heads");
   }
-  prepend_past(&work, iq_values_at(inputs, 6), iq_values_at(inputs, 7));
-  iq_value *result = attend_with_padding(&work, iq_values_at(inputs, 4), iq_values_at(inputs, 5));
-  set_outputs(IQ_VALUES(result, work.key, work.value), outputs, output_count);
+  iq_value *presents[2];
+  take_caches(&work, iq_values_at(inputs, 6), iq_values_at(inputs, 7), iq_values_at(inputs, 8),
+              iq_values_at(inputs, 9), presents);
+  place_last_query(&work);
+  iq_value *stages[STAGE_COUNT] = {NULL};
+  iq_value *result = attend_with_padding(&work, iq_values_at(inputs, 4), iq_values_at(inputs, 5),
+                                         output_count > 3 ? stages : NULL);
+  set_outputs(IQ_VALUES(result, presents[0], presents[1], stages[MASKED_SCORES]), outputs,
+              output_count);
 }
 
 static const iq_op ops[] = {

@@ -1,6 +1,4 @@
-// The blocks of language models: rotary positions, grouped attention over a cache, and gates.
-#include <math.h>
-
+// The blocks of language models: rotary positions, gates, experts and causal convolutions.
 #include "ops/compose.h"
 #include "ops/registry.h"
 #include "ops/rotation.h"
@@ -38,7 +36,6 @@ IQ_EXPANSION(expand_rotary) {
   iq_value *const *tables = inputs.items + (is_standard ? 1 : 2);
   iq_value *positions = iq_values_at(inputs, is_standard ? 3 : 1);
   bool has_heads = iq_require_rank(builder, "the input", input, 3, 4) == 4;
-  iq_refuse(builder, iq_attribute_int(attributes, "is_packed_batching", 0), "is_packed_batching");
   if (!is_standard && iq_require_rank(builder, "position_ids", positions, 0, 2) < 2) {
     iq_value *steps = iq_emit_positions(builder, input, has_heads ? 2 : 1);
     positions = iq_emit_unsqueezed(builder, iq_emit(builder, "Add", positions, steps), 0);
@@ -63,172 +60,6 @@ IQ_EXPANSION(expand_rotary) {
   }
   iq_value *turned = rotate(builder, iq_emit_heads(builder, input, heads), 2, by);
   outputs[0] = iq_emit_shaped_like(builder, turned, input);
-}
-
-enum {
-  QUERY,
-  KEY,
-  VALUE,
-  PAST_KEY,
-  PAST_VALUE,
-  LAST_POSITIONS,
-  TOTAL_LENGTH,
-  COSINES,
-  SINES,
-  POSITIONS,
-  BIAS,
-  SINKS,
-  SUPPORTED_INPUTS,
-  GROUPED_INPUTS = SUPPORTED_INPUTS + 5,
-};
-
-typedef struct grouped {
-  iq_builder *builder;
-  iq_values inputs;
-  iq_attributes attributes;
-  iq_value *parts[3];  // queries, keys and values, as [batch, heads, length, head size]
-  iq_value *lengths;   // [batch]: of each sequence, with the new tokens
-  iq_value *starts;    // [batch]: the position of the first new token
-  iq_value *positions; // [batch, length]
-} grouped;
-
-static void take_parts(grouped *g) {
-  iq_builder *builder = g->builder;
-  int64_t heads = iq_require_int(builder, g->attributes, "num_heads", 0, 1);
-  int64_t shared = iq_require_int(builder, g->attributes, "kv_num_heads", 0, 1);
-  int64_t counts[] = {heads, shared, shared};
-  bool is_packed = !iq_values_at(g->inputs, KEY) || !iq_values_at(g->inputs, VALUE);
-  for (size_t i = 0; i < (is_packed ? 1 : 3); i++) {
-    iq_value *count = iq_emit_list(builder, is_packed ? heads + 2 * shared : counts[i]);
-    g->parts[i] =
-        iq_emit_permuted(builder, iq_emit_heads(builder, g->inputs.items[i], count), 0, 2, 1, 3);
-  }
-  if (is_packed) {
-    iq_emit_many(builder, "Split", IQ_VALUES(g->parts[0], iq_emit_integers(builder, counts, 3)),
-                 IQ_ATTRIBUTES(IQ_INT("axis", 1)), g->parts, 3);
-  }
-}
-
-// A prompt that is shorter than the query is padded at its end.
-static void find_positions(grouped *g) {
-  iq_builder *builder = g->builder;
-  iq_value *last = iq_emit_cast(builder, g->inputs.items[LAST_POSITIONS], IQ_I64);
-  last = iq_emit(builder, "Reshape", last, iq_emit_list(builder, -1));
-  g->lengths = iq_emit(builder, "Add", last, iq_emit_list(builder, 1));
-  g->starts = iq_emit(builder, "Sub", g->lengths, iq_emit_size(builder, g->parts[QUERY], 2));
-  g->starts = iq_emit(builder, "Max", g->starts, iq_emit_list(builder, 0));
-  iq_value *steps = iq_emit_positions(builder, g->parts[QUERY], 2);
-  g->positions = iq_emit(builder, "Add", iq_emit_column(builder, g->starts, 1), steps);
-}
-
-static iq_value *pad_length(iq_builder *builder, iq_value *value, int axis, iq_value *added) {
-  iq_value *pads = iq_emit_joined(builder, IQ_VALUES(iq_emit_list(builder, 0), added), 0);
-  return iq_emit(builder, "Pad", value, pads, NULL, iq_emit_list(builder, axis));
-}
-
-// The cache grows to the total length, unless it already has the room.
-static iq_value *update_cache(const grouped *g, iq_value *past, iq_value *added) {
-  iq_builder *builder = g->builder;
-  iq_value *zero = iq_emit_list(builder, 0);
-  iq_value *cache = past ? past : iq_emit_part(builder, added, 2, zero, zero);
-  iq_value *total = iq_emit_cast(builder, g->inputs.items[TOTAL_LENGTH], IQ_I64);
-  iq_value *missing = iq_emit(builder, "Sub", total, iq_emit_size(builder, cache, 2));
-  // Unlike a Pad, a Concat is written straight into the result.
-  iq_value *sizes = iq_emit_joined(builder,
-                                   IQ_VALUES(iq_emit_dims(builder, cache, 0, 2),
-                                             iq_emit(builder, "Max", missing, zero),
-                                             iq_emit_size(builder, cache, 3)),
-                                   0);
-  iq_value *room = iq_emit(builder, "Expand", iq_emit_scalar(builder, cache->view.type, 0), sizes);
-  cache = iq_emit_joined(builder, IQ_VALUES(cache, room), 2);
-  return iq_emit(builder, "TensorScatter", cache, added, g->starts);
-}
-
-static iq_value *grouped_mask(const grouped *g) {
-  iq_builder *builder = g->builder;
-  iq_type type = g->parts[QUERY]->view.type;
-  iq_value *keys = iq_emit_positions(builder, g->parts[KEY], 2);
-  iq_value *queries = iq_emit_unsqueezed(builder, g->positions, 1, 3);
-  iq_value *allowed = iq_attribute_int(g->attributes, "causal", 1)
-                          ? iq_emit(builder, "LessOrEqual", keys, queries)
-                          : iq_emit(builder, "Less", keys, iq_emit_column(builder, g->lengths, 3));
-  int64_t window = iq_attribute_int(g->attributes, "local_window_size", -1);
-  if (window >= 0) {
-    iq_value *before = iq_emit(builder, "Sub", queries, iq_emit_list(builder, window));
-    allowed = iq_emit(builder, "And", allowed, iq_emit(builder, "Greater", keys, before));
-  }
-  iq_value *bias = iq_values_at(g->inputs, BIAS);
-  if (bias) {
-    iq_value *count = iq_emit_size(builder, g->parts[KEY], 2);
-    bias = pad_length(builder, bias, 3,
-                      iq_emit(builder, "Sub", count, iq_emit_size(builder, bias, 3)));
-  }
-  iq_value *open = bias ? bias : iq_emit_scalar(builder, type, 0);
-  return iq_emit(builder, "Where", allowed, open, iq_emit_scalar(builder, type, -INFINITY));
-}
-
-// A sink only takes weight from the others: it is a key and a value of zeros, scored by the mask.
-static iq_value *add_sinks(grouped *g, iq_value *mask) {
-  iq_builder *builder = g->builder;
-  iq_value *one = iq_emit_list(builder, 1);
-  g->parts[KEY] = pad_length(builder, g->parts[KEY], 2, one);
-  g->parts[VALUE] = pad_length(builder, g->parts[VALUE], 2, one);
-  mask = pad_length(builder, mask, 3, one);
-  iq_value *sinks = iq_values_at(g->inputs, SINKS);
-  if (!sinks) {
-    return mask;
-  }
-  iq_value *keys = iq_emit_positions(builder, mask, 3);
-  iq_value *last = iq_emit(builder, "Sub", iq_emit_size(builder, mask, 3), one);
-  iq_value *is_sink = iq_emit(builder, "Equal", keys, last);
-  return iq_emit(builder, "Where", is_sink, iq_emit_column(builder, sinks, 2), mask);
-}
-
-static void check_grouped(const grouped *g, size_t output_count) {
-  iq_builder *builder = g->builder;
-  iq_values inputs = g->inputs;
-  iq_value *past = iq_values_at(inputs, PAST_KEY);
-  iq_refuse(builder, inputs.count > SUPPORTED_INPUTS, "an input after head_sink");
-  iq_refuse(builder, past && !iq_type_is_float(past->view.type), "a quantized cache");
-  iq_refuse(builder, output_count > 3, "output_qk");
-  iq_refuse(builder, iq_attribute_int(g->attributes, "sliding_window_cache", 0),
-            "sliding_window_cache");
-  iq_require(builder, iq_values_at(inputs, LAST_POSITIONS) && iq_values_at(inputs, TOTAL_LENGTH),
-             "seqlens_k or total_sequence_length is missing");
-}
-
-IQ_EXPANSION(expand_grouped) {
-  grouped g = {builder, inputs, attributes};
-  check_grouped(&g, output_count);
-  if (builder->status) {
-    return;
-  }
-  take_parts(&g);
-  find_positions(&g);
-  if (iq_attribute_int(attributes, "do_rotary", 0)) {
-    iq_value *stated = iq_values_at(inputs, POSITIONS);
-    angles by = look_up_angles(builder, iq_values_at(inputs, COSINES), iq_values_at(inputs, SINES),
-                               stated ? stated : g.positions,
-                               iq_attribute_int(attributes, "rotary_interleaved", 0));
-    g.parts[QUERY] = rotate(builder, g.parts[QUERY], 1, by);
-    g.parts[KEY] = rotate(builder, g.parts[KEY], 1, by);
-  }
-  g.parts[KEY] = update_cache(&g, inputs.items[PAST_KEY], g.parts[KEY]);
-  g.parts[VALUE] = update_cache(&g, inputs.items[PAST_VALUE], g.parts[VALUE]);
-  memcpy(outputs + 1, g.parts + KEY, (output_count - 1) * sizeof *outputs);
-  iq_value *mask = grouped_mask(&g);
-  if (iq_values_at(inputs, SINKS) || iq_attribute_int(attributes, "smooth_softmax", 0) == 1) {
-    mask = add_sinks(&g, mask);
-  }
-  float scale = iq_attribute_float(attributes, "scale", 0);
-  iq_attributes settings = IQ_ATTRIBUTES(
-      IQ_FLOAT("softcap", iq_attribute_float(attributes, "softcap", 0)), IQ_FLOAT("scale", scale));
-  settings.count -= scale == 0;
-  iq_value *result =
-      iq_emit_with(builder, "Attention",
-                   IQ_VALUES(g.parts[QUERY], g.parts[KEY], g.parts[VALUE], mask), settings);
-  result = iq_emit_permuted(builder, result, 0, 2, 1, 3);
-  outputs[0] = iq_emit(builder, "Reshape", result, iq_emit_list(builder, 0, 0, -1));
 }
 
 // The variant is the gate's activation.
@@ -290,7 +121,6 @@ IQ_EXPANSION(expand_causal) {
 static const iq_op ops[] = {
     {"RotaryEmbedding", 3, 4, .expand = expand_rotary},
     {"com.microsoft.RotaryEmbedding", 4, 4, .expand = expand_rotary},
-    {"com.microsoft.GroupQueryAttention", 1, GROUPED_INPUTS, 4, .expand = expand_grouped},
     {"SwiGLU", 2, 2, .variant = "Swish", .expand = expand_gate},
     {"GeGLU", 2, 2, .variant = "Gelu", .expand = expand_gate},
     {"GroupedMatMul", 3, 4, .expand = expand_experts},

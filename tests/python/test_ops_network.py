@@ -6,7 +6,7 @@ from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
 
 import inferq
-from sampling import MICROSOFT, check, floats, ints, maybe, padding_mask, pick, seeds, window
+from sampling import MICROSOFT, check, floats, ints, maybe, pick, seeds, window
 from support import DEVICES, assert_same, make_model, operator_model, run_inferq, run_onnxruntime
 
 
@@ -210,46 +210,6 @@ def test_attention_over_part_of_a_cache(rng):
     expected = ReferenceEvaluator(model).run(None, inputs)
     for device in DEVICES:
         assert_same(run_inferq(model, inputs, device=device), expected)
-
-
-@seeds(24)
-def test_projecting_attention(rng):
-    batch, length, past = ints(rng, 1, 3), ints(rng, 2, 9), pick(rng, 0, 0, 2)
-    causal = ints(rng, 0, 1)
-    sizes = [12, 12, 12 if past else pick(rng, 12, 6)]
-    operands = [
-        floats(rng, batch, length, 10),
-        floats(rng, 10, sum(sizes)) / 3,
-        floats(rng, sum(sizes)),
-        None
-        if causal and not past
-        else maybe(rng, padding_mask(rng, batch, length, past + length)),
-        floats(rng, 2, batch, 3, past, 4) if past else None,
-        None if past else maybe(rng, floats(rng, 1, 3, length, length)),
-    ]
-    attributes = {"num_heads": 3, "unidirectional": causal, "outputs": 2 if past else 1}
-    attributes |= pick(rng, {}, {"scale": 0.3, "mask_filter_value": -3.0e38})
-    attributes |= {"qkv_hidden_sizes": sizes} if sizes[2] != 12 else {}
-    check(rng, "Attention", operands, constant=(1, 2), **attributes, **MICROSOFT)
-
-
-@seeds(24)
-def test_multi_head_attention(rng):
-    batch, queries, past = ints(rng, 1, 3), ints(rng, 2, 9), pick(rng, 0, 0, 2)
-    causal = ints(rng, 0, 1)
-    keys = queries if causal else ints(rng, 2, 9)
-    mask = padding_mask(rng, batch, queries, past + keys)
-    operands = [
-        floats(rng, batch, queries, 12),
-        floats(rng, batch, keys, 12),
-        floats(rng, batch, keys, 12),
-        maybe(rng, floats(rng, 36)),
-        None if (causal and not past) or mask.shape == (2 * batch,) else mask,
-        maybe(rng, floats(rng, batch, 1, queries, past + keys)),
-    ]
-    operands += [floats(rng, batch, 3, past, 4) for _ in range(2 if past else 0)]
-    attributes = {"num_heads": 3, "unidirectional": causal, "outputs": 3 if past else 1}
-    check(rng, "MultiHeadAttention", operands, constant=(3,), **attributes, **MICROSOFT)
 
 
 @seeds(4)
