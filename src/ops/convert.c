@@ -57,10 +57,11 @@ static iq_status *convert(const iq_call *call) {
     } else if (iq_narrow_is_float(to->type)) {
       codes[i] = iq_narrow_encode(to->type, value, saturates, rounding);
     } else {
-      int64_t whole = from_narrow ? iq_load_integer(IQ_F64, &value, 0) : iq_view_integer(from, i);
+      // ONNX says only that integers wrap. ONNX Runtime rounds floats, ties away from 0, and wraps
+      // them.
+      double rounded = fabs(value) < 0x1p62 ? round(value) : 0;
+      int64_t whole = from_narrow || from_float ? (int64_t)rounded : iq_view_integer(from, i);
       codes[i] = (uint8_t)(whole & ((1 << bits) - 1));
-      // Integers wrap. ONNX leaves open what a float out of range gives, and its tests expect 0.
-      codes[i] = from_float && iq_narrow_decode(to->type, codes[i]) != (double)whole ? 0 : codes[i];
     }
   }
   return NULL;

@@ -32,6 +32,9 @@ DISPUTED = (
     "test_attention_4d_causal_fp16_expanded",
     # Where the exact result is 0, it expects the rounding error of NumPy's f32 transform.
     "test_dft_inverse(_opset19)?",
+    # They cast floats that are out of range, which ONNX leaves open, and expect what the installed
+    # ml_dtypes makes of them. inferq wraps them, as ONNX Runtime and onnx 1.22's stored results do.
+    "test_cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?",
     # They expect the random numbers that NumPy happened to draw.
     "test_bernoulli.*",
     "test_training_dropout(_default)?(_mask)?",

@@ -50,6 +50,17 @@ def test_rounding_at_and_beside_every_tie(name, saturate):
     assert_same(run_inferq(*model), [expected], rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("source", [np.float16, np.float32, np.float64, np.int32])
+@pytest.mark.parametrize("name", INTEGERS)
+def test_casts_to_integers_round_and_wrap(name, source):
+    x = np.append(np.arange(-80, 80) / 4, [-300.7, 300.7, 0.49, -0.51]).astype(source)
+    nodes = [
+        make_node("Cast", ["x"], ["narrow"], to=number_of(every_value(name))),
+        make_node("Cast", ["narrow"], ["y"], to=number_of(np.int32(0))),
+    ]
+    check_model(make_model(nodes, {"x": x}, ["y"], opset=25), {"x": x})
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_quantized_weights_and_activations(seed):
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
