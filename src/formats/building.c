@@ -1,7 +1,5 @@
 #include "formats/building.h"
 
-#include "ops/symbols.h"
-
 iq_status *iq_builder_take_status(iq_builder *builder) {
   iq_status *status = builder->status;
   builder->status = NULL;
@@ -17,17 +15,6 @@ void iq_value_list_append(iq_builder *builder, iq_arena *arena, iq_value_list *l
   }
   list->items = items;
   items[list->count++] = value;
-}
-
-iq_value *iq_emit_parameter(iq_builder *builder, iq_type type, iq_shape shape) {
-  iq_value *value = builder->status ? NULL : iq_graph_add_value(builder->graph);
-  if (!value) {
-    return iq_builder_fail(builder, iq_out_of_memory());
-  }
-  iq_shape_forget_symbols(&shape, 0);
-  iq_name_unknown_sizes(builder->graph, &shape);
-  value->view = (iq_view){type, shape};
-  return value;
 }
 
 iq_value *iq_emit_gather(iq_builder *builder, iq_value *value, iq_value *indices, int64_t axis) {

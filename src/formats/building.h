@@ -1,7 +1,7 @@
 // What the readers of both formats add to the builder. Errors stick in it, as in ops/builder.h.
 #pragma once
 
-#include "ops/builder.h"
+#include "ops/compose.h"
 
 // Hands the builder's error, if any, to the caller, and lets the builder go on.
 iq_status *iq_builder_take_status(iq_builder *builder);
@@ -19,10 +19,6 @@ void iq_value_list_append(iq_builder *builder, iq_arena *arena, iq_value_list *l
 static inline iq_values iq_values_of(iq_value_list list) {
   return (iq_values){list.items, list.count};
 }
-
-// A value to become an input of the builder's graph. Each size that is not a number gets a symbol
-// of its own, so the shape may come from another graph.
-iq_value *iq_emit_parameter(iq_builder *builder, iq_type type, iq_shape shape);
 
 iq_value *iq_emit_gather(iq_builder *builder, iq_value *value, iq_value *indices, int64_t axis);
 

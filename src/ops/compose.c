@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "ops/support.h"
+#include "ops/symbols.h"
 
 int iq_require_rank(iq_builder *builder, const char *what, const iq_value *value, int lowest,
                     int highest) {
@@ -90,6 +91,17 @@ iq_type iq_require_type(iq_builder *builder, iq_attributes attributes, const cha
     iq_builder_fail(builder, status);
   }
   return type;
+}
+
+iq_value *iq_emit_parameter(iq_builder *builder, iq_type type, iq_shape shape) {
+  iq_value *value = builder->status ? NULL : iq_graph_add_value(builder->graph);
+  if (!value) {
+    return iq_builder_fail(builder, iq_out_of_memory());
+  }
+  iq_shape_forget_symbols(&shape, 0);
+  iq_name_unknown_sizes(builder->graph, &shape);
+  value->view = (iq_view){type, shape};
+  return value;
 }
 
 iq_value *iq_emit_joined(iq_builder *builder, iq_values parts, int axis) {

@@ -33,6 +33,10 @@ int iq_require_choice(iq_builder *builder, iq_attributes attributes, const char 
 iq_type iq_require_type(iq_builder *builder, iq_attributes attributes, const char *name,
                         iq_type fallback);
 
+// A value to become an input of the builder's graph. Each size that is not a number gets a symbol
+// of its own, so the shape may come from another graph.
+iq_value *iq_emit_parameter(iq_builder *builder, iq_type type, iq_shape shape);
+
 // Concat.
 iq_value *iq_emit_joined(iq_builder *builder, iq_values parts, int axis);
 

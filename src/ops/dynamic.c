@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "ops/infer.h"
+#include "ops/resize.h"
 #include "ops/symbols.h"
 #include "tensor/narrow.h"
 
@@ -40,11 +41,24 @@ bool iq_node_needs_stage(const iq_node *node) {
   return iq_dynamic_rules_of(node->op) != NULL;
 }
 
+// Operators that compute with some numbers, or with some attributes, and just move these strings.
+static bool places_strings(const iq_node *node, size_t index) {
+  if (iq_node_is(node, "ScatterElements") || iq_node_is(node, "ScatterND")) {
+    return index != 1 &&
+           !strcmp(iq_attribute_string(node->attributes, "reduction", "none"), "none");
+  }
+  if (iq_node_is(node, "Resize")) {
+    return index == 0 && iq_resize_is_nearest(node->attributes) &&
+           !iq_resize_crops(node->attributes);
+  }
+  return iq_node_is(node, "Where") ? index > 0 : iq_node_is(node, "OneHot") && index == 2;
+}
+
 static bool only_moves(const iq_node *node, size_t index, iq_type type) {
   const iq_op *op = node->op;
   uint32_t read = op->shape_inputs | op->index_inputs;
-  if (iq_node_is(node, "Where")) {
-    return index > 0 && type == IQ_TEXT;
+  if (type == IQ_TEXT && places_strings(node, index)) {
+    return true;
   }
   return (op->flags & (IQ_OP_MOVES_ELEMENTS | IQ_OP_READS_SHAPE_ONLY)) &&
          (index >= 32 || !(read & IQ_INPUT_BIT(index)));
@@ -55,7 +69,8 @@ static bool is_special(iq_type type) {
 }
 
 iq_status *iq_node_check_types(const iq_node *node) {
-  if (iq_dynamic_rules_of(node->op) || iq_node_is(node, "inferq.Convert")) {
+  if (iq_dynamic_rules_of(node->op) || iq_node_is(node, "inferq.Convert") ||
+      iq_node_is(node, "BitCast")) {
     return NULL;
   }
   iq_type moved = IQ_TYPE_NONE;

@@ -10,6 +10,7 @@
 #include "ops/support.h"
 #include "ops/walk.h"
 #include "ops/wide.h"
+#include "tensor/narrow.h"
 
 // Each `group` codes are the digits of one number of `width` bits. The least significant is first.
 typedef struct packing {
@@ -156,11 +157,18 @@ static iq_status *evaluate_packing(const iq_call *call) {
   return NULL;
 }
 
+static size_t bits_of(iq_type type) {
+  return iq_narrow_bits(type) ? (size_t)iq_narrow_bits(type) : 8 * iq_type_size(type);
+}
+
 static iq_status *bit_cast_types(const iq_call *call) {
   iq_type *type = &call->outputs[0]->type;
   *type = IQ_TYPE_NONE;
   IQ_TRY(iq_read_type(call->attributes, "to", type));
-  if (iq_type_size(*type) != iq_type_size(call->inputs[0]->type)) {
+  if (iq_type_holds_tensors(*type) || iq_type_holds_tensors(call->inputs[0]->type)) {
+    return iq_error(IQ_INVALID_ARGUMENT, "only numbers have bits to cast");
+  }
+  if (bits_of(*type) != bits_of(call->inputs[0]->type)) {
     return iq_error(IQ_INVALID_ARGUMENT, "%s and %s differ in size",
                     iq_type_name(call->inputs[0]->type), iq_type_name(*type));
   }
@@ -188,6 +196,32 @@ static iq_value *unpack(iq_builder *builder, iq_value *words, int64_t bits, iq_v
   return codes ? codes : iq_builder_fail(builder, status ? status : iq_out_of_memory());
 }
 
+// From [columns, blocks, 1] to [columns, rows], where `owners` has the block of each row.
+static iq_value *by_row(iq_builder *builder, iq_value *parameters, iq_value *owners) {
+  if (!owners || parameters->view.shape.rank == 0) {
+    return parameters;
+  }
+  parameters = iq_emit(builder, "Squeeze", parameters, iq_emit_list(builder, 2));
+  return iq_emit_with(builder, "Gather", IQ_VALUES(parameters, owners),
+                      IQ_ATTRIBUTES(IQ_INT("axis", 1)));
+}
+
+// From [columns, blocks, block] to [columns, depth], without the last block's padding.
+static iq_value *without_blocks(iq_builder *builder, iq_value *weights, int64_t depth,
+                                int64_t block) {
+  weights = iq_emit(builder, "Reshape", weights, iq_emit_list(builder, 0, -1));
+  return depth % block ? iq_emit_part(builder, weights, 1, iq_emit_list(builder, 0),
+                                      iq_emit_list(builder, depth))
+                       : weights;
+}
+
+// Empty weights stand for a product of zeros.
+static iq_value *omitted_product(iq_builder *builder, iq_value *input, int64_t columns) {
+  iq_value *sizes = iq_emit_joined(
+      builder, IQ_VALUES(iq_emit_dims(builder, input, 0, -1), iq_emit_list(builder, columns)), 0);
+  return iq_emit(builder, "Expand", iq_emit_scalar(builder, input->view.type, 0), sizes);
+}
+
 // A, B, scales, zero_points, g_idx, bias. The product is taken in A's type at any accuracy_level.
 IQ_EXPANSION(expand_packed_product) {
   int64_t bits = iq_require_int(builder, attributes, "bits", 4, 1);
@@ -196,9 +230,13 @@ IQ_EXPANSION(expand_packed_product) {
   int64_t columns = iq_require_int(builder, attributes, "N", 0, 1);
   int64_t blocks = iq_divide_up(depth, block);
   iq_refuse(builder, bits != 2 && bits != 4 && bits != 8, "a width other than 2, 4 or 8 bits");
-  iq_refuse(builder, iq_values_at(inputs, 4), "g_idx");
   iq_refuse(builder, iq_attribute_int(attributes, "weight_prepacked", 0), "weight_prepacked");
   if (builder->status) {
+    return;
+  }
+  if (inputs.items[1]->constant && iq_view_count(&inputs.items[1]->view) == 0) {
+    outputs[0] = iq_emit_sum(builder, omitted_product(builder, inputs.items[0], columns),
+                             iq_values_at(inputs, 5));
     return;
   }
   // Older files have each column's bytes in one row.
@@ -214,62 +252,119 @@ IQ_EXPANSION(expand_packed_product) {
   iq_type type = inputs.items[0]->view.type;
   zero_points = zero_points ? iq_emit(builder, "Reshape", zero_points, per_block)
                             : iq_emit_scalar(builder, type, 1 << (bits - 1));
-  iq_value *weights = iq_emit_cast(builder, levels, type);
-  weights = iq_emit(builder, "Sub", weights, iq_emit_cast(builder, zero_points, type));
-  weights =
-      iq_emit(builder, "Mul", weights, iq_emit(builder, "Reshape", inputs.items[2], per_block));
-  weights = iq_emit(builder, "Reshape", weights, iq_emit_list(builder, columns, -1));
-  if (blocks * block != depth) {
-    weights =
-        iq_emit_part(builder, weights, 1, iq_emit_list(builder, 0), iq_emit_list(builder, depth));
+  iq_value *scales = iq_emit(builder, "Reshape", inputs.items[2], per_block);
+  iq_value *owners = iq_values_at(inputs, 4);
+  if (owners) {
+    owners =
+        iq_emit_part(builder, owners, 0, iq_emit_list(builder, 0), iq_emit_list(builder, depth));
+    levels = without_blocks(builder, levels, depth, block);
   }
+  iq_value *weights = iq_emit(builder, "Sub", iq_emit_cast(builder, levels, type),
+                              iq_emit_cast(builder, by_row(builder, zero_points, owners), type));
+  weights = iq_emit(builder, "Mul", weights, by_row(builder, scales, owners));
+  weights = owners ? weights : without_blocks(builder, weights, depth, block);
   weights = iq_emit_permuted(builder, weights, 1, 0);
   outputs[0] = iq_emit_sum(builder, iq_emit(builder, "MatMul", inputs.items[0], weights),
                            iq_values_at(inputs, 5));
 }
 
-// Rows of a table of levels as floats. `count` is the length of a row once it is unpacked.
-static iq_value *gather_levels(iq_builder *builder, iq_value *table, iq_value *indices,
-                               int64_t bits, int64_t count) {
-  iq_value *rows = iq_emit(builder, "Gather", table, indices);
-  if (table->view.type != IQ_U8) {
-    return iq_emit_convert(builder, rows, IQ_F32, IQ_NO_ATTRIBUTES);
-  }
-  return iq_emit_cast(builder, unpack(builder, rows, bits, iq_emit_list(builder, count)), IQ_F32);
+typedef struct packed_table {
+  iq_builder *builder;
+  iq_value *indices;
+  int gathered;  // the axis of the indices
+  int quantized; // the axis of the blocks
+  int64_t bits;
+  int64_t length; // of the quantized axis, once it is unpacked
+  int64_t block;
+} packed_table;
+
+static iq_value *gather_or_zero(const packed_table *t, iq_value *table, iq_value *indices) {
+  return iq_emit_with(t->builder, "Gather", IQ_VALUES(table, indices),
+                      IQ_ATTRIBUTES(IQ_INT("axis", t->gathered), IQ_INT("zero_out_of_range", 1)));
 }
 
-// data, indices, scales, zero_points. Only the rows that are asked for are dequantized.
+// `count` is the length of the last axis once it is unpacked. Scales are floats already.
+static iq_value *as_floats(const packed_table *t, iq_value *rows, int64_t count) {
+  iq_builder *builder = t->builder;
+  if (iq_narrow_bits(rows->view.type)) {
+    return iq_emit_convert(builder, rows, IQ_F32, IQ_NO_ATTRIBUTES);
+  }
+  rows = rows->view.type == IQ_U8 ? unpack(builder, rows, t->bits, iq_emit_list(builder, count))
+                                  : rows;
+  return iq_emit_cast(builder, rows, IQ_F32);
+}
+
+// The block of each index along the quantized axis. One that is out of range stays so.
+static iq_value *blocks_of_indices(const packed_table *t) {
+  iq_builder *builder = t->builder;
+  iq_value *indices = iq_emit_cast(builder, t->indices, IQ_I64);
+  iq_value *length = iq_emit_scalar(builder, IQ_I64, (double)t->length);
+  iq_value *places = iq_emit(builder, "Mod", indices, length);
+  iq_value *is_inside =
+      iq_emit(builder, "And", iq_emit(builder, "Less", indices, length),
+              iq_emit(builder, "GreaterOrEqual", indices, iq_emit(builder, "Neg", length)));
+  iq_value *blocks =
+      iq_emit(builder, "Div", places, iq_emit_scalar(builder, IQ_I64, (double)t->block));
+  return iq_emit(builder, "Where", is_inside, blocks, length);
+}
+
+// A scale or a zero point for each element of the result. Scales of narrow floats may broadcast.
+static iq_value *gather_parameters(const packed_table *t, iq_value *table, bool broadcasts) {
+  iq_builder *builder = t->builder;
+  int64_t blocks = iq_divide_up(t->length, t->block);
+  if (t->gathered == t->quantized) {
+    return as_floats(t, gather_or_zero(t, table, blocks_of_indices(t)), blocks);
+  }
+  iq_value *indices = broadcasts && table->view.shape.dims[t->gathered] == 1
+                          ? iq_emit_scaled(builder, t->indices, 0)
+                          : t->indices;
+  iq_value *owners =
+      iq_emit(builder, "Div", iq_emit_count(builder, iq_emit_list(builder, t->length)),
+              iq_emit_list(builder, t->block));
+  int axis = t->quantized - (t->quantized > t->gathered ? table->view.shape.rank : 0);
+  return iq_emit_with(builder, "Gather",
+                      IQ_VALUES(as_floats(t, gather_or_zero(t, table, indices), blocks), owners),
+                      IQ_ATTRIBUTES(IQ_INT("axis", axis)));
+}
+
+static int read_axis(iq_builder *builder, iq_attributes attributes, const char *name,
+                     int64_t fallback, int rank) {
+  int64_t axis = iq_attribute_int(attributes, name, fallback);
+  return iq_require_axis(builder, IQ_ATTRIBUTES(IQ_INT("axis", axis)), rank);
+}
+
+// data, indices, scales, zero_points. Only what is asked for is dequantized, and an index that is
+// out of range gives zeros.
 IQ_EXPANSION(expand_packed_gather) {
   iq_value *table = inputs.items[0];
-  iq_value *indices = inputs.items[1];
-  int64_t bits = iq_require_int(builder, attributes, "bits", 4, 1);
-  int64_t block = iq_require_int(builder, attributes, "block_size", 128, 1);
-  iq_require_rank(builder, "the data", table, 2, 2);
-  iq_refuse(builder, bits != 2 && bits != 4 && bits != 8, "a width other than 2, 4 or 8 bits");
-  iq_refuse(builder,
-            iq_attribute_int(attributes, "gather_axis", 0) % 2 != 0 ||
-                iq_attribute_int(attributes, "quantize_axis", 1) % 2 == 0,
-            "anything but gathering rows that are quantized along their length");
-  iq_refuse(builder, table->view.shape.dims[1] < 1, "a table of unknown width");
+  iq_value *scales = inputs.items[2];
+  int rank = iq_require_rank(builder, "the data", table, 1, IQ_MAX_RANK);
+  iq_require_rank(builder, "the scales", scales, rank, rank);
+  bool is_packed = table->view.type == IQ_U8;
+  bool is_float = iq_narrow_is_float(table->view.type);
+  packed_table t = {builder,
+                    inputs.items[1],
+                    read_axis(builder, attributes, "gather_axis", 0, rank),
+                    read_axis(builder, attributes, "quantize_axis", 1, rank),
+                    is_packed ? iq_require_int(builder, attributes, "bits", 4, 1) : 8,
+                    .block = iq_require_int(builder, attributes, "block_size", 128, !is_float)};
+  iq_refuse(builder, t.bits != 2 && t.bits != 4 && t.bits != 8,
+            "a width other than 2, 4 or 8 bits");
+  iq_require(builder, !is_packed || (t.quantized == rank - 1 && t.gathered != t.quantized),
+             "u8 data must be quantized along its last axis, and gathered along another");
+  iq_refuse(builder, table->view.shape.dims[t.quantized] < 1, "a table of unknown width");
   if (builder->status) {
     return;
   }
-  bool is_packed = table->view.type == IQ_U8;
-  int64_t width = table->view.shape.dims[1] * (is_packed ? 8 / bits : 1);
-  iq_value *owners = iq_emit(builder, "Div", iq_emit_count(builder, iq_emit_list(builder, width)),
-                             iq_emit_list(builder, block));
-  iq_attributes along_rows = IQ_ATTRIBUTES(IQ_INT("axis", -1));
-  iq_value *zero_points = iq_emit_scalar(builder, IQ_F32, is_packed ? 1 << (bits - 1) : 0);
-  if (iq_values_at(inputs, 3)) {
-    zero_points =
-        gather_levels(builder, inputs.items[3], indices, bits, iq_divide_up(width, block));
-    zero_points = iq_emit_with(builder, "Gather", IQ_VALUES(zero_points, owners), along_rows);
-  }
-  iq_value *scales = iq_emit_widened(builder, iq_emit(builder, "Gather", inputs.items[2], indices));
-  scales = iq_emit_with(builder, "Gather", IQ_VALUES(scales, owners), along_rows);
-  iq_value *levels = gather_levels(builder, table, indices, bits, width);
-  iq_value *rows = iq_emit(builder, "Mul", iq_emit(builder, "Sub", levels, zero_points), scales);
-  outputs[0] = iq_emit_cast(builder, rows, inputs.items[2]->view.type);
+  t.length = table->view.shape.dims[t.quantized] * (8 / t.bits);
+  t.block = t.block ? t.block : t.length;
+  iq_value *zero_points = iq_values_at(inputs, 3)
+                              ? gather_parameters(&t, inputs.items[3], false)
+                              : iq_emit_scalar(builder, IQ_F32, is_packed ? 1 << (t.bits - 1) : 0);
+  iq_value *levels = as_floats(&t, gather_or_zero(&t, table, t.indices), t.length);
+  iq_value *rows = iq_emit(builder, "Mul", iq_emit(builder, "Sub", levels, zero_points),
+                           gather_parameters(&t, scales, is_float));
+  outputs[0] = iq_emit_cast(builder, rows, scales->view.type);
 }
 
 static const iq_op ops[] = {

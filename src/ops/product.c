@@ -178,13 +178,16 @@ IQ_EXPANSION(expand_gemm) {
   }
   float alpha = iq_attribute_float(attributes, "alpha", 1);
   float beta = iq_attribute_float(attributes, "beta", 1);
-  if (!iq_type_is_float(inputs.items[0]->view.type) &&
-      (alpha != truncf(alpha) || beta != truncf(beta))) {
-    iq_builder_fail(builder, iq_error(IQ_UNSUPPORTED, "alpha and beta must be whole for integers"));
-  }
   iq_value *bias = beta == 0 ? NULL : iq_values_at(inputs, 2);
-  iq_value *scaled = iq_emit_scaled(builder, iq_emit(builder, "MatMul", left, right), alpha);
-  outputs[0] = iq_emit_sum(builder, scaled, bias ? iq_emit_scaled(builder, bias, beta) : NULL);
+  iq_value *sums = iq_emit(builder, "MatMul", left, right);
+  iq_type type = sums->view.type;
+  if (!iq_type_is_float(type) && (alpha != truncf(alpha) || beta != truncf(beta))) {
+    sums = iq_emit_cast(builder, sums, IQ_F64);
+    bias = bias ? iq_emit_cast(builder, bias, IQ_F64) : NULL;
+  }
+  sums = iq_emit_scaled(builder, sums, alpha);
+  sums = iq_emit_sum(builder, sums, bias ? iq_emit_scaled(builder, bias, beta) : NULL);
+  outputs[0] = iq_emit_cast(builder, sums, type);
 }
 
 static iq_status *attention_types(const iq_call *call) {

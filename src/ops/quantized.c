@@ -1,7 +1,9 @@
 // Operators on quantized tensors. Each becomes its float operator between DequantizeLinear and
 // QuantizeLinear, the one form that devices turn into integer arithmetic.
 #include "ops/compose.h"
+#include "ops/convert.h"
 #include "ops/registry.h"
+#include "tensor/narrow.h"
 
 // The first version of Softmax that works on one axis, and not on all from that axis on.
 enum {
@@ -19,8 +21,12 @@ static iq_value *required(iq_builder *builder, iq_values inputs, size_t index) {
 // The tensor at `first`, which its scale and zero point follow.
 static iq_value *operand(iq_builder *builder, iq_values inputs, size_t first, int axis) {
   iq_value *levels = required(builder, inputs, first);
-  return iq_emit_dequantized(builder, levels, required(builder, inputs, first + 1),
-                             iq_values_at(inputs, first + 2), axis);
+  iq_value *scale = required(builder, inputs, first + 1);
+  iq_value *zero_point = iq_values_at(inputs, first + 2);
+  return iq_narrow_bits(levels->view.type)
+             ? iq_emit_narrow_dequantize(builder, IQ_VALUES(levels, scale, zero_point),
+                                         IQ_ATTRIBUTES(IQ_INT("axis", axis)), IQ_F32)
+             : iq_emit_dequantized(builder, levels, scale, zero_point, axis);
 }
 
 // Quantizes by the scale at `first` and the zero point after it, or else to input 0's type.
@@ -30,7 +36,11 @@ static iq_value *quantized(iq_builder *builder, iq_value *value, iq_values input
   if (!zero_point) {
     zero_point = iq_emit_scalar(builder, inputs.items[0]->view.type, 0);
   }
-  return iq_emit(builder, "QuantizeLinear", value, scale, zero_point);
+  iq_type type = zero_point->view.type;
+  return iq_narrow_bits(type)
+             ? iq_emit_narrow_quantize(builder, IQ_VALUES(value, scale, zero_point),
+                                       IQ_NO_ATTRIBUTES, type)
+             : iq_emit(builder, "QuantizeLinear", value, scale, zero_point);
 }
 
 IQ_EXPANSION(expand_alias) {

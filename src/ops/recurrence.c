@@ -286,7 +286,7 @@ static iq_status *read_recurrence(const iq_call *call, recurrence *out) {
 static iq_status *recurrence_types(const iq_call *call) {
   for (size_t i = 0; i < call->input_count; i++) {
     if (i != IQ_RECURRENCE_LENGTHS && call->inputs[i] && call->inputs[i]->type != IQ_F32) {
-      return iq_error(IQ_UNSUPPORTED, "an operand is %s but must be f32, f16 or bf16",
+      return iq_error(IQ_UNSUPPORTED, "an operand is %s but must have the float type of X",
                       iq_type_name(call->inputs[i]->type));
     }
   }

@@ -48,6 +48,10 @@ enum {
 // "activations" holds positions in this table.
 extern const iq_cell_activation iq_cell_activations[IQ_CELL_ACTIVATION_COUNT];
 
+// Adds a Loop that does the same in any float type. There are IQ_RECURRENCE_INPUTS operands.
+void iq_emit_recurrence_loop(iq_builder *builder, iq_value *const *operands,
+                             iq_attributes attributes, iq_value **outputs, size_t output_count);
+
 // Each row of `sums` gains a state times `count` columns of the weights, from `first` on. Those are
 // all of them, except that a GRU's last gate comes apart from the others.
 typedef struct iq_cell_product {

@@ -144,6 +144,10 @@ static void emit_side(const layer *l, int side, iq_value **outputs, size_t outpu
       IQ_INTS("activations", l->activations + side * each, each),
       {"alphas", IQ_ATTRIBUTE_FLOATS, each, l->alphas + side * each},
       {"betas", IQ_ATTRIBUTE_FLOATS, each, l->betas + side * each});
+  if (l->input->view.type == IQ_F64) {
+    iq_emit_recurrence_loop(builder, operands, attributes, outputs, output_count);
+    return;
+  }
   iq_emit_many(builder, "inferq.Recurrence", (iq_values){operands, IQ_RECURRENCE_INPUTS},
                attributes, outputs, output_count);
 }

@@ -29,6 +29,7 @@ typedef struct rule {
   parameter parameters[2];
   iq_status *(*read)(iq_attributes attributes, settings *out_settings); // instead of `parameters`
   bool gives_bool;
+  bool takes_any_type; // integers go through `tuned` as doubles
 } rule;
 
 static double negate(double x) {
@@ -175,7 +176,7 @@ static iq_status *read_settings(const iq_call *call, settings *out_settings) {
 static iq_status *unary_types(const iq_call *call) {
   const rule *r = call->op->variant;
   iq_type type = call->inputs[0]->type;
-  if (iq_type_is_float(type) ? !r->plain && !r->tuned : !r->integer) {
+  if (iq_type_is_float(type) ? !r->plain && !r->tuned : !r->integer && !r->takes_any_type) {
     return iq_error(IQ_UNSUPPORTED, "an input of the type %s is not supported", iq_type_name(type));
   }
   call->outputs[0]->type = r->gives_bool ? IQ_BOOL : type;
@@ -186,7 +187,7 @@ static iq_status *unary_types(const iq_call *call) {
 static iq_status *evaluate_unary(const iq_call *call) {
   const rule *r = call->op->variant;
   const iq_view *input = call->inputs[0];
-  iq_type wide = iq_wide_type(input->type);
+  iq_type wide = r->takes_any_type ? IQ_F64 : iq_wide_type(input->type);
   int64_t (*integer)(int64_t) = input->type == IQ_U64 && r->u64 ? r->u64 : r->integer;
   settings s;
   IQ_TRY(read_settings(call, &s));
@@ -277,7 +278,8 @@ static const iq_op ops[] = {
     UNARY("Celu", .tuned = celu, .parameters = {{"alpha", 1}}),
     UNARY("HardSigmoid", .tuned = hard_sigmoid, .parameters = {{"alpha", 0.2F}, {"beta", 0.5F}}),
     UNARY("Swish", .tuned = swish, .parameters = {{"alpha", 1}}),
-    UNARY("Shrink", .tuned = shrink, .parameters = {{"lambd", 0.5F}, {"bias", 0}}),
+    UNARY("Shrink", .tuned = shrink, .parameters = {{"lambd", 0.5F}, {"bias", 0}},
+          .takes_any_type = true),
     UNARY("Gelu", .tuned = gelu, .read = read_gelu),
     UNARY("IsNaN", is_nan, .gives_bool = true),
     UNARY("IsInf", .tuned = is_infinite, .read = read_infinities, .gives_bool = true),

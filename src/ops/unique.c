@@ -1,7 +1,10 @@
 // Unique and Compress, which choose slices by their values. As with NonMaxSuppression, a node fills
 // the front of lists of the greatest possible length, and Slice cuts them.
+#include <stdlib.h>
+
 #include "base/sizes.h"
 #include "ops/compose.h"
+#include "ops/dynamic.h"
 #include "ops/lists.h"
 #include "ops/rank.h"
 #include "ops/registry.h"
@@ -134,6 +137,47 @@ static iq_status *evaluate_distinct(const iq_call *call) {
   return number_groups(&s, iq_attribute_int(call->attributes, "sorted", 1));
 }
 
+static iq_status *infer_ranks(const iq_node *node) {
+  node->outputs[0]->view = (iq_view){IQ_I64, node->inputs[0]->view.shape};
+  return node->inputs[0]->view.type == IQ_TEXT
+             ? NULL
+             : iq_error(IQ_INVALID_ARGUMENT, "the input must be strings");
+}
+
+typedef struct placed_text {
+  iq_text text;
+  int64_t place;
+} placed_text;
+
+static int compare_texts(const void *first, const void *second) {
+  iq_text a = ((const placed_text *)first)->text;
+  iq_text b = ((const placed_text *)second)->text;
+  int order = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);
+  return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+// Integers that compare as the strings do.
+static iq_status *rank_strings(const iq_computation *computation) {
+  const iq_view *strings = &computation->inputs[0]->view;
+  IQ_TRY(iq_tensor_from_view(&(iq_view){IQ_I64, strings->shape}, &computation->outputs[0]));
+  int64_t count = iq_view_count(strings);
+  placed_text *sorted = calloc((size_t)count + 1, sizeof *sorted);
+  if (!sorted) {
+    return iq_out_of_memory();
+  }
+  for (int64_t i = 0; i < count; i++) {
+    sorted[i] = (placed_text){iq_text_at(strings, i), i};
+  }
+  qsort(sorted, (size_t)count, sizeof *sorted, compare_texts);
+  int64_t *ranks = computation->outputs[0]->view.data;
+  for (int64_t i = 0, rank = 0; i < count; i++) {
+    rank += i > 0 && compare_texts(&sorted[i - 1], &sorted[i]) != 0;
+    ranks[sorted[i].place] = rank;
+  }
+  free(sorted);
+  return NULL;
+}
+
 // Without an axis, these operators work on the flattened input.
 static iq_value *along_axis(iq_builder *builder, iq_value *input, iq_attributes attributes) {
   return iq_attribute_find(attributes, "axis", IQ_ATTRIBUTE_INTS)
@@ -144,7 +188,9 @@ static iq_value *along_axis(iq_builder *builder, iq_value *input, iq_attributes 
 IQ_EXPANSION(expand_unique) {
   iq_value *input = along_axis(builder, inputs.items[0], attributes);
   iq_value *found[OUTPUT_COUNT];
-  iq_emit_many(builder, "inferq.Distinct", IQ_VALUES(input), attributes, found, OUTPUT_COUNT);
+  iq_value *keys =
+      input->view.type == IQ_TEXT ? iq_emit(builder, "inferq.RankStrings", input) : input;
+  iq_emit_many(builder, "inferq.Distinct", IQ_VALUES(keys), attributes, found, OUTPUT_COUNT);
   iq_value *zero = iq_emit_list(builder, 0);
   found[FIRSTS] = iq_emit_part(builder, found[FIRSTS], 0, zero, found[GROUP_COUNT]);
   found[SIZES] = iq_emit_part(builder, found[SIZES], 0, zero, found[GROUP_COUNT]);
@@ -169,6 +215,7 @@ static const iq_op ops[] = {
     {"Compress", 2, 2, .expand = expand_compress},
     {"inferq.Distinct", 1, 1, OUTPUT_COUNT, .types = distinct_types, .shapes = distinct_shapes,
      .evaluate = evaluate_distinct, .scratch_bytes = distinct_scratch},
+    IQ_DYNAMIC_OP("inferq.RankStrings", 1, 1, 1, infer_ranks, rank_strings),
 };
 
 const iq_op_family iq_unique_ops = IQ_OP_FAMILY(ops);

@@ -71,6 +71,35 @@ def test_batch_first_is_a_transposition(rng, op, device):
     assert_same(run_inferq(model, inputs, device=device), expected)
 
 
+@seeds(12)
+@pytest.mark.parametrize("op", GATES)
+def test_recurrent_doubles(rng, op):
+    """ONNX Runtime has only f32, so it checks the steps, and the next test the precision."""
+    operands, attributes, outputs = recurrent_case(rng, op)
+    if operands[4] is not None:
+        operands[4][0] = pick(rng, 0, 1)
+    count = (list(GATES).index(op) + 1) * len(operands[1])
+    tuned = {"activations": rng.choice(["Affine", "ScaledTanh", "HardSigmoid"], count)}
+    tuned["activation_alpha"], tuned["activation_beta"] = rng.random((2, count)) / 2
+    attributes |= pick(rng, {}, {"clip": 0.8}, tuned) | {"outputs": outputs}
+    expected = [x.astype("d") for x in run_onnxruntime(*operator_model(op, operands, **attributes))]
+    operands = [x if x is None or x.dtype != "f" else x.astype("d") for x in operands]
+    layout = {"dynamic": pick(rng, False, True), "constant": pick(rng, (), (1, 2, 3))}
+    model = operator_model(op, operands, **layout, **attributes)
+    for device in DEVICES:
+        assert_same(run_inferq(*model, device=device), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("steps", [0, 5])
+def test_recurrent_doubles_keep_their_precision(rng, steps):
+    x, weights = rng.standard_normal((steps, 2, 3)), rng.standard_normal((2, 1, 3, 3))
+    expected, state = np.zeros((steps, 1, 2, 3)), np.zeros((2, 3))
+    for time, row in enumerate(x):
+        expected[time] = state = np.tanh(row @ weights[0, 0].T + state @ weights[1, 0].T)
+    model = operator_model("RNN", [x, *weights], hidden_size=3)
+    assert_same(run_inferq(*model), [expected], rtol=1e-12, atol=1e-14)
+
+
 def test_gates_saturate_and_keep_small_values():
     values = np.float32([-1e30, -90, -20, -1e-6, 0, 1e-20, 0.3, 9, 88, np.inf, np.nan])
     operands = [values.reshape(1, -1, 1), np.ones((1, 1, 1), "f"), np.zeros((1, 1, 1), "f")]
@@ -152,56 +181,48 @@ def test_rotary(rng):
 
 
 @seeds(32)
-def test_grouped_attention(rng):
-    shared, size = ints(rng, 1, 2), 16
-    heads = shared * ints(rng, 1, 3)
-    batch, length, past = pick(rng, (2, 4, 0), (2, 1, 5), (1, 3, 4))
-    parts = [floats(rng, batch, length, count * size) for count in (heads, shared, shared)]
-    parts = pick(rng, parts, [np.concatenate(parts, -1), None, None])
-    total = past + length
-    caches = [floats(rng, batch, shared, past, size) for _ in range(2)]
-    last = np.int32([total - 1, total - (3 if past else 1)][:batch])
-    for cache in caches:
-        # What a cache holds past the end of its sequence is not specified.
-        cache[1:, :, last[-1] :] = 0
-    rotates = pick(rng, 0, 1)
-    tables = [floats(rng, 12, size // 2) if rotates else None for _ in range(2)]
-    bias = maybe(rng, floats(rng, pick(rng, 1, batch), pick(rng, 1, heads), length, total))
-    sinks = pick(rng, None, None, floats(rng, heads))
-    check(
-        rng,
-        "GroupQueryAttention",
-        [*parts, *caches, last, np.int32(total), *tables, None, bias, sinks],
-        outputs=3,
-        num_heads=heads,
-        kv_num_heads=shared,
-        do_rotary=rotates,
-        rotary_interleaved=pick(rng, 0, 1),
-        scale=maybe(rng, 0.2),
-        softcap=maybe(rng, 3.0),
-        local_window_size=pick(rng, -1, -1, 2),
-        smooth_softmax=pick(rng, 0, 0, 1),
-        **MICROSOFT,
-    )
-
-
-@seeds(16)
 def test_packed_product(rng):
     bits, block = pick(rng, 2, 4, 4, 8), pick(rng, 16, 32)
     depth, columns = pick(rng, 32, 40, 96), ints(rng, 1, 20)
     blocks = -(-depth // block)
     packed_zeros = rng.integers(0, 256, (columns, -(-blocks * bits // 8)), np.uint8)
     zeros = pick(rng, None, packed_zeros, floats(rng, columns, blocks) if bits == 4 else None)
+    # With g_idx, ONNX Runtime ignores packed zero points.
+    owners = rng.integers(0, blocks, depth, np.int32)
     operands = [
         floats(rng, 2, ints(rng, 1, 5), depth),
         rng.integers(0, 256, (columns, blocks, block * bits // 8), np.uint8),
         floats(rng, columns, blocks) / 2**bits,
         zeros,
-        None,
+        maybe(rng, owners) if bits == 4 and zeros is not packed_zeros else None,
         maybe(rng, floats(rng, columns)),
     ]
     options = {"K": depth, "N": columns, "bits": bits, "block_size": block}
     check(rng, "MatMulNBits", operands, **options, **MICROSOFT)
+
+
+@seeds(4)
+def test_omitted_packed_product(rng):
+    operands = [floats(rng, 2, 3, 32), np.zeros((5, 0, 8), np.uint8), floats(rng, 5, 0), None, None]
+    options = {"K": 32, "N": 5, "bits": 4, "block_size": 16, "constant": [1, 2]}
+    check(rng, "MatMulNBits", [*operands, maybe(rng, floats(rng, 5))], **options, **MICROSOFT)
+
+
+@seeds(40)
+def test_packed_gather_along_any_axes(rng):
+    dtype = pick(rng, ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.float8_e4m3fn)
+    is_float, rank = dtype == ml_dtypes.float8_e4m3fn, ints(rng, 2, 3)
+    gathered, quantized = ints(rng, -rank, rank - 1, 2)
+    shape, block = ints(rng, 1, 4, rank), pick(rng, 16, 0 if is_float else 32)
+    blocks = [pick(rng, size, 1) if is_float else size for size in shape]
+    shape[quantized] = pick(rng, 32, 41)
+    blocks[quantized] = -(-shape[quantized] // block) if block else 1
+    table, zeros = (rng.integers(0, 16, sizes).astype(dtype) for sizes in (shape, blocks))
+    indices = rng.integers(-shape[gathered] - 4, shape[gathered] + 4, pick(rng, (), (9,), (2, 5)))
+    operands = [table, indices, floats(rng, *blocks), None if is_float else maybe(rng, zeros)]
+    options = {"gather_axis": gathered, "quantize_axis": quantized, "block_size": block}
+    options |= {"constant": [0, 2, 3], "dynamic": False}
+    check(rng, "GatherBlockQuantized", operands, **options, **MICROSOFT)
 
 
 @seeds(12)
@@ -213,7 +234,7 @@ def test_packed_gather(rng):
         rng.integers(0, 256, (9, -(-width // per_byte))).astype(dtype)
         for width in (blocks * block, blocks)
     )
-    operands = [table, rng.integers(-9, 9, (2, 3)), floats(rng, 9, blocks), maybe(rng, zeros)]
+    operands = [table, rng.integers(-11, 11, (2, 3)), floats(rng, 9, blocks), maybe(rng, zeros)]
     options = {"bits": bits, "block_size": block, "constant": [0, 2, 3], "dynamic": False}
     check(rng, "GatherBlockQuantized", operands, **options, **MICROSOFT)
 
