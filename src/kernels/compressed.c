@@ -84,12 +84,34 @@ IQ_INLINE void prepare(iq_compressed panel, int bits, const float *row, float *t
   }
 }
 
-void KERNEL(prepare_compressed)(const iq_compressed *panel, const float *row, float *to) {
+// The zero point comes off whole sums, so a weight of zero leaves its element's rounding error
+// behind. That must stay small beside the median element, and no level's factor may underflow.
+static bool is_even(const float *row, int64_t depth) {
+  const float widest_spread = 0x1p14F;
+  vf largest = v_splat(0);
+  vf sum = v_splat(0);
+  for (int64_t i = 0; i < depth; i += LANES) {
+    vf magnitude = v_abs(v_load_some(row + i, lanes_at(i, depth)));
+    largest = v_max(magnitude, largest);
+    sum += magnitude;
+  }
+  float least = v_largest(largest) / widest_spread;
+  vi surplus = {0}; // of elements within the spread over those below it
+  for (int64_t i = 0; i < depth; i += LANES) {
+    vf magnitude = v_abs(v_load_some(row + i, lanes_at(i, depth)));
+    surplus += (magnitude > 0) - 2 * (magnitude > least);
+  }
+  return v_sum(sum) < 0x1p100F && (v_sum(sum) == 0 || least > 0x1p-90F) &&
+         v_sum(v_from_integers(surplus)) >= 0;
+}
+
+bool KERNEL(prepare_compressed)(const iq_compressed *panel, const float *row, float *to) {
   if (panel->bits == 4) {
     prepare(*panel, 4, row, to);
   } else {
     prepare(*panel, 8, row, to);
   }
+  return is_even(row, panel->blocks * panel->block_words * word_levels(panel->bits));
 }
 
 // Even and odd levels have sums of their own, to hide the latency.

@@ -372,8 +372,8 @@ typedef struct iq_kernels {
   // Makes an f32 panel of it.
   void (*expand_compressed)(const iq_compressed *panel, char *to);
   // The second adds to `totals` the products of rows that the first has made, each with one more
-  // float for each block.
-  void (*prepare_compressed)(const iq_compressed *panel, const float *row, float *to);
+  // float for each block. The first is false if the row's magnitudes do not suit this way.
+  bool (*prepare_compressed)(const iq_compressed *panel, const float *row, float *to);
   void (*multiply_compressed)(const iq_compressed *panel, int64_t rows, iq_rows left,
                               iq_rows totals);
 

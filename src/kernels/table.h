@@ -47,7 +47,7 @@ void KERNEL(weigh_pixels)(float *out_energies, iq_rows pixels, int64_t count, in
 
 void KERNEL(multiply_unpacked)(const iq_unpacked *product);
 void KERNEL(expand_compressed)(const iq_compressed *panel, char *to);
-void KERNEL(prepare_compressed)(const iq_compressed *panel, const float *row, float *to);
+bool KERNEL(prepare_compressed)(const iq_compressed *panel, const float *row, float *to);
 void KERNEL(multiply_compressed)(const iq_compressed *panel, int64_t rows, iq_rows left,
                                  iq_rows totals);
 

@@ -44,7 +44,20 @@ static ptrdiff_t prepared_bytes(const compressed_plan *plan) {
   return (ptrdiff_t)iq_spread((size_t)(plan->layer.depth + plan->first_panel.blocks) * 4);
 }
 
-static void multiply_few_rows(const iq_lane *lane, int64_t index, bool is_first) {
+// False if the request needs the floats.
+static bool prepare_few_rows(const iq_lane *lane) {
+  const compressed_action *action = (const compressed_action *)lane->action;
+  bool suits = action->rows <= FEW_ROWS;
+  for (int64_t row = 0; suits && row < action->rows; row++) {
+    suits = lane->frame->kernels->prepare_compressed(
+        &action->plan->first_panel,
+        (const float *)iq_rows_from(lane->frame, action->input, row).data,
+        (float *)(lane->scratch + row * prepared_bytes(action->plan)));
+  }
+  return suits;
+}
+
+static void multiply_few_rows(const iq_lane *lane, int64_t index) {
   const compressed_action *action = (const compressed_action *)lane->action;
   const compressed_plan *plan = action->plan;
   const iq_kernels *kernels = lane->frame->kernels;
@@ -53,11 +66,6 @@ static void multiply_few_rows(const iq_lane *lane, int64_t index, bool is_first)
   const iq_rows totals = {left.data + FEW_ROWS * left.stride, kernels->panel_columns * 4};
   int64_t column = index * kernels->panel_columns;
   for (int64_t row = 0; row < action->rows; row++) {
-    if (is_first) {
-      kernels->prepare_compressed(&panel,
-                                  (const float *)iq_rows_from(lane->frame, action->input, row).data,
-                                  (float *)(left.data + row * left.stride));
-    }
     memset(totals.data + row * totals.stride, 0, (size_t)totals.stride);
     memcpy(totals.data + row * totals.stride, plan->layer.bias + column, (size_t)panel.columns * 4);
   }
@@ -93,12 +101,15 @@ static void multiply_band(const iq_lane *lane, int64_t band, int64_t index, char
 // Requests in lockstep have one band each, and share the floats of the first that needs them.
 static void work(const iq_lane *lane, int64_t begin, int64_t end) {
   const compressed_plan *plan = ((const compressed_action *)lane->action)->plan;
+  bool is_prepared[IQ_MAX_LOCKSTEP];
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t index = unit % plan->layer.panel_count;
     char *floats = NULL;
-    for (const iq_lane *each = lane; each; each = each->partner) {
-      if (((const compressed_action *)each->action)->rows <= FEW_ROWS) {
-        multiply_few_rows(each, index, unit == begin);
+    bool *prepared = is_prepared;
+    for (const iq_lane *each = lane; each; each = each->partner, prepared++) {
+      *prepared = unit == begin ? prepare_few_rows(each) : *prepared;
+      if (*prepared) {
+        multiply_few_rows(each, index);
         continue;
       }
       if (!floats) {
@@ -124,9 +135,8 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   action.bands = iq_divide_up(action.rows, BAND_ROWS);
   action.base.units = action.bands * layer->panel_count;
   action.base.scratch_bytes =
-      (size_t)(action.rows <= FEW_ROWS
-                   ? FEW_ROWS * (prepared_bytes(plan) + kernels->panel_columns * 4)
-                   : layer->depth * kernels->panel_columns * 4);
+      (size_t)iq_max(FEW_ROWS * (prepared_bytes(plan) + kernels->panel_columns * 4),
+                     layer->depth * kernels->panel_columns * 4);
   double each = 2.0 * (double)layer->depth * (double)layer->columns;
   action.base.operations = each * (double)action.rows;
   // Widening a level takes about as long as multiplying it.
