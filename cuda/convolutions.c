@@ -226,7 +226,10 @@ static bool is_acceptable(draft *work, descriptor candidate) {
   int64_t count = get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                       MOST_NOTES, numerics);
   for (int64_t i = 0; i < count; i++) {
-    is_fit = is_fit && numerics[i] != CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS &&
+    // The first two mix an input into outputs whose windows do not hold it.
+    is_fit = is_fit && numerics[i] != CUDNN_NUMERICAL_NOTE_FFT &&
+             numerics[i] != CUDNN_NUMERICAL_NOTE_WINOGRAD &&
+             numerics[i] != CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS &&
              numerics[i] != CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC &&
              numerics[i] != CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION &&
              (numerics[i] != CUDNN_NUMERICAL_NOTE_TENSOR_CORE || work->key->window.may_round);
