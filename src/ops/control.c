@@ -441,9 +441,38 @@ static iq_status *evaluate_common_length(const iq_call *call) {
   return NULL;
 }
 
+static iq_status *check_rank(const iq_node *node, const iq_shape *shape) {
+  int64_t rank = iq_attribute_int(node->attributes, "rank", 0);
+  if (rank < 0 || rank > IQ_MAX_RANK || (shape->rank >= 0 && shape->rank != rank)) {
+    return iq_error(IQ_INVALID_ARGUMENT,
+                    "an operand is %s but the nearest rank it may have is %" PRId64,
+                    iq_shape_format(shape).text, rank);
+  }
+  return NULL;
+}
+
+// Passes on a tensor whose rank inference does not know, and checks that it is "rank". It cuts the
+// graph, because passes and devices take a node's known ranks to mean that its operands' are known.
+static iq_status *infer_with_rank(const iq_node *node) {
+  const iq_shape *given = &node->inputs[0]->view.shape;
+  iq_shape *shape = &node->outputs[0]->view.shape;
+  IQ_TRY(check_rank(node, given));
+  shape->rank = (int)iq_attribute_int(node->attributes, "rank", 0);
+  for (int axis = 0; axis < shape->rank; axis++) {
+    shape->dims[axis] = given->rank < 0 ? IQ_UNKNOWN : given->dims[axis];
+  }
+  return NULL;
+}
+
+static iq_status *compute_with_rank(const iq_computation *computation) {
+  IQ_TRY(check_rank(computation->node, &computation->inputs[0]->view.shape));
+  return iq_tensor_keep(computation->inputs[0], &computation->outputs[0]);
+}
+
 static const iq_op ops[] = {
     IQ_DYNAMIC_OP("If", 1, IQ_ANY_COUNT, IQ_ANY_COUNT, infer_if, NULL),
     IQ_DYNAMIC_OP("Loop", 2, IQ_ANY_COUNT, IQ_ANY_COUNT, infer_loop, compute_loop),
+    IQ_DYNAMIC_OP("inferq.WithRank", 1, 1, 1, infer_with_rank, compute_with_rank),
     {"inferq.Assumption", 1, 1, .types = assumption_types, .shapes = scalar_shapes,
      .evaluate = evaluate_common_length},
     {"inferq.CommonLength", 1, IQ_ANY_COUNT, .types = common_length_types, .shapes = scalar_shapes,

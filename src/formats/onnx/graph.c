@@ -60,7 +60,7 @@ static iq_status *emit_node(iq_onnx_scope *scope, iq_bytes message, iq_onnx_node
     return control(scope, message, node);
   }
   iq_onnx_move_attributes(&scope->reader->builder, scope->opset, node);
-  iq_onnx_emit_any(&scope->reader->builder, scope->opset, node);
+  iq_onnx_emit_for_any_rank(scope, iq_onnx_emit_any, node);
   return NULL;
 }
 

@@ -1,6 +1,7 @@
 // The forms of opsets before 7, the operators that ONNX has retired, and ONNX Runtime's own that
 // are standard ones under another name.
 #include "base/sizes.h"
+#include "formats/onnx/scope.h"
 #include "formats/onnx/upgrade.h"
 #include "ops/compose.h"
 
@@ -53,16 +54,12 @@ static void emit_cast_by_name(iq_builder *builder, iq_onnx_node *node) {
   static const char *const names[] = {"FLOAT",  "UINT8",  "INT8",   "UINT16", "INT16",
                                       "INT32",  "INT64",  "STRING", "BOOL",   "FLOAT16",
                                       "DOUBLE", "UINT32", "UINT64", NULL};
-  int64_t type = int_of(node, "to", 0);
-  if (type == 0) {
-    iq_attributes attributes = iq_onnx_node_attributes(node);
-    iq_require(builder, iq_attribute_string(attributes, "to", NULL), "\"to\" is missing");
-    type = 1 + iq_require_choice(builder, attributes, "to", names);
+  iq_attributes attributes = iq_onnx_node_attributes(node);
+  int64_t type = 1 + iq_require_choice(builder, attributes, "to", names);
+  if (iq_attribute_string(attributes, "to", NULL)) {
+    add_default(node, IQ_INTS("to", &type, 1));
   }
-  if (iq_onnx_expect_inputs(builder, node, 1)) {
-    node->outputs[0] = iq_emit_with(builder, "Cast", IQ_VALUES(node->inputs[0]),
-                                    IQ_ATTRIBUTES(IQ_INT("to", type)));
-  }
+  iq_onnx_emit_any(builder, 6, node);
 }
 
 static void emit_channel_concat(iq_builder *builder, iq_onnx_node *node) {
@@ -168,7 +165,7 @@ static void emit_old_batch_normalization(iq_builder *builder, iq_onnx_node *node
     iq_emit_many(builder, node->op_name, inputs,
                  IQ_ATTRIBUTES(IQ_INT("training_mode", 1), IQ_FLOAT("momentum", 0)), batch, 3);
   }
-  if (builder->status) {
+  if (builder->status || !batch[2]) {
     return;
   }
   iq_value *epsilon =
@@ -378,6 +375,7 @@ const iq_onnx_rewrite iq_onnx_legacy_rewrites[] = {
     {"MemcpyToHost", IQ_EVERY_OPSET, NULL, "Identity"},
     {"com.microsoft.CDist", IQ_EVERY_OPSET, emit_distances, "MatMul"},
     {"com.microsoft.ExpandDims", IQ_EVERY_OPSET, emit_expand_dims, "Unsqueeze"},
+    {"com.microsoft.FusedGemm", IQ_EVERY_OPSET, emit_gemm},
     {"com.microsoft.GatherND", IQ_EVERY_OPSET, NULL, "GatherND"},
     {"com.microsoft.GridSample", IQ_EVERY_OPSET, NULL, "GridSample"},
     {"com.microsoft.Pad", IQ_EVERY_OPSET, NULL, "Pad"},

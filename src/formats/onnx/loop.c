@@ -269,7 +269,7 @@ static void lay_out(const iq_onnx_scope *scope, iq_attributes layout, iq_value *
     iq_value *stack = stacks[i];
     iq_onnx_node mover = {"Scan", &stack, 1, &target, 1, &stacks[i], 1};
     if (axis) {
-      move_first_axis(&scope->reader->builder, scope->opset, &mover);
+      iq_onnx_emit_for_any_rank(scope, move_first_axis, &mover);
     }
   }
 }

@@ -78,6 +78,15 @@ iq_status *iq_onnx_find_function(iq_onnx_reader *reader, iq_bytes node, iq_bytes
 iq_status *iq_onnx_inline(iq_onnx_scope *caller, iq_bytes call, iq_bytes function,
                           iq_onnx_node *node);
 
+// ---- ranks.c ----
+
+typedef void iq_onnx_emitter(iq_builder *builder, int64_t opset, iq_onnx_node *node);
+
+// Calls `emit`. If that needs the unknown rank of an input, calls it again for each possible rank,
+// and lets the run choose. Errors stick in the builder.
+void iq_onnx_emit_for_any_rank(const iq_onnx_scope *scope, iq_onnx_emitter *emit,
+                               iq_onnx_node *node);
+
 // ---- special.c ----
 
 // Like iq_onnx_emit, for operands of any type.
