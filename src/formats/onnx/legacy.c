@@ -269,12 +269,12 @@ static void emit_mean_variance(iq_builder *builder, iq_onnx_node *node) {
 
 // ---- What ONNX Runtime adds to the standard ----
 
-// It takes a vector for one row, which is what a Squeeze leaves of a batch of one.
+// It takes a vector for one row, which is what a Squeeze leaves of a batch of one. From opset 29
+// the standard says that a vector gives a vector.
 static void emit_gemm(iq_builder *builder, iq_onnx_node *node) {
   iq_value *left = node->inputs[0];
   if (left && (left->view.shape.rank < 0 || left->view.shape.rank == 1)) {
-    node->inputs[0] =
-        iq_emit_with(builder, "Flatten", IQ_VALUES(left), IQ_ATTRIBUTES(IQ_INT("axis", -1)));
+    node->inputs[0] = iq_emit(builder, "Expand", left, iq_emit_list(builder, 1, 1));
   }
   iq_onnx_emit_as(builder, node->op_name, node);
 }
@@ -370,7 +370,7 @@ const iq_onnx_rewrite iq_onnx_legacy_rewrites[] = {
     {"Scale", IQ_EVERY_OPSET, emit_scaler, "Mul"},
     {"ScaledTanh", IQ_EVERY_OPSET, emit_scaled_activation, "Tanh"},
 
-    {"Gemm", IQ_EVERY_OPSET, emit_gemm},
+    {"Gemm", 29, emit_gemm},
     {"MemcpyFromHost", IQ_EVERY_OPSET, NULL, "Identity"},
     {"MemcpyToHost", IQ_EVERY_OPSET, NULL, "Identity"},
     {"com.microsoft.CDist", IQ_EVERY_OPSET, emit_distances, "MatMul"},
