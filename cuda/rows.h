@@ -80,7 +80,10 @@ ELEMENT void softmax_of_row(member *self) {
     sum += *kept = expf(*kept - largest);
   }
   float factor = 1 / pool_team(self, false, sum);
-  bool is_masked = self->launch->walk.work == IQ_GPU_MASKED_SOFTMAX && largest == -INFINITY;
+  uint8_t work = self->launch->walk.work;
+  bool is_masked = work == IQ_GPU_GUARDED_SOFTMAX
+                       ? isnan(factor)
+                       : work == IQ_GPU_MASKED_SOFTMAX && largest == -INFINITY;
   if (has_column(self)) {
     results(self)[own.place] = is_masked ? 0 : own.value * factor;
   }

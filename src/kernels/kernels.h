@@ -299,7 +299,9 @@ typedef struct iq_softmax {
   int64_t rows;
   int64_t columns;
   float scale;
-  bool zero_masked_rows;
+  bool zero_masked_rows; // for a row of only minus infinity
+  bool zero_nan_rows;    // for every row that would be NaN
+  iq_rows kept;          // bytes; where one is 0, so is the input; data may be null
 } iq_softmax;
 
 typedef struct iq_layer_norm {

@@ -9,11 +9,15 @@ enum {
   GROUP = 4
 };
 
-IQ_INLINE void scale_scores(const iq_softmax *softmax, int64_t row, int rows, int64_t column,
-                            int lanes, vf *largest) {
+IQ_INLINE void scale_scores(const iq_softmax *softmax, bool hides, int64_t row, int rows,
+                            int64_t column, int lanes, vf *largest) {
   IQ_UNROLL
   for (int i = 0; i < rows; i++) {
     vf score = v_load_some(element_at(softmax->input, row + i, column, 4), lanes);
+    if (hides) {
+      vi kept = v_load_bytes(element_at(softmax->kept, row + i, column, 1), lanes);
+      score = v_select(kept != 0, score, v_splat(0));
+    }
     vf mask = softmax->mask.data ? v_load_some(element_at(softmax->mask, row + i, column, 4), lanes)
                                  : v_splat(0);
     score = v_fma(score, v_splat(softmax->scale), mask);
@@ -42,7 +46,17 @@ IQ_INLINE void multiply_rows(iq_rows values, int64_t row, int rows, int64_t colu
   }
 }
 
-IQ_INLINE void softmax_rows(const iq_softmax *softmax, int64_t row, int rows) {
+// A row of probabilities is NaN throughout or nowhere.
+static void clear_nan_rows(iq_rows values, int64_t first, int rows, int64_t columns) {
+  for (int64_t row = first; row < first + rows; row++) {
+    float *start = (float *)element_at(values, row, 0, 4);
+    if (isnan(*start)) {
+      memset(start, 0, (size_t)columns * sizeof *start);
+    }
+  }
+}
+
+IQ_INLINE void softmax_rows(const iq_softmax *softmax, bool hides, int64_t row, int rows) {
   int rest = (int)(softmax->columns & (LANES - 1));
   int64_t whole = softmax->columns - rest;
   vf largest[GROUP];
@@ -53,10 +67,10 @@ IQ_INLINE void softmax_rows(const iq_softmax *softmax, int64_t row, int rows) {
     sums[i] = v_splat(0);
   }
   for (int64_t column = 0; column < whole; column += LANES) {
-    scale_scores(softmax, row, rows, column, LANES, largest);
+    scale_scores(softmax, hides, row, rows, column, LANES, largest);
   }
   if (rest) {
-    scale_scores(softmax, row, rows, whole, rest, largest);
+    scale_scores(softmax, hides, row, rows, whole, rest, largest);
   }
   IQ_UNROLL
   for (int i = 0; i < rows; i++) {
@@ -69,9 +83,11 @@ IQ_INLINE void softmax_rows(const iq_softmax *softmax, int64_t row, int rows) {
   if (rest) {
     exponentiate(softmax->output, row, rows, whole, rest, largest, sums);
   }
+  bool has_nan = false;
   IQ_UNROLL
   for (int i = 0; i < rows; i++) {
     float sum = v_sum(sums[i]);
+    has_nan |= !(sum > 0);
     sums[i] = v_splat(sum == 0 ? (softmax->zero_masked_rows ? 0 : NAN) : 1 / sum);
   }
   for (int64_t column = 0; column < whole; column += LANES) {
@@ -80,16 +96,27 @@ IQ_INLINE void softmax_rows(const iq_softmax *softmax, int64_t row, int rows) {
   if (rest) {
     multiply_rows(softmax->output, row, rows, whole, rest, sums);
   }
+  if (has_nan && softmax->zero_nan_rows && softmax->columns > 0) {
+    clear_nan_rows(softmax->output, row, rows, softmax->columns);
+  }
 }
 
-void KERNEL(softmax)(const iq_softmax *softmax) {
+IQ_INLINE void softmax_all(const iq_softmax *softmax, bool hides) {
   const iq_softmax local = *softmax;
   int64_t row = 0;
   for (; row + GROUP <= local.rows; row += GROUP) {
-    softmax_rows(&local, row, GROUP);
+    softmax_rows(&local, hides, row, GROUP);
   }
   for (; row < local.rows; row++) {
-    softmax_rows(&local, row, 1);
+    softmax_rows(&local, hides, row, 1);
+  }
+}
+
+void KERNEL(softmax)(const iq_softmax *softmax) {
+  if (softmax->kept.data) {
+    softmax_all(softmax, true);
+  } else {
+    softmax_all(softmax, false);
   }
 }
 
@@ -97,6 +124,9 @@ void KERNEL(softmax)(const iq_softmax *softmax) {
 enum {
   BLOCK_COLUMNS = 256 * LANES
 };
+
+// In standard deviations from zero. Nearer than this, a mean's rounding error is under 1e-5 of one.
+static const float FAR_MEAN = 16;
 
 // Each row's mean of its differences from `centres`, or of their squares.
 IQ_INLINE void average(const iq_layer_norm *norm, int64_t row, int rows, const vf *centres,
@@ -138,6 +168,18 @@ IQ_INLINE void normalize_vectors(const iq_layer_norm *norm, int64_t row, int row
   }
 }
 
+// A sum that is mostly an offset has lost the digits that tell the elements apart. Their
+// differences from the rough mean have not. Returns the variance.
+static float correct_mean(const iq_layer_norm *norm, int64_t row, float *mean) {
+  vf centre = v_splat(*mean);
+  float result = 0;
+  average(norm, row, 1, &centre, false, &result);
+  *mean += result;
+  centre = v_splat(*mean);
+  average(norm, row, 1, &centre, true, &result);
+  return result;
+}
+
 IQ_INLINE void normalize_rows(const iq_layer_norm *norm, int64_t row, int rows) {
   vf centres[GROUP] = {{0}};
   vf factors[GROUP];
@@ -147,10 +189,16 @@ IQ_INLINE void normalize_rows(const iq_layer_norm *norm, int64_t row, int rows) 
   for (int i = 0; i < rows; i++) {
     centres[i] = v_splat(means[i]);
   }
-  average(norm, row, rows, centres, true, means);
+  float variances[GROUP];
+  average(norm, row, rows, centres, true, variances);
   IQ_UNROLL
   for (int i = 0; i < rows; i++) {
-    factors[i] = v_splat(1 / sqrtf(means[i] + norm->epsilon));
+    if (means[i] * means[i] > FAR_MEAN * FAR_MEAN * (variances[i] + norm->epsilon)) {
+      float mean = means[i];
+      variances[i] = correct_mean(norm, row + i, &mean);
+      centres[i] = v_splat(mean);
+    }
+    factors[i] = v_splat(1 / sqrtf(variances[i] + norm->epsilon));
   }
   int64_t column = 0;
   for (; column + LANES <= norm->columns; column += LANES) {

@@ -190,8 +190,19 @@ IQ_EXPANSION(expand_gemm) {
   outputs[0] = iq_emit_cast(builder, sums, type);
 }
 
+// inferq.Attention takes queries, transposed keys, values, a mask that is added to the scaled
+// scores, and booleans that say which scores are kept. A score that is not kept counts as 0,
+// whatever it was, so the mask's element takes its place. Its attributes are:
+// - "zero_masked_rows": a row whose scores are all minus infinity has probabilities of 0.
+// - "zero_nan_rows": so has every row whose probabilities would be NaN.
+// - "masks_broadcast": the masks may repeat a single query or key, as Add and Where would.
 static iq_status *attention_types(const iq_call *call) {
   const iq_view *mask = iq_call_input(call, 3);
+  const iq_view *kept = iq_call_input(call, 4);
+  if (kept && kept->type != IQ_BOOL) {
+    return iq_error(IQ_INVALID_ARGUMENT, "input 4 is %s but must be bool",
+                    iq_type_name(kept->type));
+  }
   if (mask && !iq_type_is_float(mask->type)) {
     return iq_error(IQ_INVALID_ARGUMENT, "the mask is %s but must be a float type",
                     iq_type_name(mask->type));
@@ -217,6 +228,22 @@ static iq_status *read_quantization(const iq_call *call, const char *name,
   return NULL;
 }
 
+static iq_status *broadcast_scores(const iq_call *call, const iq_shape *mask, stack *scores) {
+  if (iq_attribute_int(call->attributes, "masks_broadcast", 0)) {
+    iq_shape shape = shape_of(scores);
+    IQ_TRY(iq_shape_broadcast(&shape, mask, &shape));
+    *scores = stack_of(&shape, false);
+    // A mask that is the same for every key need not say how many there are.
+    int64_t values = stack_of(&call->inputs[2]->shape, true).rows;
+    scores->columns = scores->columns == 1 ? values : scores->columns;
+    return NULL;
+  }
+  stack masks = stack_of(mask, false);
+  IQ_TRY(iq_shape_broadcast(&scores->batch, &masks.batch, &scores->batch));
+  iq_shape shape = shape_of(scores);
+  return iq_require_fills("the mask", mask, &shape);
+}
+
 static iq_status *plan_attention(const iq_call *call, attention_plan *out_plan) {
   for (size_t i = 0; i < 3; i++) {
     if (call->inputs[i]->shape.rank < 2) {
@@ -226,13 +253,10 @@ static iq_status *plan_attention(const iq_call *call, attention_plan *out_plan) 
   }
   IQ_TRY(plan_product(&call->inputs[0]->shape, &call->inputs[1]->shape, &out_plan->first));
   stack scores = out_plan->first.result;
-  const iq_view *mask = iq_call_input(call, 3);
-  if (mask) {
-    stack masks = stack_of(&mask->shape, false);
-    IQ_TRY(iq_shape_broadcast(&scores.batch, &masks.batch, &scores.batch));
+  for (size_t i = 3; i < call->input_count; i++) {
+    IQ_TRY(call->inputs[i] ? broadcast_scores(call, &call->inputs[i]->shape, &scores) : NULL);
   }
   iq_shape shape = shape_of(&scores);
-  IQ_TRY(mask ? iq_require_fills("the mask", &mask->shape, &shape) : NULL);
   IQ_TRY(plan_product(&shape, &call->inputs[2]->shape, &out_plan->second));
   IQ_TRY(read_quantization(call, "score_quantization", &out_plan->score_quantization));
   return read_quantization(call, "probability_quantization", &out_plan->probability_quantization);
@@ -246,7 +270,8 @@ static iq_status *attention_shapes(const iq_call *call) {
 }
 
 static size_t attention_bytes(const iq_call *call) {
-  return iq_wide_bytes(call) + (size_t)iq_row_length(&call->inputs[1]->shape) * sizeof(double);
+  size_t keys = (size_t)iq_max(stack_of(&call->inputs[2]->shape, true).rows, 1);
+  return iq_wide_bytes(call) + keys * sizeof(double);
 }
 
 static void requantize(double *row, int64_t count, const float *numbers) {
@@ -256,23 +281,41 @@ static void requantize(double *row, int64_t count, const float *numbers) {
   }
 }
 
-// Turns one row of scores into probabilities. The mask may be null, or one number for all.
-static void weigh_row(const iq_call *call, const attention_plan *plan, const double *mask,
-                      bool mask_varies, double *row) {
-  int64_t count = plan->first.result.columns;
+// What one row of scores sees of an operand. `data` is null if that is left out.
+typedef struct operand_row {
+  const double *data;
+  int64_t step; // 0 if one element serves the whole row
+} operand_row;
+
+static operand_row row_of(const iq_call *call, const iq_wide *wide, size_t input,
+                          const stack *result, int64_t index) {
+  if (!wide->inputs[input]) {
+    return (operand_row){0};
+  }
+  stack own = stack_of(&call->inputs[input]->shape, false);
+  int64_t start = matrix_start(&own, result, index / result->rows);
+  return (operand_row){wide->inputs[input] + start + index % result->rows % own.rows * own.columns,
+                       own.columns != 1};
+}
+
+// Turns one row of scores into probabilities.
+static void weigh_row(const iq_call *call, const attention_plan *plan, operand_row mask,
+                      operand_row kept, double *row) {
+  int64_t count = plan->second.right.rows;
   double scale = iq_attribute_float(call->attributes, "scale", 1);
   bool all_masked = true;
   requantize(row, count, plan->score_quantization);
   for (int64_t i = 0; i < count; i++) {
-    row[i] = row[i] * scale + (mask ? mask[mask_varies ? i : 0] : 0);
+    row[i] = !kept.data || kept.data[i * kept.step] != 0 ? row[i] * scale : 0;
+    row[i] += mask.data ? mask.data[i * mask.step] : 0;
     // Models mask with the lowest f32 and count on it to absorb the score, as it does in f32.
     row[i] = call->inputs[0]->type == IQ_F64 ? row[i] : (float)row[i];
     all_masked = all_masked && row[i] == -INFINITY;
   }
-  if (all_masked && iq_attribute_int(call->attributes, "zero_masked_rows", 0)) {
+  iq_softmax_row(row, count, 1, false);
+  if ((all_masked && iq_attribute_int(call->attributes, "zero_masked_rows", 0)) ||
+      (count > 0 && isnan(row[0]) && iq_attribute_int(call->attributes, "zero_nan_rows", 0))) {
     memset(row, 0, (size_t)count * sizeof *row);
-  } else {
-    iq_softmax_row(row, count, 1, false);
   }
   requantize(row, count, plan->probability_quantization);
 }
@@ -280,26 +323,23 @@ static void weigh_row(const iq_call *call, const attention_plan *plan, const dou
 static iq_status *attend(const iq_call *call) {
   attention_plan plan = {0};
   IQ_TRY(plan_attention(call, &plan));
-  const stack *queries = &plan.first.left;
   const stack *keys = &plan.first.right;
   const stack *values = &plan.second.right;
   const stack *result = &plan.second.result;
   iq_wide wide;
   IQ_TRY(iq_widen(call, &wide));
-  stack masks = stack_of(wide.inputs[3] ? &call->inputs[3]->shape : &(iq_shape){0}, false);
   double *scores = wide.spare;
   for (int64_t i = 0; i < iq_shape_count(&result->batch) * result->rows; i++) {
     IQ_TRY(iq_stop_error(iq_stop_reason(call->stop)));
     int64_t matrix = i / result->rows;
-    int64_t row = i % result->rows;
-    const double *mask = wide.inputs[3];
-    if (mask) {
-      mask += matrix_start(&masks, result, matrix) + row % masks.rows * masks.columns;
-    }
     memset(scores, 0, (size_t)keys->columns * sizeof *scores);
-    add_row_product(wide.inputs[0] + matrix_start(queries, result, matrix) + row * queries->columns,
+    add_row_product(row_of(call, &wide, 0, result, i).data,
                     wide.inputs[1] + matrix_start(keys, result, matrix), keys, scores);
-    weigh_row(call, &plan, mask, masks.columns != 1, scores);
+    for (int64_t key = keys->columns; key < values->rows; key++) {
+      scores[key] = scores[0];
+    }
+    weigh_row(call, &plan, row_of(call, &wide, 3, result, i), row_of(call, &wide, 4, result, i),
+              scores);
     add_row_product(scores, wide.inputs[2] + matrix_start(values, result, matrix), values,
                     wide.output + i * result->columns);
   }
@@ -312,7 +352,7 @@ static const iq_op ops[] = {
     {"MatMulInteger", 2, 4, .types = iq_integer_product_types, .shapes = matmul_shapes,
      .evaluate = multiply_widened, .scratch_bytes = iq_wide_bytes},
     {"Gemm", 2, 3, .expand = expand_gemm},
-    {"inferq.Attention", 3, 4, .flags = IQ_OP_BROADCASTS_STACKS, .types = attention_types,
+    {"inferq.Attention", 3, 5, .flags = IQ_OP_BROADCASTS_STACKS, .types = attention_types,
      .shapes = attention_shapes, .evaluate = attend, .scratch_bytes = attention_bytes},
 };
 

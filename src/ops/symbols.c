@@ -36,7 +36,10 @@ bool iq_size_absorbs(const iq_graph *graph, int64_t size, int64_t other) {
 
 // `back` counts axes from the end, starting at 1.
 static int64_t size_of_input(const iq_node *node, size_t index, int back) {
-  const iq_value *input = node->inputs[index];
+  // Attention's keys and values have no rows of the result.
+  bool is_apart =
+      (node->op->flags & IQ_OP_BROADCASTS_STACKS) && back == 2 && (index == 1 || index == 2);
+  const iq_value *input = is_apart ? NULL : node->inputs[index];
   return input && back <= input->view.shape.rank
              ? input->view.shape.dims[input->view.shape.rank - back]
              : 1;
@@ -95,7 +98,7 @@ void iq_name_unknown_sizes(iq_graph *graph, iq_shape *shape) {
 bool iq_name_output_sizes(iq_graph *graph, const iq_node *node, iq_shape *shape) {
   uint32_t flags = node->op->flags;
   bool broadcasts = (flags & (IQ_OP_ELEMENTWISE | IQ_OP_BROADCASTS_STACKS)) != 0;
-  for (int back = flags & IQ_OP_ELEMENTWISE ? 1 : 3; broadcasts && back <= shape->rank; back++) {
+  for (int back = flags & IQ_OP_ELEMENTWISE ? 1 : 2; broadcasts && back <= shape->rank; back++) {
     int64_t *size = &shape->dims[shape->rank - back];
     *size = is_unnamed(*size) ? dominant_size(graph, node, back) : *size;
     if (is_unnamed(*size) && !name_broadcast(graph, node, back, size)) {

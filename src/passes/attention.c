@@ -1,6 +1,4 @@
 // Fuses MatMul, scale, mask, Softmax and MatMul into inferq.Attention.
-#include <math.h>
-
 #include "ops/compose.h"
 #include "passes/match.h"
 #include "passes/quantized.h"
@@ -10,12 +8,6 @@ enum {
   MOST_STEPS = 5,        // between the scores and the Softmax
   MOST_OPERAND_NODES = 4 // between a scale and the product that it is taken into
 };
-
-// Adding this, or less, to a score gives the same f32 as replacing the score with it.
-static const double ABSORBING_FILL = -1e30;
-
-// From here down a fill only means "never", and may be exchanged for an absorbing one.
-static const double HUGE_FILL = -1e9;
 
 typedef enum step_kind {
   SCALES,
@@ -28,7 +20,7 @@ typedef struct step {
   step_kind kind;
   const iq_node *node;
   size_t side;   // the input that carries the scores
-  double number; // the factor or the fill
+  double number; // the factor
   iq_levels levels;
 } step;
 
@@ -51,7 +43,7 @@ static iq_value *under_quantization(const iq_value *value, iq_levels *out_levels
 
 static bool match_scale(const iq_node *node, iq_affine *out_affine) {
   return iq_match_scalar_affine(node, out_affine) && !out_affine->shifts &&
-         iq_affine_factor(out_affine, 0) > 0;
+         iq_affine_factor(out_affine, 0) > 0 && iq_is_moderate(iq_affine_factor(out_affine, 0));
 }
 
 // Follows the scores up to their product. Either operand of an Add may be the scores.
@@ -102,7 +94,7 @@ static size_t trace_probabilities(attention *found, const iq_value *value) {
   return found->guarded ? 2 : 1;
 }
 
-// Two different symbols count as equal here. A run in which they are not is refused.
+// The separate nodes compute a repeated score once. Two different symbols are most likely equal.
 static bool may_enlarge_matrices(const iq_shape *mask, const iq_shape *scores) {
   bool enlarges = mask->rank < 0;
   for (int back = 1; back <= 2 && back <= mask->rank; back++) {
@@ -116,7 +108,6 @@ static bool may_enlarge_matrices(const iq_shape *mask, const iq_shape *scores) {
 static const char *objection_to_steps(const attention *found) {
   int masks = 0;
   bool quantized = false;
-  bool exchanges_fill = false;
   for (int i = found->step_count; i-- > 0;) {
     const step *at = &found->steps[i];
     if (at->kind == QUANTIZES && (quantized || masks > 0)) {
@@ -131,10 +122,6 @@ static const char *objection_to_steps(const attention *found) {
       return "not attention: the mask may be larger than the scores";
     }
     masks++;
-    exchanges_fill = exchanges_fill || (at->kind == FILLS && at->number > ABSORBING_FILL);
-    if ((at->kind == FILLS && !(at->number <= HUGE_FILL)) || (exchanges_fill && masks > 1)) {
-      return "not attention: masked scores are not set low enough";
-    }
   }
   return NULL;
 }
@@ -188,14 +175,24 @@ static iq_value *emit_mask(iq_builder *builder, const step *at, iq_value *mask) 
   }
   if (at->kind == FILLS) {
     iq_value *kept = mask ? mask : iq_emit_scalar(builder, IQ_F32, 0);
-    iq_value *fill = iq_emit_constant(builder, &at->node->inputs[3 - at->side]->view);
-    if (!builder->status) {
-      iq_store_float(IQ_F32, fill->view.data, 0, fmin(at->number, ABSORBING_FILL));
-    }
+    iq_value *fill = at->node->inputs[3 - at->side];
     return iq_emit(builder, "Where", at->node->inputs[0], at->side == 1 ? kept : fill,
                    at->side == 1 ? fill : kept);
   }
   return at->kind == SCALES && mask ? iq_emit_scaled(builder, mask, at->number) : mask;
+}
+
+// Which scores no fill has replaced after the step. Null stands for all.
+static iq_value *emit_kept(iq_builder *builder, const step *at, iq_value *kept) {
+  if (at->kind != FILLS) {
+    return kept;
+  }
+  iq_value *own = at->node->inputs[0];
+  if (at->side == 2) {
+    const iq_node *negation = iq_made_by(own, "Not");
+    own = negation ? negation->inputs[0] : iq_emit(builder, "Not", own);
+  }
+  return kept ? iq_emit(builder, "And", kept, own) : own;
 }
 
 static iq_attribute describe_levels(const char *name, const iq_levels *levels, double divisor,
@@ -212,12 +209,14 @@ static iq_value *emit_attention(iq_rewriter *rewriter, const attention *found, i
   iq_value *queries = emit_unscaled(rewriter, found->product->inputs[0], &scale, 0);
   iq_value *keys = emit_unscaled(rewriter, found->product->inputs[1], &scale, 0);
   iq_value *mask = NULL;
-  iq_attribute attributes[4];
+  iq_value *kept = NULL;
+  iq_attribute attributes[5];
   size_t count = 0;
   float numbers[2][4];
   for (int i = found->step_count; i-- > 0;) {
     const step *at = &found->steps[i];
     mask = emit_mask(builder, at, mask);
+    kept = emit_kept(builder, at, kept);
     scale *= at->kind == SCALES ? at->number : 1;
     if (at->kind == QUANTIZES) {
       // Attention quantizes before it scales.
@@ -229,9 +228,10 @@ static iq_value *emit_attention(iq_rewriter *rewriter, const attention *found, i
         describe_levels("probability_quantization", &found->probability_levels, 1, numbers[1]);
   }
   attributes[count++] = IQ_FLOAT("scale", (float)scale);
-  attributes[count++] = IQ_INT("zero_masked_rows", found->guarded);
+  attributes[count++] = IQ_INT("zero_nan_rows", found->guarded);
+  attributes[count++] = IQ_INT("masks_broadcast", 1);
   builder->name = found->softmax->name;
-  return iq_emit_with(builder, "inferq.Attention", IQ_VALUES(queries, keys, values, mask),
+  return iq_emit_with(builder, "inferq.Attention", IQ_VALUES(queries, keys, values, mask, kept),
                       (iq_attributes){attributes, count});
 }
 

@@ -30,6 +30,17 @@ static iq_value *match_repeated_keys(const iq_value *keys) {
   return turns ? match_repeats(transpose->inputs[0]) : NULL;
 }
 
+// The mask may be null.
+static bool serves_all_heads(const iq_value *mask) {
+  const iq_shape *shape = mask ? &mask->view.shape : &(iq_shape){0};
+  return shape->rank >= 0 && shape->rank <= 4 &&
+         (shape->rank <= 2 || shape->dims[shape->rank - 3] == 1);
+}
+
+static iq_value *emit_grouped_mask(iq_builder *builder, iq_value *mask) {
+  return mask && mask->view.shape.rank == 4 ? iq_emit_unsqueezed(builder, mask, 1) : mask;
+}
+
 iq_value *iq_share_heads(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
   if (!iq_node_is(node, "inferq.Attention")) {
@@ -39,9 +50,9 @@ iq_value *iq_share_heads(iq_rewriter *rewriter, iq_node *node) {
   iq_value *keys = match_repeated_keys(node->inputs[1]);
   iq_value *values = match_repeats(node->inputs[2]);
   iq_value *mask = iq_node_input(node, 3);
-  const iq_shape *masked = mask ? &mask->view.shape : &(iq_shape){0};
-  if (!keys || !values || queries->view.shape.rank != 4 || masked->rank < 0 || masked->rank > 4 ||
-      (masked->rank > 2 && masked->dims[masked->rank - 3] != 1)) {
+  iq_value *kept = iq_node_input(node, 4);
+  if (!keys || !values || queries->view.shape.rank != 4 || !serves_all_heads(mask) ||
+      !serves_all_heads(kept)) {
     return NULL;
   }
   int64_t heads = queries->view.shape.dims[1];
@@ -54,10 +65,11 @@ iq_value *iq_share_heads(iq_rewriter *rewriter, iq_node *node) {
                              IQ_VALUES(iq_emit_size(builder, queries, 0),
                                        iq_emit_list(builder, groups, heads / groups),
                                        iq_emit_dims(builder, queries, 2, 4)));
-  mask = masked->rank == 4 ? iq_emit_unsqueezed(builder, mask, 1) : mask;
+  mask = emit_grouped_mask(builder, mask);
+  kept = emit_grouped_mask(builder, kept);
   iq_value *result = iq_emit_with(
-      builder, node->op->name, IQ_VALUES(queries, iq_emit_transposed(builder, keys), values, mask),
-      node->attributes);
+      builder, node->op->name,
+      IQ_VALUES(queries, iq_emit_transposed(builder, keys), values, mask, kept), node->attributes);
   return iq_emit_reshaped(builder, result,
                           IQ_VALUES(iq_emit_size(builder, result, 0), iq_emit_list(builder, heads),
                                     iq_emit_dims(builder, result, 3, 5)));

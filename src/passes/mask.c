@@ -6,7 +6,8 @@
 #include "passes/sizes.h"
 
 enum {
-  MASK = 3,         // the input of inferq.Attention
+  MASK = 3, // these two are inputs of inferq.Attention
+  KEPT = 4,
   MOST_VISITS = 64, // for each attention; exporters build a mask from about twenty values
   MOST_RESHAPES = 4
 };
@@ -113,13 +114,21 @@ static iq_value *narrow(narrowing *state, iq_value *value) {
   return value;
 }
 
-iq_value *iq_narrow_mask(iq_rewriter *rewriter, iq_node *node) {
-  iq_value *mask = iq_node_input(node, MASK);
-  if (!iq_node_is(node, "inferq.Attention") || !mask || mask->view.shape.rank < 0 ||
+static iq_value *narrow_input(iq_rewriter *rewriter, iq_node *node, size_t index, double neutral) {
+  iq_value *mask = iq_node_input(node, index);
+  if (!mask || mask->view.shape.rank < 0 ||
       mask->view.shape.rank > node->inputs[0]->view.shape.rank) {
     return NULL;
   }
   narrowing state = {rewriter, &node->inputs[0]->view.shape};
-  iq_value *narrowed = iq_scalar_is(mask, 0) ? NULL : narrow(&state, mask);
-  return narrowed == mask ? NULL : iq_emit_copy(rewriter, node, MASK, narrowed);
+  iq_value *narrowed = iq_scalar_is(mask, neutral) ? NULL : narrow(&state, mask);
+  return narrowed == mask ? NULL : iq_emit_copy(rewriter, node, index, narrowed);
+}
+
+iq_value *iq_narrow_mask(iq_rewriter *rewriter, iq_node *node) {
+  if (!iq_node_is(node, "inferq.Attention")) {
+    return NULL;
+  }
+  iq_value *result = narrow_input(rewriter, node, MASK, 0);
+  return result ? result : narrow_input(rewriter, node, KEPT, 1);
 }

@@ -8,6 +8,9 @@
 // Six significant digits, as in 1.41421 or 0.797885.
 static const double CONSTANT_TOLERANCE = 1e-5;
 
+// Real activations and attentions have factors from 1/1000 to 1000.
+static const double MOST_MODERATE = 0x1p16;
+
 // Many nodes may ask about one constant, so the time for each answer is bounded.
 enum {
   MOST_UNIFORM_ELEMENTS = 1 << 18
@@ -61,6 +64,10 @@ bool iq_scalar_is(const iq_value *value, double number) {
 
 bool iq_is_near(double a, double b) {
   return fabs(a - b) <= CONSTANT_TOLERANCE * fabs(b);
+}
+
+bool iq_is_moderate(double factor) {
+  return fabs(factor) >= 1 / MOST_MODERATE && fabs(factor) <= MOST_MODERATE;
 }
 
 bool iq_varies_only_along(const iq_value *operand, const iq_shape *shape, int axis) {

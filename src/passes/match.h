@@ -27,6 +27,10 @@ bool iq_scalar_is(const iq_value *value, double number);
 // Equality to the precision with which exporters write constants.
 bool iq_is_near(double a, double b);
 
+// Whether a factor is so near 1 that applying it earlier or later leaves only the very ends of
+// f32's range to overflow or vanish.
+bool iq_is_moderate(double factor);
+
 // Whether `operand` broadcasts to `shape` without enlarging it and has the size 1 along every axis
 // but `axis`.
 bool iq_varies_only_along(const iq_value *operand, const iq_shape *shape, int axis);

@@ -161,32 +161,44 @@ static iq_value *some_mask(trial *test, int64_t queries, int64_t keys) {
   return mask;
 }
 
+static iq_value *some_kept(trial *test, int64_t queries, int64_t keys) {
+  iq_value *zero = iq_emit_scalar(&test->builder, IQ_F32, 0);
+  return iq_emit(&test->builder, "Greater", some_mask(test, queries, keys), zero);
+}
+
 static void build_attention(trial *test) {
   int64_t queries = trial_between(test, 1, 55);
   int64_t keys = some_size(test);
   int64_t depth = trial_pick(test, 5, 8, 32);
   bool is_quantized = trial_chance(test, 2);
-  iq_value *inputs[] = {
-      stack(test, is_quantized, TEST_SHAPE(2, 2, queries, depth)),
-      stack(test, is_quantized, TEST_SHAPE(2, trial_pick(test, 1, 2), depth, keys)),
-      stack(test, is_quantized, TEST_SHAPE(2, 2, keys, trial_pick(test, 3, 16, 40))), NULL};
-  inputs[3] = trial_chance(test, 4) ? NULL : some_mask(test, queries, keys);
+  bool has_mask = !trial_chance(test, 4);
+  // The mask may repeat a single query or key.
+  int64_t own_queries = trial_chance(test, 8) ? 1 : queries;
+  int64_t own_keys = has_mask && trial_chance(test, 8) ? 1 : keys;
+  iq_value *inputs[5] = {
+      stack(test, is_quantized, TEST_SHAPE(2, 2, own_queries, depth)),
+      stack(test, is_quantized, TEST_SHAPE(2, trial_pick(test, 1, 2), depth, own_keys)),
+      stack(test, is_quantized, TEST_SHAPE(2, 2, keys, trial_pick(test, 3, 16, 40)))};
+  inputs[3] = has_mask ? some_mask(test, queries, keys) : NULL;
+  inputs[4] = trial_chance(test, 3) ? some_kept(test, queries, keys) : NULL;
   float scores[] = {0.03125F, 100, 0, 255};
   float lowest = trial_chance(test, 2) ? 0 : -128;
   float probabilities[] = {1.0F / 255, lowest, lowest, lowest + 255};
-  iq_attribute attributes[] = {IQ_FLOAT("scale", 0.5F),
-                               IQ_INT("zero_masked_rows", 1),
-                               {"probability_quantization", IQ_ATTRIBUTE_FLOATS, 4, probabilities},
-                               {"score_quantization", IQ_ATTRIBUTE_FLOATS, 4, scores}};
-  size_t count = is_quantized ? (size_t)trial_between(test, 2, 4) : 2;
-  iq_value *result = iq_emit_with(&test->builder, "inferq.Attention", (iq_values){inputs, 4},
+  iq_attribute attributes[] = {
+      IQ_FLOAT("scale", 0.5F),
+      IQ_INT(trial_chance(test, 2) ? "zero_masked_rows" : "zero_nan_rows", 1),
+      IQ_INT("masks_broadcast", 1),
+      {"probability_quantization", IQ_ATTRIBUTE_FLOATS, 4, probabilities},
+      {"score_quantization", IQ_ATTRIBUTE_FLOATS, 4, scores}};
+  size_t count = is_quantized ? (size_t)trial_between(test, 3, 5) : 3;
+  iq_value *result = iq_emit_with(&test->builder, "inferq.Attention", (iq_values){inputs, 5},
                                   (iq_attributes){attributes, count});
   if (trial_chance(test, 2)) {
     result = iq_emit_with(&test->builder, "Transpose", IQ_VALUES(result),
                           IQ_ATTRIBUTES(IQ_INTS("perm", ((int64_t[]){0, 2, 1, 3}), 4)));
   }
   trial_output(test, trial_chance(test, 3) ? trial_activation(test, result) : result);
-  test->tipping = count > 2 ? 0.05 : 0;
+  test->tipping = count > 3 ? 0.05 : 0;
   test->needs_gpu = !is_quantized;
   test->expected_kind = "attention";
 }

@@ -56,7 +56,7 @@ def test_the_form_of_the_dynamo_exporter(net):
     weights = net.Softmax(net.Add(scores, net.Where(kept(net), 0.0, -np.inf)))
     left = net.optimize(net.MatMul(net.Where(net.IsNaN(weights), 0.0, weights), v))
     assert left == {ATTENTION: 1, "MatMul": 3, "Reshape": 3, "Transpose": 3, **MASK_NODES}
-    assert "scale={0.5} zero_masked_rows={1}" in net.dump
+    assert "scale={0.5} zero_nan_rows={1}" in net.dump
 
 
 def test_a_mask_for_every_query_is_narrowed(net):
@@ -93,7 +93,6 @@ def test_the_batch_keeps_one_symbol_from_layer_to_layer(net):
     [
         (lambda n, s: n.Softmax(s, axis=1), "not over the last axis"),
         (lambda n, s: n.Softmax(n.Tanh(s)), "more than a scaled and masked"),
-        (lambda n, s: n.Softmax(n.Where(kept(n), s, -3.0)), "not set low enough"),
     ],
 )
 def test_a_near_miss_says_why(net, weigh, reason):

@@ -3,7 +3,7 @@
 #include "devices/cpu/lower.h"
 #include "devices/cpu/operand.h"
 #include "devices/cpu/product.h"
-#include "ops/layout.h"
+#include "devices/plan/heads.h"
 
 // A multiple of every tile height, and few enough that the scores of 512 keys stay near the core.
 enum {
@@ -30,6 +30,7 @@ typedef struct attention_action {
   iq_stack keys;
   iq_stack values;
   iq_strided mask;
+  iq_strided kept;
   iq_strided output;
   iq_bound_tail tail;
   iq_weights packed_keys;
@@ -57,6 +58,9 @@ static void normalize_scores(const iq_lane *lane, int64_t index, int64_t row, in
   softmax.columns = action->packed_keys.columns;
   if (action->mask.type) {
     softmax.mask = iq_stack_matrix(&action->mask, lane->frame, index, row);
+  }
+  if (action->kept.type) {
+    softmax.kept = iq_stack_matrix(&action->kept, lane->frame, index, row);
   }
   lane->frame->kernels->softmax(&softmax);
 }
@@ -142,17 +146,31 @@ static iq_status *read_mask(iq_binding *binding, const iq_value *mask, const iq_
   return NULL;
 }
 
-// The heads are nearly always joined next, which costs nothing if they already lie that way.
+static iq_status *read_operands(iq_binding *binding, const iq_step *step,
+                                attention_action *action) {
+  const attention_plan *plan = step->plan;
+  const iq_shape *result = iq_shape_of(binding, step->result);
+  IQ_TRY(iq_stack_bind(binding, &plan->values, result, false, &action->values));
+  int64_t keys = iq_stack_rows(&action->values.tensor);
+  // The masks may repeat a single query or key.
+  iq_shape shape = *iq_shape_of(binding, plan->queries.bytes);
+  shape.dims[shape.rank - 2] = result->dims[result->rank - 2];
+  IQ_TRY(iq_stack_bind_as(binding, &plan->queries, &shape, result, true, &action->queries));
+  shape = *iq_shape_of(binding, plan->keys.bytes);
+  shape.dims[shape.rank - 1] = keys;
+  IQ_TRY(iq_stack_bind_as(binding, &plan->keys, &shape, result, false, &action->keys));
+  const iq_value *mask = iq_node_input(step->node, 3);
+  const iq_value *kept = iq_node_input(step->node, 4);
+  IQ_TRY(mask ? read_mask(binding, mask, result, keys, &action->mask) : NULL);
+  return kept ? read_mask(binding, kept, result, keys, &action->kept) : NULL;
+}
+
 static iq_status *store_output(iq_binding *binding, const iq_value *result,
                                iq_strided *out_tensor) {
-  const iq_node *user = iq_value_sole_user(result);
   int rank = iq_shape_of(binding, result)->rank;
   int order[IQ_MAX_RANK];
-  if (iq_node_is(user, "Transpose")) {
-    IQ_TRY(iq_transpose_order(user->attributes, rank, order));
-    if (order[rank - 1] == rank - 1) {
-      return iq_store_transposed(binding, result, order, out_tensor);
-    }
+  if (iq_find_head_order(result, order) && order[rank - 1] == rank - 1) {
+    return iq_store_transposed(binding, result, order, out_tensor);
   }
   return iq_store(binding, result, IQ_ROW_MAJOR, out_tensor);
 }
@@ -161,14 +179,10 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const attention_plan *plan = step->plan;
   const iq_kernels *kernels = binding->program->kernels;
   const iq_shape *shape = iq_shape_of(binding, step->result);
-  const iq_value *mask = iq_node_input(step->node, 3);
   attention_action action = {{attend, .flushes_denormals = true}, plan};
-  IQ_TRY(iq_stack_bind(binding, &plan->queries, shape, true, &action.queries));
-  IQ_TRY(iq_stack_bind(binding, &plan->keys, shape, false, &action.keys));
-  IQ_TRY(iq_stack_bind(binding, &plan->values, shape, false, &action.values));
+  IQ_TRY(read_operands(binding, step, &action));
   int64_t keys = iq_stack_columns(&action.keys.tensor);
   int64_t width = iq_stack_columns(&action.values.tensor);
-  IQ_TRY(mask ? read_mask(binding, mask, shape, keys, &action.mask) : NULL);
   IQ_TRY(store_output(binding, step->result, &action.output));
   iq_tail_bind_functions(&plan->tail, &action.tail);
 
@@ -230,7 +244,7 @@ static void choose_arithmetic(const iq_node *node, attention_plan *plan) {
 iq_status *iq_lower_attention(iq_program *program, iq_node *node) {
   for (size_t i = 0; i < node->input_count; i++) {
     const iq_value *input = node->inputs[i];
-    if (input && (input->view.type != IQ_F32 || input->view.shape.rank < 0)) {
+    if (input && (input->view.type != (i == 4 ? IQ_BOOL : IQ_F32) || input->view.shape.rank < 0)) {
       return iq_decline(node, "it is not f32, or a rank is not known");
     }
   }
@@ -240,6 +254,7 @@ iq_status *iq_lower_attention(iq_program *program, iq_node *node) {
   }
   plan->softmax.scale = iq_attribute_float(node->attributes, "scale", 1);
   plan->softmax.zero_masked_rows = iq_attribute_int(node->attributes, "zero_masked_rows", 0) != 0;
+  plan->softmax.zero_nan_rows = iq_attribute_int(node->attributes, "zero_nan_rows", 0) != 0;
   choose_arithmetic(node, plan);
   iq_step *step = NULL;
   IQ_TRY(iq_step_create(program, node, "attention", bind, plan, &step));
@@ -248,5 +263,6 @@ iq_status *iq_lower_attention(iq_program *program, iq_node *node) {
   IQ_TRY(iq_step_read_operand(program, step, &plan->keys));
   IQ_TRY(iq_step_read_operand(program, step, &plan->values));
   IQ_TRY(iq_step_read(program, step, iq_node_input(node, 3)));
+  IQ_TRY(iq_step_read(program, step, iq_node_input(node, 4)));
   return iq_tail_fuse(program, step, 0, &plan->tail);
 }

@@ -56,19 +56,25 @@ static bool can_be_packed(const iq_strided *tensor) {
          (tensor->strides[last - 1] == 1 && iq_stack_rows(tensor) % 4 == 0);
 }
 
-iq_status *iq_stack_bind(iq_binding *binding, const iq_quantized *operand, const iq_shape *result,
-                         bool is_left, iq_stack *out_stack) {
+iq_status *iq_stack_bind_as(iq_binding *binding, const iq_quantized *operand, const iq_shape *shape,
+                            const iq_shape *result, bool is_left, iq_stack *out_stack) {
   iq_strided *tensor = &out_stack->tensor;
   iq_demand demand = is_left ? IQ_ADJACENT : IQ_ANY_STRIDES;
-  IQ_TRY(iq_read(binding, operand->bytes, demand, IQ_ROW_MAJOR, tensor));
+  IQ_TRY(iq_read_as(binding, operand->bytes, shape, demand, IQ_ROW_MAJOR, tensor));
   if (!is_left && !can_be_packed(tensor)) {
-    IQ_TRY(iq_read(binding, operand->bytes, IQ_ADJACENT, IQ_ROW_MAJOR, tensor));
+    IQ_TRY(iq_read_as(binding, operand->bytes, shape, IQ_ADJACENT, IQ_ROW_MAJOR, tensor));
   }
   if (iq_stack_columns(tensor) == 1) {
     tensor->strides[tensor->shape.rank - 1] = iq_strided_size(tensor);
   }
   iq_stack_broadcast(tensor, result);
   return iq_levels_bind(binding, operand, &out_stack->levels);
+}
+
+iq_status *iq_stack_bind(iq_binding *binding, const iq_quantized *operand, const iq_shape *result,
+                         bool is_left, iq_stack *out_stack) {
+  return iq_stack_bind_as(binding, operand, iq_shape_of(binding, operand->bytes), result, is_left,
+                          out_stack);
 }
 
 size_t iq_stack_lay_out(const iq_stack *right, const iq_kernels *kernels, int64_t columns,

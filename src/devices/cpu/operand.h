@@ -34,6 +34,10 @@ typedef struct iq_stack {
 iq_status *iq_stack_bind(iq_binding *binding, const iq_quantized *operand, const iq_shape *result,
                          bool is_left, iq_stack *out_stack);
 
+// The same for the operand as broadcast to `shape`.
+iq_status *iq_stack_bind_as(iq_binding *binding, const iq_quantized *operand, const iq_shape *shape,
+                            const iq_shape *result, bool is_left, iq_stack *out_stack);
+
 // Gives the tensor the leading axes of `result`, and keeps its last two.
 void iq_stack_broadcast(iq_strided *tensor, const iq_shape *result);
 

@@ -80,8 +80,9 @@ typedef enum iq_gpu_typed {
 // What IQ_GPU_ROWS does with each row. From the sum on, a row has one result.
 typedef enum iq_gpu_row_work {
   IQ_GPU_SOFTMAX,
-  IQ_GPU_MASKED_SOFTMAX, // a row of only -inf becomes zeros
-  IQ_GPU_LAYER_NORM,     // with a scale and a bias for each column, either of which may be null
+  IQ_GPU_MASKED_SOFTMAX,  // a row of only -inf becomes zeros
+  IQ_GPU_GUARDED_SOFTMAX, // so does every row that would be NaN
+  IQ_GPU_LAYER_NORM,      // with a scale and a bias for each column, either of which may be null
   IQ_GPU_LOG_SOFTMAX,
   IQ_GPU_SUM,
   IQ_GPU_MEAN,

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "devices/cuda/steps.h"
-#include "ops/layout.h"
+#include "devices/plan/heads.h"
 
 // A small product has too few tiles to fill the GPU, and takes as long as one tile's loop over the
 // depth. So the depth is split, the parts run as a batch, and the next kernel sums them as it
@@ -177,12 +177,10 @@ iq_status *iq_gpu_bind_matmul(iq_binding *binding, const iq_step *step) {
 
 // Where a Transpose joins the heads again, and a product can write them so, that costs nothing.
 static iq_status *store_heads(iq_binding *binding, const iq_value *result, iq_strided *out_tensor) {
-  const iq_node *user = iq_value_sole_user(result);
+  int order[IQ_MAX_RANK];
   iq_strided trial = {.type = IQ_F32, *iq_shape_of(binding, result)};
-  if (iq_node_is(user, "Transpose")) {
-    int order[IQ_MAX_RANK];
+  if (iq_find_head_order(result, order)) {
     iq_gpu_matrix matrix;
-    IQ_TRY(iq_transpose_order(user->attributes, trial.shape.rank, order));
     iq_strided_permute(&trial, order);
     trial = iq_strided_dense(trial.place, IQ_F32, &trial.shape, IQ_ROW_MAJOR);
     iq_strided_unpermute(&trial, order);
@@ -197,7 +195,7 @@ iq_status *iq_gpu_bind_attention(iq_binding *binding, const iq_step *step) {
   const iq_node *node = step->node;
   const iq_gpu_tail none = {step->result};
   iq_shape shape = *iq_shape_of(binding, step->result);
-  shape.dims[shape.rank - 1] = columns_of(iq_shape_of(binding, node->inputs[1]));
+  shape.dims[shape.rank - 1] = rows_of(iq_shape_of(binding, node->inputs[2]));
   if (columns_of(&shape) == 0) {
     return iq_gpu_fill(binding, step->result, 0);
   }
@@ -213,8 +211,15 @@ iq_status *iq_gpu_bind_attention(iq_binding *binding, const iq_step *step) {
   iq_strided to;
   IQ_TRY(iq_gpu_check_size(&shape));
   IQ_TRY(iq_reserve_tensor(binding, NULL, IQ_F32, &shape, IQ_ROW_MAJOR, &scores));
-  IQ_TRY(add_product(binding, operands[0], operands[1], &scores, &none));
-  IQ_TRY(iq_gpu_add_masked_softmax(binding, node, &scores));
+  // The masks may repeat a single query or key.
+  iq_strided products = scores;
+  shape.dims[shape.rank - 2] = rows_of(&operands[0].shape);
+  shape.dims[shape.rank - 1] = columns_of(&operands[1].shape);
+  if (!iq_shape_equal(&shape, &scores.shape)) {
+    IQ_TRY(iq_reserve_tensor(binding, NULL, IQ_F32, &shape, IQ_ROW_MAJOR, &products));
+  }
+  IQ_TRY(add_product(binding, operands[0], operands[1], &products, &none));
+  IQ_TRY(iq_gpu_add_masked_softmax(binding, node, products, &scores));
   IQ_TRY(store_heads(binding, step->result, &to));
   return add_product(binding, scores, operands[2], &to, &none);
 }

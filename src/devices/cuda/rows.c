@@ -109,10 +109,29 @@ iq_status *iq_gpu_bind_layer_norm(iq_binding *binding, const iq_step *step) {
   return iq_gpu_add(binding, &action);
 }
 
+// Makes zeros of the scores that are not kept.
+static iq_status *hide_scores(iq_binding *binding, const iq_value *kept, const iq_strided *from,
+                              const iq_strided *to) {
+  iq_expression operands = {.leaf_count = 3, .leaves = {[1] = *from}};
+  IQ_TRY(iq_read_as(binding, kept, &to->shape, IQ_ANY_STRIDES, IQ_ROW_MAJOR, &operands.leaves[0]));
+  // A condition that is false is also the zero to put there.
+  operands.leaves[2] = operands.leaves[0];
+  iq_gpu_action action;
+  IQ_TRY(iq_gpu_describe_walk(binding, operands, to, NULL, &action));
+  action.launch.kind = IQ_GPU_TYPED;
+  action.launch.walk.work = IQ_GPU_WHERE;
+  return iq_gpu_add(binding, &action);
+}
+
 iq_status *iq_gpu_add_masked_softmax(iq_binding *binding, const iq_node *attention,
-                                     const iq_strided *scores) {
+                                     iq_strided products, const iq_strided *scores) {
+  iq_strided_broadcast(&products, &scores->shape);
+  if (iq_node_input(attention, 4)) {
+    IQ_TRY(hide_scores(binding, attention->inputs[4], &products, scores));
+    products = *scores;
+  }
   iq_math scale = {IQ_MATH_AFFINE, iq_attribute_float(attention->attributes, "scale", 1), -0.0F};
-  iq_expression input = {IQ_F32, 1, 1, {*scores}, {{scale, ~0, ~0}, {{IQ_MATH_ADD}, 0, ~1}}};
+  iq_expression input = {IQ_F32, 1, 1, {products}, {{scale, ~0, ~0}, {{IQ_MATH_ADD}, 0, ~1}}};
   const iq_value *mask = iq_node_input(attention, 3);
   if (mask) {
     IQ_TRY(
@@ -125,7 +144,10 @@ iq_status *iq_gpu_add_masked_softmax(iq_binding *binding, const iq_node *attenti
   IQ_TRY(iq_gpu_describe_walk(binding, input, scores, along.axes, &action));
   bool zeroes = iq_attribute_int(attention->attributes, "zero_masked_rows", 0);
   action.launch.kind = IQ_GPU_ROWS;
-  action.launch.walk.work = zeroes ? IQ_GPU_MASKED_SOFTMAX : IQ_GPU_SOFTMAX;
+  action.launch.walk.work = iq_attribute_int(attention->attributes, "zero_nan_rows", 0)
+                                ? IQ_GPU_GUARDED_SOFTMAX
+                            : zeroes ? IQ_GPU_MASKED_SOFTMAX
+                                     : IQ_GPU_SOFTMAX;
   return iq_gpu_add(binding, &action);
 }
 

@@ -111,9 +111,9 @@ iq_status *iq_gpu_fill(iq_binding *binding, const iq_value *value, float number)
 iq_status *iq_gpu_describe_walk(iq_binding *binding, iq_expression expression, const iq_strided *to,
                                 const bool *in_row, iq_gpu_action *out_action);
 
-// Along the last axis of the scores, in place.
+// Along the last axis. `products` broadcasts to `scores`, and may be the same memory.
 iq_status *iq_gpu_add_masked_softmax(iq_binding *binding, const iq_node *attention,
-                                     const iq_strided *scores);
+                                     iq_strided products, const iq_strided *scores);
 
 // ---- Products, and what follows them ----
 
