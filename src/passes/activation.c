@@ -11,6 +11,9 @@ enum {
 
 static const double GELU_CUBE = 0.044715;
 
+// A gate runs from 0 to 1, so a real one has an offset of about a half.
+static const double MOST_OFFSET = 4;
+
 typedef struct polynomial {
   double terms[TERMS];
 } polynomial;
@@ -73,15 +76,20 @@ typedef struct line {
   double offset;
 } line;
 
-// Takes in the scalar steps above the source that nothing else uses.
+// Takes in the scalar steps above the source that nothing else uses. It stops before an offset that
+// the source would have to cancel.
 static line extend(line result, bool with_shifts) {
   iq_affine step;
   for (int i = 0;
        i < MOST_DEPTH && iq_value_sole_user(result.source) &&
        iq_match_scalar_affine(result.source->producer, &step) && (with_shifts || !step.shifts);
        i++) {
-    result = (line){step.input, result.slope * iq_affine_factor(&step, 0),
-                    result.offset + result.slope * iq_affine_shift(&step, 0)};
+    line longer = {step.input, result.slope * iq_affine_factor(&step, 0),
+                   result.offset + result.slope * iq_affine_shift(&step, 0)};
+    if (!iq_is_moderate(longer.slope) || fabs(longer.offset) > MOST_OFFSET) {
+      break;
+    }
+    result = longer;
   }
   return result;
 }
@@ -186,7 +194,9 @@ iq_value *iq_fuse_gated_activation(iq_rewriter *rewriter, iq_node *node) {
 iq_value *iq_fuse_hard_sigmoid(iq_rewriter *rewriter, iq_node *node) {
   line outer = as_multiple(node);
   const iq_node *clip = root_or_only(node, outer.source, "Clip");
-  if (!iq_gives_floats(clip) || !clips_to_unit(clip, outer.slope)) {
+  // A limit just below 1 is there to keep a logarithm finite.
+  if (!iq_gives_floats(clip) || !clips_to_unit(clip, outer.slope) ||
+      (float)(iq_view_float(&clip->inputs[2]->view, 0) * outer.slope) != 1) {
     return NULL;
   }
   line inner = extend((line){clip->inputs[0], outer.slope, 0}, true);

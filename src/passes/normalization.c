@@ -1,6 +1,9 @@
 // Puts LayerNormalization back together.
+#include <math.h>
+
 #include "ops/reduce.h"
 #include "ops/support.h"
+#include "passes/folding.h"
 #include "passes/match.h"
 #include "passes/rules.h"
 
@@ -97,6 +100,17 @@ static bool is_row_constant(const iq_value *value, const iq_shape *shape, int ax
   return value->constant && iq_shape_product(own, 0, own->rank - (shape->rank - axis)) == 1;
 }
 
+// The constants may have different shapes, so their largest elements stand for all.
+static bool keeps_parameters(const iq_value *scale, const iq_value *bias, const iq_affine *affine) {
+  double old = bias ? iq_largest_magnitude(&bias->view) : 0;
+  bool keeps = iq_is_small_bias(old) && iq_scaling_keeps_range(&scale->view, affine);
+  for (int64_t i = 0; keeps && i < iq_view_count(&affine->constant->view); i++) {
+    keeps = iq_is_small_bias(old * fabs(iq_affine_factor(affine, i)) +
+                             fabs(iq_affine_shift(affine, i)));
+  }
+  return keeps;
+}
+
 iq_value *iq_fold_after_normalization(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
   iq_affine affine;
@@ -113,7 +127,7 @@ iq_value *iq_fold_after_normalization(iq_rewriter *rewriter, iq_node *node) {
   iq_value *bias = iq_node_input(normalization, 2);
   if (iq_shape_product(shape, axis, shape->rank) <= 0 || !is_row_constant(scale, shape, axis) ||
       (bias && !is_row_constant(bias, shape, axis)) ||
-      !is_row_constant(affine.constant, shape, axis) || !iq_affine_is_finite(&affine)) {
+      !is_row_constant(affine.constant, shape, axis) || !keeps_parameters(scale, bias, &affine)) {
     return NULL;
   }
   if (!affine.shifts) {

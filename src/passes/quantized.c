@@ -4,6 +4,7 @@
 
 #include "ops/compose.h"
 #include "ops/support.h"
+#include "passes/folding.h"
 
 bool iq_type_is_byte(iq_type type) {
   return type == IQ_U8 || type == IQ_I8;
@@ -82,7 +83,8 @@ iq_value *iq_emit_rescaled(iq_rewriter *rewriter, const iq_value *dequantized, i
   const iq_node *node = dequantized->producer;
   int own_axis = iq_quantized_axis(node);
   axis = iq_view_count(&factors->constant->view) == 1 ? own_axis : axis;
-  if (own_axis == IQ_PER_BLOCK || (own_axis != IQ_PER_TENSOR && own_axis != axis)) {
+  if (own_axis == IQ_PER_BLOCK || (own_axis != IQ_PER_TENSOR && own_axis != axis) ||
+      (node->inputs[1]->constant && !iq_scaling_keeps_range(&node->inputs[1]->view, factors))) {
     return NULL;
   }
   iq_value *flat = iq_emit(builder, "Reshape", factors->constant, iq_emit_list(builder, -1));

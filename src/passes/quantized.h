@@ -44,6 +44,6 @@ iq_value *iq_emit_scaled_levels(iq_builder *builder, iq_value *levels, iq_value 
                                 iq_value *zero_point, int axis);
 
 // A dequantized value times factors along `axis`. Null, with nothing added, if its scale varies
-// along another axis.
+// along another axis or would leave f32's range.
 iq_value *iq_emit_rescaled(iq_rewriter *rewriter, const iq_value *dequantized, int axis,
                            const iq_affine *factors);

@@ -1,8 +1,16 @@
 // Folds constant scales, shifts and padding into the weights, bias and attributes of a product.
+#include <math.h>
+
 #include "ops/pad.h"
+#include "passes/folding.h"
 #include "passes/match.h"
 #include "passes/quantized.h"
 #include "passes/rules.h"
+
+// An activation, a scale and a shift may stand between two layers.
+enum {
+  MOST_STEPS_FROM_LAYER = 6
+};
 
 // Weights seen as [rows, columns, length]. A channel is a row, or a column within a group of rows.
 typedef struct channels {
@@ -49,7 +57,8 @@ static iq_value *emit_scaled_weights(iq_rewriter *rewriter, iq_value *weights, i
   channels layout = channels_of(weights, groups);
   int64_t count = groups ? groups * layout.columns : layout.rows;
   float *factors = iq_rewriter_allocate(rewriter, (size_t)count, sizeof *factors);
-  if (!factors || !iq_rewriter_spend(rewriter, iq_view_bytes(&weights->view))) {
+  if (!factors || !iq_rewriter_spend(rewriter, iq_view_bytes(&weights->view)) ||
+      !iq_scaling_keeps_weights(&weights->view, affine)) {
     return NULL;
   }
   for (int64_t i = 0; i < count; i++) {
@@ -105,7 +114,8 @@ iq_value *iq_fold_after_convolution(iq_rewriter *rewriter, iq_node *node) {
   }
   const iq_node *transposed = iq_only_made_by(affine.input, "ConvTranspose");
   const iq_node *convolution = transposed ? transposed : iq_only_made_by(affine.input, "Conv");
-  if (!has_fixed_weights(convolution)) {
+  if (!has_fixed_weights(convolution) ||
+      !iq_affine_keeps_bias(iq_node_input(convolution, 2), &affine)) {
     return NULL;
   }
   iq_value *weights = emit_scaled_weights(rewriter, convolution->inputs[1],
@@ -138,21 +148,44 @@ static bool is_unpadded(const iq_node *convolution) {
          memcmp(pads, (const int64_t[2 * IQ_MAX_RANK]){0}, sizeof pads) == 0;
 }
 
-// The convolution's bias plus its response to the shift.
-static iq_value *emit_shifted_bias(iq_builder *builder, const iq_node *convolution,
+// Whether the value carries a layer's rounding errors, which are in proportion to its size. Other
+// data may be exact, and then a difference from its mean has more good digits than any sum of it.
+static bool follows_layer(const iq_value *value) {
+  const iq_node *node = value->producer;
+  for (int i = 0; i < MOST_STEPS_FROM_LAYER && node && (node->op->flags & IQ_OP_ELEMENTWISE); i++) {
+    bool takes_second = node->inputs[0]->constant && iq_node_input(node, 1);
+    node = node->inputs[takes_second]->producer;
+  }
+  return iq_node_is(node, "Conv") || iq_node_is(node, "ConvTranspose");
+}
+
+// The convolution's bias plus its response to the shift. Null, with nothing added, if the terms of
+// that response are so large that the sums would have to cancel them.
+static iq_value *emit_shifted_bias(iq_rewriter *rewriter, const iq_node *convolution,
                                    const iq_affine *affine) {
+  iq_builder *builder = &rewriter->builder;
   channels layout = channels_of(convolution->inputs[1], groups_of(convolution));
   const float *weights = convolution->inputs[1]->view.data;
-  iq_value *bias = emit_bias(builder, iq_node_input(convolution, 2), layout.rows, NULL);
-  for (int64_t row = 0; !builder->status && row < layout.rows; row++) {
-    double sum = iq_view_float(&bias->view, row);
+  double *responses = iq_rewriter_allocate(rewriter, (size_t)layout.rows, sizeof *responses);
+  if (!responses || !iq_rewriter_spend(rewriter, iq_view_bytes(&convolution->inputs[1]->view))) {
+    return NULL;
+  }
+  for (int64_t row = 0; row < layout.rows; row++) {
+    double magnitude = 0;
     for (int64_t column = 0; column < layout.columns; column++) {
       double shift = iq_affine_shift(affine, channel_at(&layout, row, column));
       for (int64_t i = 0; i < layout.length; i++) {
-        sum += shift * *weights++;
+        responses[row] += shift * *weights;
+        magnitude += fabs(shift * *weights++);
       }
     }
-    iq_store_float(IQ_F32, bias->view.data, row, sum);
+    if (!iq_is_small_bias(magnitude)) {
+      return NULL;
+    }
+  }
+  iq_value *bias = emit_bias(builder, iq_node_input(convolution, 2), layout.rows, NULL);
+  for (int64_t row = 0; !builder->status && row < layout.rows; row++) {
+    iq_store_float(IQ_F32, bias->view.data, row, iq_view_float(&bias->view, row) + responses[row]);
   }
   return bias;
 }
@@ -161,19 +194,23 @@ iq_value *iq_fold_before_convolution(iq_rewriter *rewriter, iq_node *node) {
   iq_affine affine;
   if (!iq_node_is(node, "Conv") || !has_fixed_weights(node) || !node->inputs[1]->constant ||
       !iq_value_sole_user(node->inputs[0]) ||
-      !match_channel_affine(node->inputs[0]->producer, 1, &affine)) {
+      !match_channel_affine(node->inputs[0]->producer, 1, &affine) ||
+      iq_has_extreme_factor(&affine)) {
     return NULL;
   }
-  if (affine.shifts &&
-      !(is_unpadded(node) && iq_rewriter_spend(rewriter, iq_view_bytes(&node->inputs[1]->view)))) {
-    return NULL;
+  iq_value *bias = iq_node_input(node, 2);
+  if (affine.shifts) {
+    bias = is_unpadded(node) && follows_layer(affine.input)
+               ? emit_shifted_bias(rewriter, node, &affine)
+               : NULL;
+    if (!bias) {
+      return NULL;
+    }
   }
   iq_value *weights = emit_scaled_weights(rewriter, node->inputs[1], groups_of(node), &affine);
   if (!weights) {
     return NULL;
   }
-  iq_value *bias =
-      affine.shifts ? emit_shifted_bias(&rewriter->builder, node, &affine) : iq_node_input(node, 2);
   return iq_emit_with(&rewriter->builder, "Conv", IQ_VALUES(affine.input, weights, bias),
                       node->attributes);
 }
@@ -188,7 +225,8 @@ iq_value *iq_fold_after_product(iq_rewriter *rewriter, iq_node *node) {
   bool has_bias = match_channel_affine(iq_only_made_by(affine.input, "Add"), -1, &bias);
   const iq_node *product = iq_only_made_by(has_bias ? bias.input : affine.input, "MatMul");
   if (!has_fixed_weights(product) || product->inputs[1]->view.shape.rank != 2 ||
-      (affine.shifts && !has_bias)) {
+      (affine.shifts && !has_bias) ||
+      !iq_affine_keeps_bias(has_bias ? bias.constant : NULL, &affine)) {
     return NULL;
   }
   iq_value *weights = emit_scaled_weights(rewriter, product->inputs[1], 1, &affine);

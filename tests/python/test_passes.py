@@ -126,10 +126,16 @@ def test_a_convolution_with_another_user_keeps_its_weights(net):
 
 @pytest.mark.parametrize("groups", [1, 2])
 @pytest.mark.parametrize(("pad", "left"), [(0, {}), (1, {"Sub": 1})])
-def test_preprocessing_goes_into_the_convolution(net, groups, pad, left):
-    x = net.Div(net.Sub(net.input(1, 4, 5, 5), net.floats(4, 1, 1)), 1 + net.scales(4, 1, 1))
+def test_a_normalization_between_layers_goes_into_the_second(net, groups, pad, left):
+    x = net.Relu(net.Conv(net.input(1, 2, 5, 5), net.floats(4, 2, 1, 1)))
+    x = net.Div(net.Sub(x, net.floats(4, 1, 1)), 1 + net.scales(4, 1, 1))
     y = net.Conv(x, net.floats(6, 4 // groups, 3, 3), pads=[pad] * 4, group=groups)
-    assert net.optimize(y) == {"Conv": 1, **left}
+    assert net.optimize(y) == {"Conv": 2, "Relu": 1, **left}
+
+
+def test_an_input_keeps_its_mean_and_loses_its_scale(net):
+    x = net.Div(net.Sub(net.input(1, 4, 5, 5), net.floats(4, 1, 1)), 1 + net.scales(4, 1, 1))
+    assert net.optimize(net.Conv(x, net.floats(6, 4, 3, 3))) == {"Conv": 1, "Sub": 1}
 
 
 @pytest.mark.parametrize(
