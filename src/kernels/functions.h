@@ -50,7 +50,8 @@ IQ_INLINE vf v_gate(vf numerator, vf x, vf slope) {
   vf shifted = power + shift;
   vf f = power - (shifted - shift);
   vf even = v_fma(f * f, v_splat(0.115236061F), v_splat(2.88540812F));
-  return numerator * (even - f) / v_fma((vf)((vu)shifted << 23), even + f, even - f);
+  // Dividing first keeps a huge numerator from overflowing.
+  return numerator * ((even - f) / v_fma((vf)((vu)shifted << 23), even + f, even - f));
 }
 
 IQ_INLINE vf v_with_sign_of(vf magnitude, vf x) {
@@ -92,7 +93,9 @@ IQ_INLINE vf v_erf(vf x) {
 
 IQ_INLINE vf v_gelu(vf x) {
   vf distance = v_min(v_splat(FARTHEST_TAIL), v_abs(x));
-  return v_fma(-distance, normal_tail(distance), v_max(v_splat(0), x));
+  // Unlike a maximum, this is NaN for minus infinity, as the definition's product is.
+  vf positive = v_fma(v_abs(x), v_splat(0.5F), x * 0.5F);
+  return v_fma(-distance, normal_tail(distance), positive);
 }
 
 // (1 + tanh(y)) / 2 is sigmoid(2y), and y is sqrt(2/pi) * (x + 0.044715 x^3).

@@ -108,7 +108,9 @@ static iq_status *reshape_shapes(const iq_call *call) {
     open = output->dims[axis] == IQ_UNKNOWN ? axis : open;
   }
   IQ_TRY(iq_shape_check(output));
-  if (open >= 0 && (iq_view_integer(list, open) == -1 || iq_shape_count(input) != 0)) {
+  // An empty input fits any list that has a zero, and so says nothing about a symbol in it.
+  bool is_empty = product_value(product_of(input, 0, input->rank)) == 0;
+  if (open >= 0 && (iq_view_integer(list, open) == -1 || !is_empty)) {
     output->dims[open] = missing_size(input, *output, open);
     IQ_TRY(iq_shape_check(output));
   }

@@ -1,4 +1,6 @@
 // Removes nodes whose result is one of their operands, and axes that broadcasting would supply.
+#include <math.h>
+
 #include "base/sizes.h"
 #include "passes/match.h"
 #include "passes/rules.h"
@@ -13,11 +15,31 @@ static const struct {
   double number;
 } neutrals[] = {{"Add", 0}, {"Sub", 0}, {"Mul", 1}, {"Div", 1}, {"Pow", 1}, {"And", 1}, {"Or", 0}};
 
+// These neither give -0 for ordinary operands nor tell it from 0.
+static bool sums(const iq_node *node) {
+  static const char *const names[] = {"Conv", "ConvTranspose", "LayerNormalization", "MatMul",
+                                      "Softmax"};
+  bool found = false;
+  for (size_t i = 0; i < IQ_COUNT_OF(names); i++) {
+    found = found || iq_node_is(node, names[i]);
+  }
+  return found;
+}
+
+// Adding 0 turns -0 into 0, which decides the sign of a quotient's infinity and of an angle.
+static bool clears_sign_of_zero(const iq_node *node, double zero) {
+  const iq_value *result = node->outputs[0];
+  return iq_type_is_float(result->view.type) && iq_node_is(node, signbit(zero) ? "Sub" : "Add") &&
+         !sums(node->inputs[0]->producer) && !sums(node->inputs[1]->producer) &&
+         !sums(iq_value_sole_user(result));
+}
+
 static bool is_neutral(const iq_node *node, const iq_value *operand) {
   for (size_t i = 0; operand->constant && i < IQ_COUNT_OF(neutrals); i++) {
     double number = 0;
     if (iq_node_is(node, neutrals[i].op_name)) {
-      return iq_is_uniform(operand, &number) && number == neutrals[i].number;
+      return iq_is_uniform(operand, &number) && number == neutrals[i].number &&
+             (number != 0 || !clears_sign_of_zero(node, number));
     }
   }
   return false;

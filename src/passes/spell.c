@@ -15,6 +15,28 @@ enum {
 
 typedef iq_value *spelling(iq_builder *builder, const iq_node *node);
 
+// As a variance is, once it has its epsilon.
+static bool is_padded_mean_square(const iq_value *value) {
+  iq_affine epsilon;
+  if (!iq_match_scalar_affine(value->producer, &epsilon) || iq_affine_shift(&epsilon, 0) <= 0) {
+    return false;
+  }
+  const iq_node *square = iq_made_by(iq_operand(iq_made_by(epsilon.input, "ReduceMean"), 0), "Mul");
+  return square && square->inputs[0] == square->inputs[1];
+}
+
+// Unlike a square root, a power of a half makes 0 of -0 and infinity of minus infinity.
+static iq_value *emit_half_power(iq_builder *builder, iq_value *x) {
+  iq_value *root = iq_emit(builder, "Sqrt", x);
+  if (is_padded_mean_square(x)) {
+    return root;
+  }
+  iq_type type = x->view.type;
+  return iq_emit(builder, "Where",
+                 iq_emit(builder, "Equal", x, iq_emit_scalar(builder, type, -INFINITY)),
+                 iq_emit_scalar(builder, type, INFINITY), iq_emit(builder, "Abs", root));
+}
+
 static iq_value *spell_power(iq_builder *builder, const iq_node *node) {
   iq_value *x = node->inputs[0];
   double exponent = 0;
@@ -23,7 +45,7 @@ static iq_value *spell_power(iq_builder *builder, const iq_node *node) {
     return NULL;
   }
   if (fabs(exponent) == 0.5) {
-    iq_value *root = iq_emit(builder, "Sqrt", x);
+    iq_value *root = emit_half_power(builder, x);
     return exponent > 0 ? root : iq_emit(builder, "Reciprocal", root);
   }
   if (exponent != 2 && exponent != 3 && exponent != 4) {

@@ -7,8 +7,8 @@
 // Marks the casts that are not the model's own.
 #define MARK "follows_widened"
 
-// Their results depend on the width of their operands.
-static const char *const exempt[] = {"BitCast", "QuantizeLinear", "inferq.Convert"};
+// Their results depend on the width of their operands. IsInf is how models see a half overflow.
+static const char *const exempt[] = {"BitCast", "IsInf", "QuantizeLinear", "inferq.Convert"};
 
 static bool is_half(const iq_value *value) {
   return value && (value->view.type == IQ_F16 || value->view.type == IQ_BF16);

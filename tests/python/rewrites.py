@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
+from functools import partial
 
 import numpy as np
 from onnx import helper
 
-from support import assert_same, make_model, run_inferq
+from support import assert_same, make_model, run_inferq, run_onnxruntime
 
 
 class Net:
@@ -55,8 +56,15 @@ class Net:
 
     def optimize(self, *outputs, atol=1e-5):
         """Checks the results against the unoptimized graph, and counts the operators left."""
+        return self._compare(partial(run_inferq, device="reference"), outputs, atol)
+
+    def check(self, *outputs, atol=1e-5):
+        """The same with ONNX Runtime as the judge."""
+        return self._compare(run_onnxruntime, outputs, atol)
+
+    def _compare(self, judge, outputs, atol):
         model = make_model(self._nodes, self._inputs, outputs, self._constants, shapes=self._shapes)
-        expected = run_inferq(model, self._inputs, device="reference")
+        expected = judge(model, self._inputs)
         self._monkeypatch.setenv("INFERQ_DUMP_GRAPH", "1")
         self._capfd.readouterr()
         actual = run_inferq(model, self._inputs, device="cpu")

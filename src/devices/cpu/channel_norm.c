@@ -12,8 +12,16 @@ enum {
   LEAST_BLOCK_ROWS = 16
 };
 
-// Each block gives a row of means and a row of summed squared deviations from them. Each image then
-// gives a row of means and a row of factors.
+// Each block gives these rows. Differences from its first pixel keep their digits beside any
+// offset.
+enum {
+  PIVOTS,
+  MEAN_DIFFERENCES,
+  SUMMED_SQUARES, // of the differences
+  BLOCK_RESULTS
+};
+
+// Each image then gives a row of means and a row of factors.
 typedef struct moments_action {
   iq_action base;
   iq_placed_rows input;
@@ -40,17 +48,21 @@ static void measure_blocks(const iq_lane *lane, int64_t begin, int64_t end) {
     int64_t count = block_start(action, unit % action->block_count + 1) - first;
     iq_rows rows = iq_rows_from(lane->frame, action->input,
                                 unit / action->block_count * action->pixels + first);
-    float *means = (float *)iq_address(lane->frame, action->blocks) + 2 * unit * channels;
-    kernels->reduce_columns(IQ_REDUCE_SUM, means, rows, count, channels, 1 / (float)count);
-    kernels->math[IQ_MATH_SUBTRACT](&(iq_math){IQ_MATH_SUBTRACT}, spare, rows,
-                                    (iq_rows){(char *)means}, count, channels);
+    float *results =
+        (float *)iq_address(lane->frame, action->blocks) + BLOCK_RESULTS * unit * channels;
+    memcpy(results, rows.data, (size_t)channels * sizeof *results);
+    kernels->math[IQ_MATH_SUBTRACT](&(iq_math){IQ_MATH_SUBTRACT}, spare, rows, (iq_rows){rows.data},
+                                    count, channels);
+    kernels->reduce_columns(IQ_REDUCE_SUM, results + MEAN_DIFFERENCES * channels, spare, count,
+                            channels, 1 / (float)count);
     kernels->math[IQ_MATH_MULTIPLY](&(iq_math){IQ_MATH_MULTIPLY}, spare, spare, spare, count,
                                     channels);
-    kernels->reduce_columns(IQ_REDUCE_SUM, means + channels, spare, count, channels, 1);
+    kernels->reduce_columns(IQ_REDUCE_SUM, results + SUMMED_SQUARES * channels, spare, count,
+                            channels, 1);
   }
 }
 
-// A unit is an image. Deviations are taken from a mean of the first block, so that little cancels.
+// A unit is an image. Deviations are taken from a pivot of the first block, so that little cancels.
 static void combine_blocks(const iq_lane *lane, int64_t begin, int64_t end) {
   const moments_action *action = (const moments_action *)lane->action;
   int64_t channels = action->channels;
@@ -59,16 +71,18 @@ static void combine_blocks(const iq_lane *lane, int64_t begin, int64_t end) {
   double *squares = sums + channels;
   for (int64_t image = begin; image < end; image++) {
     const float *origins = (float *)iq_address(lane->frame, action->blocks) +
-                           2 * image * action->block_count * channels;
+                           BLOCK_RESULTS * image * action->block_count * channels;
     memset(sums, 0, 2 * (size_t)channels * sizeof *sums);
     for (int64_t block = 0; block < action->block_count; block++) {
-      const float *means = origins + 2 * block * channels;
+      const float *pivots = origins + BLOCK_RESULTS * block * channels;
       double count = (double)(block_start(action, block + 1) - block_start(action, block));
       for (int64_t first = 0; first < channels; first += width) {
         for (int64_t i = first; i < first + width; i++) {
-          double deviation = (double)means[i] - origins[first];
-          sums[first] += count * deviation;
-          squares[first] += means[channels + i] + count * deviation * deviation;
+          double offset = (double)pivots[i] - origins[first];
+          double difference = pivots[MEAN_DIFFERENCES * channels + i];
+          sums[first] += count * (offset + difference);
+          squares[first] +=
+              pivots[SUMMED_SQUARES * channels + i] + count * offset * (offset + 2 * difference);
         }
       }
     }
@@ -99,7 +113,8 @@ static iq_status *add_moments(iq_binding *binding, const iq_strided *input, int6
   action.base.units = images * action.block_count;
   action.base.cycles = iq_shape_count(&input->shape) / 3;
   action.base.scratch_bytes = (size_t)(rows * channels * 4);
-  IQ_TRY(iq_reserve(binding, (size_t)(action.base.units * channels * 8), &action.blocks));
+  IQ_TRY(iq_reserve(binding, (size_t)(action.base.units * channels * BLOCK_RESULTS * 4),
+                    &action.blocks));
   IQ_TRY(iq_reserve(binding, (size_t)(images * channels * 8), &action.results));
   IQ_TRY(iq_add_action(binding, &action.base, sizeof action));
   action.base = (iq_action){combine_blocks, images, .cycles = 3 * action.base.units * channels,
