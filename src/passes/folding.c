@@ -78,10 +78,13 @@ bool iq_is_small_bias(double bias) {
 bool iq_affine_keeps_bias(const iq_value *bias, const iq_affine *affine) {
   int64_t own = bias ? iq_view_count(&bias->view) : 0;
   bool keeps = true;
+  double largest_shift = 0;
   for (int64_t i = 0; keeps && i < iq_max(own, iq_view_count(&affine->constant->view)); i++) {
     double old = bias ? iq_view_float(&bias->view, own == 1 ? 0 : i) : 0;
     keeps = iq_is_small_bias(old) &&
             iq_is_small_bias(old * iq_affine_factor(affine, i) + iq_affine_shift(affine, i));
+    largest_shift = fmax(largest_shift, fabs(iq_affine_shift(affine, i)));
   }
-  return keeps;
+  // A layer may flush an epsilon to zero.
+  return keeps && is_in_range(largest_shift);
 }
