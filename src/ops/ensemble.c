@@ -149,11 +149,15 @@ static void read_votes(reader *r, const name *names, const char *const *lists) {
   const double *weights = doubles_of(r, WEIGHTS);
   iq_branch **owners = iq_trees_allocate(r->builder, trees, count, sizeof *owners);
   trees->votes = iq_trees_allocate(r->builder, trees, count, sizeof *trees->votes);
+  // With one target, ONNX Runtime takes only a leaf's first weight, and skl2onnx relies on that.
+  bool takes_first = trees->target_count == 1;
   for (int64_t i = 0; i < count && !r->builder->status; i++) {
-    bool counts = weights[i] != 0 || trees->aggregate != IQ_FOREST_SUM;
+    bool counts = weights[i] != 0 || trees->aggregate != IQ_FOREST_SUM || takes_first;
     int64_t index = counts ? find_branch(r, names, tree_ids[i], node_ids[i]) : 0;
-    iq_require(r->builder, index >= 0, "a weight belongs to a node that does not exist");
-    if (counts && index >= 0 && trees->branches[index].question == IQ_LEAF) {
+    iq_require(r->builder, index >= 0 || weights[i] == 0,
+               "a weight belongs to a node that does not exist");
+    if (counts && index >= 0 && trees->branches[index].question == IQ_LEAF &&
+        !(takes_first && trees->branches[index].count > 0)) {
       owners[i] = &trees->branches[index];
       owners[i]->count++;
     }
@@ -223,7 +227,7 @@ IQ_EXPANSION(expand_classifier) {
   iq_value *base = iq_values_at(inputs, BASE_VALUES);
   read_named_trees(&r, IQ_CHOICES("class_treeids", "class_nodeids", "class_ids"));
   bool is_single = has_one_score(&r);
-  bool is_probability = transform == IQ_NO_TRANSFORM;
+  bool is_probability = transform == IQ_NO_TRANSFORM || transform == IQ_PROBIT;
   for (int64_t i = 0; is_single && i < r.trees.vote_count && !builder->status; i++) {
     r.trees.votes[i].target = 0;
     is_probability = is_probability && r.trees.votes[i].weight >= 0;

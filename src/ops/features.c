@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ops/compose.h"
+#include "ops/lookup.h"
 #include "ops/registry.h"
 #include "ops/scores.h"
 #include "ops/support.h"
@@ -95,27 +96,10 @@ IQ_EXPANSION(expand_vectorizer) {
   outputs[0] = iq_emit_joined(builder, (iq_values){parts, inputs.count}, 1);
 }
 
-// The position among the keys of the last that each element matches, or else their number. With
-// `insists`, an element that matches none fails the run, as an index out of range.
-static iq_value *find_keys(iq_builder *builder, iq_value *input, iq_value *keys, bool insists) {
-  iq_value *count = iq_emit_list(builder, iq_view_count(&keys->view));
-  iq_value *sorted[] = {keys, iq_emit_count(builder, count)};
-  bool is_text = keys->view.type == IQ_TEXT;
-  if (!is_text) {
-    iq_emit_many(builder, "TopK", IQ_VALUES(keys, count), IQ_ATTRIBUTES(IQ_INT("largest", 0)),
-                 sorted, 2);
-    input = iq_emit_cast(builder, input, keys->view.type);
-  }
-  iq_value *found =
-      iq_emit(builder, is_text ? "inferq.FindStrings" : "inferq.FindSorted", input, sorted[0]);
-  iq_value *places = insists ? sorted[1] : iq_emit_joined(builder, IQ_VALUES(sorted[1], count), 0);
-  return is_text && !insists ? found : iq_emit(builder, "Gather", places, found);
-}
-
 IQ_EXPANSION(expand_one_hot) {
   iq_value *keys = first_listed(builder, attributes, IQ_CHOICES("cats_int64s", "cats_strings"));
   iq_value *places =
-      find_keys(builder, inputs.items[0], keys, !iq_attribute_int(attributes, "zeros", 1));
+      iq_emit_lookup(builder, inputs.items[0], keys, !iq_attribute_int(attributes, "zeros", 1));
   outputs[0] = iq_emit_one_hot(builder, places, iq_emit_list(builder, iq_view_count(&keys->view)),
                                -1, IQ_F32);
 }
@@ -141,11 +125,26 @@ static iq_value *translate(iq_builder *builder, iq_attributes attributes, iq_val
   fallback = fallback ? fallback : default_of(builder, attributes, values->view.type);
   fallback = iq_emit(builder, "Reshape", fallback, iq_emit_list(builder, 1));
   return iq_emit(builder, "Gather", iq_emit_joined(builder, IQ_VALUES(values, fallback), 0),
-                 find_keys(builder, input, keys, false));
+                 iq_emit_lookup(builder, input, keys, false));
+}
+
+// Strings become numbers, and numbers strings.
+static iq_value *translate_either_way(iq_builder *builder, iq_attributes attributes,
+                                      iq_value *input, iq_value *numbers, iq_value *strings) {
+  return input->view.type == IQ_TEXT
+             ? translate(builder, attributes, input, strings, numbers, NULL)
+             : translate(builder, attributes, input, numbers, strings, NULL);
 }
 
 // The attributes keys_tensor, values_tensor and default_tensor arrive as inputs.
 IQ_EXPANSION(expand_encoder) {
+  // Version 1 has only this list, whose positions are the numbers.
+  iq_value *classes = iq_emit_listed(builder, attributes, "classes_strings");
+  if (classes) {
+    iq_value *numbers = iq_emit_positions(builder, classes, 0);
+    outputs[0] = translate_either_way(builder, attributes, inputs.items[0], numbers, classes);
+    return;
+  }
   iq_value *keys = iq_values_at(inputs, 1);
   iq_value *values = iq_values_at(inputs, 2);
   keys = keys ? keys
@@ -158,13 +157,10 @@ IQ_EXPANSION(expand_encoder) {
       translate(builder, attributes, inputs.items[0], keys, values, iq_values_at(inputs, 3));
 }
 
-// Strings become numbers, and numbers strings.
 IQ_EXPANSION(expand_mapper) {
-  iq_value *lists[] = {first_listed(builder, attributes, IQ_CHOICES("cats_int64s")),
-                       first_listed(builder, attributes, IQ_CHOICES("cats_strings"))};
-  bool from_text = inputs.items[0]->view.type == IQ_TEXT;
-  outputs[0] =
-      translate(builder, attributes, inputs.items[0], lists[from_text], lists[!from_text], NULL);
+  iq_value *numbers = first_listed(builder, attributes, IQ_CHOICES("cats_int64s"));
+  iq_value *strings = first_listed(builder, attributes, IQ_CHOICES("cats_strings"));
+  outputs[0] = translate_either_way(builder, attributes, inputs.items[0], numbers, strings);
 }
 
 static const iq_op ops[] = {

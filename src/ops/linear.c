@@ -1,4 +1,4 @@
-// The linear models and support vector machines of ai.onnx.ml.
+// The linear models and support vector machines of ai.onnx.ml, and distances between rows.
 #include "base/sizes.h"
 #include "ops/compose.h"
 #include "ops/registry.h"
@@ -47,9 +47,9 @@ IQ_EXPANSION(expand_classifier) {
   iq_value *all = is_single ? iq_emit_both_scores(builder, scores, false) : scores;
   outputs[0] = iq_emit_best_label(builder, labels, all);
   if (output_count > 1) {
-    outputs[1] = is_single && transform == IQ_NO_TRANSFORM
-                     ? iq_emit_both_scores(builder, scores, true)
-                     : iq_emit_transform(builder, all, transform);
+    bool is_probability = is_single && (transform == IQ_NO_TRANSFORM || transform == IQ_PROBIT);
+    all = is_probability ? iq_emit_both_scores(builder, scores, true) : all;
+    outputs[1] = iq_emit_transform(builder, all, transform);
   }
 }
 
@@ -60,15 +60,25 @@ enum {
   SIGMOID
 };
 
-// In double, because the squares nearly cancel for a row that is close to a vector.
+// In f64, because the squares nearly cancel for a row that is close to a vector.
 static iq_value *squared_distances(iq_builder *builder, iq_value *rows, iq_value *vectors) {
   rows = iq_emit_cast(builder, rows, IQ_F64);
   vectors = iq_emit_cast(builder, vectors, IQ_F64);
   iq_value *sum = iq_emit_scaled(builder, products(builder, rows, vectors), -2);
   sum = iq_emit(builder, "Add", sum, iq_emit_reduced(builder, "ReduceSumSquare", vectors, 1));
-  sum = iq_emit(builder, "Add", sum,
-                iq_emit(builder, "ReduceSumSquare", rows, iq_emit_list(builder, 1)));
-  return iq_emit_cast(builder, sum, IQ_F32);
+  return iq_emit(builder, "Add", sum,
+                 iq_emit(builder, "ReduceSumSquare", rows, iq_emit_list(builder, 1)));
+}
+
+IQ_EXPANSION(expand_distances) {
+  bool takes_root =
+      iq_require_choice(builder, attributes, "metric", IQ_CHOICES("sqeuclidean", "euclidean"));
+  iq_require_rank(builder, "the first input", inputs.items[0], 2, 2);
+  // Rounding can leave a sum just below zero.
+  iq_value *result =
+      iq_emit(builder, "Abs", squared_distances(builder, inputs.items[0], inputs.items[1]));
+  result = takes_root ? iq_emit(builder, "Sqrt", result) : result;
+  outputs[0] = iq_emit_cast(builder, result, inputs.items[0]->view.type);
 }
 
 // kernel_params holds gamma, the offset and the degree.
@@ -81,8 +91,9 @@ static iq_value *similarities(iq_builder *builder, iq_value *rows, iq_attributes
     return products(builder, rows, vectors);
   }
   iq_value *parameters = matrix_of(builder, attributes, "kernel_params", 3);
-  iq_value *result = kernel == RADIAL ? squared_distances(builder, rows, vectors)
-                                      : products(builder, rows, vectors);
+  iq_value *result = kernel == RADIAL
+                         ? iq_emit_cast(builder, squared_distances(builder, rows, vectors), IQ_F32)
+                         : products(builder, rows, vectors);
   result = iq_emit(builder, "Mul", result, iq_emit_item(builder, parameters, 0, 0));
   if (kernel == RADIAL) {
     return iq_emit(builder, "Exp", iq_emit(builder, "Neg", result));
@@ -147,29 +158,54 @@ static iq_value *count_votes(iq_builder *builder, iq_value *scores, iq_value *co
                       IQ_ATTRIBUTES(IQ_INT("axis", 1), IQ_STRING("reduction", "add")));
 }
 
-IQ_EXPANSION(expand_support_classifier) {
-  int64_t classes = 0;
-  iq_value *labels = iq_emit_labels(builder, attributes, &classes);
+// Platt's sigmoid gives the chance that each pair's lower class wins.
+static iq_value *estimate_probabilities(iq_builder *builder, iq_attributes attributes,
+                                        iq_value *scores, int64_t classes) {
+  iq_value *odds = iq_emit(builder, "Mul", scores, matrix_of(builder, attributes, "prob_a", 1));
+  odds = iq_emit(builder, "Add", odds, matrix_of(builder, attributes, "prob_b", 1));
+  iq_value *wins = iq_emit(builder, "Sigmoid", iq_emit(builder, "Neg", odds));
+  return iq_emit_with(builder, "inferq.PairwiseCoupling", IQ_VALUES(wins),
+                      IQ_ATTRIBUTES(IQ_INT("classes", classes)));
+}
+
+// One class against another. Returns the scores, and sets the votes.
+static iq_value *compare_pairs(iq_builder *builder, iq_attributes attributes, iq_value *rows,
+                               int64_t classes, iq_value **out_votes) {
   int64_t count = 0;
   for (int i = 0; i < classes && !builder->status; i++) {
     count += iq_require_entry(builder, attributes, "vectors_per_class", (int)classes, i, 0);
     count = iq_min(count, IQ_MAX_ELEMENTS);
   }
-  iq_refuse(builder, count == 0, "a classifier without support vectors");
-  iq_refuse(builder, iq_emit_listed(builder, attributes, "prob_a"), "estimating probabilities");
+  iq_require(builder, count > 0, "vectors_per_class counts no vectors");
   iq_value *offsets = matrix_of(builder, attributes, "rho", classes * (classes - 1) / 2);
-  if (builder->status) {
-    return;
-  }
   iq_value *pairs = class_pairs(builder, classes);
   iq_value *sides[] = {iq_emit_item(builder, pairs, 0, 0), iq_emit_item(builder, pairs, 0, 1)};
   iq_value *sizes = iq_emit_listed(builder, attributes, "vectors_per_class");
-  iq_value *scores = similarities(builder, features_of(builder, inputs), attributes, count);
+  iq_value *scores = similarities(builder, rows, attributes, count);
   scores = products(builder, scores, pair_weights(builder, attributes, sizes, sides, classes));
   scores = iq_emit(builder, "Add", scores, iq_emit_permuted(builder, offsets, 1, 0));
-  outputs[0] = iq_emit_best_label(builder, labels, count_votes(builder, scores, sides, classes));
+  *out_votes = count_votes(builder, scores, sides, classes);
+  if (iq_emit_listed(builder, attributes, "prob_a")) {
+    return estimate_probabilities(builder, attributes, scores, classes);
+  }
+  return classes == 2 ? iq_emit_both_scores(builder, scores, false) : scores;
+}
+
+// Without support vectors it is a linear model, whose classes share one offset.
+IQ_EXPANSION(expand_support_classifier) {
+  int64_t classes = 0;
+  iq_value *labels = iq_emit_labels(builder, attributes, &classes);
+  iq_value *scores = features_of(builder, inputs);
+  iq_value *votes = NULL;
+  if (iq_emit_listed(builder, attributes, "vectors_per_class")) {
+    scores = compare_pairs(builder, attributes, scores, classes, &votes);
+  } else {
+    iq_value *offset = iq_emit_item(builder, matrix_of(builder, attributes, "rho", 1), 1, 0);
+    scores = products(builder, scores, matrix_of(builder, attributes, "coefficients", classes));
+    votes = scores = iq_emit(builder, "Add", scores, offset);
+  }
+  outputs[0] = iq_emit_best_label(builder, labels, votes);
   if (output_count > 1) {
-    scores = classes == 2 ? iq_emit_both_scores(builder, scores, false) : scores;
     outputs[1] = iq_emit_transform(builder, scores, iq_require_transform(builder, attributes));
   }
 }
@@ -179,6 +215,7 @@ static const iq_op ops[] = {
     {"ai.onnx.ml.LinearClassifier", 1, 1, 2, .expand = expand_classifier},
     {"ai.onnx.ml.SVMRegressor", 1, 1, .expand = expand_support_regressor},
     {"ai.onnx.ml.SVMClassifier", 1, 1, 2, .expand = expand_support_classifier},
+    {"com.microsoft.CDist", 2, 2, .expand = expand_distances},
 };
 
 const iq_op_family iq_linear_ops = IQ_OP_FAMILY(ops);

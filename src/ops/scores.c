@@ -8,13 +8,36 @@
 #include "ops/text.h"
 
 iq_transform iq_require_transform(iq_builder *builder, iq_attributes attributes) {
-  return (iq_transform)iq_require_choice(builder, attributes, "post_transform",
-                                         IQ_CHOICES("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"));
+  return (iq_transform)iq_require_choice(
+      builder, attributes, "post_transform",
+      IQ_CHOICES("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"));
+}
+
+// The quantile of the normal distribution, with Winitzki's approximation of the inverse of erf.
+// ONNX Runtime and ONNX's reference both use that, and it is off by up to 0.2%.
+static iq_value *emit_probit(iq_builder *builder, iq_value *probabilities) {
+  const double a = 0.147;
+  iq_value *one = iq_emit_scalar(builder, IQ_F64, 1);
+  iq_value *wide = iq_emit_cast(builder, probabilities, IQ_F64);
+  iq_value *x = iq_emit(builder, "Sub", iq_emit_scaled(builder, wide, 2), one);
+  iq_value *logarithm =
+      iq_emit(builder, "Log", iq_emit(builder, "Sub", one, iq_emit(builder, "Mul", x, x)));
+  iq_value *v = iq_emit(builder, "Add", iq_emit_scaled(builder, logarithm, 0.5),
+                        iq_emit_scalar(builder, IQ_F64, 2 / (M_PI * a)));
+  iq_value *square = iq_emit(builder, "Sub", iq_emit(builder, "Mul", v, v),
+                             iq_emit_scaled(builder, logarithm, 1 / a));
+  square = iq_emit(builder, "Sub", iq_emit(builder, "Sqrt", square), v);
+  iq_value *size = iq_emit(builder, "Sqrt", iq_emit_scaled(builder, square, 2));
+  return iq_emit_cast(builder, iq_emit(builder, "Mul", iq_emit(builder, "Sign", x), size),
+                      probabilities->view.type);
 }
 
 iq_value *iq_emit_transform(iq_builder *builder, iq_value *scores, iq_transform transform) {
   if (transform == IQ_NO_TRANSFORM) {
     return scores;
+  }
+  if (transform == IQ_PROBIT) {
+    return emit_probit(builder, scores);
   }
   if (transform == IQ_SOFTMAX_OF_NONZERO) {
     iq_type type = scores->view.type;

@@ -9,6 +9,7 @@ typedef enum iq_transform {
   IQ_SOFTMAX,
   IQ_LOGISTIC,
   IQ_SOFTMAX_OF_NONZERO,
+  IQ_PROBIT,
   IQ_TRANSFORM_COUNT,
 } iq_transform;
 

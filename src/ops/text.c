@@ -6,7 +6,6 @@
 #include <wctype.h>
 
 #include "base/sizes.h"
-#include "ops/dynamic.h"
 #include "ops/registry.h"
 #include "ops/walk.h"
 
@@ -19,7 +18,7 @@ iq_value *iq_emit_strings(iq_builder *builder, const char *const *strings, size_
   return builder->status ? iq_builder_fail(builder, NULL) : list;
 }
 
-static iq_status *require_strings(const iq_node *node) {
+iq_status *iq_require_strings(const iq_node *node) {
   for (size_t i = 0; i < node->input_count; i++) {
     if (node->inputs[i]->view.type != IQ_TEXT) {
       return iq_error(IQ_INVALID_ARGUMENT, "input %zu is %s but must be strings", i,
@@ -29,14 +28,30 @@ static iq_status *require_strings(const iq_node *node) {
   return NULL;
 }
 
-static iq_status *create_output(const iq_computation *computation, size_t index, iq_shape shape) {
+iq_status *iq_create_output(const iq_computation *computation, size_t index, iq_shape shape) {
   IQ_TRY(iq_shape_check(&shape));
   iq_view view = {computation->node->outputs[index]->view.type, shape};
   return iq_tensor_from_view(&view, &computation->outputs[index]);
 }
 
-static iq_status *poll(const iq_computation *computation, int64_t iteration) {
+iq_status *iq_computation_poll(const iq_computation *computation, int64_t iteration) {
   return iq_call_poll(&(iq_call){.stop = computation->stop}, iteration);
+}
+
+iq_status *iq_compute_in_locale(const iq_computation *computation, const char *locale,
+                                iq_status *(*compute)(const iq_computation *, iq_arena *)) {
+  // Its other categories are those of "C".
+  locale_t own = newlocale(LC_CTYPE_MASK, locale, NULL);
+  if (!own) {
+    return iq_error(IQ_SYSTEM_ERROR, "cannot load the locale %s", locale);
+  }
+  locale_t previous = uselocale(own);
+  iq_arena arena = {0};
+  iq_status *status = compute(computation, &arena);
+  iq_arena_free(&arena);
+  uselocale(previous);
+  freelocale(own);
+  return status;
 }
 
 // ---- Pairs ----
@@ -46,7 +61,7 @@ static iq_status *infer_pairs(const iq_node *node) {
   const iq_shape *b = &node->inputs[1]->view.shape;
   iq_view *output = &node->outputs[0]->view;
   output->type = iq_node_is(node, "StringConcat") ? IQ_TEXT : IQ_BOOL;
-  IQ_TRY(require_strings(node));
+  IQ_TRY(iq_require_strings(node));
   return a->rank < 0 || b->rank < 0 ? NULL : iq_shape_broadcast(a, b, &output->shape);
 }
 
@@ -63,60 +78,22 @@ static iq_status *combine_pairs(const iq_computation *computation) {
   const iq_view *b = &computation->inputs[1]->view;
   iq_shape shape;
   IQ_TRY(iq_shape_broadcast(&a->shape, &b->shape, &shape));
-  IQ_TRY(create_output(computation, 0, shape));
+  IQ_TRY(iq_create_output(computation, 0, shape));
   const iq_view *output = &computation->outputs[0]->view;
   iq_walk walks[2];
   iq_walk_begin_broadcast(&walks[0], &a->shape, &shape);
   iq_walk_begin_broadcast(&walks[1], &b->shape, &shape);
   for (int64_t i = 0, count = iq_shape_count(&shape); i < count; i++) {
-    IQ_TRY(poll(computation, i));
+    IQ_TRY(iq_computation_poll(computation, i));
     iq_text first = iq_text_at(a, iq_walk_next(&walks[0]));
     iq_text second = iq_text_at(b, iq_walk_next(&walks[1]));
     if (output->type == IQ_TEXT) {
       IQ_TRY(join(first, second, output, i));
     } else {
-      bool equal = first.size == second.size && memcmp(first.data, second.data, first.size) == 0;
-      iq_store_integer(IQ_BOOL, output->data, i, equal);
+      iq_store_integer(IQ_BOOL, output->data, i, iq_text_equal(first, second));
     }
   }
   return NULL;
-}
-
-// ---- Looking up ----
-
-static iq_status *infer_find(const iq_node *node) {
-  node->outputs[0]->view = (iq_view){IQ_I64, node->inputs[0]->view.shape};
-  return require_strings(node);
-}
-
-static iq_status *find_with(const iq_computation *computation, iq_arena *arena) {
-  const iq_view *strings = &computation->inputs[0]->view;
-  const iq_view *keys = &computation->inputs[1]->view;
-  iq_table places = {0};
-  for (int64_t i = 0; i < iq_view_count(keys); i++) {
-    iq_text key = iq_text_at(keys, i);
-    void **slot = iq_table_slot(&places, arena, key.data, key.size);
-    if (!slot) {
-      return iq_out_of_memory();
-    }
-    *slot = iq_view_items(keys) + i;
-  }
-  IQ_TRY(create_output(computation, 0, strings->shape));
-  int64_t *positions = computation->outputs[0]->view.data;
-  for (int64_t i = 0; i < iq_view_count(strings); i++) {
-    IQ_TRY(poll(computation, i));
-    iq_text string = iq_text_at(strings, i);
-    iq_tensor **place = iq_table_find(&places, string.data, string.size);
-    positions[i] = place ? place - iq_view_items(keys) : iq_view_count(keys);
-  }
-  return NULL;
-}
-
-static iq_status *find(const iq_computation *computation) {
-  iq_arena arena = {0};
-  iq_status *status = find_with(computation, &arena);
-  iq_arena_free(&arena);
-  return status;
 }
 
 // ---- StringSplit ----
@@ -130,7 +107,7 @@ static iq_status *add_axis(iq_shape *shape, int64_t size) {
 }
 
 static iq_status *infer_split(const iq_node *node) {
-  IQ_TRY(require_strings(node));
+  IQ_TRY(iq_require_strings(node));
   if (node->output_count != 2) {
     return iq_error(IQ_INVALID_ARGUMENT, "it needs two outputs");
   }
@@ -176,7 +153,7 @@ static iq_status *split_one(iq_attributes attributes, iq_text rest, const iq_vie
 static iq_status *split(const iq_computation *computation) {
   const iq_view *strings = &computation->inputs[0]->view;
   iq_attributes attributes = computation->node->attributes;
-  IQ_TRY(create_output(computation, 1, strings->shape));
+  IQ_TRY(iq_create_output(computation, 1, strings->shape));
   int64_t *counts = computation->outputs[1]->view.data;
   int64_t most = 0;
   for (int64_t i = 0; i < iq_view_count(strings); i++) {
@@ -185,10 +162,10 @@ static iq_status *split(const iq_computation *computation) {
   }
   iq_shape shape = strings->shape;
   IQ_TRY(add_axis(&shape, most));
-  IQ_TRY(create_output(computation, 0, shape));
+  IQ_TRY(iq_create_output(computation, 0, shape));
   const iq_view *parts = &computation->outputs[0]->view;
   for (int64_t i = 0; i < iq_view_count(strings); i++) {
-    IQ_TRY(poll(computation, i));
+    IQ_TRY(iq_computation_poll(computation, i));
     IQ_TRY(split_one(attributes, iq_text_at(strings, i), parts, i * most, &counts[i]));
   }
   return NULL;
@@ -216,7 +193,7 @@ static iq_status *check_words(const iq_shape *shape) {
 }
 
 static iq_status *infer_normalize(const iq_node *node) {
-  IQ_TRY(require_strings(node));
+  IQ_TRY(iq_require_strings(node));
   IQ_TRY(check_words(&node->inputs[0]->view.shape));
   const char *locale = iq_attribute_string(node->attributes, "locale", "");
   if (!strncmp(locale, "tr", 2) || !strncmp(locale, "az", 2)) {
@@ -286,7 +263,7 @@ static iq_status *normalize_with(const iq_computation *computation, iq_arena *ar
   }
   int64_t count = 0;
   for (int64_t i = 0; i < iq_view_count(words); i++) {
-    IQ_TRY(poll(computation, i));
+    IQ_TRY(iq_computation_poll(computation, i));
     iq_text key = kept[count] = iq_text_at(words, i);
     IQ_TRY(folds && stop_words.count ? change_case(arena, towlower, &key) : NULL);
     IQ_TRY(change ? change_case(arena, change, &kept[count]) : NULL);
@@ -294,7 +271,7 @@ static iq_status *normalize_with(const iq_computation *computation, iq_arena *ar
   }
   iq_shape shape = {words->shape.rank, {1}};
   shape.dims[shape.rank - 1] = iq_max(count, 1);
-  IQ_TRY(create_output(computation, 0, shape));
+  IQ_TRY(iq_create_output(computation, 0, shape));
   for (int64_t i = 0; i < count; i++) {
     IQ_TRY(iq_text_set(&computation->outputs[0]->view, i, kept[i]));
   }
@@ -302,17 +279,7 @@ static iq_status *normalize_with(const iq_computation *computation, iq_arena *ar
 }
 
 static iq_status *normalize(const iq_computation *computation) {
-  locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
-  if (!unicode) {
-    return iq_error(IQ_SYSTEM_ERROR, "cannot load the locale C.UTF-8");
-  }
-  locale_t previous = uselocale(unicode);
-  iq_arena arena = {0};
-  iq_status *status = normalize_with(computation, &arena);
-  iq_arena_free(&arena);
-  uselocale(previous);
-  freelocale(unicode);
-  return status;
+  return iq_compute_in_locale(computation, "C.UTF-8", normalize_with);
 }
 
 static const iq_op ops[] = {
@@ -320,7 +287,6 @@ static const iq_op ops[] = {
     IQ_DYNAMIC_OP("StringNormalizer", 1, 1, 1, infer_normalize, normalize),
     IQ_DYNAMIC_OP("StringSplit", 1, 1, 2, infer_split, split),
     IQ_DYNAMIC_OP("inferq.EqualStrings", 2, 2, 1, infer_pairs, combine_pairs),
-    IQ_DYNAMIC_OP("inferq.FindStrings", 2, 2, 1, infer_find, find),
 };
 
 const iq_op_family iq_text_ops = IQ_OP_FAMILY(ops);

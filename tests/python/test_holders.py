@@ -215,8 +215,6 @@ def test_forms_that_strings_may_be_given_in():
 @pytest.mark.parametrize(
     ("op", "operands", "attributes"),
     [
-        ("Cast", [WORDS], {"to": 1}),
-        ("Cast", [X], {"to": 8}),
         ("Max", [WORDS, WORDS], {}),
         ("Gather", [X, WORDS], {}),
     ],

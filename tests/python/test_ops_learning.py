@@ -190,7 +190,7 @@ def test_support_vector_regressor(rng):
     check("SVMRegressor", [floats(rng, 5, FEATURES)], kernel_params=[0.3, 0.5, 3.0], **options)
 
 
-@seeds(8)
+@seeds(16)
 def test_support_vector_classifier(rng):
     sizes = ints(rng, 1, 4, ints(rng, 2, 5))
     classes, count = len(sizes), sum(sizes)
@@ -203,7 +203,39 @@ def test_support_vector_classifier(rng):
         "kernel_type": pick(rng, "LINEAR", "POLY", "RBF", "SIGMOID"),
         "kernel_params": [0.3, 0.5, 2.0],
     }
+    x = floats(rng, 20, FEATURES)
+    check("SVMClassifier", [x], outputs=2, **options)
+    slopes, offsets = (floats(rng, 2, len(options["rho"])) * [[pick(rng, 1, 30)], [1]]).tolist()
+    x[0] = np.nan
+    check("SVMClassifier", [x], outputs=2, prob_a=slopes, prob_b=offsets, **options)
+
+
+def test_support_vector_classifier_without_vectors(rng):
+    options = {"classlabels_ints": [4, 2, 7], "coefficients": floats(rng, 3 * FEATURES)}
+    options |= {"rho": [0.3], "kernel_params": [0.0] * 3}
     check("SVMClassifier", [floats(rng, 20, FEATURES)], outputs=2, **options)
+
+
+def test_probit():
+    x = np.float32([[0, 1e-4], [0.02, 0.3], [0.5, 0.7], [0.999, 1], [-0.1, 1.1]])
+    options = {"coefficients": [1.0, 0, 0, 1], "intercepts": [0.0, 0], "post_transform": "PROBIT"}
+    check("LinearRegressor", [x], targets=2, **options)
+    check("LinearClassifier", [x], outputs=2, classlabels_ints=[0, 1], **options)
+    stump = STUMP | {"n_targets": 1, "target_weights": [0.1], "post_transform": "PROBIT"}
+    check("TreeEnsembleRegressor", [np.float32([[-9] * FEATURES, [9] * FEATURES])], **stump)
+
+
+@seeds(4)
+def test_only_the_first_weight_of_a_leaf_counts_for_a_single_target(rng):
+    trees = named_trees(rng, "target", [0, 0, 0], lambda: ints(rng, -1, 2))
+    check("TreeEnsembleRegressor", [samples(rng)], n_targets=1, **trees)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_distances(rng, metric, dtype):
+    operands = [floats(rng, rows, FEATURES).astype(dtype) for rows in (5, 7)]
+    check_model(*operator_model("CDist", operands, metric=metric, domain="com.microsoft"))
 
 
 @seeds(8)
@@ -237,6 +269,7 @@ def test_strings_as_categories_and_labels(rng):
     check("LabelEncoder", [numbers], keys_int64s=[3, 1], values_strings=words[:2], **fallbacks)
     for given in (x, numbers):
         check("CategoryMapper", [given], cats_strings=words[:3], cats_int64s=[3, 1, 0], **fallbacks)
+        check("LabelEncoder", [given], version=1, classes_strings=words[:3], **fallbacks)
     weights = {"coefficients": floats(rng, 4 * FEATURES), "intercepts": floats(rng, 4)}
     rows = floats(rng, 6, FEATURES)
     check("LinearClassifier", [rows], outputs=2, classlabels_strings=words, **weights)

@@ -1,6 +1,7 @@
 #include "formats/onnx/control.h"
 
 #include "base/sizes.h"
+#include "formats/onnx/flex_attention.h"
 
 void iq_onnx_append(iq_onnx_reader *reader, iq_value_list *to, iq_value *value) {
   iq_value_list_append(&reader->builder, &reader->arena, to, value);
@@ -96,7 +97,8 @@ iq_onnx_control *iq_onnx_find_control(const char *op_name) {
   } all[] = {{"If", iq_onnx_emit_if},
              {"Loop", iq_onnx_emit_loop},
              {"Scan", iq_onnx_emit_scan},
-             {"SequenceMap", iq_onnx_emit_sequence_map}};
+             {"SequenceMap", iq_onnx_emit_sequence_map},
+             {"ai.onnx.preview.FlexAttention", iq_onnx_emit_flex_attention}};
   for (size_t i = 0; i < IQ_COUNT_OF(all); i++) {
     if (strcmp(op_name, all[i].op_name) == 0) {
       return all[i].emit;

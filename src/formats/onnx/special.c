@@ -23,8 +23,8 @@ typedef iq_value *special(iq_builder *builder, const iq_onnx_node *node);
 static iq_value *emit_cast(iq_builder *builder, const iq_onnx_node *node) {
   iq_type from = input_type(node, 0);
   iq_type to = node->inputs[1] ? input_type(node, 1) : type_attribute(node, "to", IQ_TYPE_NONE);
-  if (from == IQ_TEXT && to == IQ_TEXT) {
-    return node->inputs[0];
+  if (node->inputs[0] && (from == IQ_TEXT || to == IQ_TEXT)) {
+    return iq_emit_text_cast(builder, node->inputs[0], to, iq_onnx_node_attributes(node));
   }
   bool is_narrow = iq_narrow_bits(from) || iq_narrow_bits(to);
   return is_narrow ? iq_emit_convert(builder, node->inputs[0], to, iq_onnx_node_attributes(node))
