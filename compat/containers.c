@@ -26,15 +26,15 @@ static iq_ort_status *get_item(const iq_ort_value *value, int index, iq_ort_allo
   return iq_ort_value_take(copy, out_item);
 }
 
-static iq_ort_status *fill_sequence(iq_tensor *sequence, const iq_ort_value *const *items,
-                                    size_t count) {
+static iq_ort_status *fill_holder(iq_tensor *holder, const iq_ort_value *const *items,
+                                  size_t count) {
   for (size_t i = 0; i < count; i++) {
-    if (items[i]->type != items[0]->type) {
+    if (iq_tensor_type(holder) & IQ_SEQUENCE && items[i]->type != items[0]->type) {
       return iq_ort_error(IQ_ORT_FAIL, "item %zu of the sequence is %s but the first is %s", i,
                           iq_type_name(items[i]->type), iq_type_name(items[0]->type));
     }
     iq_input source = iq_ort_value_as_input(items[i], NULL);
-    IQ_ORT_TRY(iq_ort_copy_tensor(&source, (iq_tensor **)iq_tensor_data(sequence) + i));
+    IQ_ORT_TRY(iq_ort_copy_tensor(&source, (iq_tensor **)iq_tensor_data(holder) + i));
   }
   return NULL;
 }
@@ -44,19 +44,22 @@ static iq_ort_status *create(const iq_ort_value *const *items, size_t count, int
   if (count == 0) {
     return iq_ort_error(IQ_ORT_FAIL, "Number of values should be at least 1.");
   }
-  if (kind != IQ_ORT_TYPE_SEQUENCE || iq_ort_kind(items[0]->type) != IQ_ORT_TYPE_TENSOR) {
-    return iq_ort_error(IQ_ORT_NOT_IMPLEMENTED,
-                        "inferq creates only sequences of tensors; maps are only outputs");
+  iq_type first = items[0]->type;
+  bool is_map = kind == IQ_ORT_TYPE_MAP && count == 2 && (first == IQ_I64 || first == IQ_TEXT) &&
+                items[1]->type == IQ_F32;
+  if (!is_map && (kind != IQ_ORT_TYPE_SEQUENCE || iq_ort_kind(first) != IQ_ORT_TYPE_TENSOR)) {
+    return iq_ort_error(IQ_ORT_NOT_IMPLEMENTED, "inferq creates only sequences of tensors, and "
+                                                "maps from i64 or strings to f32");
   }
-  iq_tensor *sequence = NULL;
-  IQ_ORT_TRY(iq_ort_check(
-      iq_tensor_create(IQ_SEQUENCE | items[0]->type, 1, &(int64_t){(int64_t)count}, &sequence)));
-  iq_ort_status *status = fill_sequence(sequence, items, count);
+  iq_tensor *holder = NULL;
+  iq_type type = (is_map ? IQ_MAP : IQ_SEQUENCE) | first;
+  IQ_ORT_TRY(iq_ort_check(iq_tensor_create(type, 1, &(int64_t){(int64_t)count}, &holder)));
+  iq_ort_status *status = fill_holder(holder, items, count);
   if (status) {
-    iq_tensor_release(sequence);
+    iq_tensor_release(holder);
     return status;
   }
-  return iq_ort_value_take(sequence, out_value);
+  return iq_ort_value_take(holder, out_value);
 }
 
 void iq_ort_fill_containers(iq_ort_api *api) {

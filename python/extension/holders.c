@@ -128,10 +128,25 @@ static bool copy_numbers(PyObject *object, iq_type type, iq_tensor **out_tensor)
   return copied;
 }
 
+static bool copy_map(PyObject *dict, iq_type type, iq_tensor **out_tensor) {
+  if (!PyDict_Check(dict)) {
+    return refuse(dict, "a dict");
+  }
+  PyObject *keys = PyDict_Keys(dict);
+  PyObject *values = keys ? PyDict_Values(dict) : NULL;
+  bool copied = values && create(type, 1, &(npy_intp){2}, NULL, out_tensor) &&
+                core_tensor_from_object(keys, type & ~IQ_MAP, &items_of(*out_tensor)[0]) &&
+                copy_numbers(values, IQ_F32, &items_of(*out_tensor)[1]);
+  Py_XDECREF(keys);
+  Py_XDECREF(values);
+  return copied;
+}
+
 bool core_tensor_from_object(PyObject *object, iq_type type, iq_tensor **out_tensor) {
   if (!(type & (IQ_OPTIONAL | IQ_SEQUENCE))) {
-    return type == IQ_TEXT ? copy_strings(object, out_tensor)
-                           : copy_numbers(object, type, out_tensor);
+    return type & IQ_MAP     ? copy_map(object, type, out_tensor)
+           : type == IQ_TEXT ? copy_strings(object, out_tensor)
+                             : copy_numbers(object, type, out_tensor);
   }
   bool is_optional = type & IQ_OPTIONAL;
   if (!is_optional && !PyList_Check(object) && !PyTuple_Check(object)) {

@@ -37,11 +37,26 @@ void iq_view_release_items(const iq_view *view) {
   }
 }
 
+static bool is_list_of(const iq_tensor *tensor, iq_type type) {
+  return tensor && tensor->view.type == type && tensor->view.shape.rank == 1;
+}
+
+static iq_status *check_map(const iq_view *map) {
+  iq_tensor *const *halves = iq_view_items(map);
+  iq_type keys = map->type & ~IQ_MAP;
+  if (count_items(map) != 2 || !is_list_of(halves[0], keys) || !is_list_of(halves[1], IQ_F32) ||
+      iq_view_count(&halves[0]->view) != iq_view_count(&halves[1]->view)) {
+    return iq_error(IQ_INVALID_ARGUMENT, "a map must hold a list of %s and a list of as many f32",
+                    iq_type_name(keys));
+  }
+  return iq_view_check_items(&halves[0]->view);
+}
+
 iq_status *iq_view_check_items(const iq_view *view) {
   bool is_text = view->type == IQ_TEXT;
   int64_t count = count_items(view);
-  if (view->type & IQ_MAP) {
-    return iq_error(IQ_UNSUPPORTED, "maps are supported only as outputs");
+  if ((view->type & IQ_MAP) && view->type < IQ_SEQUENCE) {
+    return check_map(view);
   }
   if (view->type > IQ_MAP && (view->shape.rank != 1 || ((view->type & IQ_OPTIONAL) && count > 1))) {
     return iq_error(IQ_INVALID_ARGUMENT, "%s cannot have the shape %s", iq_type_name(view->type),

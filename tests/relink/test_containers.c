@@ -146,6 +146,20 @@ static void single_strings_are_read_and_replaced(void **state) {
   api->ReleaseValue(words);
 }
 
+static void a_map_is_made_of_keys_and_values(void **state) {
+  int64_t keys[] = {4, 5, 9};
+  OrtValue *halves[] = {make_tensor(I64, 1, (int64_t[]){3}, keys),
+                        make_tensor(F32, 1, (int64_t[]){3}, rows)};
+  OrtValue *map;
+  succeed(api->CreateValue((const OrtValue *const *)halves, 2, ONNX_TYPE_MAP, &map));
+  expect_container(map, ONNX_TYPE_MAP);
+  expect_item(map, 0, keys, sizeof keys);
+  expect_item(map, 1, rows, 3 * sizeof *rows);
+  api->ReleaseValue(halves[0]);
+  api->ReleaseValue(halves[1]);
+  api->ReleaseValue(map);
+}
+
 static void numbers_are_not_taken_for_pointers(void **state) {
   size_t count;
   OrtValue *value = NULL;
@@ -162,6 +176,7 @@ int main(void) {
       cmocka_unit_test(both_kinds_of_run_take_and_give_them),
       cmocka_unit_test(ports_describe_what_they_hold),
       cmocka_unit_test(single_strings_are_read_and_replaced),
+      cmocka_unit_test(a_map_is_made_of_keys_and_values),
       cmocka_unit_test(numbers_are_not_taken_for_pointers),
   };
   return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -19,6 +19,7 @@ typedef enum message {
   VALUE_INFO,
   TYPE,
   HOLDER,
+  MAP,
   TENSOR_TYPE,
   SHAPE,
   LEAF, // any message whose own messages are not visited
@@ -56,6 +57,8 @@ static const nesting nestings[] = {
     {TYPE, TYPE_SEQUENCE, HOLDER, false},
     {TYPE, TYPE_OPTIONAL, HOLDER, false},
     {HOLDER, HOLDER_ELEM_TYPE, TYPE, false},
+    {TYPE, TYPE_MAP, MAP, false},
+    {MAP, MAP_VALUE_TYPE, TYPE, false},
     {TYPE, TYPE_TENSOR, TENSOR_TYPE, false},
     {TENSOR_TYPE, TENSOR_TYPE_SHAPE, SHAPE, false},
     {SHAPE, SHAPE_DIM, LEAF, true},

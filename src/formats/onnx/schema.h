@@ -89,6 +89,9 @@ enum {
   // Of both TypeProto.Sequence and TypeProto.Optional.
   HOLDER_ELEM_TYPE = 1,
 
+  MAP_KEY_TYPE = 1,
+  MAP_VALUE_TYPE = 2,
+
   TENSOR_TYPE_ELEM_TYPE = 1,
   TENSOR_TYPE_SHAPE = 2,
 

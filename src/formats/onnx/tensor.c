@@ -32,7 +32,21 @@ static int enter(iq_bytes *type, uint32_t field, int kind) {
   return holder.data ? kind : 0;
 }
 
+static iq_status *read_map_type(iq_bytes map, iq_type *out_type) {
+  int64_t keys = iq_wire_integer(map, MAP_KEY_TYPE);
+  iq_bytes values = iq_wire_bytes(iq_wire_bytes(map, MAP_VALUE_TYPE), TYPE_TENSOR);
+  if ((keys != IQ_I64 && keys != IQ_TEXT) ||
+      iq_wire_integer(values, TENSOR_TYPE_ELEM_TYPE) != IQ_F32) {
+    return iq_error(IQ_UNSUPPORTED, "only maps from i64 or strings to f32 are supported");
+  }
+  *out_type = (iq_type)(IQ_MAP | keys);
+  return NULL;
+}
+
 iq_status *iq_onnx_read_type(iq_bytes type_proto, iq_type *out_type) {
+  if (iq_wire_bytes(type_proto, TYPE_MAP).data) {
+    return read_map_type(iq_wire_bytes(type_proto, TYPE_MAP), out_type);
+  }
   int kinds = enter(&type_proto, TYPE_OPTIONAL, IQ_OPTIONAL);
   kinds |= enter(&type_proto, TYPE_SEQUENCE, IQ_SEQUENCE);
   const char *other = iq_wire_bytes(type_proto, TYPE_MAP).data             ? "a map"
