@@ -281,6 +281,17 @@ static iq_value *plain_places(iq_builder *builder, iq_values inputs, iq_attribut
   return iq_emit(builder, "Add", within, iq_emit_column(builder, starts, axes - 1 - axis));
 }
 
+// With "hard_border", as in IR, nothing is blended with the zeros around the image: a place outside
+// it reads 0, and one within its last pixel reads that pixel.
+static iq_value *harden(iq_builder *builder, iq_value *places, iq_value *size) {
+  iq_type type = places->view.type;
+  size = iq_emit_cast(builder, size, type);
+  iq_value *above = iq_emit(builder, "GreaterOrEqual", places, iq_emit_scalar(builder, type, 0));
+  iq_value *inside = iq_emit(builder, "And", above, iq_emit(builder, "Less", places, size));
+  iq_value *last = iq_emit(builder, "Sub", size, iq_emit_scalar(builder, type, 1));
+  return iq_emit(builder, "Where", inside, iq_emit(builder, "Min", places, last), size);
+}
+
 // The grid [images, ones, output pixels * kernel elements, axes].
 static iq_value *deformed_grid(iq_builder *builder, iq_values inputs, iq_attributes attributes,
                                int axes, iq_value *images) {
@@ -294,6 +305,9 @@ static iq_value *deformed_grid(iq_builder *builder, iq_values inputs, iq_attribu
     iq_value *places = plain_places(builder, inputs, attributes, axes, axis);
     places = iq_emit_cast(builder, places, offsets->view.type);
     places = iq_emit(builder, "Add", iq_emit_item(builder, offsets, 1 + axes, axis), places);
+    if (iq_attribute_int(attributes, "hard_border", 0)) {
+      places = harden(builder, places, iq_emit_size(builder, inputs.items[0], 2 + axis));
+    }
     coordinates[axes - 1 - axis] = iq_emit_unsqueezed(builder, places, -1);
   }
   iq_value *grid = iq_emit_joined(builder, (iq_values){coordinates, (size_t)axes}, -1);

@@ -228,6 +228,38 @@ static iq_status *evaluate_find(const iq_call *call) {
   return NULL;
 }
 
+// The sorted input is one list, or has one for each row of the values.
+static iq_status *search_shapes(const iq_call *call) {
+  iq_shape lists = call->inputs[0]->shape;
+  lists.rank = call->inputs[1]->shape.rank == 1 ? 1 : (int)iq_max(lists.rank, 1);
+  lists.dims[lists.rank - 1] = IQ_UNKNOWN;
+  IQ_TRY(iq_require_shape(call, 1, "the sorted sequence", lists));
+  return iq_same_shape(call);
+}
+
+// For each value, counts the elements of its list that are less, or with "right" not greater.
+static iq_status *evaluate_search(const iq_call *call) {
+  const iq_shape *sorted = &call->inputs[1]->shape;
+  int64_t length = sorted->dims[sorted->rank - 1];
+  int64_t total = iq_view_count(call->outputs[0]);
+  int64_t each = total / iq_shape_product(sorted, 0, sorted->rank - 1);
+  bool counts_equals = iq_attribute_int(call->attributes, "right", 0);
+  int64_t *places = call->outputs[0]->data;
+  IQ_TRY(read_all_keys(call, call->inputs[0], places));
+  IQ_TRY(read_all_keys(call, call->inputs[1], call->scratch));
+  for (int64_t i = 0; i < total; i++) {
+    IQ_TRY(iq_call_poll(call, i));
+    int64_t first = i / each * length;
+    int64_t place = 0;
+    for (int64_t span = length; span > 0; span /= 2) {
+      int64_t key = ((const int64_t *)call->scratch)[first + place + span / 2];
+      place += (counts_equals ? key <= places[i] : key < places[i]) ? span - span / 2 : 0;
+    }
+    places[i] = place;
+  }
+  return NULL;
+}
+
 static const iq_op ops[] = {
     {"ArgMax", 1, 1, .variant = &(const bool){true}, .types = iq_gives_i64, .shapes = arg_shapes,
      .evaluate = evaluate_arg},
@@ -237,6 +269,8 @@ static const iq_op ops[] = {
      .evaluate = evaluate_top, .scratch_bytes = top_scratch},
     {"inferq.FindSorted", 2, 2, .types = find_types, .shapes = iq_same_shape,
      .evaluate = evaluate_find, .scratch_bytes = find_scratch},
+    {"inferq.SearchSorted", 2, 2, .types = find_types, .shapes = search_shapes,
+     .evaluate = evaluate_search, .scratch_bytes = find_scratch},
 };
 
 const iq_op_family iq_rank_ops = IQ_OP_FAMILY(ops);

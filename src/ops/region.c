@@ -12,6 +12,13 @@ enum {
   IMAGES
 };
 
+// ONNX's "max" takes the largest weighted pixel. IR's takes the largest sample, and at least 0.
+enum {
+  AVERAGE,
+  LARGEST_PIXEL,
+  LARGEST_SAMPLE
+};
+
 // A region's extent along one axis, cut into bins.
 typedef struct span {
   double start;
@@ -24,7 +31,7 @@ typedef struct region {
   const iq_call *call;
   int64_t index;
   int64_t image;
-  bool takes_largest;
+  int mode;
   span rows;
   span columns;
   double *totals; // one for each channel
@@ -57,8 +64,9 @@ static iq_status *check_image(const iq_call *call, int64_t image) {
   return NULL;
 }
 
-static iq_status *read_modes(const iq_call *call, int *out_largest, int *out_unshifted) {
-  IQ_TRY(iq_read_choice(call->attributes, "mode", IQ_CHOICES("avg", "max"), out_largest));
+static iq_status *read_modes(const iq_call *call, int *out_mode, int *out_unshifted) {
+  IQ_TRY(
+      iq_read_choice(call->attributes, "mode", IQ_CHOICES("avg", "max", "max_sample"), out_mode));
   return iq_read_choice(call->attributes, "coordinate_transformation_mode",
                         IQ_CHOICES("half_pixel", "output_half_pixel"), out_unshifted);
 }
@@ -117,23 +125,23 @@ static void add_planes(const float *first, int64_t area, const iq_tap *taps, int
   }
 }
 
-// The largest is that of the weighted pixels, as in ONNX's own evaluation.
 static iq_status *take_taps(const region *r, const iq_tap *taps, int64_t count) {
   const iq_view *input = r->call->inputs[0];
   int64_t channels = input->shape.dims[1];
   int64_t area = r->rows.size * r->columns.size;
+  int64_t each = r->mode == LARGEST_SAMPLE ? 4 : 1;
   for (int64_t channel = 0; channel < channels; channel++) {
     IQ_TRY(iq_call_poll(r->call, channel));
     int64_t start = (r->image * channels + channel) * area;
-    if (input->type == IQ_F32 && !r->takes_largest && channel + PLANES <= channels) {
+    if (input->type == IQ_F32 && r->mode == AVERAGE && channel + PLANES <= channels) {
       add_planes((const float *)input->data + start, area, taps, count, r->totals + channel);
       channel += PLANES - 1;
       continue;
     }
-    for (int64_t i = 0; r->takes_largest && i < count; i++) {
-      r->totals[channel] = fmax(r->totals[channel], iq_blend(input, start, taps + i, 1));
+    for (int64_t i = 0; r->mode != AVERAGE && i < count; i += each) {
+      r->totals[channel] = fmax(r->totals[channel], iq_blend(input, start, taps + i, each));
     }
-    r->totals[channel] += r->takes_largest ? 0 : iq_blend(input, start, taps, count);
+    r->totals[channel] += r->mode == AVERAGE ? iq_blend(input, start, taps, count) : 0;
   }
   return NULL;
 }
@@ -142,11 +150,11 @@ static iq_status *align_bin(const region *r, int64_t y, int64_t x) {
   const iq_view *output = r->call->outputs[0];
   const int64_t *dims = output->shape.dims;
   int64_t samples = r->rows.samples * r->columns.samples;
-  bool has_zero = samples == 0;
+  bool has_zero = samples == 0 || r->mode == LARGEST_SAMPLE;
   iq_tap taps[IQ_CHUNK];
   int64_t count = 0;
   for (int64_t channel = 0; channel < dims[1]; channel++) {
-    r->totals[channel] = r->takes_largest ? -INFINITY : 0;
+    r->totals[channel] = r->mode == AVERAGE ? 0 : -INFINITY;
   }
   for (int64_t sample = 0; sample < samples; sample++) {
     IQ_TRY(iq_call_poll(r->call, sample + 1));
@@ -167,9 +175,9 @@ static iq_status *align_bin(const region *r, int64_t y, int64_t x) {
   IQ_TRY(take_taps(r, taps, count));
   for (int64_t channel = 0; channel < dims[1]; channel++) {
     double total = r->totals[channel];
-    total = !r->takes_largest ? total / (double)iq_max(samples, 1)
-            : has_zero        ? fmax(total, 0)
-                              : total;
+    total = r->mode == AVERAGE ? total / (double)iq_max(samples, 1)
+            : has_zero         ? fmax(total, 0)
+                               : total;
     iq_store_float(output->type, output->data,
                    ((r->index * dims[1] + channel) * dims[2] + y) * dims[3] + x, total);
   }
@@ -178,12 +186,12 @@ static iq_status *align_bin(const region *r, int64_t y, int64_t x) {
 
 static iq_status *evaluate_align(const iq_call *call) {
   const int64_t *dims = call->outputs[0]->shape.dims;
-  int largest = 0;
+  int mode = 0;
   int unshifted = 0;
-  IQ_TRY(read_modes(call, &largest, &unshifted));
+  IQ_TRY(read_modes(call, &mode, &unshifted));
   iq_share own = iq_call_share(call, dims[0]);
   for (int64_t index = own.begin; index < own.end; index++) {
-    region r = {call, index, iq_view_integer(call->inputs[IMAGES], index), largest};
+    region r = {call, index, iq_view_integer(call->inputs[IMAGES], index), mode};
     IQ_TRY(check_image(call, r.image));
     r.rows = read_span(call, index, 2, unshifted);
     r.columns = read_span(call, index, 3, unshifted);

@@ -1,5 +1,6 @@
 // Resize, one axis at a time. Sizes and coordinates are computed in f32, as ONNX Runtime does,
-// because which neighbour is nearest often hangs on their rounding.
+// because which neighbour is nearest often hangs on their rounding. The attribute
+// "openvino_filter" makes it IR's Interpolate, which differs in such details.
 #include "ops/resize.h"
 
 #include <inttypes.h>
@@ -48,6 +49,12 @@ enum {
   NOT_SMALLER,
 };
 
+enum {
+  ONNX,
+  OPENVINO_PLAIN,
+  OPENVINO_PILLOW,
+};
+
 // Each is an attribute's name, then its values, then null.
 static const char *const modes[] = {"mode", "nearest", "linear", "cubic", NULL};
 static const char *const mappings[] = {"coordinate_transformation_mode",
@@ -63,6 +70,7 @@ static const char *const roundings[] = {
     "nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "simple", NULL};
 static const char *const policies[] = {"keep_aspect_ratio_policy", "stretch", "not_larger",
                                        "not_smaller", NULL};
+static const char *const dialects[] = {"openvino_filter", "", "plain", "pillow", NULL};
 
 // -1 if the value is none of the names.
 static int choice(iq_attributes attributes, const char *const *names) {
@@ -82,6 +90,7 @@ typedef struct request {
   const iq_view *scales; // one of these two is null
   const iq_view *sizes;
   int policy;
+  int dialect;
 } request;
 
 // One axis.
@@ -93,6 +102,8 @@ typedef struct line {
   float region_end;
   int mapping;
   int rounding;
+  int dialect;
+  bool shrinks_any; // for OPENVINO_PLAIN: whether any axis has a scale below 1
 } line;
 
 // Older models pass an empty tensor for an input that they leave out.
@@ -107,7 +118,8 @@ static request request_of(const iq_call *call) {
   const iq_attribute *axes = iq_attribute_find(call->attributes, "axes", IQ_ATTRIBUTE_INTS);
   bool listed = axes && axes->count > 0;
   request result = {listed ? (int)axes->count : rank, .sizes = given(call, SIZES_INPUT),
-                    .policy = choice(call->attributes, policies)};
+                    .policy = choice(call->attributes, policies),
+                    .dialect = choice(call->attributes, dialects)};
   result.scales = result.sizes ? NULL : given(call, SCALES_INPUT);
   for (int i = 0; i < result.count; i++) {
     result.axes[i] = listed ? (int)(((const int64_t *)axes->data)[i] + rank) % rank : i;
@@ -132,7 +144,7 @@ static float common_scale(const request *asked, const iq_shape *input) {
 
 // The sizes and the scale of the request's axis number `i`. The scales or sizes have data.
 static line measure(const request *asked, const iq_shape *input, int i) {
-  line result = {.input = input->dims[asked->axes[i]], .region_end = 1};
+  line result = {.input = input->dims[asked->axes[i]], .region_end = 1, .dialect = asked->dialect};
   if (asked->sizes && asked->policy == STRETCH) {
     result.output = iq_view_integer(asked->sizes, i);
     result.scale = result.input ? (float)result.output / (float)result.input : 1;
@@ -144,15 +156,20 @@ static line measure(const request *asked, const iq_shape *input, int i) {
   } else if (result.input < 0 || isnan(result.scale)) {
     result.output = IQ_UNKNOWN;
   } else {
+    // OpenVINO's margin keeps a scale that was rounded down, such as 13 / 11, from losing a pixel.
+    float scale = asked->dialect == ONNX ? result.scale : result.scale + 1e-6F;
     // A size past the limit stays past it, and is refused with the shape.
-    float size = fminf(result.scale * (float)result.input, 2 * IQ_MAX_ELEMENTS);
+    float size = fminf(scale * (float)result.input, 2 * IQ_MAX_ELEMENTS);
     result.output = (int64_t)(asked->sizes ? roundf(size) : size);
+    if (asked->dialect == OPENVINO_PILLOW && result.output > 0) {
+      result.scale = (float)result.output / (float)result.input;
+    }
   }
   return result;
 }
 
 static iq_status *check_attributes(const iq_call *call) {
-  static const char *const *const all[] = {modes, mappings, roundings, policies};
+  static const char *const *const all[] = {modes, mappings, roundings, policies, dialects};
   for (size_t i = 0; i < IQ_COUNT_OF(all); i++) {
     if (choice(call->attributes, all[i]) < 0) {
       return iq_error(IQ_UNSUPPORTED, "%s \"%s\" is not supported", all[i][0],
@@ -221,14 +238,14 @@ static iq_status *resize_shapes(const iq_call *call) {
   return NULL;
 }
 
-// A scale such as 1.1 may leave a size as it is. ONNX Runtime, OpenVINO and PyTorch then copy the
-// input if all sizes stay, and antialiasing passes over each such axis, as Pillow does.
-static bool is_copied(const iq_call *call, int axis) {
+// A scale such as 1.1 may leave a size as it is. ONNX Runtime and PyTorch then copy the input if
+// all sizes stay. OpenVINO passes over each such axis, and so does antialiasing, as in Pillow.
+static bool is_copied(const iq_call *call, const request *asked, int axis) {
   const iq_shape *input = &call->inputs[0]->shape;
   const iq_shape *output = &call->outputs[0]->shape;
-  return !iq_resize_crops(call->attributes) && (iq_attribute_int(call->attributes, "antialias", 0)
-                                                    ? input->dims[axis] == output->dims[axis]
-                                                    : iq_shape_equal(input, output));
+  bool goes_by_axis = asked->dialect != ONNX || iq_attribute_int(call->attributes, "antialias", 0);
+  return !iq_resize_crops(call->attributes) &&
+         (goes_by_axis ? input->dims[axis] == output->dims[axis] : iq_shape_equal(input, output));
 }
 
 static line line_of(const iq_call *call, int axis) {
@@ -236,8 +253,11 @@ static line line_of(const iq_call *call, int axis) {
   request asked = request_of(call);
   const iq_view *region = given(call, REGION_INPUT);
   line result = {input->dims[axis], input->dims[axis], 1, 0, 1, ASYMMETRIC, FLOOR};
+  bool shrinks_any = false;
   for (int i = 0; (asked.sizes || asked.scales) && i < asked.count; i++) {
-    if (asked.axes[i] == axis && !is_copied(call, axis)) {
+    shrinks_any =
+        shrinks_any || (asked.dialect == OPENVINO_PLAIN && measure(&asked, input, i).scale < 1);
+    if (asked.axes[i] == axis && !is_copied(call, &asked, axis)) {
       result = measure(&asked, input, i);
       result.mapping = choice(call->attributes, mappings);
       result.rounding = choice(call->attributes, roundings);
@@ -247,6 +267,7 @@ static line line_of(const iq_call *call, int axis) {
       }
     }
   }
+  result.shrinks_any = shrinks_any;
   return result;
 }
 
@@ -269,7 +290,9 @@ static float coordinate(const line *along, int64_t index) {
   case PYTORCH_HALF_PIXEL:
     return output > 1 ? centered : 0;
   case ALIGN_CORNERS:
-    return output > 1 ? x * (input - 1) / (output - 1) : 0;
+    return output <= 1              ? 0
+           : along->dialect != ONNX ? x * ((input - 1) / (output - 1))
+                                    : x * (input - 1) / (output - 1);
   case ASYMMETRIC:
     return x / along->scale;
   case TF_HALF_PIXEL:
@@ -295,7 +318,7 @@ static int64_t nearest(const line *along, float position) {
   float below = floorf(position);
   float fraction = position - below;
   // Dividing by a rounded scale moves an exact tie a little. The margin is ONNX Runtime's.
-  bool is_tie = fabsf(fraction - 0.5F) <= 1e-6F;
+  bool is_tie = fabsf(fraction - 0.5F) <= (along->dialect == ONNX ? 1e-6F : 0);
   const bool goes_up[] = {[ROUND_PREFER_FLOOR] = fraction > 0.5F && !is_tie,
                           [ROUND_PREFER_CEIL] = fraction > 0.5F || is_tie,
                           [FLOOR] = false,
@@ -348,6 +371,8 @@ typedef struct pass {
 
 static double filter(const pass *step, double position, double width, int64_t place) {
   double x = fabs((double)place - position) / width;
+  // Whether a narrow filter reaches any pixel at all hangs on this rounding.
+  x = width < 1 ? (float)x : x;
   double a = step->cubic_coefficient;
   if (step->excludes_outside && place != inside(&step->along, place)) {
     return 0;
@@ -379,8 +404,11 @@ typedef struct support {
   double total; // of the filter over them
 } support;
 
+// Once any axis shrinks, IR's plain filter also narrows along those that grow.
 static double filter_width(const pass *step) {
-  return step->antialias && step->along.scale < 1 ? 1.0 / step->along.scale : 1;
+  return step->antialias && (step->along.scale < 1 || step->along.shrinks_any)
+             ? 1.0 / step->along.scale
+             : 1;
 }
 
 static support support_of(const pass *step, double position) {
@@ -399,7 +427,7 @@ static support support_of(const pass *step, double position) {
 }
 
 static double weight_of(const pass *step, const support *over, int64_t place) {
-  return filter(step, over->position, over->width, place) / over->total;
+  return over->total == 0 ? 0 : filter(step, over->position, over->width, place) / over->total;
 }
 
 static pass pass_of(iq_attributes attributes) {

@@ -89,3 +89,10 @@ class Ir:
     def check(self, *results, compress=False, **tolerances):
         """Every device agrees with OpenVINO."""
         self.compare(run_peer(self.save(*results, compress=compress), self.inputs), **tolerances)
+
+    def check_reference(self, *results):
+        """Every device agrees with OpenVINO's reference evaluation, for what its CPU gets wrong."""
+        model = CORE.read_model(self.save(*results))
+        outputs = [openvino.Tensor(port.element_type, [0]) for port in model.outputs]
+        assert model.evaluate(outputs, [openvino.Tensor(x) for x in self.inputs.values()])
+        self.compare([tensor.data for tensor in outputs])

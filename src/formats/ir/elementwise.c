@@ -49,15 +49,10 @@ static iq_value *truncated_remainder(iq_builder *builder, const iq_ir_layer *lay
 }
 
 static iq_value *divide(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_value *dividend = layer->inputs[0];
-  iq_type type = dividend->view.type;
   check_broadcasting(layer);
-  if (!iq_type_is_float(type) && iq_type_is_signed(type) &&
-      iq_ir_flag(layer, "m_pythondiv", true)) {
-    iq_value *remainder = iq_emit(builder, "Mod", dividend, layer->inputs[1]);
-    dividend = iq_emit(builder, "Sub", dividend, remainder);
-  }
-  return iq_emit(builder, "Div", dividend, layer->inputs[1]);
+  return iq_ir_flag(layer, "m_pythondiv", true)
+             ? iq_ir_emit_floor_division(builder, layer->inputs[0], layer->inputs[1])
+             : iq_emit(builder, "Div", layer->inputs[0], layer->inputs[1]);
 }
 
 static iq_value *convert(iq_builder *builder, const iq_ir_layer *layer) {
@@ -71,6 +66,36 @@ static iq_value *convert(iq_builder *builder, const iq_ir_layer *layer) {
                            iq_error(IQ_UNSUPPORTED, "only constants may be %s", type->name));
   }
   return iq_emit_cast(builder, layer->inputs[0], type->held);
+}
+
+// Floats beat integers, which beat booleans. Within a class, the result holds both.
+static iq_type promoted_type(const iq_ir_layer *layer, const iq_view *a, const iq_view *b) {
+  if (a->type == IQ_BOOL || b->type == IQ_BOOL) {
+    return a->type == IQ_BOOL ? b->type : a->type;
+  }
+  if (iq_type_is_float(a->type) != iq_type_is_float(b->type)) {
+    return iq_type_is_float(a->type) ? a->type : b->type;
+  }
+  if (iq_ir_flag(layer, "pytorch_scalar_promotion", false) &&
+      (a->shape.rank == 0) != (b->shape.rank == 0)) {
+    return a->shape.rank == 0 ? b->type : a->type;
+  }
+  iq_type wider = iq_type_size(a->type) >= iq_type_size(b->type) ? a->type : b->type;
+  iq_type natural = iq_type_is_signed(a->type) ? b->type : a->type;
+  if (iq_type_is_signed(a->type) == iq_type_is_signed(b->type) ||
+      iq_type_size(natural) < iq_type_size(wider)) {
+    return wider;
+  }
+  return natural == IQ_U8    ? IQ_I16
+         : natural == IQ_U16 ? IQ_I32
+         : natural == IQ_U32 ? IQ_I64
+                             : iq_ir_held_type(layer, "u64_integer_promotion_target", IQ_F32);
+}
+
+static iq_value *promote(iq_builder *builder, const iq_ir_layer *layer) {
+  iq_type type = promoted_type(layer, &layer->inputs[0]->view, &layer->inputs[1]->view);
+  layer->outputs[1] = iq_emit_cast(builder, layer->inputs[1], type);
+  return iq_emit_cast(builder, layer->inputs[0], type);
 }
 
 static iq_value *round_to_whole(iq_builder *builder, const iq_ir_layer *layer) {
@@ -257,6 +282,7 @@ const iq_ir_kind iq_ir_elementwise_kinds[] = {
     {"Mod", truncated_remainder, 2, 2, "Mod"},
     {"Divide", divide, 2, 2},
     {"Convert", convert, 1, 1},
+    {"ConvertPromoteTypes", promote, 2, 2},
     {"Round", round_to_whole, 1, 1},
     {"Clamp", clamp, 1, 1},
     {"PReLU", parametric_relu, 2, 2},

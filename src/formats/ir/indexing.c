@@ -1,4 +1,4 @@
-// Layers that slice, gather, scatter or find positions.
+// Layers that slice, gather or find positions.
 #include <inttypes.h>
 
 #include "base/sizes.h"
@@ -6,8 +6,7 @@
 
 enum {
   DATA,
-  INDICES,
-  UPDATES
+  INDICES
 };
 
 static int rank_at(iq_builder *builder, const iq_ir_layer *layer, size_t index) {
@@ -15,13 +14,8 @@ static int rank_at(iq_builder *builder, const iq_ir_layer *layer, size_t index) 
   return iq_require_rank(builder, what, layer->inputs[index], 0, IQ_MAX_RANK);
 }
 
-// data, start, stop, step, axes.
 static iq_value *slice(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_value *lists[4];
-  for (size_t i = 0; i < IQ_COUNT_OF(lists); i++) {
-    lists[i] = iq_ir_emit_vector(builder, layer->inputs[1 + i]);
-  }
-  return iq_emit(builder, "Slice", layer->inputs[DATA], lists[0], lists[1], lists[3], lists[2]);
+  return iq_ir_emit_slice(builder, layer->inputs[DATA], layer->inputs + 1);
 }
 
 static bool is_masked(iq_ir_integers mask, int position) {
@@ -31,11 +25,11 @@ static bool is_masked(iq_ir_integers mask, int position) {
 // What StridedSlice's masks make of its entries, of which it has `count`.
 typedef struct slicing {
   int count;
-  iq_shape axes;   // these four describe one Slice
-  iq_shape starts; // places among the given bounds, and the two open ones that follow them
+  iq_shape axes;    // these four describe one Slice
+  iq_shape entries; // that give the steps
+  iq_shape starts;  // places among the given bounds, and the open ones that follow them
   iq_shape ends;
-  iq_shape steps;
-  int shrunk[IQ_MAX_RANK]; // for each axis, one more than the entry that removes it, or 0
+  int shrunk[IQ_MAX_RANK]; // for each axis that is removed, one more than the place of its index
   iq_shape added;          // axes of the output
 } slicing;
 
@@ -43,16 +37,22 @@ static void append(iq_shape *list, int64_t item) {
   list->dims[list->rank++] = item;
 }
 
+// 0 if it is computed while the model runs.
+static int64_t known_step(const iq_value *steps, int entry) {
+  if (!steps || (steps->constant && entry >= iq_view_count(&steps->view))) {
+    return 1;
+  }
+  return steps->constant ? iq_view_integer(&steps->view, entry) : 0;
+}
+
 static void add_span(slicing *plan, int entry, int axis, int64_t step, const bool *are_open) {
   if (are_open[0] && are_open[1] && step == 1) {
     return;
   }
-  int64_t lowest = plan->count;
-  int64_t highest = plan->count + 1;
   append(&plan->axes, axis);
-  append(&plan->steps, step);
-  append(&plan->starts, !are_open[0] ? entry : step > 0 ? lowest : highest);
-  append(&plan->ends, !are_open[1] ? entry : step > 0 ? highest : lowest);
+  append(&plan->entries, entry);
+  append(&plan->starts, entry + are_open[0] * plan->count);
+  append(&plan->ends, entry + are_open[1] * plan->count);
 }
 
 static slicing plan_slicing(iq_builder *builder, const iq_ir_layer *layer) {
@@ -61,8 +61,6 @@ static slicing plan_slicing(iq_builder *builder, const iq_ir_layer *layer) {
   iq_ir_integers adds = iq_ir_list(layer, "new_axis_mask");
   iq_ir_integers shrinks = iq_ir_list(layer, "shrink_axis_mask");
   iq_ir_integers skips = iq_ir_list(layer, "ellipsis_mask");
-  iq_shape steps =
-      layer->inputs[3] ? iq_ir_known_list(builder, "the stride", layer->inputs[3]) : (iq_shape){0};
   int rank = rank_at(builder, layer, DATA);
   slicing plan = {iq_ir_length(builder, "begin", layer->inputs[1], IQ_MAX_RANK)};
   int skipped = rank;
@@ -80,10 +78,10 @@ static slicing plan_slicing(iq_builder *builder, const iq_ir_layer *layer) {
     } else if (is_masked(adds, i)) {
       append(&plan.added, kept++);
     } else if (is_masked(shrinks, i)) {
-      plan.shrunk[axis++] = i + 1;
+      plan.shrunk[axis++] = is_masked(open_starts, i) ? plan.count + 1 : i + 1;
     } else {
       bool are_open[] = {is_masked(open_starts, i), is_masked(open_ends, i)};
-      add_span(&plan, i, axis++, i < steps.rank ? steps.dims[i] : 1, are_open);
+      add_span(&plan, i, axis++, known_step(layer->inputs[3], i), are_open);
       kept++;
     }
   }
@@ -94,44 +92,56 @@ static iq_value *emit_list(iq_builder *builder, const iq_shape *list) {
   return iq_emit_integers(builder, list->dims, (size_t)list->rank);
 }
 
-// Gathering, unlike Where, keeps the symbols among the bounds.
-static iq_value *emit_bounds(iq_builder *builder, iq_value *given, int64_t lowest,
-                             const iq_shape *places) {
-  iq_value *open = iq_emit_list(builder, lowest, INT64_MAX);
+// An open bound is `ahead` where the step is positive, and `back` elsewhere. Gathering, unlike
+// Where, keeps the symbols among the given bounds.
+static iq_value *emit_bounds(iq_builder *builder, iq_value *given, iq_value *steps, int64_t ahead,
+                             int64_t back, const iq_shape *places) {
+  iq_value *advances = iq_emit(builder, "Greater", steps, iq_emit_list(builder, 0));
+  iq_value *open = iq_emit(builder, "Where", advances, iq_emit_list(builder, ahead),
+                           iq_emit_list(builder, back));
   iq_value *all = iq_emit_joined(builder, IQ_VALUES(given, open), 0);
   return iq_emit_gather(builder, all, emit_list(builder, places), 0);
 }
 
+static iq_value *emit_spans(iq_builder *builder, const iq_ir_layer *layer, const slicing *plan,
+                            iq_value *begin) {
+  iq_value *length = iq_emit_list(builder, plan->count);
+  iq_value *end =
+      iq_emit_reshaped(builder, iq_ir_emit_vector(builder, layer->inputs[2]), IQ_VALUES(length));
+  iq_shape known = {plan->count};
+  for (int i = 0; i < plan->count; i++) {
+    known.dims[i] = known_step(layer->inputs[3], i);
+  }
+  iq_value *steps = layer->inputs[3] && !layer->inputs[3]->constant
+                        ? iq_ir_emit_vector(builder, layer->inputs[3])
+                        : emit_list(builder, &known);
+  iq_value *starts = emit_bounds(builder, begin, steps, 0, INT64_MAX, &plan->starts);
+  iq_value *ends = emit_bounds(builder, end, steps, INT64_MAX, INT64_MIN, &plan->ends);
+  steps = iq_emit_gather(builder, steps, emit_list(builder, &plan->entries), 0);
+  return iq_emit(builder, "Slice", layer->inputs[DATA], starts, ends,
+                 emit_list(builder, &plan->axes), steps);
+}
+
+// An axis that is removed and has an open start gives its first element, whatever the step.
 static iq_value *strided_slice(iq_builder *builder, const iq_ir_layer *layer) {
   slicing plan = plan_slicing(builder, layer);
-  iq_value *data = layer->inputs[DATA];
-  iq_value *length = iq_emit_list(builder, plan.count);
   iq_value *begin = iq_ir_emit_vector(builder, layer->inputs[1]);
-  if (plan.axes.rank > 0) {
-    iq_value *end =
-        iq_emit_reshaped(builder, iq_ir_emit_vector(builder, layer->inputs[2]), IQ_VALUES(length));
-    iq_value *starts = emit_bounds(builder, begin, 0, &plan.starts);
-    iq_value *ends = emit_bounds(builder, end, INT64_MIN, &plan.ends);
-    iq_value *axes = emit_list(builder, &plan.axes);
-    data = iq_emit(builder, "Slice", data, starts, ends, axes, emit_list(builder, &plan.steps));
-  }
+  iq_value *data = plan.axes.rank ? emit_spans(builder, layer, &plan, begin) : layer->inputs[DATA];
   for (int axis = IQ_MAX_RANK - 1; axis >= 0; axis--) {
     if (plan.shrunk[axis]) {
-      iq_value *entry = iq_emit_scalar(builder, IQ_I64, plan.shrunk[axis] - 1);
-      data = iq_emit_gather(builder, data, iq_emit_gather(builder, begin, entry, 0), axis);
+      iq_value *index = plan.shrunk[axis] > plan.count
+                            ? iq_emit_scalar(builder, IQ_I64, 0)
+                            : iq_emit_item(builder, begin, 0, plan.shrunk[axis] - 1);
+      data = iq_emit_gather(builder, data, index, axis);
     }
   }
   return plan.added.rank ? iq_emit(builder, "Unsqueeze", data, emit_list(builder, &plan.added))
                          : data;
 }
 
-static iq_value *emit_tuples(iq_builder *builder, iq_value *indices) {
-  return iq_emit(builder, "Unsqueeze", indices, iq_emit_list(builder, -1));
-}
-
 // GatherND does it, once the axis directly follows the batch's.
-static iq_value *gather_batches(iq_builder *builder, const iq_ir_layer *layer, int64_t given_axis,
-                                int64_t given_batch) {
+static iq_value *gather_batches(iq_builder *builder, const iq_ir_layer *layer, iq_value *indices,
+                                int64_t given_axis, int64_t given_batch) {
   iq_value *data = layer->inputs[DATA];
   int rank = rank_at(builder, layer, DATA);
   int index_rank = rank_at(builder, layer, INDICES);
@@ -141,14 +151,14 @@ static iq_value *gather_batches(iq_builder *builder, const iq_ir_layer *layer, i
     return iq_builder_fail(builder, iq_error(IQ_INVALID_MODEL, "batch_dims is out of range"));
   }
   int batch = (int)given_batch;
-  iq_value *indices = iq_emit_cast(builder, layer->inputs[INDICES], IQ_I64);
+  indices = iq_emit_cast(builder, indices, IQ_I64);
   iq_value *size = iq_emit(builder, "Squeeze", iq_emit_size(builder, data, axis));
   iq_value *above = iq_emit(builder, "GreaterOrEqual", indices, iq_emit(builder, "Neg", size));
   iq_value *inside = iq_emit(builder, "And", above, iq_emit(builder, "Less", indices, size));
   indices = iq_emit(builder, "Where", inside, indices, iq_emit_scalar(builder, IQ_I64, 0));
   iq_value *moved = iq_ir_emit_rotated(builder, data, batch, axis, axis + 1);
   iq_value *found =
-      iq_emit_with(builder, "GatherND", IQ_VALUES(moved, emit_tuples(builder, indices)),
+      iq_emit_with(builder, "GatherND", IQ_VALUES(moved, iq_emit_unsqueezed(builder, indices, -1)),
                    IQ_ATTRIBUTES(IQ_INT("batch_dims", batch)));
   if (builder->status) {
     return found;
@@ -159,14 +169,19 @@ static iq_value *gather_batches(iq_builder *builder, const iq_ir_layer *layer, i
   return iq_ir_emit_rotated(builder, found, batch, index_rank, index_rank + axis - batch);
 }
 
+// Before version 8, a negative index is out of range. But it counts from the end where OpenVINO
+// folds the layer, and its converter relies on that to read shapes.
 static iq_value *gather(iq_builder *builder, const iq_ir_layer *layer) {
+  iq_value *data = layer->inputs[DATA];
+  iq_value *indices = layer->inputs[INDICES];
   int64_t axis = iq_ir_known_integer(builder, "the axis", layer->inputs[2]);
   int64_t batch = iq_ir_integer(layer, "batch_dims", 0);
-  if (batch != 0) {
-    return gather_batches(builder, layer, axis, batch);
+  bool may_be_shape = data->view.shape.rank == 1 && !iq_type_is_float(data->view.type);
+  if (layer->opset < 8 && !(indices->constant && (data->constant || may_be_shape))) {
+    indices = iq_ir_emit_unwrapped(builder, indices);
   }
-  return iq_emit_with(builder, "Gather", IQ_VALUES(layer->inputs[DATA], layer->inputs[INDICES]),
-                      IQ_ATTRIBUTES(IQ_INT("axis", axis), IQ_INT("zero_out_of_range", 1)));
+  return batch != 0 ? gather_batches(builder, layer, indices, axis, batch)
+                    : iq_ir_emit_lookup(builder, data, indices, axis);
 }
 
 static iq_value *gather_elements(iq_builder *builder, const iq_ir_layer *layer) {
@@ -187,45 +202,12 @@ static iq_value *gather_tuples(iq_builder *builder, const iq_ir_layer *layer) {
                  iq_emit_joined(builder, IQ_VALUES(iq_emit_list(builder, -1), rest), 0));
 }
 
-static iq_value *emit_scatter(iq_builder *builder, const iq_ir_layer *layer, int64_t axis) {
-  static const char *const reductions[] = {"none", "add", "mul", "min", "max", "add"};
-  size_t chosen = iq_ir_choice(layer, "reduction", "none", "sum", "prod", "min", "max", "sub");
-  iq_refuse(builder, chosen > 0 && !iq_ir_flag(layer, "use_init_val", true),
-            "use_init_val=\"false\"");
-  iq_value *updates = layer->inputs[UPDATES];
-  updates = chosen == IQ_COUNT_OF(reductions) - 1 ? iq_emit(builder, "Neg", updates) : updates;
-  return iq_emit_with(
-      builder, layer->variant, IQ_VALUES(layer->inputs[DATA], layer->inputs[INDICES], updates),
-      IQ_ATTRIBUTES(IQ_INT("axis", axis), IQ_STRING("reduction", reductions[chosen])));
-}
-
-static iq_value *scatter_elements(iq_builder *builder, const iq_ir_layer *layer) {
-  return emit_scatter(builder, layer, iq_ir_known_integer(builder, "the axis", layer->inputs[3]));
-}
-
-static iq_value *scatter_tuples(iq_builder *builder, const iq_ir_layer *layer) {
-  return emit_scatter(builder, layer, 0);
-}
-
-// ScatterND does it, once the axis is the first.
-static iq_value *scatter_slices(iq_builder *builder, const iq_ir_layer *layer) {
-  int64_t given_axis = iq_ir_known_integer(builder, "the axis", layer->inputs[3]);
-  int axis = iq_ir_axis(builder, given_axis, rank_at(builder, layer, DATA));
-  int index_rank = rank_at(builder, layer, INDICES);
-  iq_value *data = iq_ir_emit_rotated(builder, layer->inputs[DATA], 0, axis, axis + 1);
-  iq_value *updates =
-      iq_ir_emit_rotated(builder, layer->inputs[UPDATES], 0, axis, axis + index_rank);
-  data = iq_emit(builder, "ScatterND", data, emit_tuples(builder, layer->inputs[INDICES]), updates);
-  return iq_ir_emit_rotated(builder, data, 0, 1, axis + 1);
-}
-
 // indices, depth, on, off.
 static iq_value *one_hot(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *indices = iq_emit_cast(builder, layer->inputs[0], IQ_I64);
   iq_value *depth = iq_emit(builder, "Squeeze", iq_ir_emit_vector(builder, layer->inputs[1]));
   if (iq_ir_choice(layer, "negative_indices_mode", "ignore_negative", "normalize") == 0) {
-    iq_value *is_negative = iq_emit(builder, "Less", indices, iq_emit_scalar(builder, IQ_I64, 0));
-    indices = iq_emit(builder, "Where", is_negative, depth, indices);
+    indices = iq_ir_emit_unwrapped(builder, indices);
   }
   iq_value *one = iq_emit_list(builder, 1);
   iq_value *off = iq_emit(builder, "Reshape", layer->inputs[3], one);
@@ -300,15 +282,24 @@ static iq_value *reverse_sequences(iq_builder *builder, const iq_ir_layer *layer
                             batch + 1);
 }
 
-// Counts the borders that each element lies beyond.
+static iq_value *emit_places(iq_builder *builder, const iq_ir_layer *layer, iq_value *sorted,
+                             iq_value *values, bool counts_equals) {
+  if (sorted->view.type != values->view.type) {
+    sorted = iq_emit_cast(builder, sorted, IQ_F64);
+    values = iq_emit_cast(builder, values, IQ_F64);
+  }
+  return iq_emit_cast(builder, iq_ir_emit_search(builder, sorted, values, counts_equals),
+                      iq_ir_held_type(layer, "output_type", IQ_I64));
+}
+
 static iq_value *bucketize(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_value *data = emit_tuples(builder, iq_emit_cast(builder, layer->inputs[DATA], IQ_F64));
-  iq_value *beyond =
-      iq_emit(builder, iq_ir_flag(layer, "with_right_bound", true) ? "Greater" : "GreaterOrEqual",
-              data, iq_emit_cast(builder, layer->inputs[1], IQ_F64));
-  beyond = iq_emit_cast(builder, beyond, iq_ir_held_type(layer, "output_type", IQ_I64));
-  return iq_emit_with(builder, "ReduceSum", IQ_VALUES(beyond, iq_emit_list(builder, -1)),
-                      IQ_ATTRIBUTES(IQ_INT("keepdims", 0)));
+  return emit_places(builder, layer, layer->inputs[1], layer->inputs[0],
+                     !iq_ir_flag(layer, "with_right_bound", true));
+}
+
+static iq_value *search_sorted(iq_builder *builder, const iq_ir_layer *layer) {
+  return emit_places(builder, layer, layer->inputs[0], layer->inputs[1],
+                     iq_ir_flag(layer, "right_mode", false));
 }
 
 const iq_ir_kind iq_ir_indexing_kinds[] = {
@@ -317,14 +308,12 @@ const iq_ir_kind iq_ir_indexing_kinds[] = {
     {"Gather", gather, 3, 3},
     {"GatherElements", gather_elements, 2, 2},
     {"GatherND", gather_tuples, 2, 2},
-    {"ScatterElementsUpdate", scatter_elements, 4, 4, "ScatterElements"},
-    {"ScatterNDUpdate", scatter_tuples, 3, 3, "ScatterND"},
-    {"ScatterUpdate", scatter_slices, 4, 4},
     {"OneHot", one_hot, 4, 4},
     {"NonZero", non_zero, 1, 1},
     {"TopK", top_k, 2, 2},
     {"Unique", unique, 1, 2},
     {"ReverseSequence", reverse_sequences, 2, 2},
     {"Bucketize", bucketize, 2, 2},
+    {"SearchSorted", search_sorted, 2, 2},
     {0},
 };

@@ -35,7 +35,7 @@ typedef struct iq_ir_kind {
 extern const iq_ir_kind iq_ir_elementwise_kinds[], iq_ir_movement_kinds[], iq_ir_indexing_kinds[],
     iq_ir_network_kinds[], iq_ir_window_kinds[], iq_ir_sampling_kinds[], iq_ir_recurrent_kinds[],
     iq_ir_signal_kinds[], iq_ir_prior_kinds[], iq_ir_detection_kinds[], iq_ir_proposal_kinds[],
-    iq_ir_control_kinds[], iq_ir_state_kinds[];
+    iq_ir_control_kinds[], iq_ir_state_kinds[], iq_ir_scatter_kinds[], iq_ir_generator_kinds[];
 
 // ---- Attributes (attributes.c). A malformed one fails the builder. ----
 
@@ -89,6 +89,22 @@ iq_value *iq_ir_emit_zeros(iq_builder *builder, iq_type type, iq_shape shape);
 
 // The i64 vector from `start` up to `end`, which have one element each.
 iq_value *iq_ir_emit_range(iq_builder *builder, iq_value *start, iq_value *end);
+
+// Slice, by an IR layer's start, stop, step and axes, of which the last may be null.
+iq_value *iq_ir_emit_slice(iq_builder *builder, iq_value *data, iq_value *const *bounds);
+
+// Gather, with zeros for an index that is out of range.
+iq_value *iq_ir_emit_lookup(iq_builder *builder, iq_value *data, iq_value *indices, int64_t axis);
+
+// Puts negative indices out of range, where they would otherwise count from the end.
+iq_value *iq_ir_emit_unwrapped(iq_builder *builder, iq_value *indices);
+
+// For each value, how many of `sorted` are less than it, or with `counts_equals` not greater.
+iq_value *iq_ir_emit_search(iq_builder *builder, iq_value *sorted, iq_value *values,
+                            bool counts_equals);
+
+// Div, except that a quotient of integers is rounded down.
+iq_value *iq_ir_emit_floor_division(iq_builder *builder, iq_value *dividend, iq_value *divisor);
 
 // Exchanges the axes from `first` up to `middle` with those from `middle` up to `end`.
 iq_value *iq_ir_emit_rotated(iq_builder *builder, iq_value *value, int first, int middle, int end);

@@ -30,7 +30,7 @@ static const iq_ir_kind *const families[] = {
     structural_kinds,    iq_ir_elementwise_kinds, iq_ir_movement_kinds,  iq_ir_indexing_kinds,
     iq_ir_network_kinds, iq_ir_window_kinds,      iq_ir_sampling_kinds,  iq_ir_recurrent_kinds,
     iq_ir_signal_kinds,  iq_ir_prior_kinds,       iq_ir_detection_kinds, iq_ir_proposal_kinds,
-    iq_ir_control_kinds, iq_ir_state_kinds,
+    iq_ir_control_kinds, iq_ir_state_kinds,       iq_ir_scatter_kinds,   iq_ir_generator_kinds,
 };
 
 // 0 for an extension's layer, and for an opset that is too new.

@@ -3,7 +3,6 @@
 
 #include "base/sizes.h"
 #include "formats/ir/layer.h"
-#include "ops/random.h"
 
 static int rank_of_data(iq_builder *builder, const iq_ir_layer *layer) {
   return iq_require_rank(builder, "the input", layer->inputs[0], 0, IQ_MAX_RANK);
@@ -290,58 +289,6 @@ static iq_value *reverse(iq_builder *builder, const iq_ir_layer *layer) {
   return data;
 }
 
-// Version 4 converts its inputs, which may differ in type, to the output's first.
-static iq_value *range(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_type type = iq_ir_held_type(layer, "output_type", layer->inputs[0]->view.type);
-  iq_value *bounds[3];
-  for (size_t i = 0; i < IQ_COUNT_OF(bounds); i++) {
-    bounds[i] = iq_emit_cast(builder, layer->inputs[i], type);
-  }
-  return iq_emit(builder, "Range", bounds[0], bounds[1], bounds[2]);
-}
-
-// rows, columns, diagonal, and the shape of a stack.
-static iq_value *eye(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_value *diagonal = vector_at(builder, layer, 2);
-  iq_value *end = iq_emit(builder, "Add", diagonal, vector_at(builder, layer, 0));
-  iq_value *rows = iq_emit_column(builder, iq_ir_emit_range(builder, diagonal, end), 1);
-  iq_value *zero = iq_emit_list(builder, 0);
-  iq_value *columns = iq_ir_emit_range(builder, zero, vector_at(builder, layer, 1));
-  iq_value *matrix = iq_emit_cast(builder, iq_emit(builder, "Equal", rows, columns),
-                                  iq_ir_held_type(layer, "output_type", IQ_F32));
-  if (!layer->inputs[3]) {
-    return matrix;
-  }
-  iq_value *stack = vector_at(builder, layer, 3);
-  return iq_emit(builder, "Expand", matrix,
-                 iq_emit_joined(builder, IQ_VALUES(stack, iq_emit_list(builder, 1, 1)), 0));
-}
-
-// shape, lowest, end. With both seeds 0 there is no seed. OpenVINO starts PyTorch's generator anew
-// in every run.
-static iq_value *random_uniform(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_type type = iq_ir_held_type(layer, "output_type", IQ_F32);
-  iq_type real = type == IQ_F32 ? IQ_F32 : IQ_F64;
-  uint64_t global_seed = (uint64_t)iq_ir_integer(layer, "global_seed", 0);
-  uint64_t own_seed = (uint64_t)iq_ir_integer(layer, "op_seed", 0);
-  int64_t seed = (int64_t)((global_seed << 31 ^ own_seed) & INT64_MAX);
-  bool is_seeded = global_seed || own_seed;
-  bool restarts = iq_ir_choice(layer, "alignment", "tensorflow", "pytorch") == 1;
-  iq_value *key = is_seeded && restarts ? iq_emit_list(builder, seed)
-                                        : iq_emit_random_key(builder, is_seeded ? &seed : NULL);
-  iq_value *draws =
-      iq_emit_with(builder, "inferq.Noise", IQ_VALUES(vector_at(builder, layer, 0), key),
-                   IQ_ATTRIBUTES(IQ_INT("dtype", real), IQ_INT("is_normal", 0)));
-  iq_value *bounds[2];
-  for (size_t i = 0; i < IQ_COUNT_OF(bounds); i++) {
-    bounds[i] = iq_emit(builder, "Squeeze", iq_emit_cast(builder, layer->inputs[1 + i], real));
-  }
-  draws = iq_emit(builder, "Mul", draws, iq_emit(builder, "Sub", bounds[1], bounds[0]));
-  draws = iq_emit(builder, "Add", draws, bounds[0]);
-  return iq_emit_cast(builder, iq_type_is_float(type) ? draws : iq_emit(builder, "Floor", draws),
-                      type);
-}
-
 const iq_ir_kind iq_ir_movement_kinds[] = {
     {"ShapeOf", shape_of, 1, 1},
     {"Reshape", reshape, 2, 2},
@@ -361,8 +308,5 @@ const iq_ir_kind iq_ir_movement_kinds[] = {
     {"ShuffleChannels", shuffle_channels, 1, 1},
     {"Roll", roll, 3, 3},
     {"Reverse", reverse, 2, 2},
-    {"Range", range, 3, 3},
-    {"Eye", eye, 3, 4},
-    {"RandomUniform", random_uniform, 3, 3},
     {0},
 };

@@ -15,6 +15,27 @@ static iq_value *matmul(iq_builder *builder, const iq_ir_layer *layer) {
   return iq_emit(builder, "MatMul", left, right);
 }
 
+// rows, a transposed matrix for each group, and where each group's rows end.
+static iq_value *grouped_matmul(iq_builder *builder, const iq_ir_layer *layer) {
+  iq_value *rows = layer->inputs[0];
+  iq_value *matrices = iq_emit_transposed(builder, layer->inputs[1]);
+  if (!layer->inputs[2]) {
+    return iq_emit(builder, "MatMul", rows, matrices);
+  }
+  iq_value *ends = iq_ir_emit_vector(builder, layer->inputs[2]);
+  iq_value *groups = iq_ir_emit_search(builder, ends, iq_emit_positions(builder, rows, 0), true);
+  // Rows past the last group are padding, whose results mean nothing.
+  groups = iq_emit(builder, "Mod", groups, iq_emit_size(builder, ends, 0));
+  iq_value *products =
+      iq_emit(builder, "GroupedMatMul", rows, matrices, iq_emit_column(builder, groups, 1));
+  return iq_emit(builder, "Squeeze", products, iq_emit_list(builder, 1));
+}
+
+static iq_value *inverse(iq_builder *builder, const iq_ir_layer *layer) {
+  iq_value *result = iq_emit(builder, "inferq.Inverse", layer->inputs[0]);
+  return iq_ir_flag(layer, "adjoint", false) ? iq_emit_transposed(builder, result) : result;
+}
+
 static iq_value *einsum(iq_builder *builder, const iq_ir_layer *layer) {
   const char *equation = iq_xml_attribute(layer->data, "equation");
   return iq_emit_with(builder, "Einsum", (iq_values){layer->inputs, layer->input_count},
@@ -165,6 +186,8 @@ static iq_value *local_response(iq_builder *builder, const iq_ir_layer *layer) {
 
 const iq_ir_kind iq_ir_network_kinds[] = {
     {"MatMul", matmul, 2, 2},
+    {"GroupedMatMul", grouped_matmul, 2, 3},
+    {"Inverse", inverse, 1, 1},
     {"Einsum", einsum, 1, IQ_ANY_COUNT},
     {"ScaledDotProductAttention", attention, 3, 5},
     {"SoftMax", softmax, 1, 1, "Softmax"},

@@ -76,6 +76,40 @@ iq_value *iq_ir_emit_range(iq_builder *builder, iq_value *start, iq_value *end) 
   return iq_emit(builder, "Range", start, end, iq_emit_scalar(builder, IQ_I64, 1));
 }
 
+iq_value *iq_ir_emit_slice(iq_builder *builder, iq_value *data, iq_value *const *bounds) {
+  iq_value *lists[4];
+  for (size_t i = 0; i < IQ_COUNT_OF(lists); i++) {
+    lists[i] = iq_ir_emit_vector(builder, bounds[i]);
+  }
+  return iq_emit(builder, "Slice", data, lists[0], lists[1], lists[3], lists[2]);
+}
+
+iq_value *iq_ir_emit_lookup(iq_builder *builder, iq_value *data, iq_value *indices, int64_t axis) {
+  return iq_emit_with(builder, "Gather", IQ_VALUES(data, indices),
+                      IQ_ATTRIBUTES(IQ_INT("axis", axis), IQ_INT("zero_out_of_range", 1)));
+}
+
+iq_value *iq_ir_emit_unwrapped(iq_builder *builder, iq_value *indices) {
+  indices = iq_emit_cast(builder, indices, IQ_I64);
+  iq_value *is_negative = iq_emit(builder, "Less", indices, iq_emit_scalar(builder, IQ_I64, 0));
+  iq_value *beyond = iq_emit_scalar(builder, IQ_I64, (double)IQ_MAX_ELEMENTS);
+  return iq_emit(builder, "Where", is_negative, beyond, indices);
+}
+
+iq_value *iq_ir_emit_search(iq_builder *builder, iq_value *sorted, iq_value *values,
+                            bool counts_equals) {
+  return iq_emit_with(builder, "inferq.SearchSorted", IQ_VALUES(values, sorted),
+                      IQ_ATTRIBUTES(IQ_INT("right", counts_equals)));
+}
+
+iq_value *iq_ir_emit_floor_division(iq_builder *builder, iq_value *dividend, iq_value *divisor) {
+  iq_type type = dividend->view.type;
+  if (!iq_type_is_float(type) && iq_type_is_signed(type)) {
+    dividend = iq_emit(builder, "Sub", dividend, iq_emit(builder, "Mod", dividend, divisor));
+  }
+  return iq_emit(builder, "Div", dividend, divisor);
+}
+
 iq_value *iq_ir_emit_rotated(iq_builder *builder, iq_value *value, int first, int middle, int end) {
   if (first == middle || middle == end) {
     return value;

@@ -26,14 +26,16 @@ static iq_value *emit_resize(iq_builder *builder, const iq_ir_layer *layer, iq_v
   static const char *const modes[] = {"nearest", "linear", "linear", "cubic", "linear", "cubic"};
   bool is_pillow = how->mode >= BILINEAR_PILLOW;
   bool smooths = is_pillow || (how->mode == LINEAR && iq_ir_flag(layer, "antialias", false));
+  // Pillow's filter is fixed, whatever the layer says.
+  double coefficient = is_pillow ? -0.5 : iq_ir_real(layer, "cube_coeff", -0.75);
   return iq_emit_with(
       builder, "Resize", IQ_VALUES(image, NULL, how->scales, how->sizes),
       IQ_ATTRIBUTES(
           IQ_STRING("mode", modes[how->mode]), IQ_INTS("axes", how->axes.items, how->axes.count),
           IQ_STRING("coordinate_transformation_mode", is_pillow ? "half_pixel" : how->mapping),
           IQ_STRING("nearest_mode", how->rounding), IQ_INT("antialias", smooths),
-          IQ_INT("exclude_outside", smooths),
-          IQ_FLOAT("cubic_coeff_a", (float)iq_ir_real(layer, "cube_coeff", -0.75))));
+          IQ_INT("exclude_outside", smooths), IQ_FLOAT("cubic_coeff_a", (float)coefficient),
+          IQ_STRING("openvino_filter", is_pillow ? "pillow" : "plain")));
 }
 
 static iq_value *emit_padded(iq_builder *builder, const iq_ir_layer *layer) {
@@ -117,12 +119,13 @@ static iq_value *align_regions(iq_builder *builder, const iq_ir_layer *layer) {
     regions = iq_emit(builder, "Add", regions, iq_emit_scalar(builder, regions->view.type, 0.5));
   }
   // ONNX's "max" takes the largest weighted pixel, and IR's the largest sample.
-  iq_ir_choice(layer, "mode", "avg");
+  const char *mode = iq_ir_choice(layer, "mode", "avg", "max") ? "max_sample" : "avg";
   return iq_emit_with(
       builder, "RoiAlign",
       IQ_VALUES(layer->inputs[0], regions, iq_ir_emit_vector(builder, layer->inputs[2])),
       IQ_ATTRIBUTES(
           IQ_STRING("coordinate_transformation_mode", shifts ? "half_pixel" : "output_half_pixel"),
+          IQ_STRING("mode", mode),
           IQ_INT("output_height", iq_ir_integer(layer, "pooled_h", IQ_IR_REQUIRED)),
           IQ_INT("output_width", iq_ir_integer(layer, "pooled_w", IQ_IR_REQUIRED)),
           IQ_INT("sampling_ratio", iq_ir_integer(layer, "sampling_ratio", 0)),

@@ -1,6 +1,22 @@
 // Fourier transforms, and the greedy decoding of what speech and text models give.
 #include "formats/ir/layer.h"
 
+// Null where the signal keeps its length, which -1 says.
+static iq_value *emit_length(iq_builder *builder, iq_value *sizes, int index, iq_value *signal,
+                             int axis, bool is_halved) {
+  iq_value *given = iq_emit_item(builder, sizes, 0, index);
+  double number = 0;
+  if (!given || iq_ir_is_number(given, &number)) {
+    return number == -1 ? NULL : given;
+  }
+  iq_value *own = iq_emit_size(builder, signal, axis);
+  if (is_halved) {
+    own = iq_emit_scaled(builder, iq_emit(builder, "Sub", own, iq_emit_list(builder, 1)), 2);
+  }
+  return iq_emit(builder, "Where", iq_emit(builder, "Equal", given, iq_emit_list(builder, -1)), own,
+                 given);
+}
+
 // One transform for each axis. Only the last listed can be that of a real signal.
 static iq_value *fourier(iq_builder *builder, const iq_ir_layer *layer) {
   bool is_inverse = layer->variant[0] == 'I';
@@ -9,40 +25,98 @@ static iq_value *fourier(iq_builder *builder, const iq_ir_layer *layer) {
   signal = is_real && !is_inverse ? iq_emit_unsqueezed(builder, signal, -1) : signal;
   int rank = iq_require_rank(builder, "the signal", signal, 2, IQ_MAX_RANK) - 1;
   iq_shape axes = iq_ir_known_list(builder, "the list of axes", layer->inputs[1]);
-  iq_shape sizes = layer->inputs[2]
-                       ? iq_ir_known_list(builder, "the signal's size", layer->inputs[2])
-                       : (iq_shape){0};
+  iq_value *sizes = iq_ir_emit_vector(builder, layer->inputs[2]);
   for (int step = 0; step < axes.rank; step++) {
     int i = is_inverse ? step : axes.rank - 1 - step;
-    iq_value *axis = iq_emit_scalar(builder, IQ_I64, iq_ir_axis(builder, axes.dims[i], rank));
-    bool has_size = i < sizes.rank && sizes.dims[i] != -1;
-    iq_value *size = has_size ? iq_emit_scalar(builder, IQ_I64, (double)sizes.dims[i]) : NULL;
-    signal = iq_emit_with(builder, "DFT", IQ_VALUES(signal, size, axis),
-                          IQ_ATTRIBUTES(IQ_INT("inverse", is_inverse),
-                                        IQ_INT("onesided", is_real && i == axes.rank - 1)));
+    int axis = iq_ir_axis(builder, axes.dims[i], rank);
+    bool is_one_sided = is_real && i == axes.rank - 1;
+    iq_value *length = emit_length(builder, sizes, i, signal, axis, is_one_sided && is_inverse);
+    signal = iq_emit_with(
+        builder, "DFT", IQ_VALUES(signal, length, iq_emit_scalar(builder, IQ_I64, axis)),
+        IQ_ATTRIBUTES(IQ_INT("inverse", is_inverse), IQ_INT("onesided", is_one_sided)));
   }
   return is_real && is_inverse ? iq_emit(builder, "Squeeze", signal, iq_emit_list(builder, -1))
                                : signal;
 }
 
-// signal, window, frame size, frame step. A shorter window lies in the middle of the frame.
-static iq_value *short_time_fourier(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_value *signal = layer->inputs[0];
-  bool is_single = iq_require_rank(builder, "the signal", signal, 1, 2) == 1;
-  signal = is_single ? iq_emit_unsqueezed(builder, signal, 0, 2)
-                     : iq_emit_unsqueezed(builder, signal, 2);
+// Input 1 is the window and input 2 the frame's size. A shorter window lies in the middle.
+static iq_value *emit_window(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *size = iq_ir_emit_vector(builder, layer->inputs[2]);
   iq_value *missing = iq_emit(builder, "Sub", size, iq_emit_size(builder, layer->inputs[1], 0));
   iq_value *before = iq_emit(builder, "Div", missing, iq_emit_list(builder, 2));
   iq_value *pads =
       iq_emit_joined(builder, IQ_VALUES(before, iq_emit(builder, "Sub", missing, before)), 0);
-  iq_value *window = iq_emit(builder, "Pad", layer->inputs[1], pads);
+  return iq_emit(builder, "Pad", layer->inputs[1], pads);
+}
+
+// signal, window, frame size, frame step.
+static iq_value *short_time_fourier(iq_builder *builder, const iq_ir_layer *layer) {
+  iq_value *signal = layer->inputs[0];
+  bool is_single = iq_require_rank(builder, "the signal", signal, 1, 2) == 1;
+  signal = is_single ? iq_emit_unsqueezed(builder, signal, 0, 2)
+                     : iq_emit_unsqueezed(builder, signal, 2);
+  iq_value *window = emit_window(builder, layer);
   iq_value *step = iq_emit_cast(builder, layer->inputs[3], IQ_I64);
   iq_value *frames = iq_emit(builder, "STFT", signal, step, window);
   if (iq_ir_flag(layer, "transpose_frames", false)) {
     frames = iq_emit_permuted(builder, frames, 0, 2, 1, 3);
   }
   return is_single ? iq_emit(builder, "Squeeze", frames, iq_emit_list(builder, 0)) : frames;
+}
+
+// Adds up frames of [batch, frame size, count] that start `step` apart, to [batch, length].
+static iq_value *emit_overlapped(iq_builder *builder, iq_value *frames, int64_t step) {
+  iq_value *size = iq_emit_size(builder, frames, 1);
+  iq_value *last =
+      iq_emit(builder, "Sub", iq_emit_size(builder, frames, 2), iq_emit_list(builder, 1));
+  last = iq_emit(builder, "Mul", last, iq_emit_list(builder, step));
+  iq_value *length = iq_emit(builder, "Add", last, size);
+  iq_value *sums = iq_emit_with(builder, "Col2Im", IQ_VALUES(frames, length, size),
+                                IQ_ATTRIBUTES(IQ_INT("strides", step)));
+  return iq_emit(builder, "Squeeze", sums, iq_emit_list(builder, 1));
+}
+
+// Takes off what centring the frames added, and crops or extends to the length in input 4.
+static iq_value *emit_trimmed(iq_builder *builder, const iq_ir_layer *layer, iq_value *signal,
+                              iq_value *size) {
+  iq_value *before = iq_ir_flag(layer, "center", false)
+                         ? iq_emit(builder, "Div", size, iq_emit_list(builder, -2))
+                         : iq_emit_list(builder, 0);
+  iq_value *after = before;
+  if (layer->inputs[4]) {
+    iq_value *rest = iq_emit(builder, "Add", iq_emit_size(builder, signal, 1), before);
+    after = iq_emit(builder, "Sub", iq_ir_emit_vector(builder, layer->inputs[4]), rest);
+  }
+  iq_value *pads = iq_emit_joined(builder, IQ_VALUES(before, after), 0);
+  return iq_emit(builder, "Pad", signal, pads, NULL, iq_emit_list(builder, 1));
+}
+
+// [batch, frequencies, frames, 2], window, frame size, frame step, length. A sample that no window
+// weighs is 0.
+static iq_value *inverse_short_time_fourier(iq_builder *builder, const iq_ir_layer *layer) {
+  iq_value *spectra = layer->inputs[0];
+  iq_type type = spectra->view.type;
+  bool is_single = iq_require_rank(builder, "the data", spectra, 3, 4) == 3;
+  spectra = is_single ? iq_emit_unsqueezed(builder, spectra, 0) : spectra;
+  iq_value *size = iq_ir_emit_vector(builder, layer->inputs[2]);
+  int64_t step = iq_ir_known_integer(builder, "the frame step", layer->inputs[3]);
+  iq_value *frames =
+      iq_emit_with(builder, "DFT", IQ_VALUES(spectra, size, iq_emit_scalar(builder, IQ_I64, 1)),
+                   IQ_ATTRIBUTES(IQ_INT("inverse", 1), IQ_INT("onesided", 1)));
+  frames = iq_emit(builder, "Squeeze", frames, iq_emit_list(builder, -1));
+  iq_value *window = iq_emit_unsqueezed(builder, emit_window(builder, layer), 0, 2);
+  iq_value *squares = iq_emit(builder, "Expand", iq_emit(builder, "Mul", window, window),
+                              iq_emit_dims(builder, frames, 1, 3));
+  if (iq_ir_flag(layer, "normalized", false)) {
+    iq_value *root = iq_emit(builder, "Sqrt", iq_emit_cast(builder, size, type));
+    window = iq_emit(builder, "Mul", window, root);
+  }
+  iq_value *sums = emit_overlapped(builder, iq_emit(builder, "Mul", frames, window), step);
+  iq_value *weights = emit_overlapped(builder, squares, step);
+  iq_value *signal = iq_emit(builder, "Where", iq_emit_cast(builder, weights, IQ_BOOL),
+                             iq_emit(builder, "Div", sums, weights), weights);
+  signal = emit_trimmed(builder, layer, signal, size);
+  return is_single ? iq_emit(builder, "Squeeze", signal, iq_emit_list(builder, 0)) : signal;
 }
 
 // Moves the classes that count to the front of each row of [batch, steps], and fills up with -1.
@@ -108,6 +182,7 @@ const iq_ir_kind iq_ir_signal_kinds[] = {
     {"RDFT", fourier, 2, 3, "RDFT"},
     {"IRDFT", fourier, 2, 3, "IRDFT"},
     {"STFT", short_time_fourier, 4, 4},
+    {"ISTFT", inverse_short_time_fourier, 4, 5},
     {"CTCGreedyDecoder", decode_masked, 2, 2, "ctc_merge_repeated"},
     {"CTCGreedyDecoderSeqLen", decode_counted, 2, 3, "merge_repeated"},
     {0},

@@ -1,6 +1,4 @@
 // Convolution and pooling.
-#include <math.h>
-
 #include "base/sizes.h"
 #include "formats/ir/layer.h"
 
@@ -109,20 +107,61 @@ static iq_value *convolution(iq_builder *builder, const iq_ir_layer *layer) {
       type);
 }
 
+// Padding to the same size depends on the sizes, so it is taken off the offsets, whose channels
+// are a row's and a column's by turns.
+static iq_value *emit_padded_offsets(iq_builder *builder, const iq_ir_layer *layer,
+                                     size_t padding) {
+  iq_value *offsets = layer->inputs[1];
+  iq_value *one = iq_emit_list(builder, 1);
+  iq_value *two = iq_emit_list(builder, 2);
+  iq_value *total = iq_emit(builder, "Sub", one, iq_emit_dims(builder, layer->inputs[0], 2, 4));
+  for (int i = 0; i < 2; i++) {
+    iq_ir_integers steps = iq_ir_list(layer, i ? "dilations" : "strides");
+    iq_value *last =
+        iq_emit(builder, "Sub", iq_emit_dims(builder, layer->inputs[1 + i], 2, 4), one);
+    last = iq_emit(builder, "Mul", last, iq_emit_integers(builder, steps.items, steps.count));
+    total = iq_emit(builder, "Add", total, last);
+  }
+  total = iq_emit(builder, "Max", total, iq_emit_list(builder, 0));
+  total = padding == SAME_LOWER ? iq_emit(builder, "Add", total, one) : total;
+  iq_value *pairs = iq_emit(builder, "Div", iq_emit_size(builder, offsets, 1), two);
+  iq_value *before = iq_emit(builder, "Tile", iq_emit(builder, "Div", total, two), pairs);
+  before = iq_emit_cast(builder, iq_emit_column(builder, before, 2), offsets->view.type);
+  return iq_emit(builder, "Sub", offsets, before);
+}
+
 // data, offsets, weights, mask.
 static iq_value *deformed_convolution(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *const *inputs = layer->inputs;
+  iq_value *offsets = inputs[1];
   window settings;
   read_steps(layer, &settings);
-  iq_refuse(builder, settings.padding >= SAME_UPPER, "padding to the same size");
-  iq_refuse(builder, !iq_ir_flag(layer, "bilinear_interpolation_pad", false),
-            "bilinear_interpolation_pad=\"false\"");
-  add_padding(builder, layer, &settings);
+  if (settings.padding >= SAME_UPPER) {
+    offsets = emit_padded_offsets(builder, layer, settings.padding);
+  } else {
+    add_padding(builder, layer, &settings);
+  }
   add_integer(&settings, "group", iq_ir_integer(layer, "group", 1));
   add_integer(&settings, "offset_group", iq_ir_integer(layer, "deformable_group", 1));
+  add_integer(&settings, "hard_border", !iq_ir_flag(layer, "bilinear_interpolation_pad", false));
   return iq_emit_with(builder, "DeformConv",
-                      IQ_VALUES(inputs[0], inputs[2], inputs[1], NULL, inputs[3]),
+                      IQ_VALUES(inputs[0], inputs[2], offsets, NULL, inputs[3]),
                       attributes_of(&settings));
+}
+
+// columns, which may lack the batch; the image's size; the kernel's.
+static iq_value *columns_to_image(iq_builder *builder, const iq_ir_layer *layer) {
+  iq_value *columns = layer->inputs[0];
+  bool is_single = iq_require_rank(builder, "the data", columns, 2, 3) == 2;
+  columns = is_single ? iq_emit_unsqueezed(builder, columns, 0) : columns;
+  window settings;
+  read_steps(layer, &settings);
+  add_padding(builder, layer, &settings);
+  iq_value *sizes = iq_ir_emit_vector(builder, layer->inputs[1]);
+  iq_value *kernel = iq_ir_emit_vector(builder, layer->inputs[2]);
+  iq_value *image =
+      iq_emit_with(builder, "Col2Im", IQ_VALUES(columns, sizes, kernel), attributes_of(&settings));
+  return is_single ? iq_emit(builder, "Squeeze", image, iq_emit_list(builder, 0)) : image;
 }
 
 // Crops or extends a transposed convolution without padding to the sizes in input 2.
@@ -194,7 +233,8 @@ static int64_t element_of(const window *from, const char *name, size_t index) {
   return iq_min(iq_max(number, 1), INT32_MAX);
 }
 
-// Where padding counts, so does what a last window reaches beyond it. So that becomes padding too.
+// Where padding counts and any axis has some, OpenVINO also counts what a last window reaches
+// beyond it. So that becomes padding too.
 static void round_by_padding(window *to, size_t axes, size_t rounding) {
   for (size_t i = 0; i < axes; i++) {
     int64_t *end = &to->pads[axes + i];
@@ -209,7 +249,11 @@ static iq_value *average_pool(iq_builder *builder, const iq_ir_layer *layer) {
   size_t rounding = read_pooling(builder, layer, &settings);
   bool excludes = iq_ir_flag(layer, "exclude-pad", iq_ir_flag(layer, "exclude_pad", true));
   const iq_attribute *pads = iq_attribute_find(attributes_of(&settings), "pads", IQ_ATTRIBUTE_INTS);
-  if (rounding != FLOOR && !excludes && pads) {
+  bool is_padded = false;
+  for (size_t i = 0; pads && i < pads->count; i++) {
+    is_padded = is_padded || settings.pads[i] != 0;
+  }
+  if (rounding != FLOOR && !excludes && is_padded) {
     round_by_padding(&settings, pads->count / 2, rounding);
   } else {
     add_rounding(&settings, rounding);
@@ -219,14 +263,17 @@ static iq_value *average_pool(iq_builder *builder, const iq_ir_layer *layer) {
                       attributes_of(&settings));
 }
 
+static bool gives_indices(const iq_ir_layer *layer) {
+  return layer->vertex->output_count > 1 && layer->vertex->outputs[1].is_used;
+}
+
 static iq_value *max_pool(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *input = layer->inputs[0];
   window settings;
   add_rounding(&settings, read_pooling(builder, layer, &settings));
-  bool gives_indices = layer->vertex->output_count > 1 && layer->vertex->outputs[1].is_used;
   iq_emit_many(builder, "MaxPool", IQ_VALUES(input), attributes_of(&settings), layer->outputs,
-               gives_indices ? 2 : 1);
-  if (gives_indices) {
+               gives_indices(layer) ? 2 : 1);
+  if (gives_indices(layer)) {
     // They count within the axes from `axis` on.
     int rank = iq_require_rank(builder, "the input", input, 3, IQ_MAX_RANK);
     int axis = iq_ir_axis(builder, iq_ir_integer(layer, "axis", 0), rank);
@@ -237,45 +284,94 @@ static iq_value *max_pool(iq_builder *builder, const iq_ir_layer *layer) {
   return layer->outputs[0];
 }
 
-// Pools the last axis into `count` bins, which overlap where they do not divide it.
-static iq_value *emit_bins(iq_builder *builder, iq_value *value, iq_value *count, bool averages) {
-  iq_type type = value->view.type;
-  iq_value *size = iq_emit_size(builder, value, -1);
-  iq_value *bins = iq_ir_emit_range(builder, iq_emit_list(builder, 0), count);
-  // In units that both divide, element i covers [i * count, (i + 1) * count).
-  iq_value *bin_starts = iq_emit(builder, "Mul", bins, size);
-  iq_value *starts = iq_emit(builder, "Mul", iq_emit_positions(builder, value, -1), count);
-  starts = iq_emit_column(builder, starts, 1);
-  iq_value *after = iq_emit(builder, "Greater", iq_emit(builder, "Add", starts, count), bin_starts);
-  iq_value *before = iq_emit(builder, "Less", starts, iq_emit(builder, "Add", bin_starts, size));
-  iq_value *inside = iq_emit(builder, "And", after, before);
-  if (averages) {
-    iq_value *weights = iq_emit_cast(builder, inside, type);
-    iq_value *totals = iq_emit(builder, "ReduceSum", weights, iq_emit_list(builder, 0));
-    return iq_emit(builder, "MatMul", value, iq_emit(builder, "Div", weights, totals));
-  }
-  value = iq_emit(builder, "Unsqueeze", value, iq_emit_list(builder, -1));
-  value = iq_emit(builder, "Where", inside, value, iq_emit_scalar(builder, type, -INFINITY));
-  return iq_emit_with(builder, "ReduceMax", IQ_VALUES(value, iq_emit_list(builder, -2)),
-                      IQ_ATTRIBUTES(IQ_INT("keepdims", 0)));
+// The bins of an adaptive pool along one axis, which overlap where their number does not divide it.
+typedef struct bins {
+  iq_value *lengths; // [bins, 1]
+  iq_value *taps;    // from 0 up to the longest length, or one more
+  iq_value *places;  // [bins, taps], in which a short bin repeats its last
+} bins;
+
+static bins emit_bins(iq_builder *builder, iq_value *size, iq_value *count) {
+  iq_value *one = iq_emit_list(builder, 1);
+  iq_value *starts =
+      iq_emit(builder, "Mul", iq_emit_column(builder, iq_emit_count(builder, count), 1), size);
+  iq_value *reach = iq_emit(builder, "Sub", size, one);
+  iq_value *lasts = iq_emit(builder, "Div", iq_emit(builder, "Add", starts, reach), count);
+  starts = iq_emit(builder, "Div", starts, count);
+  iq_value *longest = iq_emit(builder, "Add", iq_emit(builder, "Div", reach, count), one);
+  iq_value *is_uneven = iq_emit(builder, "Min", iq_emit(builder, "Mod", size, count), one);
+  iq_value *taps = iq_emit_count(builder, iq_emit(builder, "Add", longest, is_uneven));
+  iq_value *lengths = iq_emit(builder, "Add", iq_emit(builder, "Sub", lasts, starts), one);
+  return (bins){lengths, taps,
+                iq_emit(builder, "Min", iq_emit(builder, "Add", starts, taps), lasts)};
 }
 
-static iq_value *adaptive_pool(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_value *value = layer->inputs[0];
-  const iq_view *given = &layer->inputs[1]->view;
-  int rank = iq_require_rank(builder, "the input", value, 3, 5);
-  bool is_global = layer->inputs[1]->constant && iq_view_count(given) == rank - 2;
-  for (int i = 0; is_global && i < rank - 2; i++) {
-    is_global = iq_view_integer(given, i) == 1;
-  }
-  if (is_global) {
-    return iq_emit(builder, layer->variant, value, iq_emit_axes(builder, 2, rank));
-  }
+static bins emit_bins_of(iq_builder *builder, const iq_ir_layer *layer, int axis) {
   iq_value *counts = iq_ir_emit_vector(builder, layer->inputs[1]);
-  for (int i = rank - 3; i >= 0; i--) {
-    iq_value *count = iq_emit_gather(builder, counts, iq_emit_list(builder, i), 0);
-    value = emit_bins(builder, value, count, strcmp(layer->variant, "ReduceMean") == 0);
-    value = iq_ir_emit_rotated(builder, value, 2, rank - 1, rank);
+  iq_value *count = iq_emit_gather(builder, counts, iq_emit_list(builder, axis - 2), 0);
+  return emit_bins(builder, iq_emit_size(builder, layer->inputs[0], axis), count);
+}
+
+static bool is_global(const iq_ir_layer *layer, int rank) {
+  const iq_view *given = &layer->inputs[1]->view;
+  bool all_ones = layer->inputs[1]->constant && iq_view_count(given) == rank - 2;
+  for (int i = 0; all_ones && i < rank - 2; i++) {
+    all_ones = iq_view_integer(given, i) == 1;
+  }
+  return all_ones;
+}
+
+// A product with the bins' weights would carry an infinity or NaN into every bin.
+static iq_value *adaptive_average_pool(iq_builder *builder, const iq_ir_layer *layer) {
+  iq_value *value = layer->inputs[0];
+  int rank = iq_require_rank(builder, "the input", value, 3, 5);
+  if (is_global(layer, rank)) {
+    return iq_emit(builder, "GlobalAveragePool", value);
+  }
+  for (int axis = 2; axis < rank; axis++) {
+    bins along = emit_bins_of(builder, layer, axis);
+    iq_value *is_inside = iq_emit(builder, "Less", along.taps, along.lengths);
+    iq_value *places =
+        iq_emit(builder, "Where", is_inside, along.places, iq_emit_size(builder, value, axis));
+    value = iq_ir_emit_lookup(builder, value, places, axis);
+    value = iq_emit_reduced(builder, "ReduceSum", value, axis + 1);
+    iq_value *lengths =
+        iq_emit_cast(builder, iq_ir_emit_vector(builder, along.lengths), value->view.type);
+    value = iq_emit(builder, "Div", value, iq_emit_column(builder, lengths, rank - 1 - axis));
+  }
+  return value;
+}
+
+// The place of each bin's first largest element within its plane. So the last axis goes first.
+static iq_value *emit_adaptive_indices(iq_builder *builder, const iq_ir_layer *layer, int rank) {
+  iq_value *value = layer->inputs[0];
+  iq_value *plane = iq_emit_dims(builder, value, 2, rank);
+  iq_value *indices = iq_emit_count(builder, iq_emit(builder, "ReduceProd", plane));
+  indices = iq_emit_reshaped(builder, indices, IQ_VALUES(plane));
+  indices = iq_emit(builder, "Expand", indices, iq_emit(builder, "Shape", value));
+  for (int axis = rank - 1; axis >= 2; axis--) {
+    iq_value *places = emit_bins_of(builder, layer, axis).places;
+    iq_attributes within = IQ_ATTRIBUTES(IQ_INT("axis", axis + 1));
+    value = iq_emit_gather(builder, value, places, axis);
+    iq_value *best = iq_emit_with(builder, "ArgMax", IQ_VALUES(value), within);
+    value = iq_emit_reduced(builder, "ReduceMax", value, axis + 1);
+    indices = iq_emit_gather(builder, indices, places, axis);
+    indices = iq_emit_with(builder, "GatherElements", IQ_VALUES(indices, best), within);
+    indices = iq_emit(builder, "Squeeze", indices, iq_emit_list(builder, axis + 1));
+  }
+  return iq_emit_cast(builder, indices, iq_ir_held_type(layer, "index_element_type", IQ_I64));
+}
+
+static iq_value *adaptive_max_pool(iq_builder *builder, const iq_ir_layer *layer) {
+  iq_value *value = layer->inputs[0];
+  int rank = iq_require_rank(builder, "the input", value, 3, 5);
+  layer->outputs[1] = gives_indices(layer) ? emit_adaptive_indices(builder, layer, rank) : NULL;
+  if (is_global(layer, rank)) {
+    return iq_emit(builder, "GlobalMaxPool", value);
+  }
+  for (int axis = 2; axis < rank; axis++) {
+    value = iq_emit_gather(builder, value, emit_bins_of(builder, layer, axis).places, axis);
+    value = iq_emit_reduced(builder, "ReduceMax", value, axis + 1);
   }
   return value;
 }
@@ -286,9 +382,10 @@ const iq_ir_kind iq_ir_window_kinds[] = {
     {"ConvolutionBackpropData", transposed_convolution, 2, 3},
     {"GroupConvolutionBackpropData", transposed_convolution, 2, 3, "grouped"},
     {"DeformableConvolution", deformed_convolution, 3, 4},
+    {"Col2Im", columns_to_image, 3, 3},
     {"AvgPool", average_pool, 1, 1},
     {"MaxPool", max_pool, 1, 1},
-    {"AdaptiveAvgPool", adaptive_pool, 2, 2, "ReduceMean"},
-    {"AdaptiveMaxPool", adaptive_pool, 2, 2, "ReduceMax"},
+    {"AdaptiveAvgPool", adaptive_average_pool, 2, 2},
+    {"AdaptiveMaxPool", adaptive_max_pool, 2, 2},
     {0},
 };
