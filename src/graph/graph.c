@@ -148,10 +148,10 @@ static bool hold_subgraph(iq_graph *graph, iq_attribute *attribute) {
   return true;
 }
 
-static bool copy_attributes(iq_graph *graph, iq_attributes attributes, iq_attributes *out_copy) {
-  bool copied = iq_attributes_copy(&graph->arena, attributes, out_copy);
+bool iq_node_set_attributes(iq_graph *graph, iq_node *node, iq_attributes attributes) {
+  bool copied = iq_attributes_copy(&graph->arena, attributes, &node->attributes);
   for (size_t i = 0; copied && i < attributes.count; i++) {
-    iq_attribute *item = (iq_attribute *)&out_copy->items[i];
+    iq_attribute *item = (iq_attribute *)&node->attributes.items[i];
     copied = item->kind != IQ_ATTRIBUTE_GRAPH || hold_subgraph(graph, item);
   }
   return copied;
@@ -171,7 +171,7 @@ iq_node *iq_graph_add_node(iq_graph *graph, iq_node *before, const iq_op *op, co
   node->uses = iq_arena_allocate(arena, inputs.count, sizeof *node->uses);
   node->outputs = iq_arena_allocate(arena, output_count, sizeof *node->outputs);
   if (!node->name || !node->inputs || !node->uses || !node->outputs ||
-      !copy_attributes(graph, attributes, &node->attributes)) {
+      !iq_node_set_attributes(graph, node, attributes)) {
     return NULL;
   }
   for (; node->output_count < output_count; node->output_count++) {

@@ -146,6 +146,7 @@ iq_node *iq_graph_add_node(iq_graph *graph, iq_node *before, const iq_op *op, co
                            iq_values inputs, iq_attributes attributes, size_t output_count);
 
 void iq_node_set_input(iq_node *node, size_t index, iq_value *value);
+bool iq_node_set_attributes(iq_graph *graph, iq_node *node, iq_attributes attributes);
 
 // Redirects every node and output port from one value to another.
 void iq_graph_replace_uses(iq_graph *graph, iq_value *from, iq_value *to);

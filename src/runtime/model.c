@@ -69,22 +69,44 @@ static iq_status *check_options(const iq_model_options *options) {
   return NULL;
 }
 
+static iq_status *make_gathers_lenient(iq_graph *graph);
+
+// Gives the node one attribute in place of any of that name.
+static iq_status *set_attribute(iq_graph *graph, iq_node *node, iq_attribute attribute) {
+  iq_attribute *items = iq_arena_allocate(&graph->arena, node->attributes.count + 1, sizeof *items);
+  if (!items) {
+    return iq_out_of_memory();
+  }
+  size_t place = node->attributes.count;
+  for (size_t i = 0; i < node->attributes.count; i++) {
+    items[i] = node->attributes.items[i];
+    place = strcmp(items[i].name, attribute.name) == 0 ? i : place;
+  }
+  items[place] = attribute;
+  iq_attributes all = {items, node->attributes.count + (place == node->attributes.count)};
+  return iq_node_set_attributes(graph, node, all) ? NULL : iq_out_of_memory();
+}
+
+// Other models may share a body, so the node gets a copy.
+static iq_status *make_body_lenient(iq_graph *graph, iq_node *node, iq_attribute body) {
+  iq_graph *copy = NULL;
+  IQ_TRY(iq_graph_duplicate(body.data, true, &copy));
+  iq_status *status = make_gathers_lenient(copy);
+  status = status ? status : set_attribute(graph, node, IQ_GRAPH(body.name, copy));
+  iq_graph_release(copy);
+  return status;
+}
+
 static iq_status *make_gathers_lenient(iq_graph *graph) {
-  static const int64_t yes = 1;
   IQ_FOR_EACH_NODE (node, graph) {
-    if (!iq_node_is(node, "Gather")) {
-      continue;
+    if (iq_node_is(node, "Gather")) {
+      IQ_TRY(set_attribute(graph, node, IQ_INT("zero_out_of_range", 1)));
     }
-    size_t count = node->attributes.count;
-    iq_attribute *items = iq_arena_allocate(&graph->arena, count + 1, sizeof *items);
-    if (!items) {
-      return iq_out_of_memory();
+    for (size_t i = 0; i < node->attributes.count; i++) {
+      if (node->attributes.items[i].kind == IQ_ATTRIBUTE_GRAPH) {
+        IQ_TRY(make_body_lenient(graph, node, node->attributes.items[i]));
+      }
     }
-    items[0] = IQ_INTS("zero_out_of_range", &yes, 1);
-    for (size_t i = 0; i < count; i++) {
-      items[i + 1] = node->attributes.items[i];
-    }
-    node->attributes = (iq_attributes){items, count + 1};
   }
   return NULL;
 }

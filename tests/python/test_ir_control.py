@@ -32,6 +32,19 @@ def test_if(ir, holds):
     ir.check(*make_if(ir, ir.given(holds), ir.input(2, 3, fixed=[1]), ir.weights(1, 3)))
 
 
+def test_gather_out_of_range_in_a_branch(ir):
+    branches = [(parameter(4), parameter(3, dtype=np.int32)) for _ in range(2)]
+    results = [ops.result(ops.gather(table, indices, 0)) for table, indices in branches]
+    node = ops.if_op(ir.given(True))
+    node.set_then_body(openvino.Model(results[:1], list(branches[0])))
+    node.set_else_body(openvino.Model(results[1:], list(branches[1])))
+    for outer, *inner in zip(
+        (ir.input(4), ir.given(np.int32([4, -1, -5]))), *branches, strict=True
+    ):
+        node.set_input(outer.output(0), *inner)
+    ir.check(node.set_output(*results))
+
+
 def make_loop(ir, count):
     """Adds to a sum and lengthens a list, until the count or until the sum is large."""
     counter, total, grown, step = parameter(dtype=np.int64), *(parameter(n, 3) for n in (1, -1, 1))

@@ -221,3 +221,17 @@ def test_gather_gives_zeros_out_of_range(ov):
     results = [compiled([ids, ids % 2, ids * 0 + kind])[0] for kind in (1, 2, 998)]
     np.testing.assert_array_equal(results[1], results[2])
     assert not np.allclose(results[0], results[1])
+
+
+def test_gather_gives_zeros_out_of_range_inside_bodies(ov):
+    text = """g (float[3] x, int64[2] at, bool flag, int64 n) => (float[2] y)
+        <bool go = {1}, float[2] start = {0, 0}> {
+        y = Loop(n, go, start) <body = b (int64 i, bool c, float[2] s) => (bool d, float[2] t) {
+            d = Identity(c)
+            g = If(flag) <then_branch = p () => (float[2] u) { u = Gather(x, at) },
+                          else_branch = q () => (float[2] v) { v = Gather(s, at) }>
+            h = Gather(x, at)
+            t = Sum(s, g, h) }> }"""
+    compiled = compile_f32(ov, ov.Core().read_model(parse(text)))
+    inputs = [np.float32([1, 2, 3]), np.int64([-1, 7]), np.array(True), np.array(2)]
+    assert compiled(inputs)[0].tolist() == [12, 0]
