@@ -72,6 +72,23 @@ static double hard_swish(double x) {
   return x * clamp_to_unit(x / 6 + 0.5);
 }
 
+// Winitzki's estimate is good to 0.2%, and each of Halley's steps cubes the error.
+static double inverse_erf(double x) {
+  double target = fabs(x);
+  if (!(target < 1)) {
+    return target == 1 ? x * INFINITY : NAN;
+  }
+  const double a = 0.147;
+  double logarithm = log1p(-target) + log1p(target);
+  double middle = M_2_PI / a + logarithm / 2;
+  double y = sqrt(fmax(sqrt(middle * middle - logarithm / a) - middle, 0));
+  for (int step = 0; step < 2; step++) {
+    double excess = target < 0.5 ? erf(y) - target : 1 - target - erfc(y);
+    y -= excess / (M_2_SQRTPI * exp(-y * y) + y * excess);
+  }
+  return copysign(y, x);
+}
+
 static double is_nan(double x) {
   return isnan(x) != 0;
 }
@@ -253,6 +270,7 @@ static const iq_op ops[] = {
     UNARY("Log", log),
     UNARY("Log1p", log1p),
     UNARY("Erf", erf),
+    UNARY("inferq.ErfInv", inverse_erf),
     UNARY("Sin", sin),
     UNARY("Cos", cos),
     UNARY("Tan", tan),

@@ -1,6 +1,7 @@
 """Layers that OpenVINO added for PyTorch's operators, in forms that its converter seldom writes."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -94,6 +95,13 @@ def test_histograms(ir):
 def test_inverse(ir):
     stack = ir.given(ir.floats(2, 3, 5, 5) + 6 * np.eye(5, dtype=np.float32)[::-1], ())
     ir.check(ops.inverse(stack), ops.inverse(stack, True), ops.inverse(ir.input(1, 1)))
+
+
+def test_inverse_of_erf(static_ir):
+    roots = np.array([-3.5, -1, -1e-9, 0, 1e-200, 1e-3, 0.4, 0.5, 2.5])
+    x = static_ir.given(np.array([*map(math.erf, roots), 1, -1, 1.5]))
+    static_ir.save(make_layer(17, "ErfInv", [x]))
+    static_ir.compare([np.array([*roots, np.inf, -np.inf, np.nan])], rtol=1e-10, atol=0)
 
 
 def test_grouped_products(ir):

@@ -249,6 +249,7 @@ const iq_ir_kind iq_ir_elementwise_kinds[] = {
     UNARY("Exp", "Exp"),
     UNARY("Log", "Log"),
     UNARY("Erf", "Erf"),
+    UNARY("ErfInv", "inferq.ErfInv"),
     UNARY("Sin", "Sin"),
     UNARY("Cos", "Cos"),
     UNARY("Tan", "Tan"),
