@@ -1,11 +1,13 @@
 """ONNX's own node tests. Each gives the right values or is refused when it is loaded.
 
-conformance.txt lists those that must pass. Run this file as a program to rewrite it.
+conformance.txt lists those that must pass. Run this file as a program to rewrite it. With
+--stored, it instead counts the cases that pass among the files that onnx 1.22's wheel holds.
 """
 
 import copy
 import os
 import re
+import sys
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +16,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.loader import load_model_tests
 
 import inferq
 from command_support import COMMAND
@@ -51,6 +54,32 @@ def collect():
         warnings.simplefilter("ignore")
         found = collect_testcases(None)
     return [case for case in found if not re.fullmatch("|".join(DISPUTED), case.name)]
+
+
+def read_stored(folder, kind, ports):
+    """The inputs or the outputs in one folder of a stored case."""
+    readers = {
+        "tensor_type": (onnx.TensorProto, onnx.numpy_helper.to_array),
+        "sequence_type": (onnx.SequenceProto, onnx.numpy_helper.to_list),
+        "optional_type": (onnx.OptionalProto, onnx.numpy_helper.to_optional),
+    }
+    values = []
+    for index, port in enumerate(ports):
+        message, convert = readers[port.type.WhichOneof("value")]
+        values.append(convert(message.FromString((folder / f"{kind}_{index}.pb").read_bytes())))
+    return values
+
+
+def collect_stored():
+    """None is left out. Their expected values do not depend on the installed NumPy or ml_dtypes."""
+    for case in load_model_tests(kind="node"):
+        model = onnx.load(Path(case.model_dir, "model.onnx"))
+        graph = model.graph
+        data_sets = [
+            (read_stored(folder, "input", graph.input), read_stored(folder, "output", graph.output))
+            for folder in sorted(Path(case.model_dir).glob("test_data_set_*"))
+        ]
+        yield replace(case, model=model, data_sets=data_sets)
 
 
 def as_value(value):
@@ -124,5 +153,9 @@ def test_node_cases_on_the_cuda_device(cases):
     assert len(passed) > LEAST_CUDA_CASES
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and "--stored" in sys.argv:
+    passed, refused, wrong = survey(collect_stored(), "cpu")
+    print(*sorted(refused | wrong), sep="\n")
+    print(f"{len(passed)} pass, {len(refused)} are refused, and {len(wrong)} give other values")
+elif __name__ == "__main__":
     PASS_LIST.write_text("\n".join(sorted(survey(collect(), "reference")[0])) + "\n")
