@@ -87,7 +87,9 @@ IQ_EXPANSION(expand_vectorizer) {
   for (size_t i = 0; i < inputs.count; i++) {
     int64_t width =
         iq_require_entry(builder, attributes, "inputdimensions", (int)inputs.count, (int)i, 0);
-    iq_value *rows = iq_emit_cast(builder, iq_emit_rows(builder, inputs.items[i]), IQ_F32);
+    iq_value *rows = iq_emit_cast(builder, inputs.items[i], IQ_F32);
+    rows =
+        rows->view.shape.rank > 2 ? iq_emit(builder, "Flatten", rows) : iq_emit_rows(builder, rows);
     iq_value *added =
         iq_emit(builder, "Sub", iq_emit_list(builder, width), iq_emit_size(builder, rows, 1));
     iq_value *pads = iq_emit_joined(builder, IQ_VALUES(iq_emit_list(builder, 0, 0, 0), added), 0);

@@ -248,6 +248,7 @@ def test_preparing_features(rng):
     check("Binarizer", [x.astype(np.float32)], threshold=1.0)
     check("ArrayFeatureExtractor", [pick(rng, x, x[1]), rng.integers(0, FEATURES, (2, 3))])
     check("FeatureVectorizer", [x, x[:, :2].copy()], inputdimensions=ints(rng, 1, 5, 2))
+    check("FeatureVectorizer", [x.reshape(5, 2, 2)], inputdimensions=[3])
     check("OneHotEncoder", [x], cats_int64s=[3, -2, 0])
     check("OneHotEncoder", [x], cats_int64s=list(range(-2, 4)), zeros=0)
     replaced = pick(rng, 1.0, np.nan)
