@@ -156,6 +156,17 @@ def test_batch_normalization_with_five_outputs_trains(opset):
     )
 
 
+def test_training_leaves_shared_parameters_as_they_are():
+    """ONNX Runtime writes the running statistics over them, so its answer changes in each run."""
+    text = """g (float[2,3,4,5] x) => (float[] y) <float[3] a = {1, 2, 3}> {
+        y, b, c, d, e = BatchNormalization(x, a, a, a, a) }"""
+    a = np.float32([1, 2, 3])[:, None, None]
+    moments = (moment(X, (0, 2, 3), keepdims=True) for moment in (np.mean, np.var))
+    model, expected = inferq.load(parse(text, 11)), standardized(X, a, a, *moments)
+    for _ in range(2):
+        assert_same(list(model(X)), [expected])
+
+
 def test_batch_normalization_with_five_outputs_can_be_told_not_to_train():
     model = operator_model("BatchNormalization", [X, *STATISTICS], outputs=5, opset=6, is_test=1)
     assert_same(run_inferq(*model)[:3], [INFERRED, *STATISTICS[2:]])
