@@ -247,8 +247,10 @@ static iq_value *centres(iq_builder *builder, iq_value *size, bool aligns_corner
 // Each axis's centres scale one column of theta, and the last column is the shift.
 IQ_EXPANSION(expand_affine) {
   iq_value *theta = iq_emit_widened(builder, inputs.items[0]);
-  int64_t axes = iq_view_count(&inputs.items[1]->view) - 2;
   iq_require_rank(builder, "theta", theta, 3, 3);
+  iq_require_rank(builder, "size", inputs.items[1], 1, 1);
+  int64_t length = iq_view_count(&inputs.items[1]->view);
+  int64_t axes = length < 0 ? theta->view.shape.dims[1] : length - 2;
   iq_refuse(builder, axes != 2 && axes != 3, "a size that is not known to have 4 or 5 elements");
   if (builder->status) {
     return;

@@ -124,6 +124,7 @@ LIKE_THE_PEER = [
     (13, "CDist", [X[0, 0], X[1, 0, :3]], MICROSOFT | {"metric": "euclidean"}),
     (13, "CDist", [X[0, 0].astype(float), X[1, 0].astype(float)], MICROSOFT),
     (13, "Unique", [np.float32([3, 1, 3, 2, 1, 3])], MICROSOFT | {"outputs": 3}),
+    (13, "Inverse", [X[..., :4] + 4 * np.eye(4, dtype=np.float32)], MICROSOFT),
     (13, "MemcpyToHost", [X], {}),
     (13, "ExpandDims", [X, np.int32(-2)], MICROSOFT),
     (13, "GatherND", [X, np.int32([[1, 2], [0, 1]])], MICROSOFT),

@@ -76,6 +76,12 @@ def test_fused_gemm_takes_a_vector_for_a_row():
     check_runs(make_model([node], inputs, ["y"], weights, shapes={"x": None}), inputs)
 
 
+def test_affine_grid_for_the_sizes_of_a_squeezed_tensor():
+    model = parse("""g (float[N,2,3] theta, float[N,C,H,W,1] x) => (float[] y) {
+        s = Squeeze(x)  sizes = Shape(s)  y = AffineGrid(theta, sizes) }""")
+    check_runs(model, {"theta": normal(2, 2, 3), "x": normal(2, 3, 4, 5, 1)})
+
+
 def test_after_a_reshape_by_a_list_of_any_length():
     model = parse(f"""g (float[N] x, int64[R] sizes) => (float[] y) {WEIGHTS} {{
         s = Reshape(x, sizes)  {NORMALIZE} }}""")

@@ -56,6 +56,7 @@ iq_status *iq_onnx_emit_flex_attention(iq_onnx_scope *scope, iq_bytes message, i
   iq_type type = inputs[0]->view.type;
   iq_value *wide[3];
   for (int i = 0; i < 3; i++) {
+    inputs[i] = iq_onnx_assume_rank(builder, inputs[i], 4);
     iq_require_rank(builder, "each input", inputs[i], 4, 4);
     wide[i] = iq_emit_widened(builder, inputs[i]);
   }

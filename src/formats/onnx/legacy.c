@@ -378,6 +378,7 @@ const iq_onnx_rewrite iq_onnx_legacy_rewrites[] = {
     {"com.microsoft.FusedGemm", IQ_EVERY_OPSET, emit_gemm},
     {"com.microsoft.GatherND", IQ_EVERY_OPSET, NULL, "GatherND"},
     {"com.microsoft.GridSample", IQ_EVERY_OPSET, NULL, "GridSample"},
+    {"com.microsoft.Inverse", IQ_EVERY_OPSET, NULL, "inferq.Inverse"},
     {"com.microsoft.Pad", IQ_EVERY_OPSET, NULL, "Pad"},
     {"com.microsoft.Range", IQ_EVERY_OPSET, emit_range, "Range"},
     {"com.microsoft.TransposeMatMul", IQ_EVERY_OPSET, NULL, "com.microsoft.FusedMatMul"},

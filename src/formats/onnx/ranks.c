@@ -77,12 +77,19 @@ static int64_t implied_rank(const iq_value *value) {
   return value->view.shape.rank;
 }
 
+iq_value *iq_onnx_assume_rank(iq_builder *builder, iq_value *value, int rank) {
+  if (value->view.shape.rank >= 0) {
+    return value;
+  }
+  return iq_emit_with(builder, "inferq.WithRank", IQ_VALUES(value),
+                      IQ_ATTRIBUTES(IQ_INT("rank", rank)));
+}
+
 // A rank that the operator does not support is an error only in a run that has it.
 static iq_status *emit_leaf(search *leaf) {
   iq_builder *builder = &leaf->scope.reader->builder;
   iq_value *open = leaf->node.inputs[leaf->input];
-  iq_value *ranked = iq_emit_with(builder, "inferq.WithRank", IQ_VALUES(open),
-                                  IQ_ATTRIBUTES(IQ_INT("rank", leaf->lowest)));
+  iq_value *ranked = iq_onnx_assume_rank(builder, open, leaf->lowest);
   for (size_t i = 0; i < leaf->node.input_count; i++) {
     leaf->node.inputs[i] = leaf->node.inputs[i] == open ? ranked : leaf->node.inputs[i];
   }

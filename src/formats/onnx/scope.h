@@ -80,6 +80,9 @@ iq_status *iq_onnx_inline(iq_onnx_scope *caller, iq_bytes call, iq_bytes functio
 
 // ---- ranks.c ----
 
+// The value itself if its rank is known. Otherwise it has `rank`, which each run checks.
+iq_value *iq_onnx_assume_rank(iq_builder *builder, iq_value *value, int rank);
+
 typedef void iq_onnx_emitter(iq_builder *builder, int64_t opset, iq_onnx_node *node);
 
 // Calls `emit`. If that needs the unknown rank of an input, calls it again for each possible rank,
