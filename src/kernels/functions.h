@@ -42,16 +42,16 @@ IQ_INLINE vf v_exp_gradual(vf x, bool may_overflow) {
 }
 
 // numerator * sigmoid(x * slope). There is a division anyway, so 2^f is taken as the quotient
-// (even + f) / (even - f), whose relative error is 5e-7 for f within a half of zero.
+// (even + f) / (even - f), whose relative error is 5e-7 for f within a half of zero. The power, f
+// and even are kept at a quarter of their size, so that a huge numerator does not overflow.
 IQ_INLINE vf v_gate(vf numerator, vf x, vf slope) {
   // Adding this rounds a power, and leaves its biased exponent in the lowest bits.
-  const float shift = 0x1.8p23F + 127;
-  vf power = v_clamp(x * (slope * -LOG2_E), v_splat(-127), v_splat(128));
+  const float shift = (0x1.8p23F + 127) / 4;
+  vf power = v_clamp(x * (slope * (-LOG2_E / 4)), v_splat(-127.0F / 4), v_splat(128.0F / 4));
   vf shifted = power + shift;
   vf f = power - (shifted - shift);
-  vf even = v_fma(f * f, v_splat(0.115236061F), v_splat(2.88540812F));
-  // Dividing first keeps a huge numerator from overflowing.
-  return numerator * ((even - f) / v_fma((vf)((vu)shifted << 23), even + f, even - f));
+  vf even = v_fma(f * f, v_splat(0.115236061F * 4), v_splat(2.88540812F / 4));
+  return numerator * (even - f) / v_fma((vf)((vu)shifted << 23), even + f, even - f);
 }
 
 IQ_INLINE vf v_with_sign_of(vf magnitude, vf x) {

@@ -169,36 +169,30 @@ IQ_INLINE void normalize_vectors(const iq_layer_norm *norm, int64_t row, int row
 }
 
 // A sum that is mostly an offset has lost the digits that tell the elements apart. Their
-// differences from the rough mean have not. Returns the variance.
-static float correct_mean(const iq_layer_norm *norm, int64_t row, float *mean) {
-  vf centre = v_splat(*mean);
-  float result = 0;
-  average(norm, row, 1, &centre, false, &result);
-  *mean += result;
-  centre = v_splat(*mean);
-  average(norm, row, 1, &centre, true, &result);
-  return result;
-}
-
-IQ_INLINE void normalize_rows(const iq_layer_norm *norm, int64_t row, int rows) {
+// differences from the rough mean have not, and with `corrects` they are summed too. Without it,
+// returns false and writes nothing if a row needs that.
+IQ_INLINE bool normalize_rows(const iq_layer_norm *norm, int64_t row, int rows, bool corrects) {
   vf centres[GROUP] = {{0}};
   vf factors[GROUP];
   float means[GROUP];
-  average(norm, row, rows, centres, false, means);
-  IQ_UNROLL
-  for (int i = 0; i < rows; i++) {
-    centres[i] = v_splat(means[i]);
-  }
   float variances[GROUP];
+  IQ_UNROLL
+  for (int pass = 0; pass < 1 + corrects; pass++) {
+    average(norm, row, rows, centres, false, means);
+    IQ_UNROLL
+    for (int i = 0; i < rows; i++) {
+      centres[i] = pass ? centres[i] + means[i] : v_splat(means[i]);
+    }
+  }
   average(norm, row, rows, centres, true, variances);
+  bool is_far = false;
   IQ_UNROLL
   for (int i = 0; i < rows; i++) {
-    if (means[i] * means[i] > FAR_MEAN * FAR_MEAN * (variances[i] + norm->epsilon)) {
-      float mean = means[i];
-      variances[i] = correct_mean(norm, row + i, &mean);
-      centres[i] = v_splat(mean);
-    }
     factors[i] = v_splat(1 / sqrtf(variances[i] + norm->epsilon));
+    is_far |= means[i] * means[i] > FAR_MEAN * FAR_MEAN * (variances[i] + norm->epsilon);
+  }
+  if (is_far && !corrects) {
+    return false;
   }
   int64_t column = 0;
   for (; column + LANES <= norm->columns; column += LANES) {
@@ -208,15 +202,28 @@ IQ_INLINE void normalize_rows(const iq_layer_norm *norm, int64_t row, int rows) 
     int lanes = (int)(norm->columns - column) & (LANES - 1);
     normalize_vectors(norm, row, rows, column, lanes, centres, factors);
   }
+  return true;
+}
+
+// Each row decides for itself, so that its result does not depend on its group.
+static void normalize_singly(const iq_layer_norm *norm, int64_t first, int64_t end) {
+  const iq_layer_norm local = *norm;
+  for (int64_t row = first; row < end; row++) {
+    if (!normalize_rows(&local, row, 1, false)) {
+      normalize_rows(&local, row, 1, true);
+    }
+  }
 }
 
 void KERNEL(layer_norm)(const iq_layer_norm *norm) {
   const iq_layer_norm local = *norm;
   int64_t row = 0;
   for (; row + GROUP <= local.rows; row += GROUP) {
-    normalize_rows(&local, row, GROUP);
+    if (!normalize_rows(&local, row, GROUP, false)) {
+      normalize_singly(norm, row, row + GROUP);
+    }
   }
-  for (; row < local.rows; row++) {
-    normalize_rows(&local, row, 1);
+  if (row < local.rows) {
+    normalize_singly(norm, row, local.rows);
   }
 }
