@@ -53,10 +53,9 @@ static bool match_step(const iq_node *node, iq_affine *out_step, int *out_axis) 
   }
   const iq_shape *shape = &out_step->input->view.shape;
   *out_axis = iq_varying_axis(out_step->constant, shape);
-  bool allowed =
-      iq_quantized_weights(out_step->input) ||
-      (unscaled_levels(out_step->input) && iq_view_count(&out_step->constant->view) == 1 &&
-       iq_affine_factor(out_step, 0) > 0);
+  bool allowed = iq_quantized_weights(out_step->input) ||
+                 (unscaled_levels(out_step->input) && out_step->count == 1 &&
+                  iq_affine_factor(out_step, 0) > 0);
   return allowed && iq_varies_only_along(out_step->constant, shape, *out_axis) &&
          iq_affine_is_finite(out_step);
 }
@@ -64,7 +63,7 @@ static bool match_step(const iq_node *node, iq_affine *out_step, int *out_axis) 
 // Whether the zero point is still one of the levels once it has taken in the shift.
 static bool has_whole_zero_points(const iq_affine *shift, const iq_levels *own) {
   bool whole = true;
-  for (int64_t i = 0; whole && i < iq_view_count(&shift->constant->view); i++) {
+  for (int64_t i = 0; whole && i < shift->count; i++) {
     double level = own->zero_point - iq_affine_shift(shift, i);
     whole = level == rint(level) && level >= own->lowest && level <= own->highest;
   }
@@ -92,7 +91,7 @@ iq_value *iq_absorb_zero_point(iq_rewriter *rewriter, iq_node *node) {
     return NULL;
   }
   iq_value *const *inputs = step.input->producer->inputs;
-  iq_view form = {inputs[0]->view.type, {1, {iq_view_count(&step.constant->view)}}};
+  iq_view form = {inputs[0]->view.type, {1, {step.count}}};
   return iq_emit_scaled_levels(builder, inputs[0], inputs[1],
                                emit_zero_points(builder, form, &step, &own), axis);
 }
@@ -128,7 +127,7 @@ iq_value *iq_dequantize_groups(iq_rewriter *rewriter, iq_node *node) {
   iq_levels own;
   // A Transpose that changed nothing would be gone.
   if (!iq_read_levels(dequantize, &own) || own.scale != 1 || shape->rank != 3 ||
-      iq_shape_count(shape) <= 0 || iq_view_count(&scale.constant->view) == 1 ||
+      iq_shape_count(shape) <= 0 || scale.count == 1 ||
       !iq_shape_equal(&weights->view.shape,
                       &(iq_shape){2, {shape->dims[1] * shape->dims[2], shape->dims[0]}}) ||
       !is_by_group(scale.constant, shape) ||

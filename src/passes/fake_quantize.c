@@ -8,7 +8,8 @@
 enum {
   INPUT_LOW = 1,
   OUTPUT_LOW = 3,
-  MOST_LEVELS = 256
+  MOST_LEVELS = 256,
+  FEW_BITS = 12
 };
 
 // In levels. Limits stored as f32 put a whole zero point off by up to 5e-5.
@@ -36,6 +37,13 @@ static iq_value *emit_conversion(iq_builder *builder, const char *op_name, iq_va
                  iq_emit_scalar(builder, IQ_U8, levels->zero_point));
 }
 
+// Both round a tie to even, but QuantizeLinear counts from its zero point and FakeQuantize from its
+// lowest level. Data falls exactly between levels only if their distance has few digits.
+static bool breaks_ties_otherwise(const iq_levels *levels) {
+  double digits = ldexp(frexp(levels->scale, &(int){0}), FEW_BITS);
+  return fmod(levels->zero_point, 2) != 0 && digits == rint(digits);
+}
+
 static iq_value *split_activation(iq_builder *builder, iq_node *node) {
   double limits[4] = {0};
   for (size_t i = 0; i < IQ_COUNT_OF(limits); i++) {
@@ -55,6 +63,10 @@ static iq_value *split_activation(iq_builder *builder, iq_node *node) {
   if (input.highest < UINT8_MAX) {
     value = iq_emit(builder, "Clip", value, iq_emit_scalar(builder, IQ_F32, limits[0]),
                     iq_emit_scalar(builder, IQ_F32, limits[1]));
+  }
+  if (breaks_ties_otherwise(&input)) {
+    value = iq_emit(builder, "Sub", value, iq_emit_scalar(builder, IQ_F32, limits[0]));
+    input.zero_point = 0;
   }
   value = emit_conversion(builder, "QuantizeLinear", value, &input);
   return emit_conversion(builder, "DequantizeLinear", value, &output);

@@ -34,15 +34,17 @@ static bool is_in_range(double number) {
 // Trained layers have dead channels with factors such as 1e-33, so the largest one stands for all.
 bool iq_scaling_keeps_range(const iq_view *parameters, const iq_affine *affine) {
   double factor = 0;
-  for (int64_t i = 0; i < iq_view_count(&affine->constant->view); i++) {
+  for (int64_t i = 0; i < affine->count; i++) {
     factor = fmax(factor, fabs(iq_affine_factor(affine, i)));
   }
-  return is_in_range(factor) && is_in_range(factor * iq_largest_magnitude(parameters));
+  // Ordinary layers are spared a pass over their weights.
+  return iq_is_moderate(factor) ||
+         (is_in_range(factor) && is_in_range(factor * iq_largest_magnitude(parameters)));
 }
 
 bool iq_has_extreme_factor(const iq_affine *affine) {
   bool found = false;
-  for (int64_t i = 0; !found && i < iq_view_count(&affine->constant->view); i++) {
+  for (int64_t i = 0; !found && i < affine->count; i++) {
     double factor = iq_affine_factor(affine, i);
     found = !is_in_range(factor * factor);
   }
@@ -60,7 +62,7 @@ static bool sums_exactly(const iq_view *weights) {
 
 static bool scales_exactly(const iq_affine *affine) {
   bool exact = true;
-  for (int64_t i = 0; exact && i < iq_view_count(&affine->constant->view); i++) {
+  for (int64_t i = 0; exact && i < affine->count; i++) {
     exact = fabs(frexp(iq_affine_factor(affine, i), &(int){0})) <= 0.5;
   }
   return exact;
@@ -79,8 +81,8 @@ bool iq_affine_keeps_bias(const iq_value *bias, const iq_affine *affine) {
   int64_t own = bias ? iq_view_count(&bias->view) : 0;
   bool keeps = true;
   double largest_shift = 0;
-  for (int64_t i = 0; keeps && i < iq_max(own, iq_view_count(&affine->constant->view)); i++) {
-    double old = bias ? iq_view_float(&bias->view, own == 1 ? 0 : i) : 0;
+  for (int64_t i = 0; keeps && i < iq_max(own, affine->count); i++) {
+    double old = bias ? ((const float *)bias->view.data)[own == 1 ? 0 : i] : 0;
     keeps = iq_is_small_bias(old) &&
             iq_is_small_bias(old * iq_affine_factor(affine, i) + iq_affine_shift(affine, i));
     largest_shift = fmax(largest_shift, fabs(iq_affine_shift(affine, i)));

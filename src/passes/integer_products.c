@@ -1,6 +1,7 @@
 // Products of integers. An i32 MatMul of bytes becomes MatMulInteger, and one whose sums are then
 // scaled becomes a product of two DequantizeLinear nodes, which is the form that devices look for.
 #include "base/sizes.h"
+#include "passes/folding.h"
 #include "passes/quantized.h"
 #include "passes/rules.h"
 
@@ -106,6 +107,18 @@ iq_value *iq_dequantize_integer_product(iq_rewriter *rewriter, iq_node *node) {
   return NULL;
 }
 
+// Integers cancel exactly, and their scaled floats do not.
+static bool has_large_bias(const iq_value *bias, const iq_value *scale) {
+  // Stands for a scale that is computed, as the product of two that are each about 1/100.
+  const double usual_scale = 1e-4;
+  double factor = scale->constant ? iq_largest_magnitude(&scale->view) : usual_scale;
+  bool is_large = false;
+  for (int64_t i = 0; bias->constant && !is_large && i < iq_view_count(&bias->view); i++) {
+    is_large = !iq_is_small_bias(iq_view_float(&bias->view, i) * factor);
+  }
+  return is_large;
+}
+
 // Some quantizers add the bias to the integer sums. Scaled apart, the sums match the rule above.
 iq_value *iq_scale_integer_bias(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
@@ -113,7 +126,8 @@ iq_value *iq_scale_integer_bias(iq_rewriter *rewriter, iq_node *node) {
     const iq_node *add =
         iq_only_made_by(iq_operand(iq_only_made_by(node->inputs[side], "Cast"), 0), "Add");
     const iq_value *sums = iq_operand(add, 0);
-    if (iq_only_made_by(sums, "ConvInteger") || iq_only_made_by(sums, "MatMulInteger")) {
+    if ((iq_only_made_by(sums, "ConvInteger") || iq_only_made_by(sums, "MatMulInteger")) &&
+        !has_large_bias(add->inputs[1], node->inputs[1 - side])) {
       iq_value *terms[2];
       for (size_t i = 0; i < 2; i++) {
         iq_value *floats = iq_emit_cast(builder, add->inputs[i], IQ_F32);

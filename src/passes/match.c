@@ -100,14 +100,14 @@ bool iq_match_affine(const iq_node *node, iq_affine *out_affine) {
   }
   size_t side = commutes && !node->inputs[1]->constant ? 0 : 1;
   *out_affine = (iq_affine){node->inputs[1 - side], node->inputs[side],
-                            iq_node_is(node, "Add") || iq_node_is(node, "Sub"), !commutes};
-  return out_affine->constant->constant && iq_view_count(&out_affine->constant->view) > 0 &&
+                            iq_node_is(node, "Add") || iq_node_is(node, "Sub"), !commutes,
+                            iq_view_count(&node->inputs[side]->view)};
+  return out_affine->constant->constant && out_affine->count > 0 &&
          iq_shape_equal(&out_affine->input->view.shape, &node->outputs[0]->view.shape);
 }
 
 static double element_of(const iq_affine *affine, int64_t index) {
-  const iq_view *view = &affine->constant->view;
-  return ((const float *)view->data)[iq_view_count(view) == 1 ? 0 : index];
+  return ((const float *)affine->constant->view.data)[affine->count == 1 ? 0 : index];
 }
 
 double iq_affine_factor(const iq_affine *affine, int64_t index) {
@@ -125,7 +125,7 @@ double iq_affine_shift(const iq_affine *affine, int64_t index) {
 }
 
 bool iq_affine_is_finite(const iq_affine *affine) {
-  for (int64_t i = 0; i < iq_view_count(&affine->constant->view); i++) {
+  for (int64_t i = 0; i < affine->count; i++) {
     if (!isfinite((float)(iq_affine_factor(affine, i) + iq_affine_shift(affine, i)))) {
       return false;
     }
@@ -134,7 +134,7 @@ bool iq_affine_is_finite(const iq_affine *affine) {
 }
 
 bool iq_match_scalar_affine(const iq_node *node, iq_affine *out_affine) {
-  return iq_match_affine(node, out_affine) && iq_view_count(&out_affine->constant->view) == 1 &&
+  return iq_match_affine(node, out_affine) && out_affine->count == 1 &&
          iq_affine_is_finite(out_affine);
 }
 

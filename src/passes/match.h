@@ -42,8 +42,9 @@ int iq_varying_axis(const iq_value *operand, const iq_shape *shape);
 typedef struct iq_affine {
   iq_value *input;
   iq_value *constant;
-  bool shifts;  // else the constant multiplies
-  bool inverts; // the constant is subtracted, or divided by
+  bool shifts;   // else the constant multiplies
+  bool inverts;  // the constant is subtracted, or divided by
+  int64_t count; // of the constant's elements
 } iq_affine;
 
 // The result has the input's shape. Factors and shifts may be infinite.

@@ -104,7 +104,7 @@ static bool is_row_constant(const iq_value *value, const iq_shape *shape, int ax
 static bool keeps_parameters(const iq_value *scale, const iq_value *bias, const iq_affine *affine) {
   double old = bias ? iq_largest_magnitude(&bias->view) : 0;
   bool keeps = iq_is_small_bias(old) && iq_scaling_keeps_range(&scale->view, affine);
-  for (int64_t i = 0; keeps && i < iq_view_count(&affine->constant->view); i++) {
+  for (int64_t i = 0; keeps && i < affine->count; i++) {
     keeps = iq_is_small_bias(old * fabs(iq_affine_factor(affine, i)) +
                              fabs(iq_affine_shift(affine, i)));
   }

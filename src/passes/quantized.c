@@ -82,7 +82,7 @@ iq_value *iq_emit_rescaled(iq_rewriter *rewriter, const iq_value *dequantized, i
   iq_builder *builder = &rewriter->builder;
   const iq_node *node = dequantized->producer;
   int own_axis = iq_quantized_axis(node);
-  axis = iq_view_count(&factors->constant->view) == 1 ? own_axis : axis;
+  axis = factors->count == 1 ? own_axis : axis;
   if (own_axis == IQ_PER_BLOCK || (own_axis != IQ_PER_TENSOR && own_axis != axis) ||
       (node->inputs[1]->constant && !iq_scaling_keeps_range(&node->inputs[1]->view, factors))) {
     return NULL;

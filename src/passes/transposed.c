@@ -79,8 +79,10 @@ iq_value *iq_unfold_transposed_convolution(iq_rewriter *rewriter, iq_node *node)
       !has_separate_windows(node)) {
     return NULL;
   }
-  iq_value *pixels =
-      iq_emit(builder, "Conv", node->inputs[0], emit_pixel_weights(builder, weights));
+  // This pads nothing, and lets an axis be empty.
+  iq_value *pixels = iq_emit_with(builder, "Conv",
+                                  IQ_VALUES(node->inputs[0], emit_pixel_weights(builder, weights)),
+                                  IQ_ATTRIBUTES(IQ_STRING("auto_pad", "SAME_UPPER")));
   iq_value *result =
       iq_emit_sum(builder, emit_woven(builder, pixels, shape), iq_node_input(node, 2));
   const int64_t channels_first[] = {0, axes + 1, 1, 2, 3};

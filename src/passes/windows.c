@@ -91,10 +91,9 @@ static iq_value *emit_over(iq_rewriter *rewriter, const iq_node *node, iq_values
     pairs[2 * i] = lists[i][first];
     pairs[2 * i + 1] = second < 0 ? i < 3 : lists[i][second];
   }
-  const iq_attribute changed[] = {IQ_INTS("kernel_shape", pairs, 2),
-                                  IQ_INTS("strides", pairs + 2, 2),
-                                  IQ_INTS("dilations", pairs + 4, 2), IQ_INTS("pads", pairs + 6, 4),
-                                  IQ_STRING("auto_pad", "NOTSET")};
+  const iq_attribute changed[] = {
+      IQ_INTS("kernel_shape", pairs, 2), IQ_INTS("strides", pairs + 2, 2),
+      IQ_INTS("dilations", pairs + 4, 2), IQ_INTS("pads", pairs + 6, 4)};
   iq_attributes attributes = node->attributes;
   for (size_t i = 0; i < IQ_COUNT_OF(changed); i++) {
     attributes = iq_rewriter_set(rewriter, attributes, changed[i]);

@@ -221,3 +221,19 @@ def test_one_hot_rows_meet_an_infinity_in_every_row_of_the_table(net):
 )
 def test_an_empty_batch_of_volumes(net, symbolic, build):
     net.check(build(net, net.input(0, 4, 5, 6, 7, symbolic=symbolic)))
+
+
+@pytest.mark.parametrize("axis", [2, -1])
+@pytest.mark.parametrize("window", [[2, 2], [2, 2, 2]])
+def test_an_empty_axis_is_enlarged_to_nothing(net, axis, window):
+    shape = [2, 4, *[3] * len(window)]
+    shape[axis] = 0
+    x = net.input(*shape, symbolic=range(2, len(shape)))
+    net.optimize(net.ConvTranspose(x, net.floats(4, 2, *window), strides=window))
+
+
+def test_an_integer_bias_cancels_before_it_is_scaled(net):
+    x = net.input(data=200 + net.levels(np.uint8, 5, 64) % 3)
+    weights = 100 + net.levels(np.uint8, 64, 16) % 20
+    sums = net.Add(net.MatMulInteger(x, weights), -201 * weights.sum(0, dtype=np.int32))
+    net.check(net.Mul(net.Cast(sums, to=TensorProto.FLOAT), 0.1))

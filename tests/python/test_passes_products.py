@@ -68,7 +68,8 @@ def test_a_thin_transposed_convolution_without_overlap_is_unfolded(net, side, st
 
 @pytest.mark.parametrize("queries", [1, 7])
 @pytest.mark.parametrize("mask_heads", [None, 1, 6])
-def test_heads_share_their_keys_and_values(net, queries, mask_heads):
+@pytest.mark.parametrize("fills", [False, True])
+def test_heads_share_their_keys_and_values(net, queries, mask_heads, fills):
     def repeated():
         shared = net.Unsqueeze(net.input(2, 2, 5, 8, symbolic=[2]), [2])
         sizes = net.Concat([2, 6], net.Shape(shared, start=3), axis=0)
@@ -76,7 +77,8 @@ def test_heads_share_their_keys_and_values(net, queries, mask_heads):
 
     scores = net.MatMul(net.input(2, 6, queries, 8), net.Transpose(repeated(), perm=[0, 1, 3, 2]))
     if mask_heads:
-        scores = net.Add(scores, net.input(2, mask_heads, queries, 5, symbolic=[3]))
+        mask = net.input(2, mask_heads, queries, 5, symbolic=[3])
+        scores = net.Where(net.Less(mask, 0.0), scores, -2.0) if fills else net.Add(scores, mask)
     left = net.optimize(net.MatMul(net.Softmax(scores), repeated()))
     assert (left["inferq.Attention"], left["Expand"]) == (1, 2 if mask_heads == 6 else 0)
 

@@ -130,3 +130,10 @@ def test_each_user_gets_its_own_dequantization(net):
     x = net.DequantizeLinear(net.input(data=net.levels(np.uint8, 4, 5)), 0.02)
     outputs = net.MatMul(x, net.floats(5, 3)), net.MatMul(x, net.floats(5, 2)), net.Relu(x)
     assert net.optimize(*outputs)[DQ] == len(outputs)
+
+
+@pytest.mark.parametrize(("low", "levels"), [(-127.0, 256), (-128.0, 256), (-1.0, 3)])
+def test_fake_quantization_keeps_its_ties(net, low, levels):
+    x = net.input(data=np.arange(-4, 4, 0.5, dtype=np.float32))
+    high = low + levels - 1
+    assert FAKE not in net.optimize(fake(net, x, low, high, low, high, levels=levels))
