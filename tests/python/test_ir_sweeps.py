@@ -67,6 +67,23 @@ def test_antialiased_linear_interpolation(static_ir):
     )
 
 
+@pytest.mark.parametrize("axes", [1, 2, 3])
+def test_the_first_interpolation(static_ir, axes):
+    x = static_ir.input(1, 2, *(5, 8, 3)[:axes])
+    modes = ["nearest", "linear"] + ["cubic"] * (axes == 2)
+    cases = itertools.product(modes, (False, True), ([0], [0, 0, 1]))
+    options = {"axes": list(range(2, 2 + axes)), "pads_end": [0]}
+    sizes = ints([9, 5, 7][:axes])
+    static_ir.check(
+        *(
+            make_layer(
+                1, "Interpolate", [x, sizes], mode=m, align_corners=a, pads_begin=p, **options
+            )
+            for m, a, p in cases
+        )
+    )
+
+
 def test_nearest_pixels_on_ties(static_ir):
     lines = {size: static_ir.input(1, 1, 1, size) for size in (2, 6, 14, 22)}
     cases = itertools.product(lines, (3, 19, 23, 41), ("half_pixel", "align_corners"), ROUNDINGS)
@@ -115,6 +132,15 @@ def test_pools(ir, kind, rounding):
     shapes = (2, 3, 12), (1, 1, 11, 8), (1, 16, 9, 10), (1, 2, 7, 8, 9)
     images = [ir.input(*shape, fixed=[1]) for shape in shapes]
     ir.check(*(random_pool(ir, x, kind, rounding) for x in images for _ in range(10)))
+
+
+@pytest.mark.parametrize("kind", ["AvgPool", "MaxPool"])
+def test_pools_of_integers(static_ir, kind):
+    numbers = static_ir.rng.integers(0, 120, (1, 3, 7, 8))
+    images = [static_ir.given(numbers.astype(t)) for t in (np.uint8, np.int8, np.int32, np.int64)]
+    window = {"kernel": [3, 3], "strides": [2, 1], "pads_begin": [0, 0], "pads_end": [0, 0]}
+    window |= {"exclude-pad": True} if kind == "AvgPool" else {}
+    static_ir.check(*(make_layer(1, kind, [x], **window) for x in images))
 
 
 def test_adaptive_pools_keep_no_data_in_its_bins(ir):

@@ -38,18 +38,23 @@ static iq_value *emit_resize(iq_builder *builder, const iq_ir_layer *layer, iq_v
           IQ_STRING("openvino_filter", is_pillow ? "pillow" : "plain")));
 }
 
-static iq_value *emit_padded(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_value *image = layer->inputs[0];
-  iq_ir_integers sides[] = {iq_ir_list(layer, "pads_begin"), iq_ir_list(layer, "pads_end")};
-  bool is_padded = false;
+static bool is_padded(const iq_ir_layer *layer) {
+  bool is_found = false;
   for (size_t side = 0; side < 2; side++) {
-    for (size_t i = 0; i < sides[side].count; i++) {
-      is_padded = is_padded || sides[side].items[i] != 0;
+    iq_ir_integers pads = iq_ir_list(layer, side ? "pads_end" : "pads_begin");
+    for (size_t i = 0; i < pads.count; i++) {
+      is_found = is_found || pads.items[i] != 0;
     }
   }
-  if (!is_padded) {
+  return is_found;
+}
+
+static iq_value *emit_padded(iq_builder *builder, const iq_ir_layer *layer) {
+  iq_value *image = layer->inputs[0];
+  if (!is_padded(layer)) {
     return image;
   }
+  iq_ir_integers sides[] = {iq_ir_list(layer, "pads_begin"), iq_ir_list(layer, "pads_end")};
   size_t rank = (size_t)iq_require_rank(builder, "the input", image, 1, IQ_MAX_RANK);
   int64_t pads[2 * IQ_MAX_RANK] = {0};
   for (size_t side = 0; side < 2; side++) {
@@ -81,20 +86,28 @@ static resizing read_resizing(iq_builder *builder, const iq_ir_layer *layer, iq_
   return how;
 }
 
-static iq_value *interpolate(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_shape axes;
-  resizing how;
-  if (layer->opset >= 4) {
-    how = read_resizing(builder, layer, &axes);
-  } else {
-    how = (resizing){.sizes = iq_ir_emit_vector(builder, layer->inputs[1]),
-                     .axes = iq_ir_list(layer, "axes"),
-                     .mapping =
-                         iq_ir_flag(layer, "align_corners", true) ? "align_corners" : "asymmetric",
-                     .rounding = "simple"};
+// Version 1 does not say how it maps coordinates. This is how OpenVINO upgrades it.
+static const char *first_mapping(const iq_ir_layer *layer, size_t mode) {
+  iq_ir_integers axes = iq_ir_list(layer, "axes");
+  bool is_picture = layer->inputs[0]->view.shape.rank == 4 && axes.count == 2 &&
+                    iq_min(axes.items[0], axes.items[1]) == 2;
+  if (iq_ir_flag(layer, "align_corners", true)) {
+    return "align_corners";
   }
-  how.mode = iq_ir_choice(layer, "mode", "nearest", "linear_onnx", "linear", "cubic",
-                          "bilinear_pillow", "bicubic_pillow");
+  return mode == LINEAR && !is_picture && !is_padded(layer) ? "half_pixel" : "asymmetric";
+}
+
+static iq_value *interpolate(iq_builder *builder, const iq_ir_layer *layer) {
+  size_t mode = iq_ir_choice(layer, "mode", "nearest", "linear_onnx", "linear", "cubic",
+                             "bilinear_pillow", "bicubic_pillow");
+  iq_shape axes;
+  resizing how = layer->opset >= 4
+                     ? read_resizing(builder, layer, &axes)
+                     : (resizing){.sizes = iq_ir_emit_vector(builder, layer->inputs[1]),
+                                  .axes = iq_ir_list(layer, "axes"),
+                                  .mapping = first_mapping(layer, mode),
+                                  .rounding = "simple"};
+  how.mode = mode;
   return emit_resize(builder, layer, emit_padded(builder, layer), &how);
 }
 

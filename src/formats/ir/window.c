@@ -244,6 +244,10 @@ static void round_by_padding(window *to, size_t axes, size_t rounding) {
   }
 }
 
+static iq_type pooled_type(iq_type type) {
+  return type == IQ_F32 || iq_type_size(type) <= 2 ? IQ_F32 : IQ_F64;
+}
+
 static iq_value *average_pool(iq_builder *builder, const iq_ir_layer *layer) {
   window settings;
   size_t rounding = read_pooling(builder, layer, &settings);
@@ -259,8 +263,12 @@ static iq_value *average_pool(iq_builder *builder, const iq_ir_layer *layer) {
     add_rounding(&settings, rounding);
   }
   add_integer(&settings, "count_include_pad", !excludes);
-  return iq_emit_with(builder, "AveragePool", IQ_VALUES(layer->inputs[0]),
-                      attributes_of(&settings));
+  iq_type type = layer->inputs[0]->view.type;
+  iq_value *input = iq_emit_cast(builder, layer->inputs[0], pooled_type(type));
+  iq_value *means =
+      iq_emit_with(builder, "AveragePool", IQ_VALUES(input), attributes_of(&settings));
+  return iq_type_is_float(type) ? means
+                                : iq_emit_cast(builder, iq_emit(builder, "Round", means), type);
 }
 
 static bool gives_indices(const iq_ir_layer *layer) {
@@ -268,7 +276,9 @@ static bool gives_indices(const iq_ir_layer *layer) {
 }
 
 static iq_value *max_pool(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_value *input = layer->inputs[0];
+  iq_type type = layer->inputs[0]->view.type;
+  iq_value *input = iq_emit_cast(builder, layer->inputs[0],
+                                 type == IQ_U8 || type == IQ_I8 ? type : pooled_type(type));
   window settings;
   add_rounding(&settings, read_pooling(builder, layer, &settings));
   iq_emit_many(builder, "MaxPool", IQ_VALUES(input), attributes_of(&settings), layer->outputs,
@@ -281,7 +291,7 @@ static iq_value *max_pool(iq_builder *builder, const iq_ir_layer *layer) {
     layer->outputs[1] = iq_emit_cast(builder, iq_emit(builder, "Mod", layer->outputs[1], span),
                                      iq_ir_held_type(layer, "index_element_type", IQ_I64));
   }
-  return layer->outputs[0];
+  return iq_emit_cast(builder, layer->outputs[0], type);
 }
 
 // The bins of an adaptive pool along one axis, which overlap where their number does not divide it.
