@@ -1,7 +1,6 @@
 // Unique and Compress, which choose slices by their values. As with NonMaxSuppression, a node fills
 // the front of lists of the greatest possible length, and Slice cuts them.
-#include <stdlib.h>
-
+#include "base/buffer.h"
 #include "base/sizes.h"
 #include "ops/compose.h"
 #include "ops/dynamic.h"
@@ -25,6 +24,7 @@ typedef struct slices {
   int64_t *keys;
   int64_t *order;
   int64_t *spare;
+  const iq_view *strings; // if not null, these are compared and there are no keys
 } slices;
 
 static iq_status *distinct_types(const iq_call *call) {
@@ -51,7 +51,15 @@ static size_t distinct_scratch(const iq_call *call) {
          sizeof(int64_t);
 }
 
+static bool text_precedes(iq_text a, iq_text b) {
+  int order = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);
+  return order ? order < 0 : a.size < b.size;
+}
+
 static bool precedes(const slices *s, int64_t a, int64_t b) {
+  if (s->strings) {
+    return text_precedes(iq_text_at(s->strings, a), iq_text_at(s->strings, b));
+  }
   for (int64_t i = 0; i < s->length; i++) {
     if (s->keys[a * s->length + i] != s->keys[b * s->length + i]) {
       return s->keys[a * s->length + i] < s->keys[b * s->length + i];
@@ -144,16 +152,14 @@ static iq_status *infer_ranks(const iq_node *node) {
              : iq_error(IQ_INVALID_ARGUMENT, "the input must be strings");
 }
 
-typedef struct placed_text {
-  iq_text text;
-  int64_t place;
-} placed_text;
-
-static int compare_texts(const void *first, const void *second) {
-  iq_text a = ((const placed_text *)first)->text;
-  iq_text b = ((const placed_text *)second)->text;
-  int order = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);
-  return order ? order : (a.size > b.size) - (a.size < b.size);
+static iq_status *write_ranks(slices *s, int64_t *ranks) {
+  IQ_TRY(sort(s));
+  for (int64_t i = 0, rank = 0; i < s->count; i++) {
+    IQ_TRY(poll_comparisons(s, i));
+    rank += i > 0 && precedes(s, s->order[i - 1], s->order[i]);
+    ranks[s->order[i]] = rank;
+  }
+  return NULL;
 }
 
 // Integers that compare as the strings do.
@@ -161,21 +167,15 @@ static iq_status *rank_strings(const iq_computation *computation) {
   const iq_view *strings = &computation->inputs[0]->view;
   IQ_TRY(iq_tensor_from_view(&(iq_view){IQ_I64, strings->shape}, &computation->outputs[0]));
   int64_t count = iq_view_count(strings);
-  placed_text *sorted = calloc((size_t)count + 1, sizeof *sorted);
-  if (!sorted) {
+  size_t bytes = 2 * (size_t)count * sizeof(int64_t);
+  int64_t *lists = iq_buffer_allocate(bytes);
+  if (!lists) {
     return iq_out_of_memory();
   }
-  for (int64_t i = 0; i < count; i++) {
-    sorted[i] = (placed_text){iq_text_at(strings, i), i};
-  }
-  qsort(sorted, (size_t)count, sizeof *sorted, compare_texts);
-  int64_t *ranks = computation->outputs[0]->view.data;
-  for (int64_t i = 0, rank = 0; i < count; i++) {
-    rank += i > 0 && compare_texts(&sorted[i - 1], &sorted[i]) != 0;
-    ranks[sorted[i].place] = rank;
-  }
-  free(sorted);
-  return NULL;
+  slices s = {&(iq_call){.stop = computation->stop}, count, 1, NULL, lists, lists + count, strings};
+  iq_status *status = write_ranks(&s, computation->outputs[0]->view.data);
+  iq_buffer_free(lists, bytes);
+  return status;
 }
 
 // Without an axis, these operators work on the flattened input.
