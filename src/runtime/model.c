@@ -7,6 +7,7 @@
 #include "parallel/parallel.h"
 #include "runtime/inputs.h"
 #include "runtime/lanes.h"
+#include "runtime/load_log.h"
 #include "runtime/variants.h"
 
 static struct {
@@ -181,6 +182,7 @@ iq_status *iq_model_create(iq_graph *graph, const iq_source *source, const char 
   }
   atomic_init(&model->references, 1);
   enlist(model);
+  iq_log_load(model, options);
   *out_model = model;
   return NULL;
 }

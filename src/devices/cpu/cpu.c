@@ -3,6 +3,7 @@
 
 #include "devices/cpu/action.h"
 #include "devices/cpu/lower.h"
+#include "devices/cpu/precision.h"
 #include "devices/cpu/run.h"
 #include "devices/cpu/weights.h"
 #include "parallel/parallel.h"
@@ -34,9 +35,7 @@ static iq_status *prepare(iq_program *program, iq_graph *graph, const iq_model_o
                     "\"%s\" and \"portable\" are",
                     getenv("INFERQ_ISA"), iq_kernels_at(0)->name);
   }
-  program->precision = program->kernels->has_bf16 && options->precision == IQ_PRECISION_BF16
-                           ? IQ_PRECISION_BF16
-                           : IQ_PRECISION_F32;
+  program->precision = iq_cpu_precision(program->kernels, options->precision);
   program->threads =
       options->threads > 0 ? (int)iq_min(options->threads, iq_pool_size()) : iq_pool_size();
   IQ_TRY(iq_optimize(graph));
