@@ -221,6 +221,7 @@ typedef struct iq_taps {
   int64_t channels;
   float first_weight;
   float other_weight;
+  float divisor; // if not 0, of the plain sum, which then has no weights
 } iq_taps;
 
 // Winograd's F(4x4, 3x3): tiles of 6x6 inputs give 4x4 outputs from 36 products.
@@ -385,11 +386,12 @@ typedef struct iq_kernels {
 
   void (*softmax)(const iq_softmax *softmax);
   void (*layer_norm)(const iq_layer_norm *norm);
-  // One result for each row, or for each column, times `factor`.
+  // One result for each row, or for each column. A sum is divided by `divisor`, and for an extreme
+  // that is 1.
   void (*reduce_rows)(iq_reduction reduction, float *output, iq_rows input, int64_t rows,
-                      int64_t columns, float factor);
+                      int64_t columns, float divisor);
   void (*reduce_columns)(iq_reduction reduction, float *output, iq_rows input, int64_t rows,
-                         int64_t columns, float factor);
+                         int64_t columns, float divisor);
   // Widens `range`, the lowest and the highest, to hold the values.
   void (*extend_range)(float range[2], const float *values, int64_t count);
 

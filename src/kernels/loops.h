@@ -37,9 +37,9 @@ typedef struct iq_fold {
   int64_t rows;
   int64_t columns; // down columns, at most IQ_FOLD_COLUMNS
   bool along_rows;
-  bool reverses; // a running total starts at the end, and the last extreme is the one that counts
-  bool excludes; // a running total leaves out the element at its own place
-  double factor; // of a sum of floats
+  bool reverses;  // a running total starts at the end, and the last extreme is the one that counts
+  bool excludes;  // a running total leaves out the element at its own place
+  double divisor; // of a sum of floats
 } iq_fold;
 
 enum {

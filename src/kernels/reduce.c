@@ -10,6 +10,7 @@ enum {
 
 typedef enum mixture {
   BLEND,
+  MEAN,
   LARGEST,
   LARGEST_BYTES
 } mixture;
@@ -18,6 +19,9 @@ IQ_INLINE vf mix(mixture kind, vf so_far, vf value, vf weight) {
   typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
   if (kind == LARGEST_BYTES) {
     return v_select((vi)((bytes)value > (bytes)so_far), value, so_far);
+  }
+  if (kind == MEAN) {
+    return so_far + value;
   }
   // A NaN gives way to any number.
   return kind == BLEND ? v_fma(value, weight, so_far)
@@ -42,6 +46,7 @@ IQ_INLINE void mix_vectors(mixture kind, const iq_taps *taps, char *to, const ch
   }
   IQ_UNROLL
   for (int j = 0; j < vectors; j++) {
+    results[j] = kind == MEAN ? results[j] / taps->divisor : results[j];
     v_store_some(to + j * VECTOR_BYTES, results[j], lanes);
   }
 }
@@ -61,7 +66,11 @@ IQ_INLINE void mix_pixels(mixture kind, const iq_taps *taps, int64_t words) {
 }
 
 void KERNEL(blend)(const iq_taps *taps) {
-  mix_pixels(BLEND, taps, taps->channels);
+  if (taps->divisor != 0) {
+    mix_pixels(MEAN, taps, taps->channels);
+  } else {
+    mix_pixels(BLEND, taps, taps->channels);
+  }
 }
 
 void KERNEL(largest)(const iq_taps *taps, int size) {
@@ -146,18 +155,18 @@ IQ_INLINE float reduce_row(iq_reduction reduction, const char *row, int64_t colu
 }
 
 void KERNEL(reduce_rows)(iq_reduction reduction, float *output, iq_rows input, int64_t rows,
-                         int64_t columns, float factor) {
+                         int64_t columns, float divisor) {
   for (int64_t i = 0; i < rows; i++) {
     const char *row = element_at(input, i, 0, 0);
-    output[i] = factor * (reduction == IQ_REDUCE_SUM   ? reduce_row(IQ_REDUCE_SUM, row, columns)
-                          : reduction == IQ_REDUCE_MAX ? reduce_row(IQ_REDUCE_MAX, row, columns)
-                                                       : reduce_row(IQ_REDUCE_MIN, row, columns));
+    output[i] = reduction == IQ_REDUCE_SUM   ? reduce_row(IQ_REDUCE_SUM, row, columns) / divisor
+                : reduction == IQ_REDUCE_MAX ? reduce_row(IQ_REDUCE_MAX, row, columns)
+                                             : reduce_row(IQ_REDUCE_MIN, row, columns);
   }
 }
 
 // Takes whole cache lines of each row.
 IQ_INLINE void reduce_wide_columns(iq_reduction reduction, float *output, const char *top,
-                                   ptrdiff_t stride, int64_t rows, float factor) {
+                                   ptrdiff_t stride, int64_t rows, float divisor) {
   const vf none = v_splat(identity(reduction));
   vf totals[GROUP] = {none, none, none, none};
   for (int64_t row = 0; row < rows;) {
@@ -175,19 +184,19 @@ IQ_INLINE void reduce_wide_columns(iq_reduction reduction, float *output, const 
   }
   IQ_UNROLL
   for (int j = 0; j < GROUP; j++) {
-    v_store(output + j * LANES, totals[j] * factor);
+    v_store(output + j * LANES, totals[j] / divisor);
   }
 }
 
 void KERNEL(reduce_columns)(iq_reduction reduction, float *output, iq_rows input, int64_t rows,
-                            int64_t columns, float factor) {
+                            int64_t columns, float divisor) {
   int64_t column = 0;
   for (; column + GROUP * LANES <= columns; column += GROUP * LANES) {
     const char *top = input.data + 4 * column;
     if (reduction == IQ_REDUCE_SUM) {
-      reduce_wide_columns(IQ_REDUCE_SUM, output + column, top, input.stride, rows, factor);
+      reduce_wide_columns(IQ_REDUCE_SUM, output + column, top, input.stride, rows, divisor);
     } else {
-      reduce_wide_columns(reduction, output + column, top, input.stride, rows, factor);
+      reduce_wide_columns(reduction, output + column, top, input.stride, rows, divisor);
     }
   }
   for (; column < columns; column += LANES) {
@@ -196,7 +205,7 @@ void KERNEL(reduce_columns)(iq_reduction reduction, float *output, iq_rows input
     vf total = reduction == IQ_REDUCE_SUM
                    ? combine_many(IQ_REDUCE_SUM, top, input.stride, rows, lanes)
                    : combine_many(reduction, top, input.stride, rows, lanes);
-    v_store_some(output + column, total * factor, lanes);
+    v_store_some(output + column, total / divisor, lanes);
   }
 }
 

@@ -54,9 +54,9 @@ void KERNEL(multiply_compressed)(const iq_compressed *panel, int64_t rows, iq_ro
 void KERNEL(blend)(const iq_taps *taps);
 void KERNEL(largest)(const iq_taps *taps, int size);
 void KERNEL(reduce_rows)(iq_reduction reduction, float *output, iq_rows input, int64_t rows,
-                         int64_t columns, float factor);
+                         int64_t columns, float divisor);
 void KERNEL(reduce_columns)(iq_reduction reduction, float *output, iq_rows input, int64_t rows,
-                            int64_t columns, float factor);
+                            int64_t columns, float divisor);
 void KERNEL(extend_range)(float range[2], const float *values, int64_t count);
 
 void KERNEL(softmax)(const iq_softmax *softmax);

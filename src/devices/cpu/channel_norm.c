@@ -54,7 +54,7 @@ static void measure_blocks(const iq_lane *lane, int64_t begin, int64_t end) {
     kernels->math[IQ_MATH_SUBTRACT](&(iq_math){IQ_MATH_SUBTRACT}, spare, rows, (iq_rows){rows.data},
                                     count, channels);
     kernels->reduce_columns(IQ_REDUCE_SUM, results + MEAN_DIFFERENCES * channels, spare, count,
-                            channels, 1 / (float)count);
+                            channels, (float)count);
     kernels->math[IQ_MATH_MULTIPLY](&(iq_math){IQ_MATH_MULTIPLY}, spare, spare, spare, count,
                                     channels);
     kernels->reduce_columns(IQ_REDUCE_SUM, results + SUMMED_SQUARES * channels, spare, count,

@@ -16,6 +16,7 @@ enum {
 typedef struct axis_taps {
   iq_tap *taps; // null if the axis stays as it is
   int *starts;
+  float *divisors; // of each output of a mean
 } axis_taps;
 
 // The input is `outer` matrices of `length` by `inner`, and each becomes one of `results` by
@@ -105,6 +106,52 @@ static iq_status *convert(iq_binding *binding, const iq_strided *from, const iq_
   return iq_add_map(binding, &copy, to);
 }
 
+// Moves a mean's divisors out of its taps, which then only add.
+static iq_status *take_divisors(iq_binding *binding, size_t results, axis_taps *along) {
+  along->divisors = iq_binding_allocate(binding, results, sizeof(float));
+  if (!along->divisors) {
+    return iq_out_of_memory();
+  }
+  for (size_t i = 0; i < results; i++) {
+    along->divisors[i] = (float)along->taps[along->starts[i]].weight;
+    for (int tap = along->starts[i]; tap < along->starts[i + 1]; tap++) {
+      along->taps[tap].weight = 1;
+    }
+  }
+  return NULL;
+}
+
+static bool are_equal(const float *values, int64_t count) {
+  return memcmp(values, values + 1, (size_t)(count - 1) * sizeof *values) == 0;
+}
+
+// One division of the whole sum keeps the mean of a mask, or of counts, exact.
+static iq_status *divide(iq_binding *binding, const axis_taps *axes, const int *order,
+                         const iq_strided *sums, const iq_strided *to) {
+  float *common = iq_binding_allocate(binding, 1, sizeof *common);
+  if (!common) {
+    return iq_out_of_memory();
+  }
+  *common = 1;
+  iq_expression mean = {IQ_F32, 2, 0, {*sums, {iq_place_of(common), IQ_F32, to->shape}}};
+  int divisor = ~1;
+  for (int axis = 0; axis < to->shape.rank; axis++) {
+    const float *divisors = axes[order[axis]].divisors;
+    if (divisors && are_equal(divisors, to->shape.dims[axis])) {
+      *common *= divisors[0];
+    } else if (divisors) {
+      int leaf = mean.leaf_count++;
+      mean.leaves[leaf] = (iq_strided){iq_place_of(divisors), IQ_F32, to->shape};
+      mean.leaves[leaf].strides[axis] = sizeof(float);
+      mean.instructions[mean.instruction_count] =
+          (iq_instruction){{IQ_MATH_MULTIPLY}, ~leaf, divisor};
+      divisor = mean.instruction_count++;
+    }
+  }
+  mean.instructions[mean.instruction_count++] = (iq_instruction){{IQ_MATH_DIVIDE}, ~0, divisor};
+  return iq_add_map(binding, &mean, to);
+}
+
 // Gives the axes from the outermost in, if the tensor is dense in some order.
 static void find_order(const iq_strided *tensor, int *order) {
   for (int axis = 0; axis < tensor->shape.rank; axis++) {
@@ -151,12 +198,13 @@ static iq_status *add_passes(iq_binding *binding, const iq_step *step, iq_planes
     iq_shape shape = input.shape;
     shape.dims[sequence[i]] = result.shape.dims[sequence[i]];
     next = result;
-    if (i < count - 1 || result.type != IQ_F32) {
+    if (i < count - 1 || result.type != IQ_F32 || kind == IQ_PLANES_MEAN) {
       IQ_TRY(iq_reserve_tensor(binding, NULL, IQ_F32, &shape, IQ_ROW_MAJOR, &next));
     }
     IQ_TRY(add_pass(binding, kind, axes[order[sequence[i]]], sequence[i], &input, &next));
   }
-  return convert(binding, &input, &result);
+  return kind == IQ_PLANES_MEAN ? divide(binding, axes, order, &input, &result)
+                                : convert(binding, &input, &result);
 }
 
 // A unit is one row of the output.
@@ -236,6 +284,7 @@ iq_status *iq_add_planes(iq_binding *binding, const iq_step *step, iq_planes_kin
         return iq_out_of_memory();
       }
       list(call, axis, axes[axis].taps, axes[axis].starts);
+      IQ_TRY(kind == IQ_PLANES_MEAN ? take_divisors(binding, results, &axes[axis]) : NULL);
     }
   }
   return kind == IQ_PLANES_PICK ? add_pick(binding, step, axes, &input)

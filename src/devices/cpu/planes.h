@@ -11,6 +11,7 @@ typedef int64_t iq_axis_lister(const iq_call *call, int axis, iq_tap *taps, int 
 typedef enum iq_planes_kind {
   IQ_PLANES_BLEND,   // of f32 or u8
   IQ_PLANES_LARGEST, // the same
+  IQ_PLANES_MEAN,    // of f32; a tap's weight is what its output's sum is divided by
   IQ_PLANES_PICK,    // of any type, with one tap for each output
 } iq_planes_kind;
 

@@ -45,7 +45,7 @@ static void apply(const iq_lane *lane, const iq_fold *fold) {
   } else {
     (fold->along_rows ? kernels->reduce_rows : kernels->reduce_columns)(
         action->reduction, (float *)fold->output.data, fold->input, fold->rows, fold->columns,
-        (float)fold->factor);
+        (float)fold->divisor);
   }
 }
 
@@ -134,7 +134,7 @@ static bool start_action(const iq_kernels *kernels, const iq_node *node,
                                 iq_node_is(node, "ReduceMax")   ? IQ_REDUCE_MAX
                                 : iq_node_is(node, "ReduceMin") ? IQ_REDUCE_MIN
                                                                 : IQ_REDUCE_SUM,
-                                {.factor = 1},
+                                {.divisor = 1},
                                 iq_node_is(node, "CumSum") || iq_node_is(node, "CumProd")};
   out_action->fold.excludes = iq_attribute_int(node->attributes, "exclusive", 0);
   out_action->fold.reverses =
@@ -186,7 +186,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   }
   order = marked[1] && !action.is_running ? IQ_ROW_MAJOR : order;
   IQ_TRY(iq_store(binding, step->result, order, &output));
-  action.fold.factor = iq_node_is(node, "ReduceMean") ? (double)results / (double)count : 1;
+  action.fold.divisor = iq_node_is(node, "ReduceMean") ? (double)count / (double)results : 1;
   return add_pass(binding, &action, &input, &output);
 }
 

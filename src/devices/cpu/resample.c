@@ -19,7 +19,8 @@ typedef struct reach {
   int64_t count;
   float first_weight;
   float other_weight;
-  int64_t run; // how many outputs from this one on are alike but for an even step
+  float divisor; // of a mean, or 0
+  int64_t run;   // how many outputs from this one on are alike but for an even step
 } reach;
 
 // A unit is one line of the output, or a piece of its only line.
@@ -76,12 +77,14 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
     int64_t piece = unit % action->pieces;
     char *image =
         iq_address(lane->frame, input->place) + number / input->y.output * input->image_stride;
-    iq_rows line = combine_lines(lane, &action->down[number % input->y.output], image);
+    const reach *down = &action->down[number % input->y.output];
+    iq_rows line = combine_lines(lane, down, image);
     int64_t end_x = iq_share_start(input->x.output, action->pieces, piece + 1);
     for (int64_t x = iq_share_start(input->x.output, action->pieces, piece); x < end_x;
          x += taps.pixels) {
       const reach *over = &action->across[x];
       taps.pixels = iq_min(over->run, end_x - x);
+      taps.divisor = down->divisor * over->divisor;
       taps.output = iq_rows_from(lane->frame, action->output, number * input->x.output + x);
       taps.input =
           (iq_rows){line.data, over->run > 1 ? (over[1].first - over->first) * line.stride : 0};
@@ -96,7 +99,7 @@ static void find_runs(reach *reaches, int64_t count) {
     reach *before = at - 1;
     bool is_alike = before->count == at->count && before->step == at->step &&
                     before->first_weight == at->first_weight &&
-                    before->other_weight == at->other_weight;
+                    before->other_weight == at->other_weight && before->divisor == at->divisor;
     bool is_even = at->run > 1 && at[1].first - at->first == at->first - before->first;
     before->run = !is_alike ? 1 : is_even ? at->run + 1 : 2;
   }
@@ -141,14 +144,18 @@ static reach window_of(const iq_call *call, const iq_window *window, int index, 
   padded.input += axis.pad + window->pads_end[index];
   padded.pad = 0;
   iq_window_span taps = iq_axis_taps(&axis, output);
-  float weight = 1;
+  float divisor = 0;
   if (strcmp(call->op->name, "AveragePool") == 0) {
     bool counts_padding = iq_attribute_int(call->attributes, "count_include_pad", 0);
     iq_window_span counted = counts_padding ? iq_axis_taps(&padded, output) : taps;
-    weight /= (float)(counted.end - counted.first);
+    divisor = (float)(counted.end - counted.first);
   }
-  return (reach){output * axis.stride - axis.pad + taps.first * axis.dilation, axis.dilation,
-                 taps.end - taps.first, weight, weight};
+  return (reach){output * axis.stride - axis.pad + taps.first * axis.dilation,
+                 axis.dilation,
+                 taps.end - taps.first,
+                 1,
+                 1,
+                 divisor};
 }
 
 static bool has_empty_window(const iq_window *window) {
@@ -175,7 +182,7 @@ static int64_t list_windows(const iq_call *call, int axis, iq_tap *taps, int *st
     reach over = window_of(call, &window, index, i);
     starts[i + 1] = starts[i] + (int)over.count;
     for (int64_t j = 0; j < over.count; j++) {
-      *taps++ = (iq_tap){over.first + j * over.step, over.first_weight};
+      *taps++ = (iq_tap){over.first + j * over.step, over.divisor};
     }
   }
   return window.output[index] * iq_min(window.kernel[index], window.input[index]);
@@ -202,7 +209,7 @@ static iq_status *bind_pool(iq_binding *binding, const iq_step *step) {
   iq_strided tensor;
   IQ_TRY(read_as_it_lies(binding, step, &tensor));
   if (tensor.shape.rank > 4 || !is_innermost(&tensor, IQ_CHANNELS_LAST)) {
-    return iq_add_planes(binding, step, action.blends ? IQ_PLANES_BLEND : IQ_PLANES_LARGEST,
+    return iq_add_planes(binding, step, action.blends ? IQ_PLANES_MEAN : IQ_PLANES_LARGEST,
                          list_windows, tensor);
   }
   action.input = iq_image_of(&tensor, &window);

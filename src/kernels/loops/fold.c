@@ -159,7 +159,7 @@ enum {
 };
 
 #define AS_IS(total) (total)
-#define SCALED(total) (fold.factor * (total))
+#define DIVIDED(total) ((total) / fold.divisor)
 
 // Floats are added and multiplied in double, but for running totals down columns.
 #define DEFINE_TOTALS(T, A, ways)                                                                  \
@@ -175,7 +175,7 @@ DEFINE_TOTALS(f32, f64, WAYS)
 DEFINE_TOTALS(f64, f64, WAYS)
 DEFINE_TOTALS(i64, i64, 1)
 DEFINE_TOTALS(i32, i32, 1)
-DEFINE_REDUCTION(ReduceSum_f64, f64, f64, WAYS, SUM, 0, SCALED)
+DEFINE_REDUCTION(ReduceSum_f64, f64, f64, WAYS, SUM, 0, DIVIDED)
 DEFINE_REDUCTION(ReduceSum_i64, i64, i64, 1, SUM, 0, AS_IS)
 DEFINE_REDUCTION(ReduceSum_i32, i32, i32, 1, SUM, 0, AS_IS)
 DEFINE_REDUCTION(ReduceMin_f64, f64, i64, 1, GREATEST_OPPOSITE, INT64_MIN, -from_key)
