@@ -2,6 +2,8 @@
 // default keeps the old meaning needs no entry here.
 #include "formats/onnx/upgrade.h"
 
+#include <float.h>
+
 #include "base/sizes.h"
 #include "ops/registry.h"
 
@@ -241,7 +243,37 @@ static void emit_old_hamming(iq_builder *builder, iq_onnx_node *node) {
   iq_onnx_emit_as(builder, node->op_name, node);
 }
 
+// Zero for the types that Clip does not take, or that have no infinities.
+static double largest_finite(iq_type type) {
+  switch (type) {
+  case IQ_F64:
+    return DBL_MAX;
+  case IQ_F32:
+    return FLT_MAX;
+  case IQ_BF16:
+    return 0x1.fep127;
+  case IQ_F16:
+    return 0x1.ffcp15;
+  default:
+    return 0;
+  }
+}
+
+// A missing limit is the largest finite number, so an infinity is clipped too.
+static void emit_clip(iq_builder *builder, iq_onnx_node *node) {
+  const iq_value *input = node->inputs[0];
+  double largest = input ? largest_finite(input->view.type) : 0;
+  for (size_t i = 1; largest > 0 && i <= 2; i++) {
+    if (!node->inputs[i]) {
+      iq_onnx_set_input(node, i,
+                        iq_emit_scalar(builder, input->view.type, i == 1 ? -largest : largest));
+    }
+  }
+  iq_onnx_emit_as(builder, node->op_name, node);
+}
+
 static const iq_onnx_rewrite rewrites[] = {
+    {"Clip", IQ_EVERY_OPSET, emit_clip},
     {"Constant", IQ_EVERY_OPSET, emit_constant, "Identity"},
     {"ConstantOfShape", IQ_EVERY_OPSET, emit_constant_of_shape, "Expand"},
     {"DFT", 20, emit_old_transform},
