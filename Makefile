@@ -5,6 +5,8 @@
 #   install      those, the header, a CMake package and a pkg-config file, under PREFIX
 #   dist         the sdist, and a manylinux wheel built from it, in dist
 #   test         the C and Python tests
+#   test-differential  random graphs against ONNX Runtime, and PyTorch modules against OpenVINO
+#   test-differential-long  the same with INFERQ_TRIALS times as many
 #   test-install the wheel, the sdist and the C libraries, in clean places outside the checkout
 #   test-manual  the examples, and the samples of the README and docs/, on the wheel
 #   sanitize     the C tests under ASan and UBSan, and under TSan
@@ -30,6 +32,7 @@
 
 FUZZ_SECONDS ?= 900
 SOAK_MINUTES ?= 70
+INFERQ_TRIALS ?= 30
 PREFIX ?= /usr/local
 PYTHON ?= python3
 VENV := .venv/bin
@@ -39,6 +42,8 @@ ONNXRUNTIME := .cache/onnxruntime
 CUDA_TOOLKIT := $(if $(shell command -v nvcc),,.cache/cuda/bin/nvcc)
 # Its wheel and onnxruntime's overwrite each other, so it has an environment of its own.
 OPENVINO_VENV := .venv-openvino/bin
+# PyTorch stays out of .venv, which other checks are using while it is installed.
+DIFFERENTIAL_VENV := .venv-differential/bin
 # For making the wheel, and for trying it as a user would.
 WHEEL_VENV := .venv-wheel/bin
 C_SOURCES = $(shell find $(wildcard bench cli compat cuda examples fuzz helper include python src \
@@ -79,6 +84,7 @@ ASAN := -DINFERQ_SANITIZE=address,undefined
 .PHONY: release-build asan-build clang-build package tools test-tools clang-tools
 .PHONY: test-providers test-ray test-kills bench-devices openvino-package
 .PHONY: cuda test-cuda bench-cuda install dist test-install test-manual
+.PHONY: test-differential test-differential-long differential-package
 .PHONY: stress fuzz fuzz-build soak all-tools debian-tools
 
 run: build
@@ -106,6 +112,12 @@ test-c: release-build
 
 test-python: release-build package
 	INFERQ_COMMAND=$(CURDIR)/build/release/inferq $(VENV)/python -m pytest -q
+
+test-differential: differential-package
+	$(DIFFERENTIAL_VENV)/python -m pytest -q tests/differential
+
+test-differential-long: differential-package
+	INFERQ_TRIALS=$(INFERQ_TRIALS) $(DIFFERENTIAL_VENV)/python -m pytest -q tests/differential
 
 test-install: dist
 	$(WHEEL_VENV)/python -m pytest -q tests/install
@@ -260,6 +272,9 @@ clang-build: clang-tools
 package: release-build $(VENV)/pip
 	$(VENV)/pip install -q --no-compile '.[test]'
 
+differential-package: release-build $(DIFFERENTIAL_VENV)/pip
+	$(DIFFERENTIAL_VENV)/pip install -q --no-compile '.[test]' -r tests/differential/requirements.txt
+
 openvino-package: release-build $(VENV)/pip
 	$(PYTHON) -m venv .venv-openvino
 	$(OPENVINO_VENV)/pip install -q --no-compile . onnxruntime-openvino pytest
@@ -279,7 +294,7 @@ debian-tools:
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES) $(PYTHON_PACKAGES) $(CLANG_PACKAGES) \
 	  $(ARM_PACKAGES)
 
-$(VENV)/pip $(WHEEL_VENV)/pip: %/bin/pip:
+$(VENV)/pip $(WHEEL_VENV)/pip $(DIFFERENTIAL_VENV)/pip: %/bin/pip:
 	@$(INSTALL) $(PYTHON_PACKAGES)
 	$(PYTHON) -m venv $*
 
