@@ -1,6 +1,8 @@
 # What a wheel holds. The package's folder is complete by itself; the command goes onto the PATH.
 install(TARGETS _core inferq_shared inferq_helper DESTINATION inferq COMPONENT python)
 install(TARGETS inferq_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+install(FILES ${PROJECT_SOURCE_DIR}/python/inferq-redirect.pth
+              ${PROJECT_SOURCE_DIR}/python/_inferq_redirect.py DESTINATION . COMPONENT python)
 
 # The ways from the folder of scripts to the package's: in most prefixes, in Debian's and in
 # Fedora's, after `pip install --target`, and inside the wheel, where auditwheel looks.

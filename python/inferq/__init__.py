@@ -23,6 +23,7 @@ from ._trace import trace
 from .errors import (
     CancelledError,
     Error,
+    FallbackWarning,
     InvalidArgumentError,
     InvalidModelError,
     NotFoundError,
@@ -40,6 +41,7 @@ __all__ = [
     "CancelledError",
     "DeviceReport",
     "Error",
+    "FallbackWarning",
     "Future",
     "InvalidArgumentError",
     "InvalidModelError",

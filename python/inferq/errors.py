@@ -45,6 +45,10 @@ class OperatingSystemError(Error, OSError):
     """The operating system refused something, such as a thread."""
 
 
+class FallbackWarning(UserWarning):
+    """Under the redirect, inferq refused a model and the installed peer runs it."""
+
+
 # Indexed by iq_code.
 BY_CODE = (
     Error,

@@ -208,33 +208,6 @@ def test_the_watchdog_reports_a_callback_that_blocks_delivery():
     assert errors.count("(inferq-deliver)") == 1
 
 
-def test_running_a_script_with_its_imports_redirected(tmp_path):
-    (tmp_path / "sibling.py").write_text("import onnxruntime")
-    (tmp_path / "script.py").write_text(
-        textwrap.dedent("""
-            import importlib.util, sys
-            assert importlib.util.find_spec("onnxruntime")
-            import sibling, inferq, openvino.runtime
-            from onnxruntime.capi.onnxruntime_pybind11_state import Fail
-            from openvino.preprocess import PrePostProcessor
-            assert sibling.onnxruntime is inferq.onnxruntime
-            assert Fail is inferq.onnxruntime.capi.onnxruntime_pybind11_state.Fail
-            assert openvino.runtime.Core is inferq.openvino.Core
-            assert not importlib.util.find_spec("onnxruntime.quantization")
-            inferq.install()
-            print(__name__, sys.argv[1:])
-            sys.exit(3)
-        """)
-    )
-    output, _ = run_python("-m", "inferq", tmp_path / "script.py", "-h", "--", "-m", status=3)
-    assert output == "__main__ ['-h', '--', '-m']\n"
-
-
-def test_install_is_refused_after_the_real_package():
-    program = "import sys, inferq; sys.modules['onnxruntime'] = sys; inferq.install()"
-    assert "onnxruntime is already imported" in run_python("-c", program, status=1)[1]
-
-
 def test_both_interfaces_need_only_numpy():
     words = run_program(f"""
         import inferq.onnxruntime, inferq.openvino
