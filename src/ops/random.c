@@ -1,6 +1,6 @@
 // Random numbers. inferq.Noise is a pure function of a shape and a key. The key comes from
-// inferq.Entropy, the one operator that differs between runs. Since that is dynamic, nothing folds
-// it, merges it with another or records it for replay.
+// inferq.Entropy, which differs between runs, as IR's inferq.RandomBits does. Since those two are
+// dynamic, nothing folds them, merges them or records them for replay.
 #include "ops/random.h"
 
 #include <math.h>
@@ -10,6 +10,7 @@
 #include "base/sizes.h"
 #include "ops/compose.h"
 #include "ops/dynamic.h"
+#include "ops/generators.h"
 #include "ops/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
@@ -28,16 +29,57 @@ static iq_status *infer_entropy(const iq_node *node) {
   return NULL;
 }
 
-// Without a seed, the clock tells processes apart, even after a fork, and a count tells draws
-// apart.
+// The clock tells processes apart, even after a fork, and the count tells draws apart.
+static uint64_t fresh_key(void) {
+  static atomic_uint_fast64_t draws;
+  return random_bits((uint64_t)iq_nanoseconds(), atomic_fetch_add(&draws, 1));
+}
+
+// With a seed, the keys are the same sequence in every compiled model.
 static iq_status *compute_entropy(const iq_computation *computation) {
-  static atomic_uint_fast64_t unseeded_draws;
   iq_attributes attributes = computation->node->attributes;
-  bool is_seeded = iq_attribute_find(attributes, "seed", IQ_ATTRIBUTE_INTS);
-  int64_t seed = is_seeded ? iq_attribute_int(attributes, "seed", 0) : iq_nanoseconds();
-  uint64_t key = random_bits((uint64_t)seed,
-                             atomic_fetch_add(is_seeded ? computation->draws : &unseeded_draws, 1));
+  uint64_t key = iq_attribute_find(attributes, "seed", IQ_ATTRIBUTE_INTS)
+                     ? random_bits((uint64_t)iq_attribute_int(attributes, "seed", 0),
+                                   atomic_fetch_add(computation->draws, 1))
+                     : fresh_key();
   return iq_tensor_from_view(&(iq_view){IQ_I64, {2, {1, 1}}, &key}, &computation->outputs[0]);
+}
+
+static iq_status *infer_bits(const iq_node *node) {
+  node->outputs[0]->view = (iq_view){IQ_I64, {1, {IQ_UNKNOWN}}};
+  const iq_view *count = &node->inputs[0]->view;
+  return count->type == IQ_I64 && count->shape.rank == 0
+             ? NULL
+             : iq_error(IQ_INVALID_ARGUMENT, "the count must be an i64 scalar");
+}
+
+// So many numbers of 63 bits, whose low 32 are those that OpenVINO draws. With "twister" every run
+// starts anew, and otherwise it skips a stretch of Philox's blocks. Two seeds of 0 are no seed.
+static iq_status *compute_bits(const iq_computation *computation) {
+  const uint64_t skipped_per_number = 256;
+  iq_attributes attributes = computation->node->attributes;
+  uint64_t key = (uint64_t)iq_attribute_int(attributes, "global_seed", 0);
+  uint64_t stream = (uint64_t)iq_attribute_int(attributes, "op_seed", 0);
+  key = key || stream ? key : fresh_key();
+  int64_t count = iq_view_integer(&computation->inputs[0]->view, 0);
+  iq_view view = {IQ_I64};
+  IQ_TRY(iq_shape_from_dims(1, &count, &view.shape));
+  IQ_TRY(iq_tensor_from_view(&view, &computation->outputs[0]));
+  uint64_t *numbers = computation->outputs[0]->view.data;
+  uint64_t block = atomic_fetch_add(computation->draws, (uint64_t)count * skipped_per_number);
+  bool twists = iq_attribute_int(attributes, "twister", 0);
+  iq_twister twister;
+  iq_twister_seed(&twister, (uint32_t)key);
+  uint32_t words[IQ_PHILOX_WORDS] = {0};
+  for (int64_t i = 0; i < count; i++) {
+    IQ_TRY(iq_call_poll(&(iq_call){.stop = computation->stop}, i));
+    if (!twists && i % IQ_PHILOX_WORDS == 0) {
+      iq_philox(key, stream, block++, words);
+    }
+    uint32_t low = twists ? iq_twister_next(&twister) : words[i % IQ_PHILOX_WORDS];
+    numbers[i] = random_bits(low, (uint64_t)i) >> 33 << 32 | low;
+  }
+  return NULL;
 }
 
 static iq_status *noise_types(const iq_call *call) {
@@ -218,6 +260,7 @@ static const iq_op ops[] = {
     {"inferq.Noise", 2, 2, .flags = IQ_OP_SHAPES_FROM_SYMBOLS, .shape_inputs = IQ_INPUT_BIT(0),
      .types = noise_types, .shapes = noise_shapes, .evaluate = evaluate_noise},
     IQ_DYNAMIC_OP("inferq.Entropy", 0, 0, 1, infer_entropy, compute_entropy),
+    IQ_DYNAMIC_OP("inferq.RandomBits", 1, 1, 1, infer_bits, compute_bits),
 };
 
 const iq_op_family iq_random_ops = IQ_OP_FAMILY(ops);

@@ -64,34 +64,45 @@ static iq_value *eye(iq_builder *builder, const iq_ir_layer *layer) {
                  iq_emit_joined(builder, IQ_VALUES(stack, iq_emit_list(builder, 1, 1)), 0));
 }
 
-// Uniform from 0 up to 1. With both seeds 0 there is no seed.
-static iq_value *emit_draws(iq_builder *builder, const iq_ir_layer *layer, iq_value *sizes,
-                            iq_type type, bool restarts) {
+static iq_value *low_bits(iq_builder *builder, iq_value *numbers, int count) {
+  return iq_emit(builder, "BitwiseAnd", numbers, iq_emit_list(builder, (INT64_C(1) << count) - 1));
+}
+
+// shape, lowest, end. As on OpenVINO's CPU, every float type draws as f32 does, and integers take
+// 32 bits if those cover their range.
+static iq_value *random_uniform(iq_builder *builder, const iq_ir_layer *layer) {
+  iq_type type = iq_ir_held_type(layer, "output_type", IQ_F32);
+  iq_type wide = !iq_type_is_float(type) ? IQ_I64 : type == IQ_F64 ? IQ_F64 : IQ_F32;
+  bool twists = iq_ir_choice(layer, "alignment", "tensorflow", "pytorch") == 1;
+  iq_value *shape = iq_ir_emit_vector(builder, layer->inputs[0]);
+  iq_value *draws = iq_emit_with(
+      builder, "inferq.RandomBits", IQ_VALUES(iq_emit_reduced(builder, "ReduceProd", shape, 0)),
+      IQ_ATTRIBUTES(IQ_INT("global_seed", iq_ir_integer(layer, "global_seed", 0)),
+                    IQ_INT("op_seed", iq_ir_integer(layer, "op_seed", 0)),
+                    IQ_INT("twister", twists)));
+  iq_value *lowest = iq_emit_cast(builder, layer->inputs[1], wide);
+  iq_value *range = iq_emit(builder, "Sub", iq_emit_cast(builder, layer->inputs[2], wide), lowest);
+  if (wide == IQ_I64) {
+    iq_value *is_wide = iq_emit(builder, "Greater", range, iq_emit_list(builder, UINT32_MAX));
+    draws = iq_emit(builder, "Where", is_wide, draws, low_bits(builder, draws, 32));
+    draws = iq_emit(builder, "Mod", draws, range);
+  } else {
+    int bits = twists ? 24 : 23;
+    draws = iq_emit_cast(builder, low_bits(builder, draws, bits), wide);
+    draws = iq_emit(builder, "Mul", iq_emit_scaled(builder, draws, 1.0 / (1 << bits)), range);
+  }
+  draws = iq_emit_cast(builder, iq_emit(builder, "Add", draws, lowest), type);
+  return iq_emit_reshaped(builder, draws, IQ_VALUES(shape));
+}
+
+// Uniform f64 from 0 up to 1. With both seeds 0 there is no seed.
+static iq_value *emit_draws(iq_builder *builder, const iq_ir_layer *layer, iq_value *sizes) {
   uint64_t global_seed = (uint64_t)iq_ir_integer(layer, "global_seed", 0);
   uint64_t own_seed = (uint64_t)iq_ir_integer(layer, "op_seed", 0);
   int64_t seed = (int64_t)((global_seed << 31 ^ own_seed) & INT64_MAX);
-  bool is_seeded = global_seed || own_seed;
-  iq_value *key = is_seeded && restarts ? iq_emit_list(builder, seed)
-                                        : iq_emit_random_key(builder, is_seeded ? &seed : NULL);
+  iq_value *key = iq_emit_random_key(builder, global_seed || own_seed ? &seed : NULL);
   return iq_emit_with(builder, "inferq.Noise", IQ_VALUES(sizes, key),
-                      IQ_ATTRIBUTES(IQ_INT("dtype", type), IQ_INT("is_normal", 0)));
-}
-
-// shape, lowest, end. OpenVINO starts PyTorch's generator anew in every run.
-static iq_value *random_uniform(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_type type = iq_ir_held_type(layer, "output_type", IQ_F32);
-  iq_type real = type == IQ_F32 ? IQ_F32 : IQ_F64;
-  bool restarts = iq_ir_choice(layer, "alignment", "tensorflow", "pytorch") == 1;
-  iq_value *draws =
-      emit_draws(builder, layer, iq_ir_emit_vector(builder, layer->inputs[0]), real, restarts);
-  iq_value *bounds[2];
-  for (size_t i = 0; i < IQ_COUNT_OF(bounds); i++) {
-    bounds[i] = iq_emit(builder, "Squeeze", iq_emit_cast(builder, layer->inputs[1 + i], real));
-  }
-  draws = iq_emit(builder, "Mul", draws, iq_emit(builder, "Sub", bounds[1], bounds[0]));
-  draws = iq_emit(builder, "Add", draws, bounds[0]);
-  return iq_emit_cast(builder, iq_type_is_float(type) ? draws : iq_emit(builder, "Floor", draws),
-                      type);
+                      IQ_ATTRIBUTES(IQ_INT("dtype", IQ_F64), IQ_INT("is_normal", 0)));
 }
 
 // A draw falls into one class's stretch of the running total.
@@ -100,7 +111,7 @@ static iq_value *emit_independent(iq_builder *builder, const iq_ir_layer *layer,
   iq_value *sizes = iq_emit_joined(builder, IQ_VALUES(iq_emit_size(builder, weights, 0), count), 0);
   iq_value *last = iq_emit_list(builder, -1);
   iq_value *running = iq_emit(builder, "CumSum", weights, iq_emit_scalar(builder, IQ_I64, 1));
-  iq_value *draws = iq_emit(builder, "Mul", emit_draws(builder, layer, sizes, IQ_F64, false),
+  iq_value *draws = iq_emit(builder, "Mul", emit_draws(builder, layer, sizes),
                             iq_emit_gather(builder, running, last, 1));
   running = iq_emit_part(builder, running, 1, iq_emit_list(builder, 0), last);
   return iq_ir_emit_search(builder, running, draws, true);
@@ -110,7 +121,7 @@ static iq_value *emit_independent(iq_builder *builder, const iq_ir_layer *layer,
 // order at the finish is that of drawing them one by one.
 static iq_value *emit_distinct(iq_builder *builder, const iq_ir_layer *layer, iq_value *weights,
                                iq_value *count) {
-  iq_value *draws = emit_draws(builder, layer, iq_emit(builder, "Shape", weights), IQ_F64, false);
+  iq_value *draws = emit_draws(builder, layer, iq_emit(builder, "Shape", weights));
   iq_value *times = iq_emit(builder, "Neg", iq_emit(builder, "Log", draws));
   iq_value *found[2];
   iq_emit_many(builder, "TopK", IQ_VALUES(iq_emit(builder, "Div", weights, times), count),
