@@ -47,6 +47,29 @@ IQ_EXPANSION(expand_alias) {
   outputs[0] = iq_emit_with(builder, op->variant, inputs, attributes);
 }
 
+// EmbedLayerNormalization's eight inputs, then the scales of its five tables, then their zero
+// points.
+IQ_EXPANSION(expand_embedding) {
+  enum {
+    FIRST_TABLE = 2,
+    TABLES = 5,
+    PLAIN_INPUTS = 8
+  };
+  iq_value *plain[PLAIN_INPUTS];
+  for (size_t i = 0; i < PLAIN_INPUTS; i++) {
+    plain[i] = iq_values_at(inputs, i);
+  }
+  for (size_t i = 0; i < TABLES; i++) {
+    iq_value **table = &plain[FIRST_TABLE + i];
+    *table = *table
+                 ? iq_emit_dequantized(builder, *table, required(builder, inputs, PLAIN_INPUTS + i),
+                                       iq_values_at(inputs, PLAIN_INPUTS + TABLES + i), 0)
+                 : NULL;
+  }
+  iq_emit_many(builder, "com.microsoft.EmbedLayerNormalization", (iq_values){plain, PLAIN_INPUTS},
+               attributes, outputs, output_count);
+}
+
 IQ_EXPANSION(expand_binary) {
   iq_value *left = operand(builder, inputs, 0, -2);
   iq_value *right = operand(builder, inputs, 3, -1);
@@ -191,6 +214,7 @@ static const iq_op ops[] = {
     {"com.microsoft.QLinearSoftmax", 2, 5, .expand = expand_softmax},
     {"com.microsoft.QLinearWhere", 9, 9, .expand = expand_where},
     {"com.microsoft.QLinearConcat", 5, IQ_ANY_COUNT, .expand = expand_concat},
+    {"com.microsoft.QEmbedLayerNormalization", 1, 18, 2, .expand = expand_embedding},
     {"com.microsoft.QGemm", 2, 9, .expand = expand_gemm},
     {"com.microsoft.MatMulIntegerToFloat", 4, 7, .expand = expand_to_float},
     {"com.microsoft.DynamicQuantizeMatMul", 3, 5, .expand = expand_dynamic},

@@ -139,7 +139,8 @@ static void emit_loop(iq_builder *outer, iq_values operands, iq_attributes attri
   iq_builder inner = {outer->status ? NULL : iq_graph_create(), .name = outer->name};
   body b = {&inner, attributes};
   inner.status = inner.graph ? NULL : iq_out_of_memory();
-  for (size_t i = 0; i < operands.count && operands.items[i]; i++) {
+  size_t count = operands.items[EXTRA] ? INPUT_COUNT : EXTRA;
+  for (size_t i = 0; i < count; i++) {
     iq_view view = operands.items[i]->view;
     for (int axis = 0; axis < view.shape.rank; axis++) {
       view.shape.dims[axis] = IQ_UNKNOWN;

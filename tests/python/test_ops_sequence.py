@@ -201,6 +201,18 @@ def test_packed_product(rng):
     check(rng, "MatMulNBits", operands, **options, **MICROSOFT)
 
 
+@seeds(6)
+def test_quantized_embedding(rng):
+    words, segments = rng.integers(0, [[[9]], [[2]]], (2, 2, 5), np.int32)
+    shapes = [(9, 16), (7, 16), (2, 16), (16,), (16,)]
+    operands = [words, segments, *(rng.integers(0, 256, shape, np.uint8) for shape in shapes)]
+    operands += [maybe(rng, np.tri(2, 5, 2, np.int32)), *rng.uniform(0.005, 0.02, 5).astype("f")]
+    operands += list(rng.integers(100, 150, 5, np.uint8))
+    for absent in pick(rng, (), (1, 4, 10, 15)):
+        operands[absent] = None
+    check(rng, "QEmbedLayerNormalization", operands, outputs=2, **MICROSOFT)
+
+
 @seeds(4)
 def test_omitted_packed_product(rng):
     operands = [floats(rng, 2, 3, 32), np.zeros((5, 0, 8), np.uint8), floats(rng, 5, 0), None, None]

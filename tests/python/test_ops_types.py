@@ -65,6 +65,8 @@ def test_an_integer_product_is_scaled_by_fractions(rng):
 def test_8_bit_floats(rng, dtype):
     codes = np.arange(256, dtype=np.uint8)
     values = codes.view(dtype)
+    expect([np.isnan(values)], "IsNaN", [values])
+    expect([values.astype(np.float32) == np.inf], "IsInf", [values], detect_negative=0)
     expect([codes], "BitCast", [values], to=2, opset=26)
     expect([values], "BitCast", [codes], to=helper.np_dtype_to_tensor_dtype(values.dtype), opset=26)
 

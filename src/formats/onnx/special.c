@@ -53,6 +53,15 @@ static iq_value *emit_dequantize(iq_builder *builder, const iq_onnx_node *node) 
                                    iq_onnx_node_attributes(node), type);
 }
 
+// IsInf and IsNaN.
+static iq_value *emit_classification(iq_builder *builder, const iq_onnx_node *node) {
+  if (!iq_narrow_is_float(input_type(node, 0))) {
+    return NULL;
+  }
+  iq_value *wide = iq_emit_convert(builder, node->inputs[0], IQ_F32, IQ_NO_ATTRIBUTES);
+  return iq_emit_with(builder, node->op_name, IQ_VALUES(wide), iq_onnx_node_attributes(node));
+}
+
 static iq_value *emit_equal(iq_builder *builder, const iq_onnx_node *node) {
   return input_type(node, 0) == IQ_TEXT
              ? iq_emit(builder, "inferq.EqualStrings", node->inputs[0], node->inputs[1])
@@ -112,6 +121,8 @@ static iq_value *emit_special(iq_builder *builder, const iq_onnx_node *node) {
       {"DequantizeLinear", emit_dequantize},
       {"Equal", emit_equal},
       {"Identity", emit_identity},
+      {"IsInf", emit_classification},
+      {"IsNaN", emit_classification},
       {"OptionalGetElement", emit_get_element},
       {"OptionalHasElement", emit_has_element},
       {"QuantizeLinear", emit_quantize},
