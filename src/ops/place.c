@@ -103,8 +103,10 @@ static iq_status *read_columns(const iq_call *call, iq_shape *out_image, iq_wind
   IQ_TRY(iq_shape_from_dims((size_t)axes, kernel, &image.shape));
   out_image->dims[0] = out_image->dims[1] = 1;
   IQ_TRY(iq_shape_from_dims((size_t)axes + 2, out_image->dims, &image.shape));
-  iq_attribute attributes[1 + IQ_COUNT_OF(names)] = {IQ_INTS("kernel_shape", kernel, (size_t)axes)};
-  size_t count = 1;
+  // Such are the columns of an empty image's ConvTranspose.
+  iq_attribute attributes[2 + IQ_COUNT_OF(names)] = {IQ_INTS("kernel_shape", kernel, (size_t)axes),
+                                                     IQ_INT("may_have_no_window", 1)};
+  size_t count = 2;
   for (size_t i = 0; i < IQ_COUNT_OF(names); i++) {
     const iq_attribute *found = iq_attribute_find(call->attributes, names[i], IQ_ATTRIBUTE_INTS);
     if (found) {

@@ -103,6 +103,10 @@ static iq_status *resolve_sliding(iq_attributes attributes, padding mode, int ax
   }
   bool rounds_up = iq_attribute_int(attributes, "ceil_mode", 0);
   int64_t travel = input + pads - extent(window, axis) + (rounds_up ? stride - 1 : 0);
+  if (travel < 0 && travel >= -stride && iq_attribute_int(attributes, "may_have_no_window", 0)) {
+    window->output[axis] = 0;
+    return NULL;
+  }
   if (travel < 0) {
     return iq_error(IQ_INVALID_ARGUMENT,
                     "the window spans %" PRId64 " elements but the padded input has only %" PRId64,

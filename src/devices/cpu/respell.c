@@ -198,7 +198,7 @@ static bool find_margins(const iq_node *node, int64_t *strides, int64_t *margins
     margins[i] = (taps - 1) * iq_spatial_attribute(node, "dilations", from_last, 1) + 1 + extra -
                  stride - iq_spatial_attribute(node, "pads", from_last + (size_t)axes, 0) -
                  iq_spatial_attribute(node, "pads", from_last, 0);
-    found = extra < stride && node->inputs[0]->view.shape.dims[2 + i] != 0;
+    found = extra < stride;
   }
   return found;
 }
