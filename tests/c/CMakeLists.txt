@@ -14,6 +14,15 @@ add_library(support STATIC ${support_sources})
 target_include_directories(support PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(support PUBLIC inferq_static cmocka)
 
+# For poison.c. Only the programs that link it make the calls go there.
+foreach(source ${test_sources})
+  file(STRINGS ${source} runs_trials REGEX "^#include \"trial.h\"")
+  get_filename_component(name ${source} NAME_WE)
+  if(runs_trials)
+    target_link_options(${name} PRIVATE -Wl,--wrap=iq_buffer_allocate,--wrap=iq_workspace_reserve)
+  endif()
+endforeach()
+
 target_sources(test_findings PRIVATE ${PROJECT_SOURCE_DIR}/fuzz/run.c)
 target_include_directories(test_findings PRIVATE .)
 foreach(name test_allocation test_exit test_findings test_operator_list)

@@ -9,6 +9,7 @@
 #include "devices/cuda/lane.h"
 #include "gpu_support.h"
 #include "kernels/kernels.h"
+#include "poison.h"
 
 enum {
   MAX_OUTPUTS = 8
@@ -130,19 +131,39 @@ static void compare(const trial *test, const char *where, double tolerance, cons
   }
 }
 
-static void run(const trial *test, const iq_model_options *options, iq_tensor **out_outputs) {
+static iq_job job_of(const trial *test, iq_input inputs[TRIAL_MAX_INPUTS]) {
+  for (size_t i = 0; i < test->builder.graph->input_count; i++) {
+    inputs[i] = test_as_input(NULL, test->inputs[i]);
+  }
+  return (iq_job){inputs, test->builder.graph->input_count};
+}
+
+static iq_status *run(const trial *test, const iq_model_options *options, int poison,
+                      iq_tensor **out_outputs) {
   iq_model *model = NULL;
+  iq_input inputs[TRIAL_MAX_INPUTS];
+  const iq_job job = job_of(test, inputs);
+  test_poison_with(poison);
   assert_ok(iq_model_compile(test->builder.graph, options, &model));
-  test_run(model, test->inputs, out_outputs);
+  iq_status *status = iq_model_run(model, &job, out_outputs);
   iq_model_release(model);
+  test_poison_with(TEST_NO_POISON);
+  return status;
+}
+
+static void release_outputs(const trial *test, iq_tensor **outputs) {
+  for (size_t i = 0; i < test->builder.graph->output_count; i++) {
+    iq_tensor_release(outputs[i]);
+  }
 }
 
 static void check_table(const trial *test, iq_precision precision, double tolerance,
                         iq_tensor *const *expected) {
   iq_tensor *split[MAX_OUTPUTS];
   iq_tensor *whole[MAX_OUTPUTS];
-  run(test, &(iq_model_options){.precision = precision}, split);
-  run(test, &(iq_model_options){.precision = precision, .threads = 1}, whole);
+  assert_ok(run(test, &(iq_model_options){.precision = precision}, TEST_POISON_NAN, split));
+  assert_ok(run(test, &(iq_model_options){.precision = precision, .threads = 1}, TEST_POISON_HUGE,
+                whole));
   for (size_t i = 0; i < test->builder.graph->output_count; i++) {
     compare(test, getenv("INFERQ_ISA"), tolerance, &split[i]->view, &expected[i]->view);
     assert_memory_equal(split[i]->view.data, whole[i]->view.data, iq_tensor_bytes(split[i]));
@@ -189,11 +210,9 @@ static void check_gpu(const trial *test, iq_precision precision, double toleranc
 static bool has_expected_step(const trial *test) {
   iq_model *model = test_compile(test->builder.graph, NULL);
   iq_input inputs[TRIAL_MAX_INPUTS];
-  for (size_t i = 0; i < test->builder.graph->input_count; i++) {
-    inputs[i] = test_as_input(NULL, test->inputs[i]);
-  }
+  const iq_job job = job_of(test, inputs);
   iq_step_report *steps = test_calloc(iq_model_step_count(model), sizeof *steps);
-  assert_ok(iq_model_profile(model, &(iq_job){inputs, test->builder.graph->input_count}, steps));
+  assert_ok(iq_model_profile(model, &job, steps));
   bool found = false;
   for (size_t i = 0; i < iq_model_step_count(model); i++) {
     found = found || strcmp(steps[i].kind, test->expected_kind) == 0;
@@ -203,9 +222,7 @@ static bool has_expected_step(const trial *test) {
   return found;
 }
 
-static void check(const trial *test) {
-  iq_tensor *expected[MAX_OUTPUTS];
-  run(test, &(iq_model_options){.device = "reference"}, expected);
+static void check_devices(const trial *test, iq_tensor **expected) {
   for (size_t i = 0; iq_kernels_at(i); i++) {
     assert_int_equal(setenv("INFERQ_ISA", iq_kernels_at(i)->name, 1), 0);
     check_table(test, IQ_PRECISION_F32, test->tolerance, expected);
@@ -217,11 +234,60 @@ static void check(const trial *test) {
   if (test->tries_bf16) {
     check_gpu(test, (iq_precision)(IQ_PRECISION_BF16 + test->seed % 3), BF16_TOLERANCE, expected);
   }
+  release_outputs(test, expected);
+}
+
+static bool is_dynamic(const trial *test, size_t input, int axis) {
+  return test->builder.graph->inputs[input].value->view.shape.dims[axis] < 0;
+}
+
+// Empties every dynamic axis of this size. Where the reference takes that, the devices must.
+static void check_empty(const trial *test, int64_t size) {
+  trial emptied = *test;
+  for (size_t i = 0; i < test->builder.graph->input_count; i++) {
+    iq_view view = test->inputs[i]->view;
+    for (int axis = 0; axis < view.shape.rank; axis++) {
+      view.shape.dims[axis] *= view.shape.dims[axis] != size || !is_dynamic(test, i, axis);
+    }
+    assert_ok(iq_tensor_from_view(&view, &emptied.inputs[i]));
+  }
+  iq_tensor *outputs[MAX_OUTPUTS];
+  if (test_code(run(&emptied, &(iq_model_options){"reference"}, TEST_POISON_NAN, outputs)) ==
+      IQ_OK) {
+    check_devices(&emptied, outputs);
+  } else if (test_code(run(&emptied, &(iq_model_options){0}, TEST_POISON_NAN, outputs)) == IQ_OK) {
+    release_outputs(test, outputs);
+  }
+  for (size_t i = 0; i < test->builder.graph->input_count; i++) {
+    iq_tensor_release(emptied.inputs[i]);
+  }
+}
+
+// One dynamic size in each trial, and all of them in a longer search.
+static void check_empty_axes(trial *test, bool tries_all) {
+  int64_t sizes[TRIAL_MAX_INPUTS * IQ_MAX_RANK];
+  int64_t count = 0;
+  for (size_t i = 0; i < test->builder.graph->input_count; i++) {
+    const iq_shape *shape = &test->inputs[i]->view.shape;
+    for (int axis = 0; axis < shape->rank; axis++) {
+      sizes[count] = shape->dims[axis];
+      count += is_dynamic(test, i, axis);
+    }
+  }
+  int64_t chosen = count > 0 ? trial_between(test, 0, count - 1) : 0;
+  for (int64_t i = 0; i < count; i++) {
+    if (tries_all || i == chosen) {
+      check_empty(test, sizes[i]);
+    }
+  }
+}
+
+static void check(const trial *test) {
+  iq_tensor *expected[MAX_OUTPUTS];
+  assert_ok(run(test, &(iq_model_options){"reference"}, TEST_POISON_NAN, expected));
+  check_devices(test, expected);
   if (test->expected_kind && !has_expected_step(test)) {
     fail_msg("seed %" PRIu64 ": no step is \"%s\"", test->seed, test->expected_kind);
-  }
-  for (size_t i = 0; i < test->builder.graph->output_count; i++) {
-    iq_tensor_release(expected[i]);
   }
 }
 
@@ -233,6 +299,7 @@ void trial_repeat(uint64_t count, void (*build)(trial *test)) {
     trial test = {test_builder(), {seed}, seed, .tolerance = 1e-5};
     build(&test);
     check(&test);
+    check_empty_axes(&test, factor != NULL);
     for (size_t i = 0; i < test.builder.graph->input_count; i++) {
       iq_tensor_release(test.inputs[i]);
     }

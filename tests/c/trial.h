@@ -24,7 +24,7 @@ typedef struct trial {
 } trial;
 
 // Builds `count` graphs, one from each seed, and checks them. A result must also have the same bits
-// on one thread as on all.
+// on one thread as on all, whatever its working memory held. Dynamic axes are also tried empty.
 void trial_repeat(uint64_t count, void (*build)(trial *test));
 
 int64_t trial_between(trial *test, int64_t lowest, int64_t highest);
