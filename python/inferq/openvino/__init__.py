@@ -3,6 +3,7 @@
 import sys
 
 from . import _opset, layout_helpers, preprocess, properties, utils
+from ._absent import absent, absent_class
 from ._compiled import CompiledModel
 from ._entry import Core, Version, compile_model, get_version
 from ._layout import Layout
@@ -10,10 +11,16 @@ from ._model import Model, get_batch, set_batch
 from ._nodes import ConstOutput, Input, Node, Output
 from ._queue import AsyncInferQueue
 from ._request import InferRequest, ProfilingInfo
+from ._rt_info import OVAny, RTMap
 from ._shapes import Dimension, PartialShape, Shape
 from ._state import VariableState
 from ._tensor import Tensor
 from ._types import Type
+
+Symbol = absent_class("openvino.Symbol")
+convert_model = absent("openvino.convert_model")
+save_model = absent("openvino.save_model")
+serialize = absent("openvino.serialize")
 
 __version__ = get_version()
 __all__ = [
@@ -27,20 +34,26 @@ __all__ = [
     "Layout",
     "Model",
     "Node",
+    "OVAny",
     "Output",
     "PartialShape",
     "ProfilingInfo",
+    "RTMap",
     "Shape",
+    "Symbol",
     "Tensor",
     "Type",
     "VariableState",
     "Version",
     "compile_model",
+    "convert_model",
     "get_batch",
     "get_version",
     "layout_helpers",
     "preprocess",
     "properties",
+    "save_model",
+    "serialize",
     "set_batch",
     "utils",
 ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import _core
 from ..errors import Error
+from ._absent import absent
 from ._devices import engine_device
 from ._errors import engine_errors, translate
 from ._model import HasPorts, Model
@@ -40,7 +41,7 @@ class CompiledModel(HasPorts):
         self._signature = Signature(self._inputs, self._outputs)
         self._latest_inputs: list[Array] = [Tensor._blank(port)._array for port in self._inputs]
         self._variables = list(map(Output, model._variables))
-        self._own_request: InferRequest | None = None
+        self._infer_request: InferRequest | None = None
 
         streams, requests = resolve_streams(settings, threads, self._engine.default_depth)
         self._has_one_stream = asks_for_one_stream(settings) and len(devices) == 1
@@ -70,19 +71,19 @@ class CompiledModel(HasPorts):
     ) -> OVDict:
         if self._variables:
             return self._request().infer(inputs, share_inputs)
-        arrays = self._latest_inputs.copy()
-        for index, data in self._signature.prepare(inputs, share_inputs):
+        signature, arrays = self._signature, self._latest_inputs.copy()
+        for index, data in signature.prepare(inputs, share_inputs):
             arrays[index] = data._array if isinstance(data, Tensor) else data
         self._latest_inputs = arrays
         try:
-            return OVDict(self._signature, self._engine.run(tuple(arrays)).values())
+            return signature.make_results(signature, self._engine.run(tuple(arrays)).values())
         except Error as error:
             raise translate(error) from error
 
     def _request(self) -> InferRequest:
         """The one that keeps a stateful model's variables from call to call."""
-        self._own_request = self._own_request or InferRequest(self)
-        return self._own_request
+        self._infer_request = self._infer_request or self.create_infer_request()
+        return self._infer_request
 
     def query_state(self) -> list[VariableState]:
         return self._request().query_state()
@@ -111,6 +112,9 @@ class CompiledModel(HasPorts):
             "It's not possible to set property of an already compiled model. "
             "Pass it to compile_model"
         )
+
+    export_model = absent("CompiledModel.export_model")
+    get_runtime_model = absent("CompiledModel.get_runtime_model")
 
     def release_memory(self) -> None:
         """Has no effect: the engine returns idle memory by itself."""

@@ -11,6 +11,7 @@ from typing import Any
 from .. import _core
 from ..errors import Error, NotFoundError
 from . import _devices
+from ._absent import absent
 from ._compiled import CompiledModel
 from ._model import Model
 from ._settings import DEFAULTS, LEGACY_KEYS, Config, Settings, parse_config
@@ -23,7 +24,8 @@ _SNIFFED_BYTES = 256
 
 
 def get_version() -> str:
-    return f"{_API_YEAR}.{_API_MINOR}.0-inferq-{_core.version}"
+    """As in OpenVINO a build's number follows the release, for programs parse the two as one."""
+    return f"{_API_YEAR}.{_API_MINOR}.0-0-inferq-{_core.version}"
 
 
 @dataclass
@@ -174,6 +176,8 @@ class Core:
             raise RuntimeError(
                 f"Cannot add extension {extension}: inferq does not load OpenVINO's extensions"
             )
+
+    import_model = absent("Core.import_model")
 
     def __repr__(self) -> str:
         return "<Core: available plugins[CPU]>"

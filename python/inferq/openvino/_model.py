@@ -7,7 +7,7 @@ import itertools
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from .._core import Graph
 from . import _opset
@@ -15,6 +15,7 @@ from ._errors import engine_errors
 from ._graphs import Listing, build_graph, find_parameters, value_from
 from ._layout import Layout
 from ._nodes import Named, Node, Output, Parameter, PortNode, Result, Value
+from ._rt_info import HasRuntimeInfo, nest
 from ._shapes import Dimension, PartialShape, Shape
 from ._types import Type
 
@@ -23,14 +24,21 @@ if TYPE_CHECKING:
 
 PortKey = int | str | Output | None
 
+_VARIABLE_COUNT = "inferq.variable_count"
+
 _serial_numbers = itertools.count()
+
+
+def is_port(key: object) -> TypeGuard[Output]:
+    """Under the redirect it may be one of the real package's, of which only names are read."""
+    return hasattr(key, "get_names")
 
 
 def match_port(ports: Sequence[Output], key: str | Output) -> int | None:
     """A port of another model matches by name, so a Model's ports serve for its compiled form."""
-    if key in ports:
+    if isinstance(key, Output) and key in ports:
         return ports.index(key)
-    names = {key} if isinstance(key, str) else key._value.names
+    names = {key} if isinstance(key, str) else key.get_names()
     return next((at for at, port in enumerate(ports) if names & port._value.names), None)
 
 
@@ -44,10 +52,11 @@ def find_port(ports: Sequence[Output], key: PortKey, kind: str) -> int:
                 f"This model has {len(ports)} {kind}s; say which by name or index"
             )
         return 0
-    if not isinstance(key, (str, Output)):
-        if not 0 <= operator.index(key) < len(ports):
+    if isinstance(key, int) or not (isinstance(key, str) or is_port(key)):
+        position = operator.index(key)  # type: ignore[arg-type]
+        if not 0 <= position < len(ports):
             raise PortIndexError(f"There is no {kind} {key}; the model has {len(ports)}")
-        return key
+        return position
     index = match_port(ports, key)
     if index is None:
         names = sorted(name for port in ports for name in port._value.names)
@@ -100,7 +109,7 @@ def _as_list(items: Any) -> list[Any]:
     return list(items) if isinstance(items, (list, tuple)) else [items]
 
 
-class Model(HasPorts, Named):
+class Model(HasPorts, HasRuntimeInfo, Named):
     """Model(results, parameters, name). Results may be any nodes or outputs, or just one.
 
     `_graph` is replaced by an edit and never changed, so clones and listings may share it. The
@@ -122,7 +131,7 @@ class Model(HasPorts, Named):
     @classmethod
     def _from_graph(cls, graph: Graph) -> Model:
         parameters, results = [], []
-        end = -int(graph.metadata.get("inferq.variable_count", 0)) or None
+        end = -int(graph.metadata.get(_VARIABLE_COUNT, 0)) or None
         for value, name in map(_read_port, graph.ports(outputs=False)[:end]):
             parameters.append(Parameter(value, name or min(value.names, default=None)))
         for value, name in map(_read_port, graph.ports(outputs=True)[:end]):
@@ -135,6 +144,7 @@ class Model(HasPorts, Named):
     def _set_up(self, graph: Graph, parameters: list[Parameter], results: list[Result]) -> None:
         self.name = f"Model{next(_serial_numbers)}"
         self.friendly_name = graph.name or self.name
+        self.rt_info = nest(pair for pair in graph.metadata.items() if pair[0] != _VARIABLE_COUNT)
         self._parameters, self._results = parameters, results
         self._inputs = list(map(Output, parameters))
         self._outputs = list(map(Output, results))
@@ -174,6 +184,7 @@ class Model(HasPorts, Named):
         model = type(self).__new__(type(self))
         model._set_up(self._graph, *self._copy_ports())
         model.friendly_name, model._file = self.friendly_name, self._file
+        model.rt_info = copy.deepcopy(self.rt_info)
         return model
 
     def __deepcopy__(self, memo: object) -> Model:
@@ -251,6 +262,14 @@ class Model(HasPorts, Named):
     def get_results(self) -> list[Result]:
         return list(self._results)
 
+    def get_sinks(self) -> list[Node]:
+        """An Assign node for each variable. inferq makes them anew for each call."""
+        sinks = []
+        for index, variable in enumerate(self._variables, len(self._results)):
+            source, name = self._listing.source_of_result(index), variable.friendly_name
+            sinks.append(Node("Assign", [source], {"variable_id": name}, [source._value], name))
+        return sinks
+
     def get_result(self) -> Result:
         return self._results[find_port(self._outputs, None, "output")]
 
@@ -280,6 +299,7 @@ class Model(HasPorts, Named):
 
     parameters = property(get_parameters)
     results = property(get_results)
+    sinks = property(get_sinks)
     result = property(get_result)
     dynamic = property(is_dynamic)
 

@@ -189,10 +189,14 @@ class Node(Named):
         self._values = values
         self.name = f"{self.get_type_name()}_{next(_serial_numbers)}"
         self.friendly_name = name or self.name
+        self.rt_info: dict[str, Any] = {}
 
     def _operands(self) -> Sequence[Output | None]:
         """None stands for an optional input that is left out."""
         return self._sources
+
+    def get_rt_info(self) -> dict[str, Any]:
+        return self.rt_info
 
     def get_type_name(self) -> str:
         if self._op == "Conv" and self._attributes.get("group", 1) not in (1, [1]):

@@ -19,13 +19,15 @@ Name = str | None
 
 
 def parameter(shape: Any, dtype: Any = np.float32, name: Name = None) -> Parameter:
-    return Parameter(Value(Type(dtype), PartialShape(shape), {name} if name else set()), name)
+    return Parameter(
+        Value(Type._of_data(dtype), PartialShape(shape), {name} if name else set()), name
+    )
 
 
 def constant(value: Any, dtype: Any = None, name: Name = None) -> Constant:
     if isinstance(value, Tensor):
         return Constant(value.data.copy(), value.element_type, name)
-    element_type = Type(np.asarray(value).dtype if dtype is None else dtype)
+    element_type = Type._of_data(np.asarray(value).dtype if dtype is None else dtype)
     return Constant(np.array(value, element_type.to_dtype(), order="C"), element_type, name)
 
 
@@ -184,7 +186,7 @@ def select(
 
 
 def convert(data: NodeInput, destination_type: Any, name: Name = None) -> Node:
-    return _node("Cast", [data], name, to=Type(destination_type).value)
+    return _node("Cast", [data], name, to=Type._of_data(destination_type).value)
 
 
 def clamp(data: NodeInput, min_value: float, max_value: float, name: Name = None) -> Node:

@@ -156,6 +156,8 @@ class _OrderedSlot(_Slot):
 class AsyncInferQueue:
     """Any number of threads, and the callback itself, may submit."""
 
+    _slot_type, _ordered_slot_type = _Slot, _OrderedSlot
+
     def __init__(self, model: CompiledModel, jobs: int = 0) -> None:
         if not isinstance(model, CompiledModel):
             raise TypeError(f"AsyncInferQueue takes what compile_model gives, not {type(model)}")
@@ -166,9 +168,9 @@ class AsyncInferQueue:
         is_ordered = count > 1 and model._has_one_stream
         started: deque[_OrderedSlot] = deque()
         self._slots = [
-            _OrderedSlot(model, self._state, number, started)
+            self._ordered_slot_type(model, self._state, number, started)
             if is_ordered
-            else _Slot(model, self._state, number)
+            else self._slot_type(model, self._state, number)
             for number in range(count)
         ]
         self._prepare = model._signature.prepare

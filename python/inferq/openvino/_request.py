@@ -62,6 +62,8 @@ class ProfilingInfo:
 class InferRequest:
     """Made by CompiledModel.create_infer_request."""
 
+    _state_type = VariableState
+
     def __init__(self, compiled: CompiledModel) -> None:
         self._compiled = compiled
         self._engine = compiled._engine
@@ -74,7 +76,7 @@ class InferRequest:
         # Until the program holds an output's tensor, a start gives the last results back: the next
         # run then writes into memory that is still in the cache, and not into one buffer a request.
         self._unseen_outputs = [(tensor, tensor._array) for tensor in self._outputs]
-        self._states = list(map(VariableState, compiled._variables))
+        self._states = list(map(self._state_type, compiled._variables))
         self._monitor = Monitor()
         self._token = Token()
         self._callback: Callable[[Any], object] | None = None
@@ -154,7 +156,7 @@ class InferRequest:
         finally:
             self._is_running = False
         self.latency = (perf_counter() - self._start_time) * 1000
-        return OVDict(self._signature, results)
+        return self._signature.make_results(self._signature, results)
 
     def start_async(
         self, inputs: Any = None, userdata: Any = None, share_inputs: bool = False
@@ -279,6 +281,7 @@ class InferRequest:
         ports = self._signature.outputs if is_output else self._signature.inputs
         index = find_port(ports, index, kind)
         tensors = self._outputs if is_output else self._inputs
+        tensor = self._signature.own_tensor(tensor)
         tensors[index] = check_tensor(tensor, ports[index], index, kind)
         if not is_output:
             self._set_inputs[index] = tensor
@@ -327,7 +330,8 @@ class InferRequest:
     @property
     def results(self) -> OVDict:
         self._check_idle()
-        return OVDict(self._signature, [tensor._array.copy() for tensor in self._outputs])
+        arrays = [tensor._array.copy() for tensor in self._outputs]
+        return self._signature.make_results(self._signature, arrays)
 
     @property
     def model_inputs(self) -> list[Output]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ._model import find_port, match_port
+from ._model import find_port, is_port, match_port
 from ._nodes import Output
 from ._shapes import format_sizes
 from ._tensor import Tensor
@@ -34,7 +34,7 @@ def check_tensor(tensor: Tensor, port: Output, index: int, kind: str) -> Tensor:
             f"ParameterMismatch: Failed to set tensor for {kind} with precision: "
             f"{tensor._type.name}, since the model {kind} tensor precision is: {value.type.name}"
         )
-    if value.shape.is_static and value.shape != tensor.shape:
+    if value.shape.is_static and value.shape._for_engine() != list(tensor._array.shape):
         raise RuntimeError(
             f"Can't set the {kind} tensor with index: {index}, because the model {kind} "
             f"(shape={value.shape}) and the tensor (shape={tensor.shape}) are incompatible"
@@ -46,6 +46,8 @@ class Signature:
     def __init__(self, inputs: Sequence[Output], outputs: Sequence[Output]) -> None:
         self.inputs = inputs
         self.outputs = outputs
+        self.result_keys = outputs
+        self.make_results: Callable[[Signature, Sequence[Array]], OVDict] = OVDict
         self.output_index = _index_ports(outputs)
         self._input_index = _index_ports(inputs)
         self._has_one_input = len(inputs) == 1
@@ -68,6 +70,8 @@ class Signature:
         if type(inputs) is np.ndarray and self._has_one_input:
             return [(0, self._convert(0, inputs, share))]
         if isinstance(inputs, (dict, Mapping)):
+            if type(inputs) is not dict and hasattr(inputs, "to_tuple"):
+                return self.prepare(inputs.to_tuple(), share)  # another model's results
             feed = []
             for key, data in inputs.items():
                 index = self._input_index.get(key)
@@ -80,6 +84,10 @@ class Signature:
             return self.prepare(dict(enumerate(inputs)), share)
         return [(find_port(self.inputs, None, "input"), self._convert(0, inputs, share))]
 
+    def own_tensor(self, given: Any) -> Any:
+        """Where the redirect takes in the real package's tensors."""
+        return given
+
     def _is_several(self, items: list[Any]) -> bool:
         """A list of numbers or of lists is the data itself, if the model has one input."""
         return not (self._has_one_input and items and np.isscalar(self._first_leaf(items)))
@@ -91,7 +99,7 @@ class Signature:
         return items
 
     def _find_input(self, key: object) -> int:
-        if not isinstance(key, (int, str, Output)):
+        if not (isinstance(key, (int, str)) or is_port(key)):
             raise TypeError(f"Incompatible key type for input: {key}")
         if isinstance(key, str):
             names = sorted(name for port in self.inputs for name in port.names)
@@ -101,8 +109,8 @@ class Signature:
     def _convert(self, index: int, data: Any, share: bool) -> Array | Tensor:
         if type(data) is np.ndarray:
             array = data
-        elif isinstance(data, Tensor):
-            return check_tensor(data, self.inputs[index], index, "input")
+        elif isinstance(tensor := self.own_tensor(data), Tensor):
+            return check_tensor(tensor, self.inputs[index], index, "input")
         else:
             array = np.asarray(data)
             if array.dtype.kind in "OSU":
@@ -133,10 +141,10 @@ class OVDict(Mapping[Any, Array]):
         self._arrays = arrays
 
     def __getitem__(self, key: Any) -> Array:
-        if not isinstance(key, (int, str, Output)):
+        if not (isinstance(key, (int, str, Output)) or is_port(key)):
             raise TypeError(f"Unknown key type: {type(key)}")
         index = self._signature.output_index.get(key)
-        if index is None and isinstance(key, Output):
+        if index is None and is_port(key):
             index = match_port(self._signature.outputs, key)
         if index is not None:
             return self._arrays[index]
@@ -145,7 +153,7 @@ class OVDict(Mapping[Any, Array]):
         raise KeyError(key)
 
     def __iter__(self) -> Iterator[Output]:
-        return iter(self._signature.outputs)
+        return iter(self._signature.result_keys)
 
     def __len__(self) -> int:
         return len(self._arrays)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ._nodes import Output
 from ._tensor import Tensor
+from ._types import Array
 
 
 class VariableState:
@@ -24,7 +25,10 @@ class VariableState:
 
     @state.setter
     def state(self, tensor: Tensor) -> None:
-        self._array = tensor._array.astype(self._array.dtype, "C").reshape(tensor._array.shape or 1)
+        self._assign(tensor._array)
+
+    def _assign(self, array: Array) -> None:
+        self._array = array.astype(self._array.dtype, "C").reshape(array.shape or 1)
 
     def __repr__(self) -> str:
         return f"<VariableState: {self.name}>"

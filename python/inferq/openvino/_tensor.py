@@ -48,13 +48,13 @@ class Tensor:
             self._borrows = shared and isinstance(array, np.ndarray)
             self._take(np.asarray(array) if shared else np.array(array, order="C"), shape, type)
         else:
-            self._type = Type(type if array is None else array)
+            self._type = Type._of_data(type if array is None else array)
             self._array = np.zeros(tuple(Shape(shape)), self._type.to_dtype())
 
     def _take(self, array: Array, shape: Any, type: Any) -> None:
         if not array.flags.c_contiguous:
             raise RuntimeError("Passed numpy array must be C contiguous to share its memory")
-        self._type = Type(array.dtype if type is None else type)
+        self._type = Type._of_data(array.dtype if type is None else type)
         if shape is None:
             self._array = array.astype(self._type.to_dtype(), copy=False)
         else:

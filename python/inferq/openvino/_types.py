@@ -9,11 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._absent import needs_openvino
+
 Array = NDArray[Any]
 
 
 class Type(enum.Enum):
-    """An element type, made from a NumPy type or a name. The values are the engine's numbers."""
+    """An element type, made from a NumPy type or a name. The values are the engine's numbers.
+
+    Those with negative values are only names here: no port, tensor or constant has them.
+    """
 
     dynamic = 0
     undefined = 0
@@ -30,6 +35,18 @@ class Type(enum.Enum):
     u32 = 12
     u64 = 13
     bf16 = 16
+    u1 = -1
+    u2 = -2
+    u3 = -3
+    u4 = -4
+    u6 = -5
+    i4 = -6
+    nf4 = -7
+    f4e2m1 = -8
+    f8e4m3 = -9
+    f8e5m2 = -10
+    f8e8m0 = -11
+    string = -12
 
     @classmethod
     def _missing_(cls, value: Any) -> Type:
@@ -37,7 +54,7 @@ class Type(enum.Enum):
             return cls[value]
         dtype = np.dtype(np.float32 if value is float else value)
         for member, (name, _) in _FACTS.items():
-            if dtype.name == name:
+            if dtype.name == name and member.value >= 0:
                 return member
         raise TypeError(f"The element type {dtype} is not supported")
 
@@ -46,14 +63,22 @@ class Type(enum.Enum):
             importlib.import_module("ml_dtypes")  # teaches NumPy the name
         return np.dtype(_FACTS[self][0])
 
+    @classmethod
+    def _of_data(cls, value: Any) -> Type:
+        """For a type that elements are to have."""
+        found = cls(value)
+        if found.value < 0:
+            raise needs_openvino(f"Data of the type {found.name}")
+        return found
+
     def get_type_name(self) -> str:
         return self.name
 
     def get_size(self) -> int:
-        return 2 if self is Type.bf16 else self.to_dtype().itemsize
+        return (self.get_bitwidth() + 7) // 8
 
     def get_bitwidth(self) -> int:
-        return 8 * self.get_size()
+        return _BITS.get(self) or 8 * self.to_dtype().itemsize
 
     def is_static(self) -> bool:
         return self is not Type.dynamic
@@ -62,13 +87,13 @@ class Type(enum.Enum):
         return self is Type.dynamic
 
     def is_real(self) -> bool:
-        return "float" in _FACTS[self][0]
+        return self.name.startswith(("f", "bf"))
 
     def is_integral(self) -> bool:
         return not self.is_real()
 
     def is_integral_number(self) -> bool:
-        return "int" in _FACTS[self][0]
+        return self.is_integral() and self not in (Type.boolean, Type.dynamic)
 
     def is_signed(self) -> bool:
         return self.is_real() or self.name.startswith("i")
@@ -104,4 +129,26 @@ _FACTS = {
     Type.u32: ("uint32", "uint32_t"),
     Type.u64: ("uint64", "uint64_t"),
     Type.bf16: ("bfloat16", "bfloat16"),
+    Type.u1: ("uint8", "uint1_t"),
+    Type.u2: ("uint8", "uint2_t"),
+    Type.u3: ("uint8", "uint3_t"),
+    Type.u4: ("uint8", "uint4_t"),
+    Type.u6: ("uint8", "uint6_t"),
+    Type.i4: ("int8", "int4_t"),
+    Type.nf4: ("uint8", "nfloat4"),
+    Type.f4e2m1: ("uint8", "f4e2m1"),
+    Type.f8e4m3: ("uint8", "f8e4m3"),
+    Type.f8e5m2: ("uint8", "f8e5m2"),
+    Type.f8e8m0: ("uint8", "f8e8m0"),
+    Type.string: ("S", "string"),
+}
+# Where NumPy's type does not tell.
+_BITS = {
+    Type.bf16: 16,
+    Type.u1: 1,
+    Type.u2: 2,
+    Type.u3: 3,
+    Type.u6: 6,
+    Type.string: 256,
+    **dict.fromkeys([Type.u4, Type.i4, Type.nf4, Type.f4e2m1], 4),
 }

@@ -180,7 +180,7 @@ class OutputTensorInfo(_Settable):
     _type: Type | None = None
 
     def set_element_type(self: _TensorSelf, type: Any) -> _TensorSelf:
-        self._type = Type(type)
+        self._type = Type._of_data(type)
         return self
 
 
@@ -227,7 +227,7 @@ class PostProcessSteps:
         return self
 
     def convert_element_type(self: _Chain, type: Any = Type.dynamic) -> _Chain:
-        wanted = Type(type)
+        wanted = Type._of_data(type)
         return self._then(lambda stream: stream.convert_type(wanted))
 
     def convert_layout(self: _Chain, dst_layout: Layout | str | Sequence[int] = "") -> _Chain:
