@@ -61,11 +61,9 @@ static iq_value *convert(iq_builder *builder, const iq_ir_layer *layer) {
   if (status) {
     return iq_builder_fail(builder, status);
   }
-  if (type->port == IQ_TYPE_NONE) {
-    return iq_builder_fail(builder,
-                           iq_error(IQ_UNSUPPORTED, "only constants may be %s", type->name));
-  }
-  return iq_emit_cast(builder, layer->inputs[0], type->held);
+  iq_value *value = layer->inputs[0];
+  value = type->port == IQ_TYPE_NONE ? iq_ir_emit_narrowed(builder, value, type) : value;
+  return iq_emit_cast(builder, value, type->held);
 }
 
 // Floats beat integers, which beat booleans. Within a class, the result holds both.

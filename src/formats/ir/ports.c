@@ -37,7 +37,7 @@ static iq_status *add_input(iq_ir_net *net, iq_ir_vertex *parameter) {
   const iq_ir_type *type = NULL;
   IQ_TRY(iq_ir_find_type(iq_xml_attribute(data, "element_type"), &type));
   if (type->port == IQ_TYPE_NONE) {
-    return iq_error(IQ_UNSUPPORTED, "only constants may be %s", type->name);
+    return iq_error(IQ_UNSUPPORTED, "an input cannot be %s", type->name);
   }
   iq_value *value = iq_graph_add_value(graph);
   if (!value) {

@@ -59,7 +59,7 @@ typedef struct iq_ir_vertex {
 typedef struct iq_ir_type {
   const char *name;
   int bits;
-  iq_type port; // IQ_TYPE_NONE if only constants may have it
+  iq_type port; // IQ_TYPE_NONE if no input or output may have it
   iq_type held;
   iq_type narrow; // without a `port`: the type whose codes it has, if there is one
 } iq_ir_type;
@@ -79,6 +79,9 @@ iq_status *iq_ir_find_type(const char *name, const iq_ir_type **out_type);
 
 // Widens `count` elements of a type that has no `port` to its `held` one.
 void iq_ir_unpack(const iq_ir_type *type, const uint8_t *bytes, void *elements, int64_t count);
+
+// Rounds or wraps to what such a type holds. The result is still to be cast to `held`.
+iq_value *iq_ir_emit_narrowed(iq_builder *builder, iq_value *value, const iq_ir_type *type);
 
 // constants.c
 iq_status *iq_ir_read_constant(iq_ir_net *net, const iq_xml *data, iq_value **out_value);

@@ -1,8 +1,8 @@
-// IR's element types, and how those that only constants may have are widened.
+// IR's element types, and how those narrower than the engine's are widened.
 #include <strings.h>
 
 #include "base/sizes.h"
-#include "formats/ir/reader.h"
+#include "formats/ir/layer.h"
 #include "tensor/narrow.h"
 
 static const iq_ir_type types[] = {
@@ -56,6 +56,48 @@ static double decode_nf4(uint8_t code) {
                                  0.0795802996F, 0.160930201F,  0.246112302F,   0.337915242F,
                                  0.440709829F,  0.562617004F,  0.722956836F,   1.0F};
   return levels[code];
+}
+
+static iq_value *emit_nearest_nf4(iq_builder *builder, iq_value *value) {
+  enum {
+    LEVELS = 16
+  };
+  float levels[LEVELS];
+  float middles[LEVELS - 1];
+  for (int code = 0; code < LEVELS; code++) {
+    levels[code] = (float)decode_nf4((uint8_t)code);
+  }
+  for (int code = 0; code < LEVELS - 1; code++) {
+    middles[code] = (levels[code] + levels[code + 1]) / 2;
+  }
+  iq_value *bounds = iq_emit_constant(builder, &(iq_view){IQ_F32, {1, {LEVELS - 1}}, middles});
+  iq_value *table = iq_emit_constant(builder, &(iq_view){IQ_F32, {1, {LEVELS}}, levels});
+  return iq_emit(builder, "Gather", table, iq_ir_emit_search(builder, bounds, value, false));
+}
+
+// Truncates, and keeps the lowest bits.
+static iq_value *emit_wrapped(iq_builder *builder, iq_value *value, const iq_ir_type *type) {
+  iq_value *mask = iq_emit_scalar(builder, IQ_I32, (1 << type->bits) - 1);
+  value = iq_emit_cast(builder, value, IQ_I32);
+  if (type->held == IQ_U8) {
+    return iq_emit(builder, "BitwiseAnd", value, mask);
+  }
+  iq_value *half = iq_emit_scalar(builder, IQ_I32, 1 << (type->bits - 1));
+  value = iq_emit(builder, "BitwiseAnd", iq_emit(builder, "Add", value, half), mask);
+  return iq_emit(builder, "Sub", value, half);
+}
+
+iq_value *iq_ir_emit_narrowed(iq_builder *builder, iq_value *value, const iq_ir_type *type) {
+  if (type->held != IQ_F32) {
+    return emit_wrapped(builder, value, type);
+  }
+  value = iq_emit_cast(builder, value, IQ_F32);
+  if (!type->narrow) {
+    return emit_nearest_nf4(builder, value);
+  }
+  return iq_emit_with(builder, "Cast", IQ_VALUES(value),
+                      IQ_ATTRIBUTES(IQ_INT("to", type->narrow), IQ_INT("saturate", 0),
+                                    IQ_STRING("round_mode", "nearest")));
 }
 
 // The first element is in the lowest bits of a byte, except for u1.
