@@ -11,6 +11,7 @@ PyTypeObject *core_port_type_create(void) {
       {"dtype", "NumPy's type, or None if it has none."},
       {"names", "Every name."},
       {"denotations", "ONNX's denotation of each axis, or the empty string."},
+      {"declared_shape", "What an ONNX file says of an output, which may be stale; else empty."},
       {NULL},
   };
   enum {
@@ -22,12 +23,29 @@ PyTypeObject *core_port_type_create(void) {
   return port_type;
 }
 
-static PyObject *port_size(const iq_port *port, int axis) {
-  if (iq_port_dim(port, axis) >= 0) {
-    return PyLong_FromLongLong(iq_port_dim(port, axis));
+static PyObject *size_or_name(int64_t size, const char *name) {
+  if (size >= 0) {
+    return PyLong_FromLongLong(size);
   }
-  const char *name = iq_port_dim_name(port, axis);
   return name ? core_text(name) : Py_NewRef(Py_None);
+}
+
+static PyObject *port_size(const iq_port *port, int axis) {
+  return size_or_name(iq_port_dim(port, axis), iq_port_dim_name(port, axis));
+}
+
+static PyObject *port_declared_shape(const iq_port *port) {
+  int64_t size;
+  const char *name;
+  int rank = 0;
+  while (iq_port_declared_dim(port, rank, &size, &name)) {
+    rank++;
+  }
+  PyObject *shape = PyTuple_New(rank);
+  for (int axis = 0; shape && iq_port_declared_dim(port, axis, &size, &name); axis++) {
+    core_sequence_fill(&shape, axis, size_or_name(size, name));
+  }
+  return shape;
 }
 
 static PyObject *port_denotation(const iq_port *port, int axis) {
@@ -80,10 +98,10 @@ static PyObject *port_create(const iq_port *port, size_t index, PyObject *positi
     Py_XDECREF(names);
     return NULL;
   }
-  return PyObject_CallFunction((PyObject *)port_type, "((NsNNNN))",
+  return PyObject_CallFunction((PyObject *)port_type, "((NsNNNNN))",
                                core_text(iq_port_name(port, 0)), iq_type_name(iq_port_type(port)),
                                port_axes(port, port_size), dtype, names,
-                               port_axes(port, port_denotation));
+                               port_axes(port, port_denotation), port_declared_shape(port));
 }
 
 static const iq_port *get_input(const iq_model *model, size_t index) {

@@ -132,6 +132,7 @@ static iq_status *finish_draft(iq_graph *graph, iq_graph *draft, iq_status *stat
 static void forget_dim_names(iq_port *port) {
   memset(port->dim_names, 0, sizeof port->dim_names);
   memset(port->dim_denotations, 0, sizeof port->dim_denotations);
+  port->declared.rank = 0;
 }
 
 static iq_status *reshape_input(iq_graph *graph, iq_port *port, const iq_partial_shape *wanted) {

@@ -59,3 +59,12 @@ const char *iq_port_dim_name(const iq_port *port, int axis) {
 const char *iq_port_dim_denotation(const iq_port *port, int axis) {
   return has_axis(port, axis) ? port->dim_denotations[axis] : NULL;
 }
+
+bool iq_port_declared_dim(const iq_port *port, int axis, int64_t *out_size, const char **out_name) {
+  if (axis < 0 || axis >= port->declared.rank) {
+    return false;
+  }
+  *out_size = port->declared.dims[axis];
+  *out_name = port->dim_names[axis];
+  return true;
+}

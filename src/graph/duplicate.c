@@ -57,6 +57,9 @@ static bool copy_ports(copier *state, const iq_port *ports, size_t count,
     iq_port *to = value ? add(copy, value, NULL) : NULL;
     iq_port_labels labels = {from->names, from->name_count, from->node_name, from->layout};
     copied = to && iq_port_add_labels(copy, to, &labels);
+    if (copied) {
+      to->declared = from->declared;
+    }
     for (size_t axis = 0; copied && axis < IQ_MAX_RANK; axis++) {
       copied = copy_string(copy, from->dim_names[axis], &to->dim_names[axis]) &&
                copy_string(copy, from->dim_denotations[axis], &to->dim_denotations[axis]);

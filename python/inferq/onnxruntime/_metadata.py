@@ -1,6 +1,6 @@
 """What a session tells about its model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .. import _core
@@ -47,11 +47,22 @@ def describe_ports(
 def _shape(
     port: _core.Port, named: Mapping[str, int], options: SessionOptions
 ) -> list[int | str | None]:
+    sizes = _sizes(port)
     return [
         size
         if isinstance(size, int)
         else named.get(size or "", options.denoted_sizes.get(denotation.lower(), size))
-        for size, denotation in zip(port.shape or (), port.denotations or (), strict=True)
+        for size, denotation in zip(sizes, port.denotations or [""] * len(sizes), strict=True)
+    ]
+
+
+def _sizes(port: _core.Port) -> Sequence[int | str | None]:
+    """As in ONNX Runtime, what the file declares stands wherever inference leaves a size open."""
+    if port.shape is None or len(port.shape) != len(port.declared_shape):
+        return port.declared_shape if port.shape is None else port.shape
+    return [
+        inferred if isinstance(inferred, int) else declared
+        for inferred, declared in zip(port.shape, port.declared_shape, strict=True)
     ]
 
 

@@ -31,13 +31,19 @@ static bool read_dim_text(iq_graph *graph, iq_bytes dim, uint32_t field, const c
   return !text.size || *out_text;
 }
 
-static iq_status *name_dims(iq_graph *graph, iq_bytes info, iq_port *port) {
+// Negative where the size is open.
+static int64_t read_dim_size(iq_bytes dim) {
+  return iq_wire_number(dim, DIMENSION_VALUE, IQ_WIRE_VARINT, IQ_UNKNOWN);
+}
+
+static iq_status *describe_dims(iq_graph *graph, iq_bytes info, iq_port *port, bool is_output) {
   if (!port) {
     return iq_out_of_memory();
   }
   iq_bytes shape = iq_wire_bytes(tensor_type_of(info), TENSOR_TYPE_SHAPE);
   int rank = port->value->view.shape.rank;
-  if (rank < 0 || iq_wire_count(shape, SHAPE_DIM) != (size_t)rank) {
+  size_t count = iq_wire_count(shape, SHAPE_DIM);
+  if (rank < 0 ? count > IQ_MAX_RANK : count != (size_t)rank) {
     return NULL;
   }
   iq_bytes dim;
@@ -45,6 +51,10 @@ static iq_status *name_dims(iq_graph *graph, iq_bytes info, iq_port *port) {
     if (!read_dim_text(graph, dim, DIMENSION_PARAM, &port->dim_names[axis]) ||
         !read_dim_text(graph, dim, DIMENSION_DENOTATION, &port->dim_denotations[axis])) {
       return iq_out_of_memory();
+    }
+    if (is_output) {
+      int64_t size = read_dim_size(dim);
+      port->declared.dims[port->declared.rank++] = size < 0 ? IQ_UNKNOWN : size;
     }
   }
   return NULL;
@@ -60,7 +70,7 @@ static iq_status *read_input_shape(iq_graph *graph, iq_bytes shape, iq_shape *ou
   IQ_TRY(iq_shape_from_dims(rank, (const int64_t[IQ_MAX_RANK]){0}, out_shape));
   int64_t *size = out_shape->dims;
   for (iq_bytes dim; iq_wire_next_bytes(&shape, SHAPE_DIM, &dim); size++) {
-    *size = iq_wire_number(dim, DIMENSION_VALUE, IQ_WIRE_VARINT, IQ_UNKNOWN);
+    *size = read_dim_size(dim);
     *size = *size < 0 ? iq_graph_new_symbol(graph) : *size;
   }
   return iq_shape_check(out_shape);
@@ -77,7 +87,7 @@ static iq_status *declare_input(iq_onnx_reader *reader, iq_bytes info, iq_value 
   iq_bytes type = tensor_type_of(info);
   IQ_TRY(iq_onnx_read_type(iq_wire_bytes(info, VALUE_INFO_TYPE), &value->view.type));
   IQ_TRY(read_input_shape(graph, iq_wire_bytes(type, TENSOR_TYPE_SHAPE), &value->view.shape));
-  return name_dims(graph, info, iq_graph_add_input(graph, value, name));
+  return describe_dims(graph, info, iq_graph_add_input(graph, value, name), false);
 }
 
 static iq_status *add_input(iq_onnx_scope *names, iq_bytes info) {
@@ -107,7 +117,7 @@ static iq_status *add_output(iq_onnx_scope *names, iq_bytes info) {
   iq_value *value = NULL;
   IQ_TRY(read_port_name(names->reader, info, &name));
   IQ_TRY(iq_onnx_resolve(names, iq_wire_bytes(info, VALUE_INFO_NAME), &value));
-  return name_dims(graph, info, iq_graph_add_output(graph, value, name));
+  return describe_dims(graph, info, iq_graph_add_output(graph, value, name), true);
 }
 
 static iq_status *add_ports(iq_onnx_scope *names, iq_bytes graph, uint32_t field,
