@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 from importlib import import_module
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 
 TYPE_CHECKING = False  # typing takes longer to import than Python takes to start
 if TYPE_CHECKING:
@@ -54,10 +54,15 @@ class _Finder:
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        peer = fullname.partition(".")[0]
+        # "from onnxruntime import tools" asks under the name that the module has for itself.
+        peer, _, submodule = fullname.removeprefix("inferq.").partition(".")
         if peer not in self.peers:
             return None
-        if fullname != peer:
+        if submodule and _stands_in(peer) and not PathFinder.find_spec(fullname, path):
+            _explain_absence(peer, submodule)
+        if fullname.startswith("inferq."):
+            return None
+        if submodule:
             return _own_spec(fullname) if _stands_in(peer) else None
         spec = self._real_spec(peer)
         if spec is None or spec.loader is None:
@@ -99,6 +104,14 @@ def _own_spec(name: str) -> ModuleSpec | None:
     spec = ModuleSpec(name, _StandIn(), origin=own.origin)  # type: ignore[arg-type]
     spec.submodule_search_locations = own.submodule_search_locations
     return spec
+
+
+def _explain_absence(peer: str, submodule: str) -> None:
+    """Raises for an import, but not for importlib.util.find_spec, with which libraries probe."""
+    is_import = sys._getframe(3).f_code.co_name == "_find_and_load_unlocked"
+    if is_import and f"inferq.{peer}.{submodule}" not in sys.modules:
+        advice = f'run "pip install {peer}" to have the real package beside inferq'
+        raise ModuleNotFoundError(f"inferq has no {peer}.{submodule}; {advice}", name=peer)
 
 
 def _distribution(peer: str) -> Distribution:

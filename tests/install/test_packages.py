@@ -58,6 +58,12 @@ def test_the_wheel_is_small_and_has_its_types_and_licences(wheel):
     with zipfile.ZipFile(wheel) as archive:
         paths = [Path(name) for name in archive.namelist()]
     assert {"py.typed", "_core.pyi", "LICENSE", "NOTICE"} <= {path.name for path in paths}
+    assert {
+        path.name for path in paths if len(path.parts) == 1 and path.suffix in (".py", ".pth")
+    } == {
+        "_inferq_redirect.py",
+        "inferq-redirect.pth",
+    }
     assert not [path for path in paths if path.suffix in (".pyc", ".c", ".h", ".a")]
 
 
@@ -77,6 +83,21 @@ def test_the_wheel_needs_only_glibc(wheel, run, tmp_path):
 def test_the_command_is_native_and_runs_the_demo(programs, run):
     assert (programs / "inferq").read_bytes().startswith(b"\x7fELF")
     assert "of 360 correct" in run("inferq", "demo", PATH=programs)
+
+
+def test_the_module_runs_the_command(programs, run):
+    assert "of 360 correct" in run(programs / "python", "-m", "inferq", "demo", PATH="")
+
+
+def test_the_variable_alone_turns_the_redirect_on(programs, run):
+    loaded = (
+        "import sys; print(*[name for name in sys.modules if 'inferq' in name or 'numpy' in name])"
+    )
+    assert run(programs / "python", "-c", loaded, INFERQ_REDIRECT="") == "\n"
+    assert run(programs / "python", "-c", loaded, INFERQ_REDIRECT=1) == "_inferq_redirect\n"
+    names = "import onnxruntime, openvino; print(onnxruntime.__name__, openvino.__name__)"
+    output = run(programs / "python", "-c", names, INFERQ_REDIRECT=1)
+    assert output == "inferq.onnxruntime inferq.openvino\n"
 
 
 def test_the_helper_is_found_without_a_path(root, programs, run):

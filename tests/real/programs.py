@@ -137,5 +137,5 @@ def forest():
 
 if __name__ == "__main__":
     onnxruntime.disable_telemetry_events()
-    results = globals()[sys.argv[1]]() | {"engine": onnxruntime.__name__}
+    results = globals()[sys.argv[1]]() | {"engine": onnxruntime.InferenceSession.__module__}
     Path(sys.argv[2]).write_bytes(pickle.dumps(results))

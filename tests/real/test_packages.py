@@ -30,7 +30,8 @@ TOLERANCES = {
 def run(name, result, *, launcher=(), speech=""):
     command = [sys.executable, *launcher, PROGRAMS, name, result, speech]
     paths = filter(None, [os.environ.get("PYTHONPATH"), str(REPOSITORY)])
-    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)})
+    variables = {"PYTHONPATH": os.pathsep.join(paths), "INFERQ_STRICT": "1"}
+    subprocess.run(command, check=True, env=os.environ | variables)
     return pickle.loads(result.read_bytes())
 
 
@@ -45,7 +46,8 @@ def speech(tmp_path_factory):
 def test_same_answers(name, speech, tmp_path):
     theirs = run(name, tmp_path / "theirs", speech=speech)
     ours = run(name, tmp_path / "ours", launcher=["-m", "inferq"], speech=speech)
-    assert (theirs.pop("engine"), ours.pop("engine")) == ("onnxruntime", "inferq.onnxruntime")
+    assert theirs.pop("engine").startswith("onnxruntime.")
+    assert ours.pop("engine").startswith("inferq.")
     for key, expected in theirs.items():
         assert np.size(expected) > 0, key
         if isinstance(expected, np.ndarray):

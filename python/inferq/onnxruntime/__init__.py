@@ -3,6 +3,7 @@
 from .. import _core
 from . import capi
 from ._binding import IOBinding
+from ._errors import GET_THE_PEER
 from ._metadata import ModelMetadata, NodeArg
 from ._options import (
     ExecutionMode,
@@ -17,7 +18,7 @@ from ._session import InferenceSession
 from ._value import OrtValue
 
 # Libraries compare this with the releases they need, so it is the one whose interface is followed.
-__version__ = "1.26.0"
+__version__ = "1.32.0"
 
 __all__ = [
     "ExecutionMode",
@@ -47,6 +48,10 @@ __all__ = [
 ]
 
 SessionIOBinding = IOBinding
+
+
+def __getattr__(name: str) -> object:
+    raise AttributeError(f"inferq.onnxruntime has no {name!r}; for ONNX Runtime's, {GET_THE_PEER}")
 
 
 def get_version_string() -> str:

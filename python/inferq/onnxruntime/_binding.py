@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ._session import InferenceSession
 
 
-def _value_at(address: int, element_type: DTypeLike | int, shape: Sequence[int]) -> OrtValue:
+def value_at(address: int, element_type: DTypeLike | int, shape: Sequence[int]) -> OrtValue:
     dtype = dtype_of(element_type)
     size = math.prod(shape) * dtype.itemsize
     if any(length < 0 for length in shape) or (size and not address):
@@ -36,8 +36,7 @@ class IOBinding:
         self._results: list[OrtValue] = []
 
     def bind_cpu_input(self, name: str, arr_on_cpu: object) -> None:
-        model = self._session._model
-        if all(name != port.name for port in model.inputs + model.default_inputs):
+        if name not in self._session._input_names:
             raise RuntimeError(f"Failed to find NodeArg with name: {name} in the def list")
         self._inputs[name] = arr_on_cpu
 
@@ -55,7 +54,7 @@ class IOBinding:
     ) -> None:
         """The caller keeps the memory at `buffer_ptr` alive."""
         require_cpu(device_type)
-        self.bind_ortvalue_input(name, _value_at(buffer_ptr, element_type, shape))
+        self.bind_cpu_input(name, value_at(buffer_ptr, element_type, shape).numpy())
 
     def bind_output(
         self,
@@ -72,7 +71,7 @@ class IOBinding:
         elif element_type is None or shape is None:
             raise ValueError("an output bound to `buffer_ptr` needs `element_type` and `shape`")
         else:
-            self._destinations[name] = _value_at(buffer_ptr, element_type, shape)
+            self._destinations[name] = value_at(buffer_ptr, element_type, shape)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._destinations[name] = ortvalue

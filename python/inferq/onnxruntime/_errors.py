@@ -12,6 +12,8 @@ from .._arrays import to_array
 from ._types import onnx_type_of, tensor_type_name
 from .capi import onnxruntime_pybind11_state as state
 
+GET_THE_PEER = 'run "pip install onnxruntime" and start the program with "python -m inferq"'
+
 _ADVICE = "Please fix either the inputs/outputs or the model."
 
 

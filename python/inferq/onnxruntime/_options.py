@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NoReturn
 
 from .. import _core
-from ._errors import NOT_IMPLEMENTED
+from ._errors import GET_THE_PEER, NOT_IMPLEMENTED
 
 _CONTEXT_ENTRY = "ep.context_enable"
 _MEMORY_FILE_ENTRY = "session.collect_node_memory_stats_to_file"
@@ -76,6 +76,9 @@ class SessionOptions(_CommonOptions):
     def get_session_config_entry(self, key: str) -> str:
         return self._entry(key)
 
+    def has_providers(self) -> bool:
+        return False
+
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Shows in the session's inputs and outputs. The engine is as fast without it."""
         self.fixed_sizes[name] = size
@@ -92,7 +95,9 @@ class SessionOptions(_CommonOptions):
             _CONTEXT_ENTRY: entry(_CONTEXT_ENTRY) == "1" and not is_on_cpu,
         }
         for name in filter(refused.get, refused):
-            raise NOT_IMPLEMENTED.error(f"inferq writes no file for {name}; leave it unset")
+            raise NOT_IMPLEMENTED.error(
+                f"inferq writes no file for {name}; leave it unset, or {GET_THE_PEER}"
+            )
         if entry(_VALUE_LAYOUT_ENTRY, "BNSH") != "BNSH":
             raise NOT_IMPLEMENTED.error(f"inferq supports only BNSH for {_VALUE_LAYOUT_ENTRY}")
 

@@ -1,10 +1,11 @@
 """Providers. The CPU and CUDA are inferq's own; the rest are the installed ONNX Runtime's."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from .._devices import device, why_unusable
+from .._warnings import warn
+from ._errors import NOT_IMPLEMENTED
 
 CPU = "CPUExecutionProvider"
 
@@ -18,9 +19,6 @@ _ON_THE_CPU = ("AzureExecutionProvider", "DnnlExecutionProvider", "XnnpackExecut
 
 # The options that say which hardware is meant. The others may suit only the program's own model.
 _WHEREABOUTS = ("backend_path", "backend_type", "device_id", "device_type", "library")
-
-# A warning points past this module and the session, at the program's own line.
-_CALLER = 3
 
 
 class Choice(NamedTuple):
@@ -48,7 +46,7 @@ class Choice(NamedTuple):
         """What takes a model that the CUDA device has refused."""
         if not _why_no_provider(self.name, self.options):
             return self
-        warnings.warn(f"{self.name} is not used: {refusal}", stacklevel=_CALLER + 1)
+        warn(f"{self.name} is not used: {refusal}")
         return Choice(CPU, self.cpu_options, self.cpu_options)
 
 
@@ -68,9 +66,11 @@ def get_device() -> str:
 
 
 def choose(
-    providers: Sequence[Provider] | None, options: Sequence[Mapping[str, object]] | None
+    providers: Sequence[Provider] | None,
+    options: Sequence[Mapping[str, object]] | None,
+    peers_providers: Callable[[], list[str]],
 ) -> Choice:
-    """Warns of each provider that cannot be used."""
+    """Warns of each provider that cannot be used, unless the redirected peer would accept it."""
     providers = [providers] if isinstance(providers, str) else providers or []
     if providers and options and len(providers) != len(options):
         raise ValueError(
@@ -81,13 +81,12 @@ def choose(
         name, own = (provider, {}) if isinstance(provider, str) else provider
         given = {**own, **(options[position] if options else {})}
         settings = {str(key): str(value) for key, value in given.items()}
-        if name != CPU and (reason := _why_not(name, settings)):
-            warnings.warn(
-                f"Specified provider '{name}' is not in available provider names: {reason}",
-                stacklevel=_CALLER,
-            )
-        else:
+        if name == CPU or not (reason := _why_not(name, settings)):
             usable.setdefault(name, settings)
+        elif name not in peers_providers():
+            warn(f"Specified provider '{name}' is not in available provider names: {reason}")
+        elif not usable and not _is_on_cpu(name, settings):
+            raise NOT_IMPLEMENTED.error(f"inferq cannot use {name}: {reason}")
     first = next(iter(usable), CPU)
     return Choice(first, usable.get(first, {}), usable.get(CPU, {}))
 
@@ -105,10 +104,16 @@ def _why_not(name: str, settings: Mapping[str, str]) -> str | None:
     return None if _own_gpu(name, settings) else _why_no_provider(name, settings)
 
 
+def _is_on_cpu(name: str, settings: Mapping[str, str]) -> bool:
+    return name in _ON_THE_CPU or (
+        name == _OPENVINO and settings.get("device_type", "CPU") == "CPU"
+    )
+
+
 def _why_no_provider(name: str, settings: Mapping[str, str]) -> str | None:
     if not (name.endswith(_SUFFIX) and name.isalnum()):
         return "it is not the name of a provider"
-    if name in _ON_THE_CPU or (name == _OPENVINO and settings.get("device_type", "CPU") == "CPU"):
+    if _is_on_cpu(name, settings):
         return "it would run on the CPU, where inferq uses its own engine"
     whereabouts = {key: settings[key] for key in _WHEREABOUTS if key in settings}
     return why_unusable(_device_of(name, whereabouts))

@@ -30,8 +30,23 @@ _DEVICE_ENTRY = "inferq.device"
 _NO_CPU_ENTRY = "session.disable_cpu_ep_fallback"
 _EXTERNAL_DATA_ENTRY = "session.model_external_initializers_file_folder_path"
 
+# ONNX Runtime's private attributes that libraries read.
+PEER_ATTRIBUTES = (
+    "_inputs_meta",
+    "_model_bytes",
+    "_model_meta",
+    "_model_path",
+    "_outputs_meta",
+    "_overridable_initializers",
+    "_provider_options",
+    "_providers",
+)
+
 
 class InferenceSession(_core.Session):
+    # Under the redirect, this lists the real package's providers.
+    _peers_providers: Callable[[], list[str]] = list
+
     def __init__(
         self,
         path_or_bytes: str | bytes | os.PathLike[str],
@@ -43,12 +58,16 @@ class InferenceSession(_core.Session):
         if not isinstance(path_or_bytes, str | bytes | os.PathLike):
             raise TypeError(f"Unable to load from type '{type(path_or_bytes)}'")
         options = self._options = copy.deepcopy(sess_options) or SessionOptions()
-        self._choice = choose(providers, provider_options)
+        self._choice = choose(providers, provider_options, self._peers_providers)
         options._check_results(is_on_cpu=self._choice.name == CPU)
         self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
         self._profile_start = self._profile.start_time_ns if self._profile else 0
         start = time.perf_counter()
-        self._model = self._load(os.fspath(path_or_bytes))
+        source = os.fspath(path_or_bytes)
+        self._model_path = source if isinstance(source, str) else None
+        self._model_bytes = source if isinstance(source, bytes) else None
+        self._model = self._load(source)
+        self._input_names = {port.name for port in self._model.inputs + self._model.default_inputs}
         self._output_names = {name for port in self._model.outputs for name in port.names}
         self._queue = _core.Queue(self._model, _ASYNC_DEPTH)
         if self._profile:
@@ -80,12 +99,20 @@ class InferenceSession(_core.Session):
         chosen = {self._choice.name: dict(self._choice.options)}
         return {**chosen, CPU: {"precision": precision} if precision else {}}
 
+    _inputs_meta = property(get_inputs)
+    _outputs_meta = property(get_outputs)
+    _overridable_initializers = property(get_overridable_initializers)
+    _model_meta = property(get_modelmeta)
+    _sess_options = property(get_session_options)
+    _providers = property(get_providers)
+    _provider_options = property(get_provider_options)
+
     def set_providers(
         self,
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, object]] | None = None,
     ) -> None:
-        choice = choose(providers, provider_options)
+        choice = choose(providers, provider_options, self._peers_providers)
         if choice.device != self._choice.device:
             raise INVALID_ARGUMENT.error("a session's provider is fixed; create another session")
         if choice.precision not in (None, self._precision()):

@@ -22,9 +22,13 @@ _NUMBERS = {
     "uint64": 13,
     "bfloat16": 16,
 }
-_NUMPY_NAMES = {number: name for name, number in _NUMBERS.items()}
+NUMPY_NAMES = {number: name for name, number in _NUMBERS.items()}
 _ONNX_SPELLINGS = {"float32": "float", "float64": "double"}
 _PREFIXES = {"bf": "bfloat", "f": "float", "i": "int", "u": "uint"}
+
+
+class UnsupportedValue(RuntimeError):
+    """A type or a place in memory that inferq's OrtValue lacks."""
 
 
 def onnx_type_of(dtype: np.dtype[Any] | None) -> int:
@@ -50,15 +54,17 @@ def _element_name(engine_name: str) -> str:
 
 
 def tensor_type_name(onnx_type: int) -> str:
-    name = _NUMPY_NAMES.get(onnx_type, "undefined")
+    name = NUMPY_NAMES.get(onnx_type, "undefined")
     return f"tensor({_ONNX_SPELLINGS.get(name, name)})"
 
 
 def dtype_of(element_type: DTypeLike | int) -> np.dtype[Any]:
     """From one of NumPy's types or ONNX's number for it."""
     number = element_type if isinstance(element_type, int) else onnx_type_of(np.dtype(element_type))
-    if number not in _NUMPY_NAMES:
-        raise RuntimeError(f"inferq has no element type {element_type}; use a numeric one or bool")
+    if number not in NUMPY_NAMES:
+        raise UnsupportedValue(
+            f"inferq has no element type {element_type}; use a numeric one or bool"
+        )
     if number == _NUMBERS["bfloat16"]:
         importlib.import_module("ml_dtypes")
-    return np.dtype(_NUMPY_NAMES[number])
+    return np.dtype(NUMPY_NAMES[number])

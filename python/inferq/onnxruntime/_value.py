@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._types import dtype_of, onnx_type_of, tensor_type_name
+from ._types import UnsupportedValue, dtype_of, onnx_type_of, tensor_type_name
 
 
 def require_cpu(device_type: str) -> None:
     if device_type.lower() != "cpu":
-        raise RuntimeError(
+        raise UnsupportedValue(
             f"Can't allocate memory on the device '{device_type}': inferq's tensors are in main "
             "memory; use 'cpu'"
         )

@@ -128,6 +128,45 @@ def test_ports_and_metadata(ort, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("declared", "body", "expected"),
+    [
+        ("[n,6]", "y = Reshape(x, s)", ["n", 6]),
+        ("[n,?,2]", "y = Reshape(x, open)", ["n", None, 2]),
+        ("[1,width]", "y = Neg(x)", [1, 3]),
+        ("[rows,3]", "y = Neg(x)", ["rows", 3]),
+    ],
+)
+def test_declared_sizes_stand_where_none_are_inferred(ort, declared, body, expected):
+    text = f"g (float[b,3] x, int64[2] s, int64[k] open) => (float{declared} y) {{ {body} }}"
+    assert open_session(ort, parse(text)).get_outputs()[0].shape == expected
+
+
+def test_the_private_names_that_libraries_read(ort, session, tmp_path):
+    (path := tmp_path / "model.onnx").write_bytes(MODEL)
+    assert open_session(ort, path)._model_path == str(path)
+    assert (session._model_path, session._model_bytes) == (None, MODEL)
+    assert (session._providers, session._provider_options) == ([CPU], {CPU: {}})
+    assert [port.name for port in session._inputs_meta + session._outputs_meta] == ["x", "y", "z"]
+    assert session._sess_options.intra_op_num_threads == 2
+
+
+def test_type_helper(ort):
+    pytest.importorskip("torch")
+    module = importlib.import_module(f"{ort.__name__}.transformers.io_binding_helper")
+    helper = module.TypeHelper
+    session = open_session(ort, parse("g (int64[2] x) => (bool[2] y) { y = Equal(x, x) }"))
+    assert helper.get_input_type(session, "x") == "tensor(int64)"
+    assert helper.get_io_onnx_type_map(session) == {"x": 7, "y": 9}
+    assert helper.get_io_numpy_type_map(session) == {"x": np.int64, "y": bool}
+    for name, kind in helper.get_io_torch_type_map(session).items():
+        in_numpy = helper.torch_type_to_numpy_type(kind)
+        assert in_numpy is helper.get_io_numpy_type_map(session)[name]
+        assert helper.numpy_type_to_torch_type(in_numpy) is kind
+    with pytest.raises(ValueError, match="not found"):
+        helper.ort_type_to_numpy_type("seq(tensor(float))")
+
+
+@pytest.mark.parametrize(
     ("element", "name"),
     [
         ("FLOAT16", "float16"),

@@ -1,5 +1,15 @@
 """ONNX Runtime's exceptions, which share no base but `Exception`."""
 
+import importlib
+
+
+def __getattr__(name: str) -> object:
+    """ONNX Runtime defines its options, enumerations and functions here too."""
+    package = importlib.import_module("inferq.onnxruntime")
+    if name not in getattr(package, "__all__", ()):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(package, name)
+
 
 class Fail(Exception):
     """A run was terminated, or failed for a reason with no class of its own."""
