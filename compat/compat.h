@@ -15,11 +15,26 @@
     }                                                                                              \
   } while (0)
 
+#define IQ_ORT_COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+// The one provider, and the release of ONNX Runtime that the library claims to be. Clients compare
+// that with the release they were built for, and refuse an older one.
+#define IQ_ORT_PROVIDER "CPUExecutionProvider"
+#define IQ_ORT_VERSION "1.32.0+inferq." IQ_VERSION
+
 // ---- status.c ----
+
+struct iq_ort_status {
+  iq_ort_code code;
+  char *message;
+  bool is_static; // then releasing it does nothing
+};
 
 void iq_ort_fill_status(iq_ort_api *api);
 iq_ort_status *iq_ort_error(iq_ort_code code, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+void iq_ort_status_release(iq_ort_status *status);
 
 extern iq_ort_status iq_ort_memory_error;
 
@@ -40,15 +55,34 @@ iq_ort_status *iq_ort_entries_set(iq_ort_entries **entries, const char *key, con
 iq_ort_status *iq_ort_entries_copy(const iq_ort_entries *entries, iq_ort_entries **out_copy);
 const char *iq_ort_entries_find(const iq_ort_entries *entries, const char *key); // or null
 const char *iq_ort_entries_find_any_case(const iq_ort_entries *entries, const char *key);
+void iq_ort_entries_remove(iq_ort_entries **entries, const char *key);
 void iq_ort_entries_free(iq_ort_entries *entries);
 
-// ---- environment.c ----
+// Returns the count. The arrays have room for it, or are both null.
+size_t iq_ort_entries_list(const iq_ort_entries *entries, const char **keys, const char **texts);
+
+// ---- pairs.c ----
+
+struct iq_ort_pairs {
+  const char **keys;
+  const char **texts;
+  size_t count;
+  iq_ort_entries *entries; // which own the strings; null in a constant
+};
+
+void iq_ort_fill_pairs(iq_ort_api *api);
+iq_ort_status *iq_ort_pairs_create(const iq_ort_entries *entries, iq_ort_pairs **out_pairs);
+
+// ---- environment.c, devices.c and arenas.c ----
 
 struct iq_ort_environment {
-  int threads; // for sessions without threads of their own
+  int threads;                                  // for sessions without threads of their own
+  _Atomic(iq_ort_allocator *) shared_allocator; // only kept for reading back
 };
 
 void iq_ort_fill_environment(iq_ort_api *api);
+void iq_ort_fill_devices(iq_ort_api *api);
+void iq_ort_fill_arenas(iq_ort_api *api);
 
 // ---- options.c and run_options.c ----
 
@@ -61,8 +95,10 @@ typedef struct iq_ort_overrides {
 struct iq_ort_session_options {
   int threads;
   bool uses_global_threads;
-  bool wants_profile;
-  bool wants_optimized_file;
+  int severity;
+  atomic_bool is_cancelled; // by any thread, during a load
+  char *profile_prefix;     // null without profiling
+  char *optimized_path;     // or null
   iq_ort_entries *configuration;
   iq_ort_overrides fixed_sizes;
 };
@@ -102,6 +138,9 @@ struct iq_ort_memory_info {
 };
 
 void iq_ort_fill_memory(iq_ort_api *api);
+
+extern const iq_ort_memory_info iq_ort_heap_info;
+extern iq_ort_allocator iq_ort_heap;
 
 // Gives null for no bytes.
 iq_ort_status *iq_ort_allocate(iq_ort_allocator *allocator, size_t size, void **out_memory);
@@ -156,12 +195,33 @@ static inline size_t iq_ort_value_item_count(const iq_ort_value *value) {
   return value->bytes / sizeof(iq_tensor *);
 }
 
+// The type of the values of a map, or of a sequence's first map. The engine's are always f32.
+iq_type iq_ort_map_value_type(const iq_ort_value *value);
+
+// ---- profile.c ----
+
+// A session's trace file. Any thread may use it, and a null one records nothing.
+typedef struct iq_ort_profile iq_ort_profile;
+
+void iq_ort_fill_profile(iq_ort_api *api);
+
+// Without a prefix, gives null.
+iq_ort_status *iq_ort_profile_start(const char *prefix, iq_ort_profile **out_profile);
+void iq_ort_profile_record_load(iq_ort_profile *profile);
+void iq_ort_profile_record_run(iq_ort_profile *profile, iq_model *model, const iq_job *job);
+void iq_ort_profile_release(iq_ort_profile *profile); // completes the file
+
+// ---- optimized.c ----
+
+iq_ort_status *iq_ort_save_model(const iq_source *source, const iq_ort_session_options *options);
+
 // ---- session.c, metadata.c, run.c and binding.c ----
 
 struct iq_ort_session {
   iq_model *model;
   iq_queue *queue;
-  iq_queue *refusals; // see run.c
+  _Atomic(iq_queue *) refusals; // see run.c; null until it is needed
+  iq_ort_profile *profile;
   iq_ort_overrides fixed_sizes;
 };
 
@@ -169,8 +229,6 @@ void iq_ort_fill_session(iq_ort_api *api);
 void iq_ort_fill_metadata(iq_ort_api *api);
 void iq_ort_fill_run(iq_ort_api *api);
 void iq_ort_fill_binding(iq_ort_api *api);
-
-iq_ort_status *iq_ort_create_refusals(iq_queue **out_queue);
 
 // Fills each output in place, or creates it where it is null. A failure changes none.
 iq_ort_status *iq_ort_run(iq_ort_session *session, const iq_ort_run_options *options,

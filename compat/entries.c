@@ -10,6 +10,14 @@ struct iq_ort_entries {
   char key[];
 };
 
+// The link that leads to the key, or else the null one at the end.
+static iq_ort_entries **find_link(iq_ort_entries **entries, const char *key) {
+  while (*entries && strcmp((*entries)->key, key) != 0) {
+    entries = &(*entries)->next;
+  }
+  return entries;
+}
+
 iq_ort_status *iq_ort_entries_set(iq_ort_entries **entries, const char *key, const char *text) {
   if (!key || !*key || !text) {
     return iq_ort_error(IQ_ORT_INVALID_ARGUMENT, "an entry needs a key and a value");
@@ -22,9 +30,7 @@ iq_ort_status *iq_ort_entries_set(iq_ort_entries **entries, const char *key, con
   }
   memcpy(entry->key, key, key_size);
   entry->text = memcpy(entry->key + key_size, text, text_size);
-  while (*entries && strcmp((*entries)->key, key) != 0) {
-    entries = &(*entries)->next;
-  }
+  entries = find_link(entries, key);
   entry->next = *entries ? (*entries)->next : NULL;
   free(*entries);
   *entries = entry;
@@ -55,6 +61,24 @@ const char *iq_ort_entries_find(const iq_ort_entries *entries, const char *key) 
 
 const char *iq_ort_entries_find_any_case(const iq_ort_entries *entries, const char *key) {
   return find(entries, key, strcasecmp);
+}
+
+size_t iq_ort_entries_list(const iq_ort_entries *entries, const char **keys, const char **texts) {
+  size_t count = 0;
+  for (; entries; entries = entries->next, count++) {
+    if (keys) {
+      keys[count] = entries->key;
+      texts[count] = entries->text;
+    }
+  }
+  return count;
+}
+
+void iq_ort_entries_remove(iq_ort_entries **entries, const char *key) {
+  entries = find_link(entries, key);
+  iq_ort_entries *removed = *entries;
+  *entries = removed ? removed->next : NULL;
+  free(removed);
 }
 
 void iq_ort_entries_free(iq_ort_entries *entries) {

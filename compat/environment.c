@@ -1,4 +1,4 @@
-// The environment: its thread count and its providers. The library logs nothing.
+// The environment and its thread count. The library logs nothing.
 #include <stdlib.h>
 
 #include "compat.h"
@@ -35,6 +35,12 @@ static iq_ort_status *create_with_threads(int severity, const char *log_id,
   return create(NULL, NULL, severity, log_id, threading, out_environment);
 }
 
+static iq_ort_status *create_with_options(const iq_ort_environment_options *options,
+                                          iq_ort_environment **out_environment) {
+  return options ? create(NULL, NULL, 0, NULL, options->threading_options, out_environment)
+                 : iq_ort_error(IQ_ORT_INVALID_ARGUMENT, "CreateEnvWithOptions needs its options");
+}
+
 static iq_ort_status *ignore_severity(iq_ort_environment *environment, int severity) {
   (void)environment, (void)severity;
   return NULL;
@@ -69,26 +75,25 @@ static iq_ort_status *ignore_number(iq_ort_threading_options *options, int numbe
   return NULL;
 }
 
-static iq_ort_status *ignore_text(iq_ort_threading_options *options, const char *text) {
-  (void)options, (void)text;
+static iq_ort_status *ignore_denormals(iq_ort_threading_options *options) {
+  (void)options;
   return NULL;
+}
+
+static iq_ort_status *check_spinning(iq_ort_threading_options *options, int spins) {
+  (void)options;
+  return spins == 0 || spins == 1 ? NULL
+                                  : iq_ort_error(IQ_ORT_INVALID_ARGUMENT,
+                                                 "allow_spinning must be 0 or 1, not %d", spins);
+}
+
+static iq_ort_status *check_affinity(iq_ort_threading_options *options, const char *text) {
+  (void)options;
+  return text && *text ? NULL : iq_ort_error(IQ_ORT_INVALID_ARGUMENT, "the affinity is empty");
 }
 
 static void release_threading(iq_ort_threading_options *options) {
   free(options);
-}
-
-static iq_ort_status *get_providers(char ***out_names, int *out_count) {
-  static char name[] = "CPUExecutionProvider";
-  static char *names[] = {name};
-  *out_names = names;
-  *out_count = 1;
-  return NULL;
-}
-
-static iq_ort_status *release_providers(char **names, int count) {
-  (void)names, (void)count;
-  return NULL;
 }
 
 void iq_ort_fill_environment(iq_ort_api *api) {
@@ -96,6 +101,7 @@ void iq_ort_fill_environment(iq_ort_api *api) {
   api->CreateEnvWithCustomLogger = create_with_logger;
   api->CreateEnvWithGlobalThreadPools = create_with_threads;
   api->CreateEnvWithCustomLoggerAndGlobalThreadPools = create;
+  api->CreateEnvWithOptions = create_with_options;
   api->UpdateEnvWithCustomLogLevel = ignore_severity;
   api->ReleaseEnv = release;
   api->EnableTelemetryEvents = ignore_switch;
@@ -104,9 +110,8 @@ void iq_ort_fill_environment(iq_ort_api *api) {
   api->CreateThreadingOptions = create_threading;
   api->SetGlobalIntraOpNumThreads = set_threads;
   api->SetGlobalInterOpNumThreads = ignore_number;
-  api->SetGlobalSpinControl = ignore_number;
-  api->SetGlobalIntraOpThreadAffinity = ignore_text;
+  api->SetGlobalSpinControl = check_spinning;
+  api->SetGlobalDenormalAsZero = ignore_denormals;
+  api->SetGlobalIntraOpThreadAffinity = check_affinity;
   api->ReleaseThreadingOptions = release_threading;
-  api->GetAvailableProviders = get_providers;
-  api->ReleaseAvailableProviders = release_providers;
 }

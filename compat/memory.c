@@ -7,6 +7,7 @@
 enum {
   ALIGNMENT = 64,         // what programs get from ONNX Runtime's allocator
   ALLOCATOR_VERSION = 18, // has Reserve, and none of the optional members after it
+  FIRST_VERSION_WITH_STATISTICS = 23,
 };
 
 static const char device_name[] = "Cpu";
@@ -28,6 +29,18 @@ static iq_ort_status *create_info(const char *name, int allocator_type, int id, 
 static iq_ort_status *create_cpu_info(int allocator_type, int memory_type,
                                       iq_ort_memory_info **out_info) {
   return create_info(device_name, allocator_type, 0, memory_type, out_info);
+}
+
+// A program may give main memory a name of its own, which is not kept.
+static iq_ort_status *create_detailed_info(const char *name, int device_type, uint32_t vendor,
+                                           int32_t id, int memory_type, size_t alignment,
+                                           int allocator_type, iq_ort_memory_info **out_info) {
+  (void)vendor, (void)memory_type, (void)alignment;
+  if (device_type != IQ_ORT_DEVICE_CPU) {
+    return iq_ort_error(IQ_ORT_INVALID_ARGUMENT,
+                        "\"%s\" is not main memory, which is all that inferq takes", name);
+  }
+  return create_info(device_name, allocator_type, id, IQ_ORT_MEMORY_DEFAULT, out_info);
 }
 
 static void release_info(iq_ort_memory_info *info) {
@@ -66,6 +79,19 @@ static void get_device_type(const iq_ort_memory_info *info, int *out_type) {
   *out_type = IQ_ORT_DEVICE_CPU;
 }
 
+static int get_device_memory_type(const iq_ort_memory_info *info) {
+  (void)info;
+  return IQ_ORT_MEMORY_DEFAULT;
+}
+
+// Main memory has none.
+static uint32_t get_vendor(const iq_ort_memory_info *info) {
+  (void)info;
+  return 0;
+}
+
+const iq_ort_memory_info iq_ort_heap_info = {IQ_ORT_ALLOCATOR_DEVICE, 0, IQ_ORT_MEMORY_DEFAULT};
+
 static void *heap_allocate(iq_ort_allocator *allocator, size_t size) {
   (void)allocator;
   void *memory = NULL;
@@ -79,14 +105,14 @@ static void heap_free(iq_ort_allocator *allocator, void *memory) {
 
 static const iq_ort_memory_info *heap_info(const iq_ort_allocator *allocator) {
   (void)allocator;
-  static const iq_ort_memory_info info = {IQ_ORT_ALLOCATOR_DEVICE, 0, IQ_ORT_MEMORY_DEFAULT};
-  return &info;
+  return &iq_ort_heap_info;
 }
 
+iq_ort_allocator iq_ort_heap = {ALLOCATOR_VERSION, heap_allocate, heap_free, heap_info,
+                                heap_allocate};
+
 static iq_ort_status *get_allocator(iq_ort_allocator **out_allocator) {
-  static iq_ort_allocator heap = {ALLOCATOR_VERSION, heap_allocate, heap_free, heap_info,
-                                  heap_allocate};
-  *out_allocator = &heap;
+  *out_allocator = &iq_ort_heap;
   return NULL;
 }
 
@@ -127,9 +153,16 @@ static iq_ort_status *get_allocator_info(const iq_ort_allocator *allocator,
   return NULL;
 }
 
+static iq_ort_status *get_statistics(const iq_ort_allocator *allocator, iq_ort_pairs **out_pairs) {
+  return allocator->version >= FIRST_VERSION_WITH_STATISTICS && allocator->GetStats
+             ? allocator->GetStats(allocator, out_pairs)
+             : iq_ort_pairs_create(NULL, out_pairs);
+}
+
 void iq_ort_fill_memory(iq_ort_api *api) {
   api->CreateMemoryInfo = create_info;
   api->CreateCpuMemoryInfo = create_cpu_info;
+  api->CreateMemoryInfo_V2 = create_detailed_info;
   api->ReleaseMemoryInfo = release_info;
   api->CompareMemoryInfo = compare;
   api->MemoryInfoGetName = get_name;
@@ -137,10 +170,13 @@ void iq_ort_fill_memory(iq_ort_api *api) {
   api->MemoryInfoGetMemType = get_memory_type;
   api->MemoryInfoGetType = get_allocator_type;
   api->MemoryInfoGetDeviceType = get_device_type;
+  api->MemoryInfoGetDeviceMemType = get_device_memory_type;
+  api->MemoryInfoGetVendorId = get_vendor;
   api->GetAllocatorWithDefaultOptions = get_allocator;
   api->CreateAllocator = create_allocator;
   api->ReleaseAllocator = release_allocator;
   api->AllocatorAlloc = iq_ort_allocate;
   api->AllocatorFree = free_memory;
   api->AllocatorGetInfo = get_allocator_info;
+  api->AllocatorGetStats = get_statistics;
 }

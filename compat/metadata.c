@@ -14,7 +14,7 @@ static const char *const field_keys[] = {
 };
 
 static bool is_field(const char *key) {
-  for (size_t i = 0; i < sizeof field_keys / sizeof *field_keys; i++) {
+  for (size_t i = 0; i < IQ_ORT_COUNT_OF(field_keys); i++) {
     if (strcmp(key, field_keys[i]) == 0) {
       return true;
     }

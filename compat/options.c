@@ -13,18 +13,30 @@ static void release(iq_ort_session_options *options) {
   if (options) {
     iq_ort_entries_free(options->configuration);
     iq_ort_overrides_free(&options->fixed_sizes);
+    free(options->profile_prefix);
+    free(options->optimized_path);
     free(options);
   }
+}
+
+// Null clears it.
+static iq_ort_status *replace_text(char **kept, const char *text) {
+  free(*kept);
+  *kept = text ? strdup(text) : NULL;
+  return *kept || !text ? NULL : iq_ort_out_of_memory();
 }
 
 static iq_ort_status *clone_options(const iq_ort_session_options *options,
                                     iq_ort_session_options **out_copy) {
   iq_ort_session_options *copy = NULL;
   IQ_ORT_TRY(create(&copy));
-  *copy = *options;
-  copy->fixed_sizes = (iq_ort_overrides){0};
+  *copy = (iq_ort_session_options){.threads = options->threads,
+                                   .uses_global_threads = options->uses_global_threads,
+                                   .severity = options->severity};
   iq_ort_status *status = iq_ort_entries_copy(options->configuration, &copy->configuration);
   status = status ? status : iq_ort_overrides_copy(&options->fixed_sizes, &copy->fixed_sizes);
+  status = status ? status : replace_text(&copy->profile_prefix, options->profile_prefix);
+  status = status ? status : replace_text(&copy->optimized_path, options->optimized_path);
   if (status) {
     release(copy);
     return status;
@@ -44,19 +56,41 @@ static iq_ort_status *use_global_threads(iq_ort_session_options *options) {
 }
 
 static iq_ort_status *enable_profile(iq_ort_session_options *options, const char *prefix) {
-  (void)prefix;
-  options->wants_profile = true;
-  return NULL;
+  return replace_text(&options->profile_prefix, prefix ? prefix : "");
 }
 
 static iq_ort_status *disable_profile(iq_ort_session_options *options) {
-  options->wants_profile = false;
-  return NULL;
+  return replace_text(&options->profile_prefix, NULL);
 }
 
 static iq_ort_status *set_optimized_file(iq_ort_session_options *options, const char *path) {
-  options->wants_optimized_file = path && *path;
+  return replace_text(&options->optimized_path, path && *path ? path : NULL);
+}
+
+static iq_ort_status *set_cancelled(iq_ort_session_options *options, bool is_cancelled) {
+  options->is_cancelled = is_cancelled;
   return NULL;
+}
+
+// It is checked when a session is created.
+static iq_ort_status *set_severity(iq_ort_session_options *options, int severity) {
+  options->severity = severity;
+  return NULL;
+}
+
+static iq_ort_status *check_mode(iq_ort_session_options *options, int mode) {
+  (void)options;
+  return mode >= 0 && mode <= IQ_ORT_PARALLEL
+             ? NULL
+             : iq_ort_error(IQ_ORT_INVALID_ARGUMENT, "execution_mode is not valid: %d", mode);
+}
+
+static iq_ort_status *check_level(iq_ort_session_options *options, int level) {
+  (void)options;
+  bool is_valid = (level >= 0 && level <= IQ_ORT_OPTIMIZE_LAYOUT) || level == IQ_ORT_OPTIMIZE_ALL;
+  return is_valid ? NULL
+                  : iq_ort_error(IQ_ORT_INVALID_ARGUMENT,
+                                 "graph_optimization_level is not valid: %d", level);
 }
 
 static iq_ort_status *add_entry(iq_ort_session_options *options, const char *key,
@@ -88,14 +122,8 @@ static iq_ort_status *get_entry(const iq_ort_session_options *options, const cha
   return NULL;
 }
 
-static iq_ort_status *append_provider(iq_ort_session_options *options, const char *name,
-                                      const char *const *keys, const char *const *values,
-                                      size_t count) {
-  (void)options, (void)keys, (void)values, (void)count;
-  return iq_ort_error(IQ_ORT_INVALID_ARGUMENT,
-                      "%s execution provider is not supported in this build: inferq runs on the "
-                      "CPU, which needs no appending",
-                      name);
+static iq_ort_status *get_entries(const iq_ort_session_options *options, iq_ort_pairs **out_pairs) {
+  return iq_ort_pairs_create(options->configuration, out_pairs);
 }
 
 static iq_ort_status *ignore_switch(iq_ort_session_options *options) {
@@ -130,7 +158,7 @@ void iq_ort_fill_options(iq_ort_api *api) {
   api->ReleaseSessionOptions = release;
   api->SetIntraOpNumThreads = set_threads;
   api->DisablePerSessionThreads = use_global_threads;
-  api->SetSessionLogSeverityLevel = ignore_number;
+  api->SetSessionLogSeverityLevel = set_severity;
   api->SetUserLoggingFunction = ignore_logger;
   api->EnableProfiling = enable_profile;
   api->DisableProfiling = disable_profile;
@@ -138,14 +166,15 @@ void iq_ort_fill_options(iq_ort_api *api) {
   api->AddSessionConfigEntry = add_entry;
   api->HasSessionConfigEntry = has_entry;
   api->GetSessionConfigEntry = get_entry;
-  api->SessionOptionsAppendExecutionProvider = append_provider;
+  api->GetSessionOptionsConfigEntries = get_entries;
+  api->SessionOptionsSetLoadCancellationFlag = set_cancelled;
   api->EnableMemPattern = ignore_switch;
   api->DisableMemPattern = ignore_switch;
   api->EnableCpuMemArena = ignore_switch;
   api->DisableCpuMemArena = ignore_switch;
   api->SetDeterministicCompute = ignore_flag;
-  api->SetSessionExecutionMode = ignore_number;
-  api->SetSessionGraphOptimizationLevel = ignore_number;
+  api->SetSessionExecutionMode = check_mode;
+  api->SetSessionGraphOptimizationLevel = check_level;
   api->SetSessionLogVerbosityLevel = ignore_number;
   api->SetInterOpNumThreads = ignore_number;
   api->SetSessionLogId = ignore_text;

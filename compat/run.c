@@ -89,6 +89,7 @@ static iq_ort_status *prepare(call *run, const iq_ort_session *session,
     size_t guess = i ? run->wanted[i - 1].index + 1 : 0;
     IQ_ORT_TRY(find_output(session, output_names[i], guess, &run->wanted[i].index));
   }
+  iq_ort_profile_record_run(session->profile, session->model, &run->job);
   return NULL;
 }
 
@@ -99,14 +100,10 @@ static iq_ort_status *check_destination(const iq_ort_value *value, const iq_tens
                         "the value given for output %zu is %s but the result is %s", position,
                         iq_type_name(value->type), iq_type_name(iq_tensor_type(result)));
   }
-  if (iq_type_holds_tensors(value->type)) {
-    return iq_ort_error(IQ_ORT_NOT_IMPLEMENTED,
-                        "output %zu is %s, which inferq does not write in place; pass null",
-                        position, iq_type_name(value->type));
-  }
-  size_t element = iq_type_size(value->type);
-  bool are_single = value->bytes == element && iq_tensor_bytes(result) == element;
-  if (!are_single &&
+  // A sequence takes any length, and a scalar fits one element under any number of axes.
+  bool fits = iq_ort_kind(value->type) != IQ_ORT_TYPE_TENSOR ||
+              (iq_tensor_rank(result) == 0 && value->bytes == iq_tensor_bytes(result));
+  if (!fits &&
       (value->rank != iq_tensor_rank(result) ||
        memcmp(value->dims, iq_tensor_dims(result), value->rank * sizeof *value->dims) != 0)) {
     return iq_ort_error(IQ_ORT_INVALID_ARGUMENT,
@@ -115,6 +112,19 @@ static iq_ort_status *check_destination(const iq_ort_value *value, const iq_tens
                         position);
   }
   return NULL;
+}
+
+static void overwrite(iq_ort_value *given, iq_tensor *result) {
+  if (iq_type_holds_tensors(given->type)) {
+    iq_tensor_retain(result);
+    iq_tensor_release(given->tensor);
+    given->tensor = result;
+    given->data = iq_tensor_data(result);
+    given->bytes = iq_tensor_bytes(result);
+    memcpy(given->dims, iq_tensor_dims(result), iq_tensor_rank(result) * sizeof *given->dims);
+  } else if (given->bytes) {
+    memcpy(given->data, iq_tensor_data(result), given->bytes);
+  }
 }
 
 // Everything that can fail comes before the first change to the caller's outputs.
@@ -131,8 +141,8 @@ static iq_ort_status *hand_over(call *run) {
       iq_ort_value_release(run->wanted[i].created);
     } else if (!given) {
       run->outputs[i] = run->wanted[i].created;
-    } else if (given->bytes) {
-      memcpy(given->data, iq_tensor_data(run->results[run->wanted[i].index]), given->bytes);
+    } else {
+      overwrite(given, run->results[run->wanted[i].index]);
     }
   }
   return status;
@@ -170,17 +180,26 @@ static void complete(iq_request *request, void *user_data) {
 
 // ONNX Runtime reports bad arguments to the callback, on another thread, where the engine refuses
 // them at once. A run of a model that does nothing carries such an error to a worker.
-iq_ort_status *iq_ort_create_refusals(iq_queue **out_queue) {
-  iq_graph *graph = NULL;
-  iq_model *model = NULL;
-  iq_status *status = iq_graph_create_empty("", &graph);
-  if (!status) {
-    status = iq_model_compile(graph, &(iq_model_options){.device = "reference"}, &model);
+static iq_status *submit_refusal(iq_ort_session *session, call *run) {
+  if (!session->refusals) {
+    iq_graph *graph = NULL;
+    iq_model *model = NULL;
+    iq_queue *queue = NULL;
+    iq_status *status = iq_graph_create_empty("refusals", &graph);
+    if (!status) {
+      status = iq_model_compile(graph, &(iq_model_options){.device = "reference"}, &model);
+    }
+    status = status ? status : iq_queue_create(model, SIZE_MAX, &queue);
+    iq_model_release(model);
+    iq_graph_release(graph);
+    if (status) {
+      return status;
+    }
+    if (!atomic_compare_exchange_strong(&session->refusals, &(iq_queue *){NULL}, queue)) {
+      iq_queue_release(queue);
+    }
   }
-  status = status ? status : iq_queue_create(model, SIZE_MAX, out_queue);
-  iq_model_release(model);
-  iq_graph_release(graph);
-  return iq_ort_check(status);
+  return iq_queue_submit(session->refusals, &(iq_job){.on_done = complete, .user_data = run}, NULL);
 }
 
 // A queue copies only numbers, so beside strings or sequences all inputs are copied here.
@@ -220,8 +239,7 @@ static iq_ort_status *run_async(iq_ort_session *session, const iq_ort_run_option
     return NULL;
   }
   run->refusal = refusal;
-  job = (iq_job){.on_done = complete, .user_data = run};
-  iq_status *undelivered = iq_queue_submit(session->refusals, &job, NULL);
+  iq_status *undelivered = submit_refusal(session, run);
   if (!undelivered) {
     return NULL;
   }

@@ -38,15 +38,7 @@ static iq_ort_status *check_results(const iq_ort_session_options *options) {
     const char *usual;
   } entries[] = {{"session.collect_node_memory_stats_to_file", ""},
                  {"session.gqa_value_layout", "BNSH"}};
-  if (options->wants_profile) {
-    return iq_ort_error(IQ_ORT_NOT_IMPLEMENTED, "inferq writes no file for EnableProfiling; leave "
-                                                "it off, and run \"inferq profile MODEL\"");
-  }
-  if (options->wants_optimized_file) {
-    return iq_ort_error(IQ_ORT_NOT_IMPLEMENTED,
-                        "inferq writes no file for SetOptimizedModelFilePath; leave it unset");
-  }
-  for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
+  for (size_t i = 0; i < IQ_ORT_COUNT_OF(entries); i++) {
     if (entry_differs(options, entries[i].key, entries[i].usual)) {
       return iq_ort_error(IQ_ORT_NOT_IMPLEMENTED, "inferq does not support %s; leave it unset",
                           entries[i].key);
@@ -75,20 +67,38 @@ static iq_ort_status *check_ports(const iq_graph *graph) {
   return NULL;
 }
 
+static iq_ort_status *check_severity(int severity) {
+  return severity >= -1 && severity <= IQ_ORT_LOG_FATAL
+             ? NULL
+             : iq_ort_error(IQ_ORT_FAIL, "Invalid session log severity level: %d", severity);
+}
+
+// The engine cannot stop in the middle of a load, so this is asked before and after.
+static iq_ort_status *check_cancellation(const iq_ort_session_options *options) {
+  return options->is_cancelled
+             ? iq_ort_error(IQ_ORT_LOAD_CANCELLED, "the program cancelled the model's loading")
+             : NULL;
+}
+
 static iq_ort_status *load(const iq_ort_environment *environment, const iq_source *source,
                            const iq_ort_session_options *options, iq_ort_session *session) {
+  IQ_ORT_TRY(check_severity(options->severity));
   IQ_ORT_TRY(check_results(options));
+  IQ_ORT_TRY(check_cancellation(options));
+  IQ_ORT_TRY(iq_ort_profile_start(options->profile_prefix, &session->profile));
   iq_model_options chosen;
   IQ_ORT_TRY(choose_options(environment, options, &chosen));
   iq_source located = *source;
   const char *folder = iq_ort_entries_find(options->configuration, IQ_ORT_EXTERNAL_DATA_ENTRY);
   located.weights_path = folder && *folder ? folder : NULL;
   IQ_ORT_TRY(iq_ort_check(iq_model_load(&located, &chosen, &session->model)));
+  IQ_ORT_TRY(check_cancellation(options));
   IQ_ORT_TRY(check_ports(iq_model_signature(session->model)));
   IQ_ORT_TRY(iq_ort_check(iq_queue_create(session->model, QUEUE_DEPTH, &session->queue)));
-  IQ_ORT_TRY(iq_ort_create_refusals(&session->refusals));
   IQ_ORT_TRY(iq_ort_overrides_copy(&options->fixed_sizes, &session->fixed_sizes));
-  return iq_ort_overrides_spread(&session->fixed_sizes, iq_model_signature(session->model));
+  IQ_ORT_TRY(iq_ort_overrides_spread(&session->fixed_sizes, iq_model_signature(session->model)));
+  iq_ort_profile_record_load(session->profile);
+  return options->optimized_path ? iq_ort_save_model(source, options) : NULL;
 }
 
 static void drain(iq_queue *queue) {
@@ -105,6 +115,7 @@ static void release(iq_ort_session *session) {
     drain(session->refusals);
     iq_queue_release(session->queue);
     iq_queue_release(session->refusals);
+    iq_ort_profile_release(session->profile);
     iq_model_release(session->model);
     iq_ort_overrides_free(&session->fixed_sizes);
     free(session);
@@ -206,16 +217,44 @@ static iq_ort_status *describe_initializer(const iq_ort_session *session, size_t
   return port ? iq_ort_describe_port(port, &session->fixed_sizes, out_info) : no_such_port(index);
 }
 
-// An empty path says that no profile was written.
-static iq_ort_status *end_profile(iq_ort_session *session, iq_ort_allocator *allocator,
-                                  char **out_path) {
-  (void)session;
-  return iq_ort_copy_text(allocator, "", out_path);
+// A container is for sharing packed weights between sessions. The engine packs them for each.
+struct iq_ort_prepacked_weights {
+  char unused;
+};
+
+static iq_ort_status *create_container(iq_ort_prepacked_weights **out_container) {
+  *out_container = malloc(sizeof **out_container);
+  return *out_container ? NULL : iq_ort_out_of_memory();
+}
+
+static void release_container(iq_ort_prepacked_weights *container) {
+  free(container);
+}
+
+static iq_ort_status *create_from_path_with(const iq_ort_environment *environment, const char *path,
+                                            const iq_ort_session_options *options,
+                                            iq_ort_prepacked_weights *container,
+                                            iq_ort_session **out_session) {
+  (void)container;
+  return create_from_path(environment, path, options, out_session);
+}
+
+static iq_ort_status *create_from_bytes_with(const iq_ort_environment *environment,
+                                             const void *bytes, size_t size,
+                                             const iq_ort_session_options *options,
+                                             iq_ort_prepacked_weights *container,
+                                             iq_ort_session **out_session) {
+  (void)container;
+  return create_from_bytes(environment, bytes, size, options, out_session);
 }
 
 void iq_ort_fill_session(iq_ort_api *api) {
   api->CreateSession = create_from_path;
   api->CreateSessionFromArray = create_from_bytes;
+  api->CreatePrepackedWeightsContainer = create_container;
+  api->ReleasePrepackedWeightsContainer = release_container;
+  api->CreateSessionWithPrepackedWeightsContainer = create_from_path_with;
+  api->CreateSessionFromArrayWithPrepackedWeightsContainer = create_from_bytes_with;
   api->ReleaseSession = release;
   api->SessionGetInputCount = count_inputs;
   api->SessionGetInputName = name_input;
@@ -226,5 +265,4 @@ void iq_ort_fill_session(iq_ort_api *api) {
   api->SessionGetOverridableInitializerCount = count_initializers;
   api->SessionGetOverridableInitializerName = name_initializer;
   api->SessionGetOverridableInitializerTypeInfo = describe_initializer;
-  api->SessionEndProfiling = end_profile;
 }

@@ -4,12 +4,7 @@
 
 #include "compat.h"
 
-struct iq_ort_status {
-  iq_ort_code code;
-  char *message;
-};
-
-iq_ort_status iq_ort_memory_error = {IQ_ORT_FAIL, "out of memory"};
+iq_ort_status iq_ort_memory_error = {IQ_ORT_FAIL, "out of memory", true};
 
 iq_ort_status *iq_ort_error(iq_ort_code code, const char *format, ...) {
   iq_ort_status *status = malloc(sizeof *status);
@@ -22,6 +17,7 @@ iq_ort_status *iq_ort_error(iq_ort_code code, const char *format, ...) {
     return iq_ort_out_of_memory();
   }
   status->code = code;
+  status->is_static = false;
   return status;
 }
 
@@ -63,8 +59,8 @@ static const char *get_message(const iq_ort_status *status) {
   return status ? status->message : "";
 }
 
-static void release(iq_ort_status *status) {
-  if (status && status != iq_ort_out_of_memory()) {
+void iq_ort_status_release(iq_ort_status *status) {
+  if (status && !status->is_static) {
     free(status->message);
     free(status);
   }
@@ -74,5 +70,5 @@ void iq_ort_fill_status(iq_ort_api *api) {
   api->CreateStatus = create;
   api->GetErrorCode = get_code;
   api->GetErrorMessage = get_message;
-  api->ReleaseStatus = release;
+  api->ReleaseStatus = iq_ort_status_release;
 }

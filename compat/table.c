@@ -4,9 +4,6 @@
 
 #include "compat.h"
 
-// Clients compare this with the release they were built for, and refuse an older one.
-#define VERSION "1.32.0+inferq." IQ_VERSION
-
 enum {
   // The table has grown by about twenty entries a version. Programs copy it whole, so it must be as
   // long as the newest header that is accepted says.
@@ -21,22 +18,71 @@ static union {
   slot *slots[SLOT_COUNT];
 } table;
 
-static iq_ort_status *not_implemented(const char *name) {
-  return iq_ort_error(IQ_ORT_NOT_IMPLEMENTED, "inferq does not implement ONNX Runtime's %s", name);
-}
-
-// Stubs ignore their arguments, which every calling convention in use allows.
-#define IQ_ORT_FALLIBLE(name, ...)                                                                 \
-  static iq_ort_status *refuse_##name(void) {                                                      \
-    return not_implemented(#name);                                                                 \
+// Stubs ignore their arguments, which every calling convention in use allows. Their statuses are
+// static, so nothing leaks where one stands for a function without a result.
+#define REFUSAL(function, what)                                                                    \
+  static iq_ort_status *function(void) {                                                           \
+    static iq_ort_status refusal = {IQ_ORT_NOT_IMPLEMENTED,                                        \
+                                    "inferq does not implement ONNX Runtime's " what, true};       \
+    return &refusal;                                                                               \
   }
+
+#define IQ_ORT_FALLIBLE(name, ...) REFUSAL(refuse_##name, #name)
 #define IQ_ORT_INFALLIBLE(...)
 #include "inferq_ort_entries.def"
 #undef IQ_ORT_FALLIBLE
 #undef IQ_ORT_INFALLIBLE
 
-static iq_ort_status *refuse_newer_entry(void) {
-  return not_implemented("entries after version 24");
+REFUSAL(refuse_newer_entry, "entries after version 24")
+REFUSAL(refuse_compiling, "Compile API; create a session from the model itself")
+REFUSAL(refuse_editing, "Model Editor API; create a session from a whole model")
+REFUSAL(refuse_plugins, "API for execution providers")
+REFUSAL(refuse_interop, "Interop API")
+REFUSAL(refuse_training, "Training API")
+
+// Bindings read the other tables as they start, whether or not the program uses them.
+static struct {
+  slot *compiling[SLOT_COUNT];
+  slot *editing[SLOT_COUNT];
+  slot *plugins[SLOT_COUNT];
+  slot *interop[SLOT_COUNT];
+  slot *training[SLOT_COUNT];
+} others;
+
+static const void *get_compile_api(void) {
+  return others.compiling;
+}
+
+static const void *get_editor_api(void) {
+  return others.editing;
+}
+
+static const void *get_provider_api(void) {
+  return others.plugins;
+}
+
+static const void *get_interop_api(void) {
+  return others.interop;
+}
+
+static const void *get_training_api(uint32_t version) {
+  (void)version;
+  return others.training;
+}
+
+static void fill_other_tables(iq_ort_api *api) {
+  for (size_t i = 0; i < SLOT_COUNT; i++) {
+    others.compiling[i] = (slot *)refuse_compiling;
+    others.editing[i] = (slot *)refuse_editing;
+    others.plugins[i] = (slot *)refuse_plugins;
+    others.interop[i] = (slot *)refuse_interop;
+    others.training[i] = (slot *)refuse_training;
+  }
+  api->GetCompileApi = get_compile_api;
+  api->GetModelEditorApi = get_editor_api;
+  api->GetEpApi = get_provider_api;
+  api->GetInteropApi = get_interop_api;
+  api->GetTrainingApi = get_training_api;
 }
 
 // Serves for a pointer, a number or no result.
@@ -56,11 +102,15 @@ static const char *get_build_info(void) {
 
 static void fill_table(void) {
   for (size_t i = 0; i < SLOT_COUNT; i++) {
-    table.slots[i] = i < sizeof stubs / sizeof *stubs ? stubs[i] : (slot *)refuse_newer_entry;
+    table.slots[i] = i < IQ_ORT_COUNT_OF(stubs) ? stubs[i] : (slot *)refuse_newer_entry;
   }
   table.api.GetBuildInfoString = get_build_info;
+  fill_other_tables(&table.api);
   iq_ort_fill_status(&table.api);
+  iq_ort_fill_pairs(&table.api);
   iq_ort_fill_environment(&table.api);
+  iq_ort_fill_devices(&table.api);
+  iq_ort_fill_arenas(&table.api);
   iq_ort_fill_options(&table.api);
   iq_ort_fill_overrides(&table.api);
   iq_ort_fill_run_options(&table.api);
@@ -71,6 +121,7 @@ static void fill_table(void) {
   iq_ort_fill_containers(&table.api);
   iq_ort_fill_session(&table.api);
   iq_ort_fill_metadata(&table.api);
+  iq_ort_fill_profile(&table.api);
   iq_ort_fill_run(&table.api);
   iq_ort_fill_binding(&table.api);
 }
@@ -88,7 +139,7 @@ static const iq_ort_api *get_api(uint32_t version) {
 }
 
 static const char *get_version(void) {
-  return VERSION;
+  return IQ_ORT_VERSION;
 }
 
 IQ_API const iq_ort_api_base *OrtGetApiBase(void);

@@ -19,6 +19,7 @@ struct iq_ort_tensor_info {
 // For a sequence or a map, `tensor` has only the engine's type, and this serves as its info too.
 struct iq_ort_type_info {
   iq_ort_tensor_info *tensor;
+  iq_type map_values;
 };
 
 int iq_ort_kind(int type) {
@@ -83,8 +84,37 @@ static iq_ort_status *set_dims(iq_ort_tensor_info *info, const int64_t *sizes, s
     }
     dims[axis].size = sizes[axis];
   }
+  for (size_t axis = 0; axis < rank && axis < info->rank; axis++) {
+    dims[axis].name = info->dims[axis].name;
+    info->dims[axis].name = NULL;
+  }
   free_dims(info);
   *info = (iq_ort_tensor_info){info->type, true, rank, dims};
+  return NULL;
+}
+
+static iq_ort_status *name_dim(dimension *dim, const char *name) {
+  char *copy = name && *name ? strdup(name) : NULL;
+  free(dim->name);
+  dim->name = copy;
+  return copy || !name || !*name ? NULL : iq_ort_out_of_memory();
+}
+
+// Names past the rank add dynamic axes, and axes past the names lose theirs.
+static iq_ort_status *set_dim_names(iq_ort_tensor_info *info, const char **names, size_t count) {
+  if (count > info->rank) {
+    dimension *dims = reallocarray(info->dims, count, sizeof *dims);
+    if (!dims) {
+      return iq_ort_out_of_memory();
+    }
+    for (info->dims = dims; info->rank < count; info->rank++) {
+      dims[info->rank] = (dimension){-1};
+    }
+  }
+  info->has_shape = true;
+  for (size_t axis = 0; axis < info->rank; axis++) {
+    IQ_ORT_TRY(name_dim(&info->dims[axis], axis < count ? names[axis] : NULL));
+  }
   return NULL;
 }
 
@@ -96,7 +126,7 @@ static iq_ort_status *wrap(iq_ort_status *status, iq_ort_tensor_info *info,
     release_tensor_info(info);
     return status ? status : iq_ort_out_of_memory();
   }
-  (*out_info)->tensor = info;
+  **out_info = (iq_ort_type_info){info, IQ_F32};
   return NULL;
 }
 
@@ -110,10 +140,7 @@ static iq_ort_status *copy_port_shape(const iq_port *port, const iq_ort_override
   for (int axis = 0; axis < rank; axis++) {
     const char *name = iq_port_dim_name(port, axis);
     info->dims[axis].size = iq_ort_overrides_size(fixed_sizes, port, axis);
-    if (name && info->dims[axis].size < 0) {
-      info->dims[axis].name = strdup(name);
-      IQ_ORT_TRY(info->dims[axis].name ? NULL : iq_ort_out_of_memory());
-    }
+    IQ_ORT_TRY(name_dim(&info->dims[axis], info->dims[axis].size < 0 ? name : NULL));
   }
   return NULL;
 }
@@ -138,16 +165,18 @@ static iq_ort_status *describe_tensor(const iq_ort_value *value, iq_ort_tensor_i
   return status;
 }
 
-static iq_ort_status *describe_type(int type, iq_ort_type_info **out_info) {
+static iq_ort_status *describe_type(int type, iq_type map_values, iq_ort_type_info **out_info) {
   iq_ort_tensor_info *info = NULL;
   IQ_ORT_TRY(create_tensor_info(&info));
   info->type = type;
-  return wrap(NULL, info, out_info);
+  IQ_ORT_TRY(wrap(NULL, info, out_info));
+  (*out_info)->map_values = map_values;
+  return NULL;
 }
 
 static iq_ort_status *describe_value(const iq_ort_value *value, iq_ort_type_info **out_info) {
   if (iq_ort_kind(value->type) != IQ_ORT_TYPE_TENSOR) {
-    return describe_type(value->type, out_info);
+    return describe_type(value->type, iq_ort_map_value_type(value), out_info);
   }
   iq_ort_tensor_info *info = NULL;
   IQ_ORT_TRY(describe_tensor(value, &info));
@@ -183,8 +212,16 @@ static iq_ort_status *cast_to_map(const iq_ort_type_info *info, const iq_ort_typ
   return NULL;
 }
 
+// No port or value is one.
+static iq_ort_status *cast_to_optional(const iq_ort_type_info *info,
+                                       const iq_ort_type_info **out_optional) {
+  (void)info;
+  *out_optional = NULL;
+  return NULL;
+}
+
 static iq_ort_status *describe_item(const iq_ort_type_info *sequence, iq_ort_type_info **out_info) {
-  return describe_type(sequence->tensor->type & ~IQ_SEQUENCE, out_info);
+  return describe_type(sequence->tensor->type & ~IQ_SEQUENCE, sequence->map_values, out_info);
 }
 
 static iq_ort_status *get_key_type(const iq_ort_type_info *map, int *out_type) {
@@ -193,8 +230,7 @@ static iq_ort_status *get_key_type(const iq_ort_type_info *map, int *out_type) {
 }
 
 static iq_ort_status *describe_map_value(const iq_ort_type_info *map, iq_ort_type_info **out_info) {
-  (void)map;
-  return describe_type(IQ_F32, out_info);
+  return describe_type(map->map_values, IQ_TYPE_NONE, out_info);
 }
 
 static iq_ort_status *get_type(const iq_ort_tensor_info *info, int *out_type) {
@@ -243,6 +279,7 @@ void iq_ort_fill_types(iq_ort_api *api) {
   api->ReleaseTensorTypeAndShapeInfo = release_tensor_info;
   api->SetTensorElementType = set_type;
   api->SetDimensions = set_dims;
+  api->SetSymbolicDimensions = set_dim_names;
   api->GetTensorTypeAndShape = describe_tensor;
   api->GetTypeInfo = describe_value;
   api->ReleaseTypeInfo = release_type_info;
@@ -250,6 +287,7 @@ void iq_ort_fill_types(iq_ort_api *api) {
   api->CastTypeInfoToTensorInfo = cast_to_tensor;
   api->CastTypeInfoToMapTypeInfo = cast_to_map;
   api->CastTypeInfoToSequenceTypeInfo = cast_to_sequence;
+  api->CastTypeInfoToOptionalTypeInfo = cast_to_optional;
   api->GetSequenceElementType = describe_item;
   api->GetMapKeyType = get_key_type;
   api->GetMapValueType = describe_map_value;

@@ -27,7 +27,7 @@ static iq_ort_value *allocate_value(int type, const int64_t *dims, size_t rank, 
   iq_ort_value *value = malloc(sizeof *value + rank * sizeof *dims);
   if (value) {
     *value = (iq_ort_value){.references = 1,
-                            .memory = {IQ_ORT_ALLOCATOR_DEVICE, 0, IQ_ORT_MEMORY_DEFAULT},
+                            .memory = iq_ort_heap_info,
                             .bytes = bytes,
                             .type = (iq_type)type,
                             .rank = rank};
@@ -214,11 +214,29 @@ static iq_ort_status *get_type_and_shape(const iq_ort_value *value, int *out_typ
   return NULL;
 }
 
+static iq_ort_status *copy_tensors(const iq_ort_environment *environment,
+                                   const iq_ort_value *const *sources, iq_ort_value *const *targets,
+                                   void *stream, size_t count) {
+  (void)environment, (void)stream;
+  for (size_t i = 0; i < count; i++) {
+    IQ_ORT_TRY(check_numbers(sources[i]));
+    if (sources[i]->type != targets[i]->type || sources[i]->bytes != targets[i]->bytes) {
+      return iq_ort_error(IQ_ORT_INVALID_ARGUMENT,
+                          "tensor %zu differs from its destination in type or size", i);
+    }
+    if (sources[i]->bytes) {
+      memmove(targets[i]->data, sources[i]->data, sources[i]->bytes);
+    }
+  }
+  return NULL;
+}
+
 void iq_ort_fill_value(iq_ort_api *api) {
   api->CreateTensorAsOrtValue = create;
   api->CreateTensorWithDataAsOrtValue = borrow;
   api->CreateTensorWithDataAndDeleterAsOrtValue = adopt;
   api->ReleaseValue = iq_ort_value_release;
+  api->CopyTensors = copy_tensors;
   api->HasValue = answer_yes;
   api->IsTensor = is_tensor;
   api->IsSparseTensor = answer_no;

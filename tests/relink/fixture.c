@@ -74,6 +74,13 @@ OrtStatus *create_session(const OrtSessionOptions *options, OrtSession **out_ses
   return api->CreateSessionFromArray(environment, model.bytes, model.size, options, out_session);
 }
 
+const void *get_model(size_t *out_size) {
+  static message model;
+  model = make_model();
+  *out_size = model.size;
+  return model.bytes;
+}
+
 OrtStatus *create_default_session(const OrtSessionOptions *options, OrtSession **out_session) {
   message any = nested(1, JOIN(text(2, "n"), text(3, "DATA_BATCH")));
   message one_float = JOIN(number(1, 1), number(2, F32));
@@ -130,6 +137,20 @@ OrtSession *create_container_session(void) {
   succeed(api->SetIntraOpNumThreads(options, 2));
   succeed(api->CreateSessionFromArray(environment, model.bytes, model.size, options, &created));
   api->ReleaseSessionOptions(options);
+  return created;
+}
+
+OrtSession *create_sum_session(void) {
+  message keep = attribute("keepdims", number(3, 0), 2);
+  message one = nested(1, number(1, 1));
+  message graph =
+      JOIN(unary("ReduceSum", "rows", "scalar", keep),
+           unary("ReduceSum", "rows", "matrix", (message){0}), text(2, "sums"),
+           port(11, "rows", F32, JOIN(nested(1, number(1, 2)), nested(1, number(1, 3)))),
+           port(12, "scalar", F32, (message){0}), port(12, "matrix", F32, JOIN(one, one)));
+  message model = JOIN(number(1, 8), nested(7, graph), nested(8, number(2, 17)));
+  OrtSession *created;
+  succeed(api->CreateSessionFromArray(environment, model.bytes, model.size, NULL, &created));
   return created;
 }
 

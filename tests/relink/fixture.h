@@ -32,6 +32,7 @@ extern const OrtValue *inputs[2];
 int set_up(void **state);
 int tear_down(void **state);
 OrtStatus *create_session(const OrtSessionOptions *options, OrtSession **out_session);
+const void *get_model(size_t *out_size); // that session's
 
 // From "words", strings [n], and "list", a sequence of f32, to "twice", which is words and words
 // again; "rows", the list concatenated; "same", the list; and "maps", each row keyed by 7, 8 and 9.
@@ -40,6 +41,9 @@ OrtSession *create_container_session(void);
 // From "x", f32 [n] denoted DATA_BATCH, and the scalar "rate" to "y", which is x * rate + offset +
 // w. The input "offset", f32 [1], has the default 10. "w", f32 [1], is the external file "w.bin".
 OrtStatus *create_default_session(const OrtSessionOptions *options, OrtSession **out_session);
+
+// From "rows", f32 [2,3], to its sum as "scalar" and as "matrix", f32 [1,1].
+OrtSession *create_sum_session(void);
 
 // Borrows `data`, which has the size that the shape needs.
 OrtValue *make_tensor(ONNXTensorElementDataType type, size_t rank, const int64_t *dims, void *data);

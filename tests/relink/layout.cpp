@@ -56,6 +56,9 @@ SAME_MEMBER(iq_ort_allocator, OrtAllocator, Reserve)
 SAME_MEMBER(iq_ort_allocator, OrtAllocator, GetStats)
 SAME_MEMBER(iq_ort_allocator, OrtAllocator, AllocOnStream)
 static_assert(sizeof(iq_ort_allocator) == sizeof(OrtAllocator));
+static_assert(sizeof(iq_ort_environment_options) == sizeof(OrtEnvCreationOptions));
+static_assert(offsetof(iq_ort_environment_options, threading_options) ==
+              offsetof(OrtEnvCreationOptions, threading_options));
 static_assert(calls_alike<iq_ort_logger *, OrtLoggingFunction>::check());
 static_assert(calls_alike<iq_ort_callback *, RunAsyncCallbackFn>::check());
 
@@ -68,6 +71,15 @@ SAME_NUMBER(IQ_ORT_INVALID_PROTOBUF, ORT_INVALID_PROTOBUF)
 SAME_NUMBER(IQ_ORT_NOT_IMPLEMENTED, ORT_NOT_IMPLEMENTED)
 SAME_NUMBER(IQ_ORT_INVALID_GRAPH, ORT_INVALID_GRAPH)
 SAME_NUMBER(IQ_ORT_LOG_ERROR, ORT_LOGGING_LEVEL_ERROR)
+SAME_NUMBER(IQ_ORT_LOAD_CANCELLED, ORT_MODEL_LOAD_CANCELED)
+SAME_NUMBER(IQ_ORT_LOG_FATAL, ORT_LOGGING_LEVEL_FATAL)
+SAME_NUMBER(IQ_ORT_PARALLEL, ORT_PARALLEL)
+SAME_NUMBER(IQ_ORT_OPTIMIZE_LAYOUT, ORT_ENABLE_LAYOUT)
+SAME_NUMBER(IQ_ORT_OPTIMIZE_ALL, ORT_ENABLE_ALL)
+SAME_NUMBER(IQ_ORT_COMPATIBILITY_NOT_APPLICABLE, OrtCompiledModelCompatibility_EP_NOT_APPLICABLE)
+SAME_NUMBER(IQ_ORT_DEVICE_CPU, OrtHardwareDeviceType_CPU)
+SAME_NUMBER(IQ_ORT_MEMORY_DEFAULT, OrtDeviceMemoryType_DEFAULT)
+SAME_NUMBER(IQ_ORT_ALLOCATOR_ARENA, OrtArenaAllocator)
 SAME_NUMBER(IQ_ORT_TYPE_TENSOR, ONNX_TYPE_TENSOR)
 SAME_NUMBER(IQ_ORT_TYPE_SEQUENCE, ONNX_TYPE_SEQUENCE)
 SAME_NUMBER(IQ_ORT_TYPE_MAP, ONNX_TYPE_MAP)

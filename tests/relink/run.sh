@@ -9,6 +9,7 @@ ours=$(realpath "$2/compat")
 sanitized=${3:+$(realpath "$3/compat")}
 out=$2/relink
 flags="-isystem $1/include/onnxruntime/core/session -Wall -Wextra -Werror -pthread"
+tests="test_containers test_files test_inputs test_objects test_options test_run"
 mkdir -p "$out"
 
 # Takes the library's folder, the objects and the program's path.
@@ -24,8 +25,7 @@ run_on_both() {
   export EXPECTED_LIBRARY=inferq
   link "$ours" "$objects" "$out/relinked"
   timeout 120 "$out/relinked" "$@"
-  # A program that is linked already needs only the library's folder.
-  LD_LIBRARY_PATH=$ours timeout 120 "$out/real" "$@"
+  LD_PRELOAD=$ours/libonnxruntime.so timeout 120 "$out/real" "$@"
   if [ -n "$sanitized" ]; then
     link "$sanitized" "-fsanitize=address,undefined $objects" "$out/sanitized"
     timeout 120 "$out/sanitized" "$@"
@@ -33,13 +33,14 @@ run_on_both() {
 }
 
 c++ -std=c++17 $flags -Wno-ignored-attributes -Iinclude -fsyntax-only tests/relink/layout.cpp
-for name in fixture test_containers test_inputs test_objects test_run; do
+for name in fixture $tests; do
   cc $flags -Wno-unused-parameter -Wno-missing-field-initializers -c "tests/relink/$name.c" \
     -o "$out/$name.o"
 done
 c++ -std=c++17 $flags -c examples/onnxruntime_threads.cpp -o "$out/threads.o"
 
-for name in test_containers test_inputs test_objects test_run; do
+for name in $tests; do
   run_on_both "$out/fixture.o $out/$name.o"
 done
 run_on_both "$out/threads.o" demo/digits.onnx 100
+tests/relink/preload.sh "$real" "$ours" "$out" "$flags"

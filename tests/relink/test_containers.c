@@ -146,18 +146,100 @@ static void single_strings_are_read_and_replaced(void **state) {
   api->ReleaseValue(words);
 }
 
-static void a_map_is_made_of_keys_and_values(void **state) {
-  int64_t keys[] = {4, 5, 9};
-  OrtValue *halves[] = {make_tensor(I64, 1, (int64_t[]){3}, keys),
-                        make_tensor(F32, 1, (int64_t[]){3}, rows)};
-  OrtValue *map;
-  succeed(api->CreateValue((const OrtValue *const *)halves, 2, ONNX_TYPE_MAP, &map));
+// For failures whose code differs between releases of ONNX Runtime.
+static OrtErrorCode consume(OrtStatus *status) {
+  OrtErrorCode code = status ? api->GetErrorCode(status) : ORT_OK;
+  api->ReleaseStatus(status);
+  return code;
+}
+
+static void the_program_may_supply_the_outputs(void **state) {
+  OrtSession *runner = create_container_session();
+  OrtValue *values[] = {make_words(), make_list()};
+  OrtValue *outputs[4] = {make_words()};
+  const OrtValue *const *fed = (const OrtValue *const *)values;
+  assert_int_not_equal(
+      consume(api->Run(runner, NULL, container_inputs, fed, 2, container_outputs, 4, outputs)),
+      ORT_OK);
+  api->ReleaseValue(outputs[0]);
+  succeed(api->CreateTensorAsOrtValue(allocator, (int64_t[]){6}, 1, STRING, &outputs[0]));
+  const OrtValue *supplied = outputs[0];
+  succeed(api->Run(runner, NULL, container_inputs, fed, 2, container_outputs, 4, outputs));
+  assert_ptr_equal(outputs[0], supplied);
+  api->ReleaseValue(values[0]);
+  api->ReleaseValue(values[1]);
+  api->ReleaseSession(runner);
+  expect_results(outputs);
+}
+
+// Releases the two.
+static OrtStatus *create_value(OrtValue *first, OrtValue *second, ONNXType kind, OrtValue **out) {
+  OrtStatus *status = api->CreateValue((const OrtValue *[]){first, second}, 2, kind, out);
+  api->ReleaseValue(first);
+  api->ReleaseValue(second);
+  return status;
+}
+
+static OrtValue *make_three(ONNXTensorElementDataType type, void *data) {
+  return make_tensor(type, 1, (int64_t[]){3}, data);
+}
+
+static void expect_map(OrtValue *map, ONNXTensorElementDataType keys,
+                       ONNXTensorElementDataType values) {
+  OrtTypeInfo *infos[2];
+  const OrtMapTypeInfo *map_info;
+  const OrtTensorTypeAndShapeInfo *tensor;
+  ONNXTensorElementDataType types[2];
   expect_container(map, ONNX_TYPE_MAP);
-  expect_item(map, 0, keys, sizeof keys);
-  expect_item(map, 1, rows, 3 * sizeof *rows);
-  api->ReleaseValue(halves[0]);
-  api->ReleaseValue(halves[1]);
+  succeed(api->GetTypeInfo(map, &infos[0]));
+  succeed(api->CastTypeInfoToMapTypeInfo(infos[0], &map_info));
+  succeed(api->GetMapKeyType(map_info, &types[0]));
+  succeed(api->GetMapValueType(map_info, &infos[1]));
+  succeed(api->CastTypeInfoToTensorInfo(infos[1], &tensor));
+  succeed(api->GetTensorElementType(tensor, &types[1]));
+  assert_true(types[0] == keys && types[1] == values);
+  api->ReleaseTypeInfo(infos[0]);
+  api->ReleaseTypeInfo(infos[1]);
   api->ReleaseValue(map);
+}
+
+static void maps_are_sorted_and_keep_a_key_s_first_value(void **state) {
+  const ONNXTensorElementDataType f64 = ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE;
+  int64_t keys[] = {9, -4, 9};
+  double reals[] = {0.1, 1e300, 3};
+  OrtValue *map;
+  succeed(create_value(make_three(I64, keys), make_three(f64, reals), ONNX_TYPE_MAP, &map));
+  expect_item(map, 0, (int64_t[]){-4, 9}, 2 * sizeof *keys);
+  expect_item(map, 1, (double[]){1e300, 0.1}, 2 * sizeof *reals);
+  expect_map(map, I64, f64);
+  succeed(create_value(make_words(), make_three(I64, keys), ONNX_TYPE_MAP, &map));
+  expect_item(map, 1, (int64_t[]){-4, 9, 9}, sizeof keys);
+  expect_map(map, STRING, I64);
+  succeed(create_value(make_three(I64, keys), make_words(), ONNX_TYPE_MAP, &map));
+  expect_map(map, I64, STRING);
+}
+
+static void maps_make_a_sequence(void **state) {
+  OrtValue *maps[2];
+  OrtValue *list;
+  for (size_t i = 0; i < 2; i++) {
+    succeed(create_value(make_words(), make_three(F32, rows + 3 * i), ONNX_TYPE_MAP, &maps[i]));
+  }
+  succeed(create_value(maps[0], maps[1], ONNX_TYPE_SEQUENCE, &list));
+  succeed(api->GetValue(list, 1, allocator, &maps[1]));
+  api->ReleaseValue(list);
+  expect_item(maps[1], 1, (float[]){5, 4, 6}, 3 * sizeof *rows);
+  expect_map(maps[1], STRING, F32);
+}
+
+static void wrong_containers_are_refused(void **state) {
+  OrtValue *value = NULL;
+  OrtValue *two = make_tensor(F32, 1, (int64_t[]){2}, rows);
+  assert_int_not_equal(consume(create_value(make_words(), two, ONNX_TYPE_MAP, &value)), ORT_OK);
+  fail_with(ORT_FAIL, "", create_value(make_three(F32, rows), make_words(), ONNX_TYPE_MAP, &value));
+  fail_with(ORT_FAIL, "", create_value(make_list(), make_list(), ONNX_TYPE_SEQUENCE, &value));
+  fail_with(ORT_FAIL, "", create_value(make_words(), make_words(), ONNX_TYPE_TENSOR, &value));
+  assert_null(value);
 }
 
 static void numbers_are_not_taken_for_pointers(void **state) {
@@ -176,7 +258,10 @@ int main(void) {
       cmocka_unit_test(both_kinds_of_run_take_and_give_them),
       cmocka_unit_test(ports_describe_what_they_hold),
       cmocka_unit_test(single_strings_are_read_and_replaced),
-      cmocka_unit_test(a_map_is_made_of_keys_and_values),
+      cmocka_unit_test(the_program_may_supply_the_outputs),
+      cmocka_unit_test(maps_are_sorted_and_keep_a_key_s_first_value),
+      cmocka_unit_test(maps_make_a_sequence),
+      cmocka_unit_test(wrong_containers_are_refused),
       cmocka_unit_test(numbers_are_not_taken_for_pointers),
   };
   return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -99,6 +99,21 @@ static void a_default_is_fed_or_left_out(void **state) {
   }
 }
 
+static void only_a_scalar_result_fits_any_axes(void **state) {
+  OrtSession *sums = create_sum_session();
+  float sum = 0;
+  OrtValue *output = make_tensor(F32, 3, (int64_t[]){1, 1, 1}, &sum);
+  fail_with(ORT_INVALID_ARGUMENT, "",
+            api->Run(sums, NULL, input_names, inputs, 1, (const char *[]){"matrix"}, 1, &output));
+  // ONNX Runtime 1.32 takes it too, but 1.24 does not.
+  if (is_inferq) {
+    succeed(api->Run(sums, NULL, input_names, inputs, 1, (const char *[]){"scalar"}, 1, &output));
+    assert_true(sum == 21);
+  }
+  api->ReleaseValue(output);
+  api->ReleaseSession(sums);
+}
+
 static void the_cpu_may_be_forbidden(void **state) {
   OrtSession *created;
   succeed(api->AddSessionConfigEntry(options, "session.disable_cpu_ep_fallback", "1"));
@@ -110,6 +125,7 @@ int main(void) {
       cmocka_unit_test(defaults_are_listed_apart),
       cmocka_unit_test(a_denotation_fixes_a_size),
       cmocka_unit_test(a_default_is_fed_or_left_out),
+      cmocka_unit_test(only_a_scalar_result_fits_any_axes),
       cmocka_unit_test(the_cpu_may_be_forbidden),
   };
   return cmocka_run_group_tests(tests, open_session, close_session);

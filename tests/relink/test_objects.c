@@ -15,7 +15,6 @@ static void the_table_is_whole(void **state) {
   for (size_t i = 0; i < sizeof slots / sizeof *slots; i++) {
     assert_non_null(slots[i]);
   }
-  assert_null(api->GetTrainingApi(ORT_API_VERSION));
   OrtCustomOpDomain *domain = NULL;
   fail_with(is_inferq ? ORT_NOT_IMPLEMENTED : ORT_OK, is_inferq ? "CreateCustomOpDomain" : "",
             api->CreateCustomOpDomain("mine", &domain));
@@ -37,6 +36,9 @@ static void every_release_accepts_null(void **state) {
   api->ReleaseThreadingOptions(NULL);
   api->ReleaseAllocator(NULL);
   api->ReleaseIoBinding(NULL);
+  api->ReleaseArenaCfg(NULL);
+  api->ReleaseKeyValuePairs(NULL);
+  api->ReleasePrepackedWeightsContainer(NULL);
   size_t count;
   succeed(api->SessionGetInputCount(session, &count));
   assert_int_equal(count, 2);
@@ -112,6 +114,28 @@ static void a_shape_can_be_built(void **state) {
   api->ReleaseTensorTypeAndShapeInfo(info);
 }
 
+// Rust's ort does this for every tensor that it makes.
+static void sizes_can_be_named(void **state) {
+  OrtTensorTypeAndShapeInfo *info;
+  const char *names[3];
+  int64_t dims[3];
+  size_t rank;
+  succeed(api->CreateTensorTypeAndShapeInfo(&info));
+  succeed(api->SetSymbolicDimensions(info, names, 0));
+  succeed(api->SetDimensions(info, (int64_t[]){-1, 5}, 2));
+  succeed(api->SetSymbolicDimensions(info, (const char *[]){"batch", ""}, 2));
+  succeed(api->SetDimensions(info, (int64_t[]){-1, 6}, 2));
+  succeed(api->GetSymbolicDimensions(info, names, 2));
+  assert_true(strcmp(names[0], "batch") == 0 && strcmp(names[1], "") == 0);
+  succeed(api->SetSymbolicDimensions(info, (const char *[]){"", "", "added"}, 3));
+  succeed(api->GetDimensionsCount(info, &rank));
+  succeed(api->GetDimensions(info, dims, 3));
+  succeed(api->GetSymbolicDimensions(info, names, 3));
+  assert_true(rank == 3 && dims[1] == 6 && dims[2] == -1);
+  assert_true(strcmp(names[0], "") == 0 && strcmp(names[2], "added") == 0);
+  api->ReleaseTensorTypeAndShapeInfo(info);
+}
+
 static OrtSessionOptions *create_tuned_options(void) {
   OrtSessionOptions *options;
   succeed(api->CreateSessionOptions(&options));
@@ -184,7 +208,7 @@ static void the_cpu_is_the_last_provider(void **state) {
   api->ReleaseSessionOptions(options);
 }
 
-static void inferq_checks_its_entries_and_refuses_to_skip_files(void **state) {
+static void inferq_checks_its_entries(void **state) {
   if (!is_inferq) {
     skip();
   }
@@ -197,12 +221,6 @@ static void inferq_checks_its_entries_and_refuses_to_skip_files(void **state) {
   succeed(api->AddSessionConfigEntry(options, "inferq.device", "abacus"));
   fail_with(ORT_INVALID_ARGUMENT, "abacus", create_session(options, &created));
   succeed(api->AddSessionConfigEntry(options, "inferq.device", "reference"));
-  succeed(api->EnableProfiling(options, "profile"));
-  fail_with(ORT_NOT_IMPLEMENTED, "EnableProfiling", create_session(options, &created));
-  succeed(api->DisableProfiling(options));
-  succeed(api->SetOptimizedModelFilePath(options, "optimized.onnx"));
-  fail_with(ORT_NOT_IMPLEMENTED, "SetOptimizedModelFilePath", create_session(options, &created));
-  succeed(api->SetOptimizedModelFilePath(options, ""));
   succeed(api->AddSessionConfigEntry(options, "session.gqa_value_layout", "BNHS"));
   fail_with(ORT_NOT_IMPLEMENTED, "gqa_value_layout", create_session(options, &created));
   succeed(api->AddSessionConfigEntry(options, "session.gqa_value_layout", "BNSH"));
@@ -329,6 +347,10 @@ static void tensors_are_checked(void **state) {
   fail_with(
       ORT_INVALID_ARGUMENT, "negative",
       api->CreateTensorWithDataAsOrtValue(memory, data, 24, &(int64_t){-1}, 1, F32, &refused));
+  OrtStatus *status = api->CopyTensors(environment, inputs, &value, NULL, 1);
+  // ONNX Runtime copies only between the CPU and a provider's memory.
+  fail_with(is_inferq ? ORT_OK : ORT_NOT_IMPLEMENTED, "", status);
+  assert_true(!is_inferq || ((float *)data)[5] == 6);
   api->ReleaseValue(value);
   succeed(api->CreateTensorAsOrtValue(allocator, (int64_t[]){0, 3}, 2, F32, &value));
   succeed(api->GetTensorSizeInBytes(value, &bytes));
@@ -343,10 +365,11 @@ int main(void) {
       cmocka_unit_test(loading_fails_with_the_cause),
       cmocka_unit_test(ports_are_described),
       cmocka_unit_test(a_shape_can_be_built),
+      cmocka_unit_test(sizes_can_be_named),
       cmocka_unit_test(a_clone_has_its_own_options),
       cmocka_unit_test(run_options_read_back),
       cmocka_unit_test(the_cpu_is_the_last_provider),
-      cmocka_unit_test(inferq_checks_its_entries_and_refuses_to_skip_files),
+      cmocka_unit_test(inferq_checks_its_entries),
       cmocka_unit_test(metadata_is_read),
       cmocka_unit_test(memory_is_described),
       cmocka_unit_test(the_program_s_allocator_is_used),
