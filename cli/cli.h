@@ -32,6 +32,7 @@ double now(void);                                          // in seconds
 void *grow(void *list, size_t count, size_t size);
 
 // Empty for a port without a name.
+const char *port_name(const iq_port *port);
 const char *input_name(const iq_graph *graph, size_t index);
 const char *output_name(const iq_graph *graph, size_t index);
 
@@ -83,6 +84,11 @@ typedef struct tally {
 
 void tally_add(tally *totals, const char *name, double amount);
 void tally_sort(tally *totals); // the largest amount first
+
+// ---- hub.c ----
+
+// Returns unless the path starts with hf://.
+void refuse_hub_address(const char *path);
 
 // ---- folder.c ----
 

@@ -21,7 +21,8 @@ static const command commands[] = {
     {"run", run_command, TAKES_MODEL | TAKES_INPUTS | TAKES_OUTPUT, "MODEL INPUT...",
      "run on files or folders; show or save the outputs",
      "  inferq run model.onnx image.npy\n"
-     "  inferq run model.onnx images/ -o results\n"
+     "  inferq run model.onnx image.npy -o result.npy\n"
+     "  inferq run model.onnx images/ -o results                  results/OUTPUT/FILE.npy\n"
      "  inferq run model.onnx ids=ids/ mask=masks/ -o results     pairs files by name\n"},
     {"bench", bench_command,
      TAKES_MODEL | TAKES_INPUTS | TAKES_SHAPES | TAKES_TIMING | TAKES_QUEUE | TAKES_APP_FLAGS,

@@ -122,15 +122,21 @@ static void set_count(options *parsed, argument given) {
   parsed->count = parse_count(given, 1, LARGEST_COUNT);
 }
 
+// Names are taken in any case. Settings, which are in parentheses, keep theirs.
 static void set_device(options *parsed, argument given) {
+  int depth = 0;
+  for (char *each = given.value; *each; each++) {
+    depth += (*each == '(') - (*each == ')');
+    *each = depth ? *each : (char)tolower((unsigned char)*each);
+  }
   parsed->model.device = given.value;
 }
 
 static void set_output(options *parsed, argument given) {
   if (!*given.value) {
-    fail(EXIT_USAGE, "%s needs the path of a folder", given.option);
+    fail(EXIT_USAGE, "%s needs the path of a folder or a .npy file", given.option);
   }
-  parsed->output_folder = given.value;
+  parsed->output_path = given.value;
 }
 
 static void set_switch(options *parsed, argument given) {
@@ -142,8 +148,8 @@ static void set_switch(options *parsed, argument given) {
 }
 
 static const option own_options[] = {
-    {"--output", "-o", TAKES_OUTPUT, ONE_VALUE, set_output, "-o, --output DIR",
-     "save outputs as DIR/OUTPUT.npy, or for many files as DIR/OUTPUT/FILE"},
+    {"--output", "-o", TAKES_OUTPUT, ONE_VALUE, set_output, "-o, --output PATH",
+     "a folder to save the outputs in, or FILE.npy for a single result"},
     {"--resume", NULL, TAKES_OUTPUT, NO_VALUE, set_switch, "--resume",
      "pass over the files whose results are there already"},
     {"--shape", NULL, TAKES_SHAPES, ONE_VALUE, set_shape, "--shape NAME=1,128",
@@ -264,7 +270,7 @@ static void refuse_conflicts(const options *parsed) {
             "--sweep chooses the depths, so it takes no --depth");
   refuse_if(parsed->rates.count > 1 && (parsed->sweep || parsed->depths.count > 1),
             "either the rate or the depth can have several values, not both");
-  refuse_if(parsed->resume && !parsed->output_folder, "--resume needs -o with the results' folder");
+  refuse_if(parsed->resume && !parsed->output_path, "--resume needs -o with the results' folder");
   refuse_if(parsed->app.is_chosen && (parsed->json || parsed->sweep || parsed->depths.count > 1 ||
                                       parsed->rates.count > 1),
             "benchmark_app's report is one trial in text; for --json or several trials, give the "
@@ -299,6 +305,9 @@ options parse_options(char **arguments, unsigned takes) {
     finish_app_options(&parsed);
   }
   refuse_conflicts(&parsed);
+  if (parsed.model_path) {
+    refuse_hub_address(parsed.model_path);
+  }
   return parsed;
 }
 

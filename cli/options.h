@@ -55,7 +55,7 @@ typedef struct options {
   const char *model_path;
   iq_model_options model;
   assignments inputs;
-  const char *output_folder;
+  const char *output_path;
   bool resume;
   double seconds; // 0 if not given, as is `count`
   size_t count;

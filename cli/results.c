@@ -45,7 +45,7 @@ static void protect_inputs(const results *saved, size_t output, const samples *a
     char *path = result_path(saved, output, &all->items[i]);
     struct stat facts;
     if (stat(path, &facts) == 0 && is_read(all, &facts)) {
-      fail(EXIT_FAILURE, "%s is an input, and a result would replace it; give -o another folder",
+      fail(EXIT_FAILURE, "%s is an input, and a result would replace it; give -o another path",
            path);
     }
     free(path);
@@ -68,7 +68,34 @@ static void make_output_folders(const results *saved) {
   free(facts);
 }
 
-results prepare_results(const char *folder, const iq_graph *graph, const samples *all) {
+// With its last slash, and 0 for a bare name.
+static int folder_length(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? (int)(slash + 1 - path) : 0;
+}
+
+static results prepare_file(const char *path, int stem_length, const iq_graph *graph,
+                            const samples *all) {
+  if (iq_graph_output_count(graph) != 1) {
+    fail(EXIT_USAGE, "%s can hold one result, but the model has %zu outputs; give -o a folder",
+         path, iq_graph_output_count(graph));
+  }
+  if (all->items->name) {
+    fail(EXIT_USAGE, "%s can hold one result, but each input file gives one; give -o a folder",
+         path);
+  }
+  char *folder = format_text("%.*s", folder_length(path), path);
+  if (*folder) {
+    make_folders(folder);
+  }
+  free(folder);
+  results saved = {allocate(1, sizeof *saved.stems), 1};
+  saved.stems[0] = format_text("%.*s", stem_length, path);
+  protect_inputs(&saved, 0, all);
+  return saved;
+}
+
+static results prepare_folder(const char *folder, const iq_graph *graph, const samples *all) {
   size_t count = iq_graph_output_count(graph);
   results saved = {allocate(count, sizeof *saved.stems), count};
   // First, because a path such as new/../inputs leads nowhere until its folders are there.
@@ -81,6 +108,13 @@ results prepare_results(const char *folder, const iq_graph *graph, const samples
     make_output_folders(&saved);
   }
   return saved;
+}
+
+results prepare_results(const char *path, const iq_graph *graph, const samples *all) {
+  const char *extension = strrchr(path, '.');
+  return extension && strcmp(extension, ".npy") == 0 && !is_folder(path)
+             ? prepare_file(path, (int)(extension - path), graph, all)
+             : prepare_folder(path, graph, all);
 }
 
 void release_results(results *saved) {
@@ -102,8 +136,7 @@ bool has_results(const results *saved, const sample *chosen) {
 
 // Hidden, and in the folder of the result, so that renaming it moves nothing.
 static char *draft_path(const char *path, size_t output) {
-  int folder_length = (int)(strrchr(path, '/') - path);
-  return format_text("%.*s/.inferq-%d-%zu.part", folder_length, path, (int)getpid(), output);
+  return format_text("%.*s.inferq-%d-%zu.part", folder_length(path), path, (int)getpid(), output);
 }
 
 static bool write_draft(const iq_tensor *tensor, const char *draft, const char *path) {

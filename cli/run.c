@@ -275,11 +275,11 @@ void run_command(const options *given) {
   double start = now();
   samples all = find_samples(given, graph);
   results saved = {0};
-  if (given->output_folder) {
-    saved = prepare_results(given->output_folder, graph, &all);
+  if (given->output_path) {
+    saved = prepare_results(given->output_path, graph, &all);
     catch_signals();
   }
-  batch state = {graph, &all, given->output_folder ? &saved : NULL, .start = start};
+  batch state = {graph, &all, given->output_path ? &saved : NULL, .start = start};
   check(iq_queue_create(model, 0, &state.queue));
   state.inputs = allocate(iq_graph_input_count(graph), sizeof *state.inputs);
   state.slots = allocate(iq_queue_depth(state.queue), sizeof *state.slots);

@@ -52,12 +52,12 @@ bool read_sample(const samples *all, const sample *chosen, const iq_graph *graph
 // ---- results.c: where the outputs go ----
 
 typedef struct results {
-  char **stems; // DIR/OUTPUT for each output
+  char **stems; // DIR/OUTPUT for each output, or a single result's path without its .npy
   size_t count;
 } results;
 
 // Makes the folders, and checks that no result would replace an input.
-results prepare_results(const char *folder, const iq_graph *graph, const samples *all);
+results prepare_results(const char *path, const iq_graph *graph, const samples *all);
 void release_results(results *saved);
 char *result_path(const results *saved, size_t output, const sample *chosen); // the caller frees it
 bool has_results(const results *saved, const sample *chosen);

@@ -102,7 +102,7 @@ samples find_samples(const options *given, const iq_graph *graph) {
     } else if (counts[input] > 1) {
       add_file(&all, format_text("%s", path), input, false);
     } else {
-      check(iq_tensor_read_npy(path, &all.shared[input]));
+      all.shared[input] = require_input(path, iq_graph_input(graph, input));
       remember_path(&all, path);
     }
   }
@@ -127,16 +127,12 @@ void release_samples(samples *all, size_t input_count) {
   free(all->identities);
 }
 
-static bool read_file(const input_file *file, iq_tensor **out_tensor) {
+static bool read_file(const input_file *file, const iq_graph *graph, iq_tensor **out_tensor) {
   if (file->is_special) {
     complain("%s: this is not a regular file", file->path);
     return false;
   }
-  iq_status *status = iq_tensor_read_npy(file->path, out_tensor);
-  if (status) {
-    complain("%s", iq_status_message(status));
-    iq_status_free(status);
-  }
+  *out_tensor = read_input(file->path, iq_graph_input(graph, file->input));
   return *out_tensor != NULL;
 }
 
@@ -150,7 +146,7 @@ bool read_sample(const samples *all, const sample *chosen, const iq_graph *graph
       complain("%s: input \"%s\" has no file of that name", chosen->files->path,
                input_name(graph, i));
       return false;
-    } else if (!read_file(&chosen->files[used++], &tensors[i])) {
+    } else if (!read_file(&chosen->files[used++], graph, &tensors[i])) {
       return false;
     }
   }

@@ -81,7 +81,7 @@ double now(void) {
   return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static const char *port_name(const iq_port *port) {
+const char *port_name(const iq_port *port) {
   return iq_port_name(port, 0) ? iq_port_name(port, 0) : "";
 }
 

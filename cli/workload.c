@@ -155,21 +155,15 @@ static void add_choice(choices *list, iq_tensor *tensor) {
   list->tensors[list->count++] = tensor;
 }
 
-static void add_file(choices *list, const char *path) {
-  iq_tensor *tensor = NULL;
-  check(iq_tensor_read_npy(path, &tensor));
-  add_choice(list, tensor);
-}
-
-static void add_files(choices *list, const char *path) {
+static void add_files(choices *list, const iq_port *port, const char *path) {
   list->is_named = list->has_files = true;
   if (!is_folder(path)) {
-    add_file(list, path);
+    add_choice(list, require_input(path, port));
     return;
   }
   listing files = list_folder(path);
   for (size_t i = 0; i < files.count && i < MOST_FILES_OF_A_FOLDER; i++) {
-    add_file(list, files.paths[i]);
+    add_choice(list, require_input(files.paths[i], port));
   }
   release_listing(&files);
 }
@@ -209,7 +203,8 @@ static choices *gather_choices(const options *given, const iq_graph *graph) {
   const assignment *items = given->inputs.items;
   for (size_t i = 0; i < given->inputs.count; i++) {
     if (items[i].path) {
-      add_files(&lists[find_input(given, graph, items[i].name)], items[i].path);
+      size_t index = find_input(given, graph, items[i].name);
+      add_files(&lists[index], iq_graph_input(graph, index), items[i].path);
     }
   }
   for (size_t i = 0; i < given->inputs.count; i++) {

@@ -23,6 +23,10 @@ size_t find_input(const options *given, const iq_graph *graph, const char *name)
 
 iq_input as_input(const iq_tensor *tensor);
 
+// A .npy file for that input. The first reports what is wrong and returns null. In convert.c.
+iq_tensor *read_input(const char *path, const iq_port *port);
+iq_tensor *require_input(const char *path, const iq_port *port);
+
 // Takes over the model. Inputs that the options do not give are random.
 workload make_workload(iq_model *model, const options *given);
 void release_workload(workload *work);

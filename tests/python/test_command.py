@@ -128,10 +128,19 @@ def test_profile_shares_add_up():
         ("bench model.onnx --shape ids=4", 1, 'input "ids"'),
         ("bench model.onnx --shape ids=1,2 --shape mask=1,3", 1, "cannot be broadcast"),
         ("info gone.onnx", 1, "gone.onnx: cannot open the file"),
-        ("info hf://owner/repository/model.onnx", 1, "this is an address, not a file"),
+        ("info ftp://owner/model.onnx", 1, "this is an address, not a file"),
+        ("info hf://a/b/onnx/m.onnx", 1, "hf download a/b --include 'onnx/m.onnx*' --local-dir"),
+        (
+            "bench -m hf://spaces/a/b@refs/pr/7/m.xml",
+            1,
+            "space --revision refs/pr/7 --include 'm.*'",
+        ),
+        ("check hf://owner/repository", 1, "an address names a file"),
+        ("check model.onnx --device CUDA(library=/No/such.so)", 1, "/No/such.so: cannot open"),
+        ("check model.onnx --device cuda(library=/no/such.so)", 1, "pip install . -Ccmake.define"),
         ("info x.npy", 1, "x.npy: this is a NumPy array"),
         ("run model.onnx ids=x.npy mask=gone.npy", 1, "gone.npy: cannot open the file"),
-        ("run model.onnx ids=x.npy mask=x.npy -o x.npy", 1, "a file has that name"),
+        ("run model.onnx ids=x.npy mask=x.npy -o model.onnx", 1, "a file has that name"),
     ],
 )
 def test_errors(arguments, status, message):

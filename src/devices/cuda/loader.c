@@ -67,6 +67,23 @@ static bool find_installed(char *out_path) {
   return false;
 }
 
+// The loader's message starts with the file that it missed: the module, or a library that it needs.
+static iq_status *explain_failure(const char *library, const char *reason) {
+  if (strncmp(reason, library, strlen(library)) != 0) {
+    return iq_error(IQ_NOT_FOUND,
+                    "%s; the CUDA module needs NVIDIA's driver, and cuBLAS 13 and cuDNN 9 in a "
+                    "folder that the system or LD_LIBRARY_PATH names",
+                    reason);
+  }
+  return iq_error(
+      IQ_NOT_FOUND,
+      "%s; the default build leaves out the CUDA module. To get it, install the CUDA 13 "
+      "toolkit and cuDNN 9, and in inferq's source run \"pip install . "
+      "-Ccmake.define.INFERQ_CUDA=ON\", or for C \"make install "
+      "CMAKE_ARGS=-DINFERQ_CUDA=ON\"",
+      reason);
+}
+
 iq_status *iq_gpu_open(const char *library, int number, iq_gpu_access *out_access) {
   IQ_TRY(iq_gpu_check_process());
   char installed[PATH_MAX];
@@ -76,10 +93,7 @@ iq_status *iq_gpu_open(const char *library, int number, iq_gpu_access *out_acces
   }
   void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
   if (!handle) {
-    return iq_error(IQ_NOT_FOUND,
-                    "%s; this device needs inferq built with INFERQ_CUDA=ON, NVIDIA's driver, "
-                    "cuBLAS and cuDNN",
-                    dlerror());
+    return explain_failure(library, dlerror());
   }
   const iq_gpu_module *module = dlsym(handle, "iq_cuda_module");
   if (!module || strcmp(module->version, IQ_GPU_MODULE_VERSION) != 0) {
