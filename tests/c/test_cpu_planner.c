@@ -233,12 +233,38 @@ static void webs_of_views_give_the_references_results(void **state) {
   trial_repeat(100, build_web);
 }
 
+static void weights_before_a_predicted_length_are_not_dequantized_while_binding(void **state) {
+  (void)state;
+  iq_builder builder = test_builder();
+  iq_value *bytes =
+      test_random_constant(&builder, &(test_random){0}, IQ_U8, TEST_SHAPE(SIDE, SIDE));
+  iq_value *weights =
+      iq_emit(&builder, "DequantizeLinear", bytes, iq_emit_scalar(&builder, IQ_F32, 0.5));
+  iq_value *product = iq_emit(&builder, "MatMul", square_input(&builder, true), weights);
+  iq_value *length = iq_emit_cast(&builder, iq_emit(&builder, "ReduceMax", product), IQ_I64);
+  length = iq_emit(&builder, "Reshape", length, iq_emit_list(&builder, 1));
+  test_output(&builder, "y", iq_emit(&builder, "Expand", length, length));
+  const iq_device *device = iq_device_named("cpu");
+  iq_program *program = NULL;
+  assert_ok(device->compile(builder.graph, &(iq_model_options){0}, &program));
+  int found = 0;
+  IQ_FOR_EACH_NODE (node, program->graph) {
+    if (iq_node_is(node, "DequantizeLinear")) {
+      assert_false(iq_plan_of(program, node->outputs[0])->is_early);
+      found++;
+    }
+  }
+  assert_int_equal(found, 1);
+  device->release(program);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(overlapping_reads_are_not_computed_again_at_every_stage),
       cmocka_unit_test(slices_that_divide_a_value_share_its_pass),
       cmocka_unit_test(a_view_is_copied_once_however_many_select_from_it),
       cmocka_unit_test(one_slice_is_gathered_without_a_copy_of_the_rest),
+      cmocka_unit_test(weights_before_a_predicted_length_are_not_dequantized_while_binding),
       cmocka_unit_test(webs_of_views_give_the_references_results),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,7 +21,7 @@ static bool is_known_early(const iq_program *program, const iq_value *value) {
   return !value || value->constant || iq_plan_of(program, value)->is_early;
 }
 
-static bool can_be_early(const iq_program *program, const iq_node *node, const bool *shapes_need) {
+static bool can_be_early(const iq_program *program, const iq_node *node, bool is_needed) {
   if (node->op->flags & IQ_OP_READS_SHAPE_ONLY) {
     return true;
   }
@@ -31,7 +31,14 @@ static bool can_be_early(const iq_program *program, const iq_node *node, const b
     }
   }
   int64_t count = iq_view_count(&node->outputs[0]->view);
-  return shapes_need[node->id] || (count >= 0 && count <= IQ_SMALL_VALUE_ELEMENTS);
+  return is_needed || (count >= 0 && count <= IQ_SMALL_VALUE_ELEMENTS);
+}
+
+static void set_early(iq_program *program, const iq_node *node, bool is_needed) {
+  bool is_early = can_be_early(program, node, is_needed);
+  for (size_t i = 0; i < node->output_count; i++) {
+    iq_plan_of(program, node->outputs[i])->is_early = is_early;
+  }
 }
 
 static iq_status *find_early_values(iq_program *program) {
@@ -40,9 +47,15 @@ static iq_status *find_early_values(iq_program *program) {
   if (!shapes_need) {
     return iq_out_of_memory();
   }
+  // Which values could be early. Where a shape comes from data instead, nothing is gained by
+  // computing the other operands on its way, such as dequantized weights, while binding.
+  IQ_FOR_EACH_NODE (node, graph) {
+    set_early(program, node, true);
+  }
   for (const iq_node *node = graph->last; node; node = node->previous) {
     shapes_need[node->id] |= program->target->lacks && program->target->lacks(node);
-    bool passes_on = shapes_need[node->id] && !(node->op->flags & IQ_OP_READS_SHAPE_ONLY);
+    bool passes_on = shapes_need[node->id] && is_known_early(program, node->outputs[0]) &&
+                     !(node->op->flags & IQ_OP_READS_SHAPE_ONLY);
     for (size_t i = 0; i < node->input_count; i++) {
       if (node->inputs[i] && node->inputs[i]->producer && (passes_on || is_shape_input(node, i))) {
         shapes_need[node->inputs[i]->producer->id] = true;
@@ -50,10 +63,7 @@ static iq_status *find_early_values(iq_program *program) {
     }
   }
   IQ_FOR_EACH_NODE (node, graph) {
-    bool is_early = can_be_early(program, node, shapes_need);
-    for (size_t i = 0; i < node->output_count; i++) {
-      iq_plan_of(program, node->outputs[i])->is_early = is_early;
-    }
+    set_early(program, node, shapes_need[node->id]);
     for (size_t i = 0; i < node->input_count; i++) {
       if (is_shape_input(node, i) && !is_known_early(program, node->inputs[i])) {
         iq_plan_of(program, node->inputs[i])->is_observed = true;
