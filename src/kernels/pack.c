@@ -62,15 +62,14 @@ void KERNEL(sum_columns)(int32_t *sums, const char *panel, int64_t depth, int co
   }
 }
 
-IQ_INLINE vf gather_row(const char *row, const int32_t *offsets, int64_t word, int lanes) {
-  if (!offsets) {
-    return v_load_some(row + 4 * word, lanes);
+// How many words from `word` on lie side by side, up to a vector's worth.
+IQ_INLINE int adjacent_words(const int32_t *offsets, int64_t word, int64_t depth) {
+  int lanes = lanes_at(word, depth);
+  int count = offsets ? 1 : lanes;
+  while (count < lanes && offsets[word + count] == offsets[word] + 4 * count) {
+    count++;
   }
-  char words[VECTOR_BYTES] = {0};
-  for (int i = 0; i < lanes; i++) {
-    memcpy(words + 4 * i, row + offsets[word + i], 4);
-  }
-  return v_load(words);
+  return count;
 }
 
 // Not unrolled, so that the compiler sees a reduction and halves the vector.
@@ -84,23 +83,43 @@ IQ_INLINE uint32_t add_lanes(vf vector) {
   return total;
 }
 
+// Rows are summed together, so that they share the search for adjacent words.
+enum {
+  SUMMED_ROWS = 32
+};
+
 // Less IQ_INT8_BIAS for each byte that counts.
-IQ_INLINE uint32_t sum_row(const char *row, const int32_t *offsets, const uint8_t *ones,
-                           int64_t depth) {
-  vf sum = v_splat(0);
-  for (int64_t word = 0; word < depth; word += LANES) {
-    int lanes = lanes_at(word, depth);
+static void sum_some_rows(uint32_t *sums, const char *const *rows, int64_t count,
+                          const int32_t *offsets, const uint8_t *ones, int64_t depth) {
+  vf totals[SUMMED_ROWS];
+  memset(totals, 0, (size_t)count * sizeof *totals);
+  for (int64_t word = 0; word < depth;) {
+    int lanes = adjacent_words(offsets, word, depth);
+    ptrdiff_t offset = offsets ? offsets[word] : 4 * word;
     vu weights = (vu)v_load_some(ones + 4 * word, lanes) ^ IQ_WEIGHTS_FLIP * 0x01010101U;
-    sum = v_dot_i8(sum, gather_row(row, offsets, word, lanes), (vf)weights);
+    for (int64_t i = 0; i < count; i++) {
+      totals[i] = v_dot_i8(totals[i], v_load_some(rows[i] + offset, lanes), (vf)weights);
+    }
+    word += lanes;
   }
-  return add_lanes(sum);
+  for (int64_t i = 0; i < count; i++) {
+    sums[i] = add_lanes(totals[i]);
+  }
 }
 
 void KERNEL(sum_rows)(int32_t *sums, const iq_left *left, const uint8_t *ones, int64_t depth) {
-  uint32_t count =
-      (uint32_t)((int32_t)sum_row((const char *)ones, NULL, ones, depth) / (1 - IQ_INT8_BIAS));
-  for (int64_t i = 0; i < left->rows; i++) {
-    sums[i] = (int32_t)(sum_row(iq_left_row(left, i), left->offsets, ones, depth) +
-                        count * (uint32_t)(IQ_INT8_BIAS - left->zero_point));
+  const char *rows[SUMMED_ROWS] = {(const char *)ones};
+  uint32_t some[SUMMED_ROWS];
+  sum_some_rows(some, rows, 1, NULL, ones, depth);
+  uint32_t bytes = (uint32_t)((int32_t)some[0] / (1 - IQ_INT8_BIAS));
+  for (int64_t first = 0; first < left->rows; first += SUMMED_ROWS) {
+    int64_t count = iq_min(SUMMED_ROWS, left->rows - first);
+    for (int64_t i = 0; i < count; i++) {
+      rows[i] = iq_left_row(left, first + i);
+    }
+    sum_some_rows(some, rows, count, left->offsets, ones, depth);
+    for (int64_t i = 0; i < count; i++) {
+      sums[first + i] = (int32_t)(some[i] + bytes * (uint32_t)(IQ_INT8_BIAS - left->zero_point));
+    }
   }
 }

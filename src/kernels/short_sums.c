@@ -74,12 +74,17 @@ IQ_INLINE __m256i load_words(const iq_left *left, const char *row, int64_t word,
   if (word + LANES <= depth && (!offsets || are_adjacent(offsets + word))) {
     return (__m256i)v_load(row + (offsets ? offsets[word] : 4 * word));
   }
-  char words[VECTOR_BYTES];
-  memset(words, left->zero_point, sizeof words);
-  for (int64_t i = word; i < iq_min(word + LANES, depth); i++) {
-    memcpy(words + 4 * (i - word), row + (offsets ? offsets[i] : 4 * i), 4);
+  __m256i wanted = first_lanes((int)iq_min(depth - word, LANES));
+  __m256i rest = _mm256_set1_epi8((char)left->zero_point);
+  if (word >= depth) {
+    return rest;
   }
-  return (__m256i)v_load(words);
+  if (!offsets) {
+    return _mm256_blendv_epi8(rest, _mm256_maskload_epi32((const int *)(row + 4 * word), wanted),
+                              wanted);
+  }
+  __m256i places = _mm256_maskload_epi32(offsets + word, wanted);
+  return _mm256_mask_i32gather_epi32(rest, (const int *)row, places, wanted, 1);
 }
 
 // Sums the even and the odd 16-bit lanes, into the two halves of a word.
@@ -203,7 +208,8 @@ void KERNEL(condense)(iq_left *left, int64_t depth, const uint32_t norms[IQ_RUN_
     }
   }
   into->first_outliers[left->rows] = (int32_t)(next - into->outliers);
-  left->condensed = into;
+  // The allowance for a bad start must not let a few rows of outliers through.
+  left->condensed = (next - into->outliers) * WORDS_PER_OUTLIER > left->rows * depth ? NULL : into;
 }
 
 IQ_INLINE void sum_tile(int rows, int vectors, cursor *at, int64_t row, char *totals) {
@@ -262,24 +268,38 @@ typedef void tile_function(cursor *at, int64_t row, char *totals);
 
 EACH_FORM(INSTANCE)
 
+// Stores the sums of each row's outliers. They stay in registers until the row changes, because
+// adding to memory would make each outlier wait for the one before.
+static void store_outliers(const cursor *at, iq_rows totals, int64_t row, int64_t rows) {
+  const condensed *left = at->product->left.condensed;
+  const outlier *end = left->outliers + left->first_outliers[row + rows];
+  const char *panel = at->weights;
+  ptrdiff_t last = totals.stride - VECTOR_BYTES;
+  vi sums[2] = {{0}};
+  vi previous = {0};
+  for (const outlier *each = left->outliers + left->first_outliers[row]; each < end; each++) {
+    const char *weights = panel + each->word * totals.stride;
+    char *total = element_at(totals, each->row - row, 0, 0);
+    vi current = (vi)v_broadcast(&each->row);
+    vf even = v_broadcast(each->even);
+    vf odd = v_broadcast(each->odd);
+    IQ_UNROLL
+    for (int j = 0; j < 2; j++) {
+      vf before = (vf)(sums[j] & (current == previous));
+      sums[j] = (vi)v_dot_wide(before, even, odd, v_load(weights + j * last));
+      v_store(total + j * last, (vf)sums[j]);
+    }
+    previous = current;
+  }
+}
+
 void KERNEL(add_short_sums)(cursor *at, iq_rows totals, int64_t row, int64_t tiles, int height) {
   static tile_function *const all[] = {EACH_FORM(ENTRY)};
-  const condensed *left = at->product->left.condensed;
   memset(totals.data, 0, (size_t)(tiles * height * totals.stride));
+  store_outliers(at, totals, row, tiles * height);
   tile_function *sum = all[(totals.stride / VECTOR_BYTES - 1) * MAX_TILE_ROWS + height - 1];
   for (int64_t i = 0; i < tiles; i++) {
     sum(at, row + i * height, element_at(totals, i * height, 0, 0));
-  }
-  const outlier *end = left->outliers + left->first_outliers[row + tiles * height];
-  for (const outlier *each = left->outliers + left->first_outliers[row]; each < end; each++) {
-    const char *weights = at->weights + each->word * totals.stride;
-    char *total = element_at(totals, each->row - row, 0, 0);
-    vf even = v_broadcast(each->even);
-    vf odd = v_broadcast(each->odd);
-    for (ptrdiff_t offset = 0; offset < totals.stride; offset += VECTOR_BYTES) {
-      v_store(total + offset,
-              v_dot_wide(v_load(total + offset), even, odd, v_load(weights + offset)));
-    }
   }
 }
 
