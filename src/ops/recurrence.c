@@ -44,6 +44,7 @@ typedef struct recurrence {
   bool couples_gates;
   const float *extra;
   const iq_cell_arithmetic *arithmetic;
+  iq_cell_levels levels; // of the current step
 } recurrence;
 
 static float clamp(float x, float limit) {
@@ -320,7 +321,7 @@ static size_t recurrence_scratch(const iq_call *call) {
 }
 
 // What DynamicQuantizeLinear and DequantizeLinear make of the states together.
-static void round_to_levels(const float *states, int64_t count, float *rounded) {
+static iq_cell_levels round_to_levels(const float *states, int64_t count, float *rounded) {
   float lowest = 0;
   float highest = 0;
   for (int64_t i = 0; i < count; i++) {
@@ -334,6 +335,7 @@ static void round_to_levels(const float *states, int64_t count, float *rounded) 
     rounded[i] =
         (float)(iq_quantize(states[i], scale, zero_point, 0, UINT8_MAX) - zero_point) * scale;
   }
+  return (iq_cell_levels){scale, zero_point};
 }
 
 static int64_t length_of(const iq_call *call, int64_t sequence) {
@@ -384,8 +386,9 @@ static iq_status *advance(const recurrence *r, bool reverse, step all, int64_t f
            (size_t)r->width * sizeof(float));
   }
   int64_t count = r->cell == IQ_CELL_GRU ? 2 * r->size : r->width;
-  r->arithmetic->add_products(r->arithmetic, &(iq_cell_product){all.previous, all.rows, 0, count,
-                                                                all.gates, r->width, all.turn});
+  r->arithmetic->add_products(r->arithmetic,
+                              &(iq_cell_product){all.previous, all.rows, 0, count, all.gates,
+                                                 r->width, all.turn, r->levels});
   IQ_TRY(r->cell == IQ_CELL_GRU ? prepare_gru(r, all) : NULL);
   for (int64_t i = 0; i < all.rows; i++) {
     step s = one_row(r, all, i);
@@ -416,7 +419,7 @@ iq_status *iq_recurrence_evaluate(const iq_call *call, const iq_cell_arithmetic 
   for (; all.turn < call->outputs[0]->shape.dims[0]; all.turn++) {
     IQ_TRY(iq_call_poll(call, all.turn));
     if (quantizes) {
-      round_to_levels(hidden, count, rounded);
+      r.levels = round_to_levels(hidden, count, rounded);
     }
     for (int64_t first = own.begin; first < own.end;) {
       step some = one_row(&r, all, first);

@@ -52,6 +52,12 @@ extern const iq_cell_activation iq_cell_activations[IQ_CELL_ACTIVATION_COUNT];
 void iq_emit_recurrence_loop(iq_builder *builder, iq_value *const *operands,
                              iq_attributes attributes, iq_value **outputs, size_t output_count);
 
+// With "quantizes_state", the states have been rounded to these unsigned 8-bit levels.
+typedef struct iq_cell_levels {
+  float scale;
+  int zero_point;
+} iq_cell_levels;
+
 // Each row of `sums` gains a state times `count` columns of the weights, from `first` on. Those are
 // all of them, except that a GRU's last gate comes apart from the others.
 typedef struct iq_cell_product {
@@ -62,6 +68,7 @@ typedef struct iq_cell_product {
   float *sums;
   int64_t sums_stride;
   int64_t turn;
+  iq_cell_levels levels;
 } iq_cell_product;
 
 // The parts of the evaluation that take its time, which a device may do in its own way.

@@ -105,12 +105,18 @@ iq_value *iq_fold_constants(iq_rewriter *rewriter, iq_node *node) {
   return iq_quantized_weights(node->outputs[0]) ? NULL : fold(rewriter, node);
 }
 
+static bool multiplies_levels(const iq_node *node) {
+  return iq_node_is(node, "MatMul") || iq_node_is(node, "Conv") ||
+         (iq_node_is(node, "inferq.Recurrence") &&
+          iq_attribute_int(node->attributes, "quantizes_state", 0));
+}
+
 iq_value *iq_fold_dequantization(iq_rewriter *rewriter, iq_node *node) {
   if (!iq_quantized_weights(node->outputs[0])) {
     return NULL;
   }
   IQ_FOR_EACH_USE (use, node->outputs[0]) {
-    if (use->index == 1 && (iq_node_is(use->node, "MatMul") || iq_node_is(use->node, "Conv"))) {
+    if (use->index == 1 && multiplies_levels(use->node)) {
       return NULL;
     }
   }

@@ -2,6 +2,7 @@
 // reference.
 #include <math.h>
 
+#include "base/sizes.h"
 #include "trial.h"
 
 // Scaled so that sums of `depth` products stay near 1.
@@ -202,9 +203,36 @@ static void build_recurrent(trial *test) {
   test->expected_kind = "recurrence";
 }
 
+static void build_quantized_lstm(trial *test) {
+  int64_t size = trial_pick(test, 1, 5, 16, 33, 70);
+  int64_t steps = trial_between(test, 1, 2);
+  int64_t batch = trial_chance(test, 10) ? 100 : trial_pick(test, 1, 1, 2, 7);
+  iq_type type = trial_chance(test, 2) ? IQ_I8 : IQ_U8;
+  iq_shape levels = trial_chance(test, 2) ? TEST_SHAPE(1) : TEST_SHAPE(1, 4 * size);
+  iq_value *inputs[12] = {trial_input(test, IQ_F32, TEST_SHAPE(steps, batch, 3), 3),
+                          trial_constant(test, type, TEST_SHAPE(1, 3, 4 * size)),
+                          trial_constant(test, type, TEST_SHAPE(1, size, 4 * size)),
+                          [5] = trial_constant(test, IQ_F32, TEST_SHAPE(1, batch, size))};
+  for (size_t i = 8; i < IQ_COUNT_OF(inputs); i += 2) {
+    inputs[i] = trial_constant(test, IQ_F32, levels);
+    inputs[i + 1] = trial_constant(test, type, levels);
+    for (int64_t j = 0; j < iq_shape_count(&levels); j++) {
+      ((float *)inputs[i]->view.data)[j] = (float)trial_between(test, 1, 4) / 2048;
+    }
+  }
+  iq_value *output = NULL;
+  iq_emit_many(&test->builder, "com.microsoft.DynamicQuantizeLSTM",
+               (iq_values){inputs, IQ_COUNT_OF(inputs)}, IQ_NO_ATTRIBUTES, &output, 1);
+  trial_output(test, output);
+  // A state that tips to the next level moves the second step of its sequence.
+  test->tolerance = steps > 1 ? 0.01 : test->tolerance;
+  test->expected_kind = "recurrence";
+}
+
 static void recurrent_layers_agree(void **state) {
   (void)state;
   trial_repeat(30, build_recurrent);
+  trial_repeat(30, build_quantized_lstm);
 }
 
 // A pool of single pixels leaves the channels innermost.

@@ -76,8 +76,9 @@ typedef struct iq_evaluation {
   iq_status *(*evaluate)(const iq_call *call, const void *plan);
   uint32_t packed_inputs; // these have only their shapes
   double operations;
-  bool updates;   // input 0 is written to output 0, and given to the evaluation there
-  int64_t shares; // if more than 1, threads may each evaluate some of this many
+  bool updates;         // input 0 is written to output 0, and given to the evaluation there
+  int64_t shares;       // if more than 1, threads may each evaluate some of this many
+  size_t scratch_bytes; // beyond the operator's own
 } iq_evaluation;
 
 iq_status *iq_add_evaluation(iq_binding *binding, const iq_step *step, const iq_evaluation *how);

@@ -87,6 +87,7 @@ iq_status *iq_add_evaluation(iq_binding *binding, const iq_step *step, const iq_
     }
   }
   action.base.scratch_bytes = node->op->scratch_bytes ? node->op->scratch_bytes(&action.call) : 0;
+  action.base.scratch_bytes += how->scratch_bytes;
   if (node->op->cycles && count <= MOST_SHARED_OPERANDS) {
     action.base.units = SHARED_UNITS;
     action.base.cycles = node->op->cycles(&action.call);
