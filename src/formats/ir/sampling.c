@@ -38,6 +38,23 @@ static iq_value *emit_resize(iq_builder *builder, const iq_ir_layer *layer, iq_v
           IQ_STRING("openvino_filter", is_pillow ? "pillow" : "plain")));
 }
 
+// Pillow resizes the width first, and rounds to pixels before it resizes the height.
+static iq_value *emit_resize_by_axis(iq_builder *builder, const iq_ir_layer *layer, iq_value *image,
+                                     const resizing *how) {
+  int count = how->axes.count ? (int)how->axes.count
+                              : iq_require_rank(builder, "the input", image, 1, IQ_MAX_RANK);
+  for (int i = count - 1; i >= 0; i--) {
+    int64_t axis = how->axes.count ? how->axes.items[i] : i;
+    iq_value *amount =
+        iq_emit(builder, "Gather", how->sizes ? how->sizes : how->scales, iq_emit_list(builder, i));
+    resizing step = *how;
+    step.axes = (iq_ir_integers){&axis, 1};
+    *(how->sizes ? &step.sizes : &step.scales) = amount;
+    image = emit_resize(builder, layer, image, &step);
+  }
+  return image;
+}
+
 static bool is_padded(const iq_ir_layer *layer) {
   bool is_found = false;
   for (size_t side = 0; side < 2; side++) {
@@ -108,7 +125,9 @@ static iq_value *interpolate(iq_builder *builder, const iq_ir_layer *layer) {
                                   .mapping = first_mapping(layer, mode),
                                   .rounding = "simple"};
   how.mode = mode;
-  return emit_resize(builder, layer, emit_padded(builder, layer), &how);
+  bool rounds_between = mode >= BILINEAR_PILLOW && !iq_type_is_float(layer->inputs[0]->view.type);
+  iq_value *image = emit_padded(builder, layer);
+  return (rounds_between ? emit_resize_by_axis : emit_resize)(builder, layer, image, &how);
 }
 
 static iq_value *sample_grid(iq_builder *builder, const iq_ir_layer *layer) {

@@ -1,8 +1,10 @@
 // IR's element types, and how those narrower than the engine's are widened.
+#include <float.h>
 #include <strings.h>
 
 #include "base/sizes.h"
 #include "formats/ir/layer.h"
+#include "ops/convert.h"
 #include "tensor/narrow.h"
 
 static const iq_ir_type types[] = {
@@ -75,6 +77,24 @@ static iq_value *emit_nearest_nf4(iq_builder *builder, iq_value *value) {
   return iq_emit(builder, "Gather", table, iq_ir_emit_search(builder, bounds, value, false));
 }
 
+static iq_value *emit_nearest(iq_builder *builder, iq_value *value, iq_type narrow) {
+  iq_attributes rules = IQ_ATTRIBUTES(IQ_INT("saturate", 0), IQ_STRING("round_mode", "nearest"));
+  value = iq_emit_convert(builder, value, narrow, rules);
+  return iq_emit_convert(builder, value, IQ_F32, IQ_NO_ATTRIBUTES);
+}
+
+// ONNX rounds a tie between two powers up, and OpenVINO to the one whose exponent's bits are even.
+static iq_value *emit_nearest_power(iq_builder *builder, iq_value *value) {
+  iq_value *upper = emit_nearest(builder, value, IQ_F8E8M0);
+  iq_value *lower =
+      emit_nearest(builder, iq_emit_scaled(builder, value, 1 - FLT_EPSILON / 2), IQ_F8E8M0);
+  iq_value *bits =
+      iq_emit_with(builder, "BitCast", IQ_VALUES(upper), IQ_ATTRIBUTES(IQ_INT("to", IQ_I32)));
+  iq_value *parity = iq_emit(builder, "BitwiseAnd", bits,
+                             iq_emit_scalar(builder, IQ_I32, 1 << (FLT_MANT_DIG - 1)));
+  return iq_emit(builder, "Where", iq_emit_cast(builder, parity, IQ_BOOL), lower, upper);
+}
+
 // Truncates, and keeps the lowest bits.
 static iq_value *emit_wrapped(iq_builder *builder, iq_value *value, const iq_ir_type *type) {
   iq_value *mask = iq_emit_scalar(builder, IQ_I32, (1 << type->bits) - 1);
@@ -95,9 +115,12 @@ iq_value *iq_ir_emit_narrowed(iq_builder *builder, iq_value *value, const iq_ir_
   if (!type->narrow) {
     return emit_nearest_nf4(builder, value);
   }
-  return iq_emit_with(builder, "Cast", IQ_VALUES(value),
-                      IQ_ATTRIBUTES(IQ_INT("to", type->narrow), IQ_INT("saturate", 0),
-                                    IQ_STRING("round_mode", "nearest")));
+  if (type->narrow == IQ_F8E8M0) {
+    return emit_nearest_power(builder, value);
+  }
+  // OpenVINO reaches its 8-bit floats by way of f16, and so rounds twice.
+  value = type->bits == 8 ? iq_emit_cast(builder, value, IQ_F16) : value;
+  return emit_nearest(builder, value, type->narrow);
 }
 
 // The first element is in the lowest bits of a byte, except for u1.
