@@ -23,7 +23,6 @@ from .reading import read_file, read_real_model
 from .running import AsyncInferQueue, CompiledModel
 
 _PRECISION = "INFERENCE_PRECISION_HINT"
-_MODEL_TYPES = (ov.Model, ov._pyopenvino.Model)
 
 _real_compile_model = ov.Core.compile_model
 _real_import_model = ov.Core.import_model
@@ -54,14 +53,16 @@ def _cpu_settings(core: Any, config: Config = None) -> Settings:
 def _check_device(core: Any, device_name: Any, config: Config) -> None:
     """Passes if the CPU is the first of the named devices that this machine has."""
     if not isinstance(device_name, str):
-        raise RuntimeError("it has no remote contexts")
+        raise RuntimeError("inferq has no remote contexts")
     settings = _notes(core).properties.get(device_name, {}) | own_config(config)
     for name in _devices.candidates(_devices.complete_name(device_name, settings)):
         if name == "CPU":
             return
         if any(each.startswith(name.partition(".")[0]) for each in core.available_devices):
-            break
-    raise RuntimeError(f'it takes over only the CPU, and the device is "{device_name}"')
+            raise RuntimeError(f'inferq takes over only the CPU, and the device is "{name}"')
+    raise RuntimeError(
+        f'Device with "{device_name}" name is not registered in the OpenVINO Runtime'
+    )
 
 
 def _fall_back(
@@ -85,7 +86,7 @@ def _fall_back(
 def _compile(
     core: Any, model: Any, weights: Any, settings: Settings, on_peer: Callable[[str], Any]
 ) -> CompiledModel:
-    if isinstance(model, _MODEL_TYPES):
+    if isinstance(model, ov.Model):
         return CompiledModel(read_real_model(model), settings, on_peer)
     refusal = None
     # An extension may change how a file is read.
@@ -104,7 +105,9 @@ def _compile(
 def compile_model(
     self: Any, model: Any, device_name: Any = None, config: Config = None, *, weights: Any = None
 ) -> Any:
-    if isinstance(model, _MODEL_TYPES):
+    if isinstance(model, ov._pyopenvino.Model):  # as the module's own compile_model passes it
+        model = ov.Model(model)
+    if isinstance(model, ov.Model):
         model = model.clone()  # shares the weights; later edits must not reach the compiled model
         name = model.get_friendly_name()
     else:

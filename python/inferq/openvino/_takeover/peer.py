@@ -19,7 +19,6 @@ def passes_for(real: type) -> Callable[[_Class], _Class]:
 
     def decorate(own: _Class) -> _Class:
         members = {"__slots__": (), "__module__": own.__module__, "__doc__": own.__doc__}
-        members["__class__"] = property(lambda _: real)
-        return type(own)(own.__name__, (own,), members)
+        return type(own)(own.__name__, (own,), {**members, "__class__": property(lambda _: real)})
 
     return decorate

@@ -146,10 +146,10 @@ class CompiledModel(_compiled.CompiledModel):
         return real_value(property, super().get_property(property))
 
     def export_model(self, *stream: Any, **keywords: Any) -> Any:
-        return self._on_peer("it exports no compiled models").export_model(*stream, **keywords)
+        return self._on_peer("inferq exports no compiled models").export_model(*stream, **keywords)
 
     def get_runtime_model(self) -> Any:
-        return self._on_peer("it has no graph of OpenVINO's kernels").get_runtime_model()
+        return self._on_peer("inferq has no graph of OpenVINO's kernels").get_runtime_model()
 
 
 class _Slot(_InferRequest, _queue._Slot):
@@ -197,7 +197,7 @@ class AsyncInferQueue:
         return len(self.__queue)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.__queue)
+        yield from self.__queue
 
     def __getitem__(self, index: int) -> Any:
         return self.__queue[index]

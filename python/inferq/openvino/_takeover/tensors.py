@@ -20,7 +20,9 @@ WIDER = {
 @cache
 def _converter(source: str, target: str) -> Any:
     data = ov.opset13.parameter(ov.PartialShape.dynamic(), getattr(ov.Type, source))
-    return ov.Model(ov.opset13.convert(data, getattr(ov.Type, target)), [data])
+    # OpenVINO evaluates a conversion to nf4 only from f16, which still tells the levels apart.
+    levels = ov.opset13.convert(data, ov.Type.f16) if target == "nf4" else data
+    return ov.Model(ov.opset13.convert(levels, getattr(ov.Type, target)), [data])
 
 
 def _repack(source: Any, target: Any) -> None:
