@@ -153,7 +153,9 @@ def try_module(peer, name, number, path):
         originals = attempt(chain, torch.from_numpy(data))
         peers = originals and attempt(peer.run, path, data)
         if not peers:
-            continue  # OpenVINO crashed, or the module holds only for its example's shape.
+            continue  # PyTorch or OpenVINO refuses this input, or OpenVINO crashed.
+        if data.shape != shape and [y.shape for y in peers] != [y.shape for y in originals]:
+            continue  # The trace holds only for its example's shape.
         models = models or {device: inferq.load(path, device=device) for device in DEVICES}
         where = f"{context}, on {kind} data of {data.shape}"
         doubt = TOLERANCE if kind in EXTREME_DATA else HALF_TOLERANCE * compress
