@@ -9,6 +9,9 @@ enum {
   // long as the newest header that is accepted says.
   NEWEST_VERSION = 48,
   SLOT_COUNT = 1024,
+  // Entries after version 24 that return a pointer, for which a status must not be mistaken.
+  GET_EXPERIMENTAL_FUNCTION = 422,
+  GET_MODEL_PACKAGE_API = 427,
 };
 
 typedef void slot(void);
@@ -38,6 +41,7 @@ REFUSAL(refuse_compiling, "Compile API; create a session from the model itself")
 REFUSAL(refuse_editing, "Model Editor API; create a session from a whole model")
 REFUSAL(refuse_plugins, "API for execution providers")
 REFUSAL(refuse_interop, "Interop API")
+REFUSAL(refuse_packages, "Model Package API")
 REFUSAL(refuse_training, "Training API")
 
 // Bindings read the other tables as they start, whether or not the program uses them.
@@ -46,6 +50,7 @@ static struct {
   slot *editing[SLOT_COUNT];
   slot *plugins[SLOT_COUNT];
   slot *interop[SLOT_COUNT];
+  slot *packages[SLOT_COUNT];
   slot *training[SLOT_COUNT];
 } others;
 
@@ -65,6 +70,10 @@ static const void *get_interop_api(void) {
   return others.interop;
 }
 
+static const void *get_package_api(void) {
+  return others.packages;
+}
+
 static const void *get_training_api(uint32_t version) {
   (void)version;
   return others.training;
@@ -76,6 +85,7 @@ static void fill_other_tables(iq_ort_api *api) {
     others.editing[i] = (slot *)refuse_editing;
     others.plugins[i] = (slot *)refuse_plugins;
     others.interop[i] = (slot *)refuse_interop;
+    others.packages[i] = (slot *)refuse_packages;
     others.training[i] = (slot *)refuse_training;
   }
   api->GetCompileApi = get_compile_api;
@@ -104,6 +114,8 @@ static void fill_table(void) {
   for (size_t i = 0; i < SLOT_COUNT; i++) {
     table.slots[i] = i < IQ_ORT_COUNT_OF(stubs) ? stubs[i] : (slot *)refuse_newer_entry;
   }
+  table.slots[GET_EXPERIMENTAL_FUNCTION] = (slot *)return_zero;
+  table.slots[GET_MODEL_PACKAGE_API] = (slot *)get_package_api;
   table.api.GetBuildInfoString = get_build_info;
   fill_other_tables(&table.api);
   iq_ort_fill_status(&table.api);

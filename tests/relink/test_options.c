@@ -1,5 +1,6 @@
 // What language bindings do before they run a model: tables, devices, arenas and checked options.
 // Each use of `is_inferq` is a difference in docs/onnxruntime.md.
+#include <stdlib.h>
 #include <string.h>
 
 #include "fixture.h"
@@ -49,6 +50,16 @@ static void the_other_tables_are_whole(void **state) {
   fail_with(is_inferq ? ORT_NOT_IMPLEMENTED : ORT_OK, is_inferq ? "Model Editor API" : "",
             api->GetModelEditorApi()->CreateGraph(&graph));
   api->ReleaseGraph(graph);
+}
+
+// The header is too old to name GetExperimentalFunction and GetModelPackageApi.
+static void newer_entries_give_no_status_for_a_pointer(void **state) {
+  if (strtol(OrtGetApiBase()->GetVersionString() + strlen("1."), NULL, 10) < 32) {
+    skip();
+  }
+  void *const *slots = (void *const *)OrtGetApiBase()->GetApi(32);
+  assert_null(((void *(*)(const char *))slots[422])("no such function"));
+  expect_whole(((const void *(*)(void))slots[427])(), 9 * sizeof(void *));
 }
 
 static void wrong_options_are_refused(void **state) {
@@ -238,6 +249,7 @@ static void ports_are_in_main_memory(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       WITH_OPTIONS(the_other_tables_are_whole),
+      cmocka_unit_test(newer_entries_give_no_status_for_a_pointer),
       WITH_OPTIONS(wrong_options_are_refused),
       cmocka_unit_test(an_environment_is_made_from_options),
       WITH_OPTIONS(arenas_are_checked_and_shared),
