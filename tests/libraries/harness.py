@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FOLDER = Path(__file__).with_name("programs")
+BUILD = Path(os.environ.get("INFERQ_COMMAND", FOLDER.parents[2] / "build/release/inferq")).parent
+STAND_IN = BUILD / "compat/libonnxruntime.so"
 PEERS = re.compile(r"(onnxruntime|openvino)(\.libs|-.*\.dist-info)?")
 LOAD = re.compile(r"inferq: loaded .*: engine (\w+), device \S+, precision (\w+)")
 
@@ -70,9 +72,11 @@ def python_without_peers(folder):
 
 def switch(program):
     """The interpreter's arguments and the variables that move the program to inferq."""
-    return {"module": (["-m", "inferq"], {}), "variable": ([], {"INFERQ_REDIRECT": "1"})}[
-        program.launch
-    ]
+    return {
+        "module": (["-m", "inferq"], {}),
+        "variable": ([], {"INFERQ_REDIRECT": "1"}),
+        "preload": ([], {"LD_PRELOAD": str(STAND_IN.absolute())}),
+    }[program.launch]
 
 
 def run(program, cache, *, on_inferq, python=sys.executable, seconds=0.0):
