@@ -15,6 +15,7 @@
 #   test-avx512  the CPU device's tests with AVX-512 emulated, for a machine that lacks it
 #   test-relink  ONNX Runtime programs in C and C++, on its library and on ours; needs micromamba
 #   test-real    real packages and exported models, on ONNX Runtime and on inferq; downloads them
+#   test-libraries  libraries that use the peers, unedited, on them and on inferq; downloads models
 #   test-providers  real models on the onnxruntime and onnxruntime-openvino wheels; downloads them
 #   test-ray     Ray Data and Serve on a local cluster of two nodes, one of which is lost
 #   test-kills   stops or kills each of two helpers 200 times under load
@@ -24,6 +25,7 @@
 #   format       reformat the C and the Python
 #   bench        the kernels under both compilers, then whole models against the peers
 #   bench-breadth  every operator family and every interface against ONNX Runtime
+#   bench-libraries  those libraries from end to end, on their peers and on inferq
 #   bench-devices  lanes and isolation, then the OpenVINO provider against run_async
 #   bench-cuda   on a GPU: against PyTorch with CUDA graphs, then 100,000 requests in a row
 #   stress       the randomized, overload and exit tests at full size, and those that assert times
@@ -44,6 +46,8 @@ CUDA_TOOLKIT := $(if $(shell command -v nvcc),,.cache/cuda/bin/nvcc)
 OPENVINO_VENV := .venv-openvino/bin
 # PyTorch stays out of .venv, which other checks are using while it is installed.
 DIFFERENTIAL_VENV := .venv-differential/bin
+# The libraries hold some of their dependencies back.
+LIBRARIES_VENV := .venv-libraries/bin
 # For making the wheel, and for trying it as a user would.
 WHEEL_VENV := .venv-wheel/bin
 C_SOURCES = $(shell find $(wildcard bench cli compat cuda examples fuzz helper include python src \
@@ -85,6 +89,7 @@ ASAN := -DINFERQ_SANITIZE=address,undefined
 .PHONY: test-providers test-ray test-kills bench-devices openvino-package
 .PHONY: cuda test-cuda bench-cuda install dist test-install test-manual
 .PHONY: test-differential test-differential-long differential-package
+.PHONY: test-libraries bench-libraries libraries-package
 .PHONY: stress fuzz fuzz-build soak all-tools debian-tools
 
 run: build
@@ -205,6 +210,12 @@ test-real: package
 	$(VENV)/pip install -q -r tests/real/requirements.txt
 	$(VENV)/python -m pytest -q tests/real
 
+test-libraries: libraries-package
+	$(LIBRARIES_VENV)/python -m pytest -q tests/libraries
+
+bench-libraries: libraries-package
+	$(LIBRARIES_VENV)/python -m tests.libraries.speed
+
 # A Serve replica listens on every interface, so the cluster gets a network with only loopback.
 test-ray: package
 	@$(INSTALL) iproute2
@@ -275,6 +286,10 @@ package: release-build $(VENV)/pip
 differential-package: release-build $(DIFFERENTIAL_VENV)/pip
 	$(DIFFERENTIAL_VENV)/pip install -q --no-compile '.[test]' -r tests/differential/requirements.txt
 
+libraries-package: release-build $(LIBRARIES_VENV)/pip
+	@$(INSTALL) libgl1 libglib2.0-0
+	$(LIBRARIES_VENV)/pip install -q . -r tests/libraries/requirements.txt
+
 openvino-package: release-build $(VENV)/pip
 	$(PYTHON) -m venv .venv-openvino
 	$(OPENVINO_VENV)/pip install -q --no-compile . onnxruntime-openvino pytest
@@ -294,7 +309,7 @@ debian-tools:
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES) $(PYTHON_PACKAGES) $(CLANG_PACKAGES) \
 	  $(ARM_PACKAGES)
 
-$(VENV)/pip $(WHEEL_VENV)/pip $(DIFFERENTIAL_VENV)/pip: %/bin/pip:
+$(VENV)/pip $(WHEEL_VENV)/pip $(DIFFERENTIAL_VENV)/pip $(LIBRARIES_VENV)/pip: %/bin/pip:
 	@$(INSTALL) $(PYTHON_PACKAGES)
 	$(PYTHON) -m venv $*
 
