@@ -68,10 +68,10 @@ def convert(rng, chain, x, path, compress):
     sizes = [-1 if axis in open_axes else size for axis, size in enumerate(x.shape)]
     try:
         model = openvino.convert_model(chain, example_input=x, input=sizes, dynamo=exports)
+        model.input().set_names({"x"})
+        openvino.save_model(model, path, compress_to_fp16=compress)
     except Exception:
         return None
-    model.input().set_names({"x"})
-    openvino.save_model(model, path, compress_to_fp16=compress)
     return open_axes
 
 
