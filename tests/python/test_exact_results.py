@@ -11,7 +11,7 @@ EXACTLY = {"rtol": 0, "atol": 0}
 
 @pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize("counts_padding", [0, 1])
-@pytest.mark.parametrize("kernel", [[3], [7], [3, 3], [2, 3], [5, 7]])
+@pytest.mark.parametrize("kernel", [[3], [7], [2, 2], [3, 3], [2, 3], [5, 7]])
 def test_an_average_of_counts_is_their_sum_divided_once(rng, kernel, counts_padding, channels_last):
     axes = len(kernel)
     x = rng.integers(-3, 4, (2, 19, 19, 19)[: 2 + axes]).astype(np.float32)

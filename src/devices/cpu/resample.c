@@ -138,23 +138,38 @@ static iq_status *add_resample(iq_binding *binding, const iq_step *step, int inn
   return iq_add_action(binding, &action->base, sizeof *action);
 }
 
+// Halves are exact, so a mean of at most two inputs along each axis needs no division.
+static bool needs_division(const iq_window *window) {
+  bool needs = false;
+  for (int index = 0; index < IQ_WINDOW_AXES; index++) {
+    needs = needs || window->kernel[index] > 2;
+  }
+  return needs;
+}
+
 static reach window_of(const iq_call *call, const iq_window *window, int index, int64_t output) {
   iq_window_axis axis = iq_window_axis_of(window, index);
   iq_window_axis padded = axis;
   padded.input += axis.pad + window->pads_end[index];
   padded.pad = 0;
   iq_window_span taps = iq_axis_taps(&axis, output);
+  float weight = 1;
   float divisor = 0;
   if (strcmp(call->op->name, "AveragePool") == 0) {
     bool counts_padding = iq_attribute_int(call->attributes, "count_include_pad", 0);
     iq_window_span counted = counts_padding ? iq_axis_taps(&padded, output) : taps;
-    divisor = (float)(counted.end - counted.first);
+    float count = (float)(counted.end - counted.first);
+    if (needs_division(window)) {
+      divisor = count;
+    } else {
+      weight /= count;
+    }
   }
   return (reach){output * axis.stride - axis.pad + taps.first * axis.dilation,
                  axis.dilation,
                  taps.end - taps.first,
-                 1,
-                 1,
+                 weight,
+                 weight,
                  divisor};
 }
 
@@ -182,7 +197,8 @@ static int64_t list_windows(const iq_call *call, int axis, iq_tap *taps, int *st
     reach over = window_of(call, &window, index, i);
     starts[i + 1] = starts[i] + (int)over.count;
     for (int64_t j = 0; j < over.count; j++) {
-      *taps++ = (iq_tap){over.first + j * over.step, over.divisor};
+      *taps++ = (iq_tap){over.first + j * over.step,
+                         over.divisor != 0 ? over.divisor : over.first_weight};
     }
   }
   return window.output[index] * iq_min(window.kernel[index], window.input[index]);
@@ -209,8 +225,9 @@ static iq_status *bind_pool(iq_binding *binding, const iq_step *step) {
   iq_strided tensor;
   IQ_TRY(read_as_it_lies(binding, step, &tensor));
   if (tensor.shape.rank > 4 || !is_innermost(&tensor, IQ_CHANNELS_LAST)) {
-    return iq_add_planes(binding, step, action.blends ? IQ_PLANES_MEAN : IQ_PLANES_LARGEST,
-                         list_windows, tensor);
+    iq_planes_kind mean = needs_division(&window) ? IQ_PLANES_MEAN : IQ_PLANES_BLEND;
+    return iq_add_planes(binding, step, action.blends ? mean : IQ_PLANES_LARGEST, list_windows,
+                         tensor);
   }
   action.input = iq_image_of(&tensor, &window);
   IQ_TRY(allocate_reaches(binding, &action));
