@@ -261,12 +261,11 @@ static double largest_finite(iq_type type) {
 
 // A missing limit is the largest finite number, so an infinity is clipped too.
 static void emit_clip(iq_builder *builder, iq_onnx_node *node) {
-  const iq_value *input = node->inputs[0];
-  double largest = input ? largest_finite(input->view.type) : 0;
+  iq_type type = node->inputs[0] ? node->inputs[0]->view.type : IQ_BOOL;
+  double largest = largest_finite(type);
   for (size_t i = 1; largest > 0 && i <= 2; i++) {
     if (!node->inputs[i]) {
-      iq_onnx_set_input(node, i,
-                        iq_emit_scalar(builder, input->view.type, i == 1 ? -largest : largest));
+      iq_onnx_set_input(node, i, iq_emit_scalar(builder, type, i == 1 ? -largest : largest));
     }
   }
   iq_onnx_emit_as(builder, node->op_name, node);
