@@ -76,7 +76,8 @@ def arithmetic(operator, result, a, b):
         return open_if_in_doubt(result, a, b)
     wider = np.longdouble if result.dtype == np.float64 else np.float64
     true = ARITHMETIC[operator.name](a.value.astype(wider), b.value.astype(wider))
-    radius = 0 if a.is_exact and b.is_exact else carried_error(operator.name, a, b)
+    is_exact = a.is_exact and b.is_exact and operator.name != "Div"
+    radius = 0 if is_exact else carried_error(operator.name, a, b)
     terms, moved = carried_terms(operator.name, a, b)
     finite = np.isfinite(result)
     rounds = finite & ((true != result) | (radius > 0))
@@ -108,18 +109,31 @@ def spread(operator, result, x, *others):
     return np.maximum(low, high) + open_where(x.is_open)
 
 
-@rule("Abs", "Neg", "Floor", "Ceil", "Round", "Sign", "Relu", "Clip", "ThresholdedRelu", "Shrink")
+@rule("Abs", "Neg", "Floor", "Ceil", "Round", "Sign", "Relu", "Clip", "ThresholdedRelu")
 def piecewise(operator, result, x, *limits):
     require_exact(*limits)
     signed = x.signed and operator.name in KEEP_SIGNS
     return Bounded(result, spread(operator, result, x, *limits), signed)
 
 
+@rule("Shrink")
+def shrink(operator, result, x):
+    """From the definition, because ONNX Runtime rounds every type to f32."""
+    result = np.where(np.abs(x.wide) > 0.5, x.value, 0).astype(result.dtype)
+    is_close = (x.radius > 0) & (np.abs(x.size - 0.5) <= x.radius)
+    # Its threshold and bias are floats, so an integer may pass through f64.
+    rounding = np.where(x.size > 2**53, x.size * 2**-52, 0) * (not x.is_float)
+    return Bounded(result, x.radius + rounding + open_where(is_close))
+
+
 @rule(*APPROXIMATE)
 def approximate(operator, result, x, *others):
     require_exact(*others)
     if not x.is_float:
-        return open_if_in_doubt(result, x)
+        # ONNX Runtime takes an integer's power in f64, and nothing says how it overflows.
+        true = x.size ** others[0].wide if others else 0
+        overflows = true >= min(np.iinfo(result.dtype).max, 2**53)
+        return Bounded(result, open_where(overflows | (x.radius > 0)))
     relative, absolute = APPROXIMATE[operator.name]
     radius = spread(operator, result, x, *others)
     y = Bounded(result)
@@ -135,7 +149,7 @@ def approximate(operator, result, x, *others):
     if result.dtype == np.float16:
         radius = radius + open_where(np.isinf(result) & (x.size > 0))
     least = x.least if operator.name in ("Sqrt", "LeakyRelu", "Pow") else LEAST_NORMAL + x.least
-    least = np.where(x.value == 0, 0, least)
+    least = np.where((x.value == 0) & (x.radius == 0), 0, least)
     # The formula that defines it has constants of f32.
     epsilon = max(x.epsilon, 2**-23) if operator.name == "Gelu" else x.epsilon
     return Bounded(result, radius + epsilon * (relative * y.size + absolute) + least)

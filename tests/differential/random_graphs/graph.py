@@ -1,7 +1,7 @@
 """A graph that is evaluated, for each of its runs, while it is built."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from onnx import helper
@@ -172,7 +172,7 @@ class Graph:
         formula = node.evaluate
 
         def widen(run):
-            return Bounded(run.value, run.radius + 8 * run.epsilon * (1 + run.size))
+            return replace(run, radius=run.radius + 8 * run.epsilon * (1 + run.size))
 
         node.evaluate = lambda operands: [widen(run) for run in formula(operands)]
         y.runs = [widen(run) for run in y.runs]

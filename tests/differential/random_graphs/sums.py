@@ -8,6 +8,8 @@ from .bounded import LEAST_NORMAL, Bounded, Unfit, as_f32, distance, open_where
 from .rules import apply, move, require_exact, rule, values
 
 F32 = np.finfo(np.float32)
+# Winograd's methods leave 1e-6 of a tile's magnitude, which may be 11 times that of a window.
+WINOGRAD_SHARE = 1.1e-5
 
 
 def share_lost(x, count):
@@ -31,7 +33,8 @@ def grain(x):
 def rounding(x, sizes, count, unit):
     """A sum of multiples of `unit` is exact in any order while its terms' total fits the type."""
     is_exact = sizes * x.epsilon < unit / 2
-    may_overflow = sizes > min(np.finfo(x.value.dtype).max, F32.max) / 2
+    # Near the end of the range, the order of the terms and of a scale decides what overflows.
+    may_overflow = sizes > min(np.finfo(x.value.dtype).max / 2, F32.max / 64)
     return np.where(is_exact, 0, sizes * share_lost(x, count)) + open_where(may_overflow)
 
 
@@ -46,6 +49,12 @@ def count_terms(operator, result, a, b):
     if operator.name == "ConvTranspose":
         return b.value.size // b.value.shape[1]
     return max(a.value.shape) if operator.name == "Einsum" else a.value.shape[-1]
+
+
+def may_take_winograd(operator, weights):
+    filters, channels, *kernel = weights.value.shape
+    is_dense = operator.get("group", 1) == 1 and set(operator.get("strides", [1])) == {1}
+    return is_dense and min(filters, channels) >= 16 and max(kernel) >= 3
 
 
 @rule("MatMul", "Conv", "ConvTranspose", "Einsum")
@@ -76,6 +85,10 @@ def product(operator, result, a, b, bias=None):
         along = (-1,) + (1,) * (result.ndim - 2)
         sizes, unit = sizes + bias.size.reshape(along), min(unit, grain(bias))
         radius = radius + bias.radius.reshape(along) + LEAST_NORMAL * (least_size(bias) < 1e-30)
+    if operator.name == "Conv" and may_take_winograd(operator, b) and not unit:
+        # The transforms bring each input together with every tap of its channel.
+        largest = b.size.max(tuple(range(2, b.value.ndim)), keepdims=True)
+        radius = radius + WINOGRAD_SHARE * multiply(a.size, np.broadcast_to(largest, b.value.shape))
     radius = radius + rounding(a, sizes, count, unit) + (0 if unit else a.least * (sizes > 0))
     return Bounded(result, radius, terms=(sizes, share_lost(a, count)), flushes=True)
 
@@ -126,7 +139,9 @@ def linear(operator, result, x, *others):
         # Nothing says how integers overflow, and ONNX Runtime adds some in f64.
         limit = min(np.iinfo(result.dtype).max, 2**53) / 2
         return Bounded(result, open_where(sizes * (1 if is_sum else count) > limit))
-    radius = (0 if x.is_exact else add_up(x.radius)) + x.least * (sizes > 0) * (not grain(x))
+    radius = (
+        0 if x.is_exact else add_up(x.radius + (x.radius > 0) * x.least * count)
+    ) + x.least * (sizes > 0) * (not grain(x))
     if is_sum:
         return Bounded(result, radius + rounding(x, sizes, count, grain(x)))
     # An exact sum is divided once, except that a volume's slices may be averaged first.
