@@ -185,7 +185,7 @@ IQ_API const char *iq_port_dim_name(const iq_port *port, int axis);
 // ONNX's denotation of an axis, such as "DATA_BATCH", or null.
 IQ_API const char *iq_port_dim_denotation(const iq_port *port, int axis);
 
-// An axis of an ONNX output as the file declares it: a size or -1, and a name or null. False past
+// An axis of an output as the file declares it: a size or -1, and a name or null. False past
 // the end. Exporters often declare stale sizes, so the functions above give the inferred ones.
 IQ_API bool iq_port_declared_dim(const iq_port *port, int axis, int64_t *out_size,
                                  const char **out_name);

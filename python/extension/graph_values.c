@@ -29,20 +29,37 @@ static PyObject *describe_constant(iq_tensor *tensor) {
   return array;
 }
 
-static PyObject *describe_value(iq_value *value) {
-  if (!value) {
-    Py_RETURN_NONE;
-  }
+static PyObject *describe_shaped_value(iq_value *value, iq_partial_shape shape) {
   PyObject *constant = describe_constant(iq_value_get_constant(value));
   if (!constant) {
     return NULL;
   }
-  iq_partial_shape shape = iq_value_get_shape(value);
   PyObject *sizes = shape.rank < 0
                         ? Py_NewRef(Py_None)
                         : describe_numbers(IQ_ATTRIBUTE_INTS, shape.dims, (size_t)shape.rank);
   return Py_BuildValue("NiNN", PyLong_FromVoidPtr(value), (int)iq_value_get_type(value), sizes,
                        constant);
+}
+
+static PyObject *describe_value(iq_value *value) {
+  return value ? describe_shaped_value(value, iq_value_get_shape(value)) : Py_NewRef(Py_None);
+}
+
+// An IR declares what OpenVINO inferred, which fills in what inferq leaves open. OpenVINO ignores
+// what an ONNX file declares, whose ports have no nodes.
+static iq_partial_shape shape_in_openvino(const iq_port *port) {
+  iq_partial_shape inferred = iq_value_get_shape(iq_port_get_value(port));
+  iq_partial_shape shape = {0};
+  const char *name = NULL;
+  while (shape.rank < IQ_MAX_RANK &&
+         iq_port_declared_dim(port, shape.rank, &shape.dims[shape.rank], &name)) {
+    shape.rank++;
+  }
+  bool fits = shape.rank > 0 && (inferred.rank < 0 || inferred.rank == shape.rank);
+  for (int axis = 0; fits && axis < inferred.rank; axis++) {
+    shape.dims[axis] = inferred.dims[axis] >= 0 ? inferred.dims[axis] : shape.dims[axis];
+  }
+  return fits && iq_port_get_labels(port).node_name ? shape : inferred;
 }
 
 static PyObject *describe_port(const iq_port *port) {
@@ -51,9 +68,11 @@ static PyObject *describe_port(const iq_port *port) {
   for (size_t i = 0; names && i < labels.name_count; i++) {
     append(&names, core_text(labels.names[i]));
   }
-  return names ? Py_BuildValue("NNNN", describe_value(iq_port_get_value(port)), names,
-                               core_text(labels.node_name), core_text(labels.layout))
-               : NULL;
+  return names
+             ? Py_BuildValue(
+                   "NNNN", describe_shaped_value(iq_port_get_value(port), shape_in_openvino(port)),
+                   names, core_text(labels.node_name), core_text(labels.layout))
+             : NULL;
 }
 
 PyObject *core_describe_ports(const iq_graph *graph, bool outputs) {

@@ -11,7 +11,7 @@ PyTypeObject *core_port_type_create(void) {
       {"dtype", "NumPy's type, or None if it has none."},
       {"names", "Every name."},
       {"denotations", "ONNX's denotation of each axis, or the empty string."},
-      {"declared_shape", "What an ONNX file says of an output, which may be stale; else empty."},
+      {"declared_shape", "What the file says of an output, which may be stale; else empty."},
       {NULL},
   };
   enum {

@@ -220,6 +220,9 @@ static iq_status *attach_front(iq_graph *graph, iq_port *port, const iq_graph *p
   iq_graph_replace_uses(graph, port->value, output);
   port->value = input;
   forget_dim_names(port);
+  for (size_t i = 0; i < graph->output_count; i++) {
+    graph->outputs[i].declared.rank = 0; // the new input may leave more sizes open
+  }
   input->view.type = part->inputs[0].value->view.type;
   iq_partial_shape shape = iq_value_get_shape(part->inputs[0].value);
   return set_shape(graph, &shape, &input->view.shape);

@@ -50,7 +50,7 @@ struct iq_port {
   size_t name_count;
   const char *dim_names[IQ_MAX_RANK]; // null where the size has no name
   const char *dim_denotations[IQ_MAX_RANK];
-  iq_shape declared;     // what an ONNX file says of an output; it has no axes for other ports
+  iq_shape declared;     // what the file says of an output; it has no axes for other ports
   const char *node_name; // of IR's Parameter or Result; may be null
   const char *layout;    // such as "[N,C,H,W]"; may be null
 };

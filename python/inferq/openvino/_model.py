@@ -206,6 +206,8 @@ class Model(HasPorts, HasRuntimeInfo, Named):
         shapes = [port._value.shape for port in self._inputs]
         for key, shape in partial_shapes.items():
             shapes[find_port(self._inputs, key, "input")] = PartialShape(shape)
+        if shapes == [port._value.shape for port in self._inputs]:
+            return  # and the outputs keep the sizes that the file declares
         with engine_errors():
             graph = self._graph.copy()
             hidden = [node._values[0].shape for node in self._variables]
@@ -295,7 +297,7 @@ class Model(HasPorts, HasRuntimeInfo, Named):
         return any(port._value.shape.is_dynamic for port in (*self._inputs, *self._outputs))
 
     def validate_nodes_and_infer_types(self) -> None:
-        self.reshape({})
+        """Has no effect: every edit does both."""
 
     parameters = property(get_parameters)
     results = property(get_results)

@@ -92,6 +92,17 @@ static iq_status *charge(size_t *allowance, const char *label) {
   return NULL;
 }
 
+// No axes if they are too many. A size that is not a count is open.
+static iq_shape declared_shape(const iq_xml *port) {
+  iq_shape shape = {0};
+  IQ_FOR_EACH_CHILD (dim, iq_xml_count(port, "dim") <= IQ_MAX_RANK ? port : NULL, "dim") {
+    int64_t size = IQ_UNKNOWN;
+    bool is_count = iq_ir_parse_integer(dim->text, &size) && size >= 0;
+    shape.dims[shape.rank++] = is_count ? size : IQ_UNKNOWN;
+  }
+  return shape;
+}
+
 static iq_status *add_output(iq_ir_net *net, const iq_ir_vertex *result, iq_value *value,
                              size_t *name_allowance) {
   const iq_ir_port *source = result->inputs[0].source;
@@ -104,8 +115,11 @@ static iq_status *add_output(iq_ir_net *net, const iq_ir_vertex *result, iq_valu
   IQ_TRY(charge(name_allowance, names));
   IQ_TRY(charge(name_allowance, layout));
   IQ_TRY(charge(name_allowance, source->owner->name));
-  return label(net, iq_graph_add_output(net->builder->graph, value, NULL), names,
-               old_name_of(&net->reader->arena, source),
+  iq_port *port = iq_graph_add_output(net->builder->graph, value, NULL);
+  if (port) {
+    port->declared = declared_shape(result->inputs[0].element);
+  }
+  return label(net, port, names, old_name_of(&net->reader->arena, source),
                (iq_port_labels){.node_name = result->name, layout});
 }
 

@@ -9,7 +9,9 @@ enum {
   // Each nested body takes three levels.
   MOST_DEPTH = 64,
   // Keeps a search among them short. No layer has more than about 20.
-  MOST_ATTRIBUTES = 64
+  MOST_ATTRIBUTES = 64,
+  // Room for any size, with some spaces around it.
+  TEXT_BYTES = 64
 };
 
 typedef struct parsing {
@@ -18,6 +20,9 @@ typedef struct parsing {
   iq_xml *open;  // the innermost element that has not ended
   iq_xml **link; // where the next element goes
   int depth;
+  int size_depth; // of the open <dim> whose text is kept, or 0
+  size_t text_length;
+  char text[TEXT_BYTES];
   iq_status *status;
 } parsing;
 
@@ -26,9 +31,41 @@ static void give_up(parsing *state, iq_status *status) {
   XML_StopParser(state->parser, XML_FALSE);
 }
 
-// Sizes are inferred again, and these are half of a file's elements.
+// Other sizes than the outputs' are inferred again, and they are half of a file's elements.
 static bool is_skipped(const parsing *state, const char *tag) {
-  return state->depth > 1 && strcmp(tag, "dim") == 0;
+  return state->depth > 1 && state->depth != state->size_depth && strcmp(tag, "dim") == 0;
+}
+
+static bool is_port_of_result(const iq_xml *element) {
+  const char *type = element->parent ? iq_xml_attribute(element->parent->parent, "type") : NULL;
+  return type && strcmp(type, "Result") == 0;
+}
+
+// Text comes in pieces.
+static void add_text(void *user_data, const char *piece, int length) {
+  parsing *state = user_data;
+  if (state->text_length + (size_t)length < TEXT_BYTES) {
+    memcpy(state->text + state->text_length, piece, (size_t)length);
+  }
+  state->text_length += (size_t)length;
+}
+
+static void start_size(parsing *state) {
+  state->size_depth = state->depth;
+  state->text_length = 0;
+  XML_SetCharacterDataHandler(state->parser, add_text);
+}
+
+static void end_size(parsing *state, iq_xml *element) {
+  state->size_depth = 0;
+  XML_SetCharacterDataHandler(state->parser, NULL);
+  if (state->text_length < TEXT_BYTES) {
+    state->text[state->text_length] = 0;
+    element->text = iq_arena_string(state->arena, state->text);
+    if (!element->text) {
+      give_up(state, iq_out_of_memory());
+    }
+  }
 }
 
 static iq_xml *copy_element(iq_arena *arena, const char *tag, const char **attributes) {
@@ -60,7 +97,10 @@ static void start_element(void *user_data, const char *tag, const char **attribu
     return;
   }
   if (is_skipped(state, tag)) {
-    return;
+    if (state->size_depth || !is_port_of_result(state->open)) {
+      return;
+    }
+    start_size(state);
   }
   iq_xml *element = copy_element(state->arena, tag, attributes);
   if (!element) {
@@ -75,6 +115,9 @@ static void start_element(void *user_data, const char *tag, const char **attribu
 static void end_element(void *user_data, const char *tag) {
   parsing *state = user_data;
   if (!state->status && !is_skipped(state, tag)) {
+    if (state->depth == state->size_depth) {
+      end_size(state, state->open);
+    }
     state->link = &state->open->next_sibling;
     state->open = state->open->parent;
   }

@@ -1,4 +1,4 @@
-// An XML document as a tree of elements. Text is dropped: IR keeps all that matters in attributes.
+// An XML document as a tree of elements. Text is dropped, but for a Result layer's sizes.
 #pragma once
 
 #include "base/arena.h"
@@ -10,6 +10,7 @@ typedef struct iq_xml {
   struct iq_xml *parent;
   struct iq_xml *first_child;
   struct iq_xml *next_sibling;
+  const char *text; // of such a <dim>; null for other elements, and if it is too long
 } iq_xml;
 
 #define IQ_FOR_EACH_CHILD(child, element, tag)                                                     \

@@ -61,6 +61,24 @@ def test_sinks(ov, tmp_path):
     assert relu_model(ov).sinks == []
 
 
+def test_outputs_have_the_sizes_that_the_file_declares(ov, tmp_path):
+    """OpenVINO infers from ranges, which inferq does not keep."""
+    data = ops.parameter(openvino.PartialShape("4..8,?"), np.float32, name="data")
+    saved = openvino.Model(ops.slice(data, *np.int64([[0], [3], [1]])), [data])
+    openvino.save_model(saved, tmp_path / "model.xml")
+    model = ov.Core().read_model(tmp_path / "model.xml")
+    model.reshape(model.input().partial_shape)
+    for each in (model, ov.Core().compile_model(model, "CPU")):
+        assert str(each.output().partial_shape) == "[3,?]"
+
+
+def test_a_reshape_forgets_the_declared_sizes(ov, tmp_path):
+    openvino.save_model(relu_model(openvino, [2, 3]), tmp_path / "model.xml")
+    model = ov.Core().read_model(tmp_path / "model.xml")
+    model.reshape([-1, 3])
+    assert str(model.output().partial_shape) == "[?,3]"
+
+
 @pytest.mark.parametrize(
     "name",
     [
