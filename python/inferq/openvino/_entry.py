@@ -14,6 +14,7 @@ from . import _devices
 from ._absent import absent
 from ._compiled import CompiledModel
 from ._model import Model
+from ._rt_info import from_onnx
 from ._settings import DEFAULTS, LEGACY_KEYS, Config, Settings, parse_config
 from ._tensor import Tensor
 from .properties import device
@@ -104,6 +105,8 @@ class Core:
             raise RuntimeError(f"Unable to read the model: {error}") from error
         read = Model._from_graph(graph)
         read._file = onnx_file
+        if onnx_file is not None:
+            read.rt_info = from_onnx(graph.metadata)
         return read
 
     def compile_model(

@@ -8,6 +8,15 @@ from typing import Any
 RTMap = dict
 Path = str | Sequence[str]
 
+_ONNX_HEADER = {
+    "onnx.producer_name",
+    "onnx.producer_version",
+    "onnx.domain",
+    "onnx.model_version",
+    "onnx.doc_string",
+    "onnx.graph_doc_string",
+}
+
 
 def _cast(value: Any, kind: type) -> Any:
     if kind is bool and isinstance(value, str):
@@ -77,6 +86,12 @@ def nest(metadata: Iterable[tuple[str, str]]) -> dict[str, Any]:
     for key, value in metadata:
         _put(tree, key.split("."), value)
     return tree
+
+
+def from_onnx(metadata: dict[str, str]) -> dict[str, Any]:
+    """OpenVINO keeps an ONNX file's own properties under "framework", and drops its header."""
+    own = {key: OVAny(value) for key, value in metadata.items() if key not in _ONNX_HEADER}
+    return {"framework": own} if own else {}
 
 
 class HasRuntimeInfo:
