@@ -105,8 +105,24 @@ static void build_thin(trial *test) {
   test->expected_kind = filters.dims[0] == 1 ? "thin conv" : NULL;
 }
 
+static void build_signal_filter(trial *test) {
+  int64_t channels = trial_pick(test, 1, 1, 2, 3);
+  int64_t taps = trial_pick(test, 5, 8, 41, 130);
+  int64_t strides[] = {trial_pick(test, 1, 2, 3)};
+  int64_t pads[] = {trial_between(test, 0, taps), trial_between(test, 0, taps)};
+  iq_shape shape = {3, {trial_between(test, 1, 2), channels, trial_pick(test, 200, 1100)}};
+  iq_value *weights = weights_for(test, TEST_SHAPE(1, channels, taps), channels * taps);
+  iq_value *input = trial_input(test, IQ_F32, shape, ~2U);
+  trial_output(
+      test, iq_emit_with(&test->builder, "Conv",
+                         IQ_VALUES(input, weights, maybe_constant(test, TEST_SHAPE(1))),
+                         IQ_ATTRIBUTES(IQ_INTS("strides", strides, 1), IQ_INTS("pads", pads, 2))));
+  test->expected_kind = "thin conv";
+}
+
 static void thin_convolutions_agree(void **state) {
   (void)state;
+  trial_repeat(20, build_signal_filter);
   trial_repeat(30, build_thin);
 }
 

@@ -7,14 +7,22 @@ enum {
   MOST_FILTERS = 4,
   // Adding up a vector's lanes costs about as much as this many words of depth.
   LEAST_DEPTH = 16,
+  // Along one axis a product's bands are short, which costs it more than fewer words do.
+  LEAST_SIGNAL_TAPS = 5,
   RUN_PIXELS = 512,
 };
+
+// As a resampler does, with few channels and a long window.
+static bool filters_a_signal(const iq_shape *weights) {
+  return iq_shape_product(weights, 2, weights->rank - 1) == 1 &&
+         weights->dims[weights->rank - 1] >= LEAST_SIGNAL_TAPS;
+}
 
 bool iq_thin_conv_gains(const iq_program *program, const iq_node *node) {
   const iq_shape *weights = &node->inputs[1]->view.shape;
   const iq_shape *output = &node->outputs[0]->view.shape;
   return weights->dims[0] <= iq_min(MOST_FILTERS, program->kernels->lanes / 4) &&
-         weights->dims[1] >= LEAST_DEPTH && output->rank > 0 &&
+         (weights->dims[1] >= LEAST_DEPTH || filters_a_signal(weights)) && output->rank > 0 &&
          (output->dims[output->rank - 1] < 0 || output->dims[output->rank - 1] >= LEAST_DEPTH) &&
          iq_attribute_int(node->attributes, "group", 1) == 1 &&
          iq_spatial_attribute(node, "dilations", 0, 1) == 1;
