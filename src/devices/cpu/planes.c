@@ -133,22 +133,31 @@ static iq_status *divide(iq_binding *binding, const axis_taps *axes, const int *
     return iq_out_of_memory();
   }
   *common = 1;
-  iq_expression mean = {IQ_F32, 2, 0, {*sums, {iq_place_of(common), IQ_F32, to->shape}}};
-  int divisor = ~1;
-  for (int axis = 0; axis < to->shape.rank; axis++) {
+  // The divisors vary along the padded axes alone, so one plane of them serves every channel.
+  iq_shape plane = to->shape;
+  for (int axis = 0; axis < plane.rank; axis++) {
     const float *divisors = axes[order[axis]].divisors;
-    if (divisors && are_equal(divisors, to->shape.dims[axis])) {
-      *common *= divisors[0];
-    } else if (divisors) {
-      int leaf = mean.leaf_count++;
-      mean.leaves[leaf] = (iq_strided){iq_place_of(divisors), IQ_F32, to->shape};
-      mean.leaves[leaf].strides[axis] = sizeof(float);
-      mean.instructions[mean.instruction_count] =
-          (iq_instruction){{IQ_MATH_MULTIPLY}, ~leaf, divisor};
-      divisor = mean.instruction_count++;
+    if (!divisors || are_equal(divisors, plane.dims[axis])) {
+      *common *= divisors ? divisors[0] : 1;
+      plane.dims[axis] = 1;
     }
   }
-  mean.instructions[mean.instruction_count++] = (iq_instruction){{IQ_MATH_DIVIDE}, ~0, divisor};
+  iq_expression product = {IQ_F32, 1, 0, {{iq_place_of(common), IQ_F32, plane}}};
+  for (int axis = 0; axis < plane.rank; axis++) {
+    if (plane.dims[axis] > 1) {
+      int leaf = product.leaf_count++;
+      int last = product.instruction_count++;
+      product.leaves[leaf] = (iq_strided){iq_place_of(axes[order[axis]].divisors), IQ_F32, plane};
+      product.leaves[leaf].strides[axis] = sizeof(float);
+      product.instructions[last] = (iq_instruction){{IQ_MATH_MULTIPLY}, ~leaf, last - 1};
+    }
+  }
+  iq_expression mean = {IQ_F32, 2, 1, {*sums, product.leaves[0]}, {{{IQ_MATH_DIVIDE}, ~0, ~1}}};
+  if (product.instruction_count > 0) {
+    IQ_TRY(iq_reserve_tensor(binding, NULL, IQ_F32, &plane, IQ_ROW_MAJOR, &mean.leaves[1]));
+    IQ_TRY(iq_add_map(binding, &product, &mean.leaves[1]));
+  }
+  iq_strided_broadcast(&mean.leaves[1], &to->shape);
   return iq_add_map(binding, &mean, to);
 }
 
