@@ -38,6 +38,9 @@ static bool may_be_an_epsilon(const iq_value *operand) {
 }
 
 bool iq_bears_flushing(const iq_math *math, const iq_value *operand) {
+  if (operand && !operand->constant && !operand->producer) {
+    return false; // the caller's data may be anything
+  }
   switch (math->kind) {
   case IQ_MATH_EXP:
   case IQ_MATH_SOFTPLUS:
