@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -17,7 +18,7 @@ from ..._fallback import falling_back
 from .. import _devices
 from .._entry import Core
 from .._settings import DEFAULTS, Config, Settings
-from .peer import ov
+from .peer import ov, wrappers
 from .properties import own_config, real_value
 from .reading import read_file, read_real_model
 from .running import AsyncInferQueue, CompiledModel
@@ -159,4 +160,5 @@ def take_over(module: ModuleType) -> None:
     for method in (compile_model, import_model, add_extension, set_property, get_property):
         method.__doc__ = getattr(module.Core, method.__name__).__doc__
         setattr(module.Core, method.__name__, method)
-    vars(module)["AsyncInferQueue"] = AsyncInferQueue
+    for home in (module, wrappers, sys.modules.get("openvino.runtime", module)):
+        vars(home)["AsyncInferQueue"] = AsyncInferQueue

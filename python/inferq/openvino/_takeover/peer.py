@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
-ov: Any = importlib.import_module("openvino")
+_top_level = importlib.import_module("openvino")
+# Before 2025, many of the names were only in openvino.runtime.
+ov: Any = SimpleNamespace(**vars(sys.modules.get("openvino.runtime", _top_level)) | vars(_top_level))
+# The module that defines Core and the queue in Python.
+wrappers: Any = sys.modules[ov.Core.__module__]
 
 _Class = TypeVar("_Class", bound=type)
 

@@ -13,7 +13,7 @@ from .._nodes import Output
 from .._settings import Settings
 from .._tensor import Tensor
 from .._types import Array
-from .peer import ov, passes_for
+from .peer import ov, passes_for, wrappers
 from .properties import real_value
 from .reading import Source
 from .tensors import WIDER, RealTensor, from_real, to_real
@@ -21,7 +21,7 @@ from .tensors import WIDER, RealTensor, from_real, to_real
 _RealQueue = ov.AsyncInferQueue
 # Only OpenVINO's engine can make a ConstOutput. An Output serves wherever one is taken.
 _ConstOutput = passes_for(ov.ConstOutput)(ov.Output)
-_OVDict = passes_for(ov.utils.data_helpers.OVDict)(_signature.OVDict)
+_OVDict = passes_for(wrappers.OVDict)(_signature.OVDict)
 
 
 def _packed_types(ports: Sequence[Any]) -> dict[int, Any]:
