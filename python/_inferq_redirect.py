@@ -33,6 +33,8 @@ class _TakeOver:
         return getattr(self._loader, name)
 
     def exec_module(self, module: ModuleType) -> None:
+        # Some tools find a package's files by its loader's class.
+        module.__loader__ = vars(module)["__spec__"].loader = self._loader
         self._loader.exec_module(module)
         import_module(f"inferq.{module.__name__}._takeover").take_over(module)
 

@@ -1,14 +1,18 @@
 """What a session tells about its model."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .. import _core
-from ._options import SessionOptions
+from ._options import GraphOptimizationLevel, SessionOptions
 from ._types import port_type_name
 
 # What ONNX Runtime reports for a model that states no version.
 _NO_VERSION = 2**63 - 1
+
+# How PyTorch and ONNX name a size that ONNX's shape inference could not find.
+_UNINFERRED = re.compile(r".*_dim_\d+|unk__\d+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,7 @@ def describe_ports(
 def _shape(
     port: _core.Port, named: Mapping[str, int], options: SessionOptions
 ) -> list[int | str | None]:
-    sizes = _sizes(port)
+    sizes = _sizes(port, options)
     return [
         size
         if isinstance(size, int)
@@ -56,12 +60,17 @@ def _shape(
     ]
 
 
-def _sizes(port: _core.Port) -> Sequence[int | str | None]:
+def _sizes(port: _core.Port, options: SessionOptions) -> Sequence[int | str | None]:
     """As in ONNX Runtime, what the file declares stands wherever inference leaves a size open."""
     if port.shape is None or len(port.shape) != len(port.declared_shape):
         return port.declared_shape if port.shape is None else port.shape
+    # Exporters open a model unoptimized to look for such names, and write the sizes into the file.
+    is_as_written = int(options.graph_optimization_level) == GraphOptimizationLevel.ORT_DISABLE_ALL
     return [
-        inferred if isinstance(inferred, int) else declared
+        inferred
+        if isinstance(inferred, int)
+        and not (is_as_written and _UNINFERRED.fullmatch(str(declared)))
+        else declared
         for inferred, declared in zip(port.shape, port.declared_shape, strict=True)
     ]
 

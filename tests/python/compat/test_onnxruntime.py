@@ -141,6 +141,18 @@ def test_declared_sizes_stand_where_none_are_inferred(ort, declared, body, expec
     assert open_session(ort, parse(text)).get_outputs()[0].shape == expected
 
 
+def test_an_unoptimized_session_shows_the_sizes_that_an_exporter_left_open(ort):
+    text = """g (float[b,6] x) => (float[b,Reshapey_dim_1,unk__7] y) {
+        rows = Shape<end=1>(x)
+        rest = Constant<value_ints=[2,3]>()
+        target = Concat<axis=0>(rows, rest)
+        y = Reshape(x, target)
+    }"""
+    level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = open_session(ort, parse(text), graph_optimization_level=level)
+    assert session.get_outputs()[0].shape == ["b", "Reshapey_dim_1", "unk__7"]
+
+
 def test_the_private_names_that_libraries_read(ort, session, tmp_path):
     (path := tmp_path / "model.onnx").write_bytes(MODEL)
     assert open_session(ort, path)._model_path == str(path)
