@@ -105,6 +105,16 @@ static iq_rows repeated(const tile *at, const iq_instruction *instruction) {
   return (iq_rows){at->corners[~instruction->b], at->action->rows.strides[~instruction->b]};
 }
 
+// Whether a condition with one element for each row, as a KV cache's is, holds in the whole tile.
+static bool holds_throughout(const tile *at, int condition) {
+  if (condition >= 0) {
+    return false;
+  }
+  iq_grid flags = grid_of(at, ~condition);
+  return flags.column_stride == 0 && flags.row_stride == 1 &&
+         !memchr(flags.data, false, (size_t)at->rows);
+}
+
 // `a` is loaded already.
 static void execute(tile *at, const iq_instruction *instruction, const iq_rows *results, iq_rows a,
                     iq_rows output) {
@@ -113,6 +123,12 @@ static void execute(tile *at, const iq_instruction *instruction, const iq_rows *
   if (pair) {
     pair(output, a, repeated(at, instruction), repeated(at, instruction + 1), at->rows,
          at->columns);
+    return;
+  }
+  if (instruction->chooses && holds_throughout(at, instruction->c)) {
+    int size = instruction->size;
+    at->kernels->copy((iq_grid){output.data, output.stride, size},
+                      (iq_grid){a.data, a.stride, size}, at->rows, at->columns, size);
     return;
   }
   if (instruction->chooses) {
