@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 
 _top_level = importlib.import_module("openvino")
 # Before 2025, many of the names were only in openvino.runtime.
-ov: Any = SimpleNamespace(**vars(sys.modules.get("openvino.runtime", _top_level)) | vars(_top_level))
+ov: Any = SimpleNamespace(
+    **vars(sys.modules.get("openvino.runtime", _top_level)) | vars(_top_level)
+)
 # The module that defines Core and the queue in Python.
 wrappers: Any = sys.modules[ov.Core.__module__]
 
