@@ -130,16 +130,26 @@ static iq_ort_status *wrap(iq_ort_status *status, iq_ort_tensor_info *info,
   return NULL;
 }
 
+// As in ONNX Runtime, what the file declares stands wherever inference leaves a size open.
 static iq_ort_status *copy_port_shape(const iq_port *port, const iq_ort_overrides *fixed_sizes,
                                       iq_ort_tensor_info *info) {
-  int rank = iq_port_rank(port);
-  if (rank < 0) {
+  int64_t declared[IQ_MAX_RANK + 1];
+  const char *names[IQ_MAX_RANK + 1];
+  int declared_rank = 0;
+  while (
+      iq_port_declared_dim(port, declared_rank, &declared[declared_rank], &names[declared_rank])) {
+    declared_rank++;
+  }
+  bool is_inferred = iq_port_rank(port) >= 0;
+  int rank = is_inferred ? iq_port_rank(port) : declared_rank;
+  if (!is_inferred && rank == 0) {
     return NULL;
   }
   IQ_ORT_TRY(set_dims(info, (const int64_t[IQ_MAX_RANK]){0}, (size_t)rank));
   for (int axis = 0; axis < rank; axis++) {
-    const char *name = iq_port_dim_name(port, axis);
-    info->dims[axis].size = iq_ort_overrides_size(fixed_sizes, port, axis);
+    const char *name = is_inferred ? iq_port_dim_name(port, axis) : names[axis];
+    int64_t size = is_inferred ? iq_ort_overrides_size(fixed_sizes, port, axis) : -1;
+    info->dims[axis].size = size < 0 && rank == declared_rank ? declared[axis] : size;
     IQ_ORT_TRY(name_dim(&info->dims[axis], info->dims[axis].size < 0 ? name : NULL));
   }
   return NULL;

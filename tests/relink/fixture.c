@@ -140,6 +140,13 @@ OrtSession *create_container_session(void) {
   return created;
 }
 
+static OrtSession *open_graph(message graph) {
+  message model = JOIN(number(1, 8), nested(7, graph), nested(8, number(2, 17)));
+  OrtSession *created;
+  succeed(api->CreateSessionFromArray(environment, model.bytes, model.size, NULL, &created));
+  return created;
+}
+
 OrtSession *create_sum_session(void) {
   message keep = attribute("keepdims", number(3, 0), 2);
   message one = nested(1, number(1, 1));
@@ -148,10 +155,17 @@ OrtSession *create_sum_session(void) {
            unary("ReduceSum", "rows", "matrix", (message){0}), text(2, "sums"),
            port(11, "rows", F32, JOIN(nested(1, number(1, 2)), nested(1, number(1, 3)))),
            port(12, "scalar", F32, (message){0}), port(12, "matrix", F32, JOIN(one, one)));
-  message model = JOIN(number(1, 8), nested(7, graph), nested(8, number(2, 17)));
-  OrtSession *created;
-  succeed(api->CreateSessionFromArray(environment, model.bytes, model.size, NULL, &created));
-  return created;
+  return open_graph(graph);
+}
+
+OrtSession *create_declaring_session(void) {
+  message rows = nested(1, text(2, "n"));
+  message graph =
+      JOIN(unary("Neg", "x", "same", (message){0}), unary("Squeeze", "x", "narrow", (message){0}),
+           text(2, "declaring"), port(11, "x", F32, JOIN(rows, nested(1, text(2, "m")))),
+           port(12, "same", F32, JOIN(rows, nested(1, number(1, 3)))),
+           port(12, "narrow", F32, nested(1, number(1, 4))));
+  return open_graph(graph);
 }
 
 OrtValue *make_tensor(ONNXTensorElementDataType type, size_t rank, const int64_t *dims,

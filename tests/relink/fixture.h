@@ -45,6 +45,9 @@ OrtStatus *create_default_session(const OrtSessionOptions *options, OrtSession *
 // From "rows", f32 [2,3], to its sum as "scalar" and as "matrix", f32 [1,1].
 OrtSession *create_sum_session(void);
 
+// From "x", f32 [n,m], to "same", declared [n,3], and to its Squeeze "narrow", declared [4].
+OrtSession *create_declaring_session(void);
+
 // Borrows `data`, which has the size that the shape needs.
 OrtValue *make_tensor(ONNXTensorElementDataType type, size_t rank, const int64_t *dims, void *data);
 

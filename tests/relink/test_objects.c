@@ -100,6 +100,21 @@ static void ports_are_described(void **state) {
   expect_shape(info, 2, "");
 }
 
+static void an_output_has_its_declared_sizes(void **state) {
+  OrtSession *declaring = create_declaring_session();
+  OrtTypeInfo *info;
+  const OrtTensorTypeAndShapeInfo *tensor;
+  size_t count;
+  succeed(api->SessionGetOutputTypeInfo(declaring, 0, &info));
+  expect_shape(info, -1, "n");
+  succeed(api->SessionGetOutputTypeInfo(declaring, 1, &info));
+  succeed(api->CastTypeInfoToTensorInfo(info, &tensor));
+  succeed(api->GetTensorShapeElementCount(tensor, &count));
+  assert_int_equal(count, 4);
+  api->ReleaseTypeInfo(info);
+  api->ReleaseSession(declaring);
+}
+
 static void a_shape_can_be_built(void **state) {
   OrtTensorTypeAndShapeInfo *info;
   size_t count;
@@ -364,6 +379,7 @@ int main(void) {
       cmocka_unit_test(every_release_accepts_null),
       cmocka_unit_test(loading_fails_with_the_cause),
       cmocka_unit_test(ports_are_described),
+      cmocka_unit_test(an_output_has_its_declared_sizes),
       cmocka_unit_test(a_shape_can_be_built),
       cmocka_unit_test(sizes_can_be_named),
       cmocka_unit_test(a_clone_has_its_own_options),
