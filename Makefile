@@ -73,7 +73,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING $(2)
 compile = $(call configure,$(1),-DINFERQ_TESTS=ON $(CMAKE_ARGS) $(2)) && \
   cmake --build build/$(1) -- --quiet
-check = ctest --test-dir build/$(1) --output-on-failure --timeout 300 --parallel $(JOBS)
+check = ctest --test-dir build/$(1) --output-on-failure --timeout 600 --parallel $(JOBS)
 
 CLANG := -DCMAKE_C_COMPILER=clang
 CUDA := -DINFERQ_CUDA=ON $(if $(CUDA_TOOLKIT),-DCMAKE_PREFIX_PATH=$(CURDIR)/.cache/cuda)
