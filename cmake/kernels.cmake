@@ -38,6 +38,9 @@ set_source_files_properties(src/kernels/math.c PROPERTIES
 # adds, since it has no second loop for the ends of rows.
 file(GLOB loop_sources src/kernels/loops/*.c)
 set(vectorizing -ftree-vectorize $<$<C_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+if(INFERQ_EMULATE_AVX512)
+  list(APPEND vectorizing -O1) # without it GCC warns that it ignores their pragmas
+endif()
 set_source_files_properties(${loop_sources} PROPERTIES
                             COMPILE_OPTIONS "${vectorizing};-fno-trapping-math;-fwrapv")
 set_property(SOURCE src/kernels/loops/multiply.c APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)

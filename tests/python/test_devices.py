@@ -65,14 +65,15 @@ def test_a_real_model_gives_the_same_results(device):
 
 
 def test_an_unsupported_operator_names_the_way_out():
-    model = parse("g (float[2,2] x) => (float[2,2] y) { y = com.microsoft.Inverse(x) }")
-    with pytest.raises(inferq.UnsupportedError, match=r'Inverse.*device="ort:cpu"'):
+    text = "g (float[3] x) => (float[2,2] y) { y = com.microsoft.UnfoldTensor<size = 2>(x) }"
+    model = parse(text)
+    with pytest.raises(inferq.UnsupportedError, match=r'UnfoldTensor.*device="ort:cpu"'):
         inferq.load(model)
-    x = np.array([[2, 0], [0, 4]], np.float32)
-    assert_same(list(inferq.load(model, "ort:cpu")(x)), [np.linalg.inv(x)])
+    x, windows = np.float32([1, 2, 3]), np.float32([[1, 2], [2, 3]])
+    assert_same(list(inferq.load(model, "ort:cpu")(x)), [windows])
     options = ort.SessionOptions()
     options.add_session_config_entry("inferq.device", "ort:cpu")
-    assert_same(ort.InferenceSession(model, options).run(None, {"x": x}), [np.linalg.inv(x)])
+    assert_same(ort.InferenceSession(model, options).run(None, {"x": x}), [windows])
 
 
 def test_a_provider_takes_ports_as_they_are_declared():

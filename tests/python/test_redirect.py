@@ -42,15 +42,15 @@ def variables(monkeypatch):
 def run_alone(tmp_path_factory):
     """Runs a program under the redirect where only inferq and NumPy are installed."""
     folder = tmp_path_factory.mktemp("packages")
-    for path in Path(np.__file__).parents[1].glob("numpy*"):
+    own = [PACKAGE, PACKAGE.with_name("_inferq_redirect.py")]
+    for path in [*own, *Path(np.__file__).parents[1].glob("numpy*")]:
         (folder / path.name).symlink_to(path)
     (folder / "openvino").mkdir()  # a folder of models is no package
-    path = os.pathsep.join([str(PACKAGE.parent), str(folder)])
 
     def run(text):
         program = "import inferq; inferq.install()\n" + textwrap.dedent(text)
         command = [sys.executable, "-S", "-c", program]
-        subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, check=True)
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(folder)}, check=True)
 
     return run
 
