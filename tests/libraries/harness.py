@@ -37,7 +37,6 @@ class Program:
     peer: str
     tolerance: float
     launch: str = "module"
-    decodes: bool = False
 
 
 @dataclass(frozen=True)

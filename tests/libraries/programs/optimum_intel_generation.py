@@ -8,7 +8,6 @@ from transformers import AutoTokenizer
 PACKAGES = ("optimum-intel", "nncf")
 PEER = "openvino"
 TOLERANCE = 1e-4
-DECODES = True
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPTS = ["The capital of France is", "A list of three things to take on a long walk:"]

@@ -8,7 +8,6 @@ from transformers import AutoTokenizer
 PACKAGES = ("optimum-onnx",)
 PEER = "onnxruntime"
 TOLERANCE = 1e-4
-DECODES = True
 
 MODEL = "distilbert/distilgpt2"
 

@@ -14,7 +14,6 @@ from transformers import AutoProcessor
 PACKAGES = ("optimum-onnx",)
 PEER = "onnxruntime"
 TOLERANCE = 1e-3
-DECODES = True
 
 MODEL = "openai/whisper-tiny"
 VOICE = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")

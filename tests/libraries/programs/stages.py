@@ -13,7 +13,6 @@ The harness reads these constants from a program's source:
 - TOLERANCE: the largest difference in an array, as a share of its largest magnitude.
 - LAUNCH, if not "module" for `python -m inferq`: "variable" for INFERQ_REDIRECT=1, or "preload"
   for LD_PRELOAD with inferq's libonnxruntime.so, from build/release or beside INFERQ_COMMAND.
-- DECODES, if the work is mostly generating tokens.
 """
 
 import pickle
