@@ -37,9 +37,7 @@ bool iq_scaling_keeps_range(const iq_view *parameters, const iq_affine *affine) 
   for (int64_t i = 0; i < affine->count; i++) {
     factor = fmax(factor, fabs(iq_affine_factor(affine, i)));
   }
-  // Ordinary layers are spared a pass over their weights.
-  return iq_is_moderate(factor) ||
-         (is_in_range(factor) && is_in_range(factor * iq_largest_magnitude(parameters)));
+  return is_in_range(factor) && is_in_range(factor * iq_largest_magnitude(parameters));
 }
 
 bool iq_has_extreme_factor(const iq_affine *affine) {

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from support import check_model, make_model, operator_model
+from support import check_model, make_model, operator_model, run_inferq
 
 EXACTLY = {"rtol": 0, "atol": 0}
 
@@ -40,3 +40,14 @@ def test_a_missing_limit_of_clip_is_the_largest_finite_number(limits, dtype):
     x = np.array([-np.inf, -2, 2, np.inf, np.nan], dtype)
     operands = [x, *(limit if limit is None else dtype(limit) for limit in limits)]
     check_model(*operator_model("Clip", operands, constant=[1, 2]), **EXACTLY)
+
+
+def test_an_ordinary_scale_does_not_overflow_a_huge_weight():
+    weights = np.float32([3e38, 1]).reshape(1, 2, 1, 1)
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["sums"]),
+        helper.make_node("Mul", ["sums", "scale"], ["y"]),
+    ]
+    inputs = {"x": np.float32([0, 0, 1, 2]).reshape(1, 2, 1, 2)}
+    model = make_model(nodes, inputs, ["y"], {"w": weights, "scale": np.float32(64)})
+    assert run_inferq(model, inputs)[0].ravel().tolist() == [64, 128]
