@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 LARGEST_BYTES = 16384
 ONNX_VERSION_TAG = b"\x08"
 # These tests are about files, operators and rewrites; the others add no new kind of model.
-TESTS = "test_(conformance|control|cpu|holders|ir|narrow|onnx|ops|passes|series).*"
+TESTS = "test_(conformance|control|cpu|empty|holders|ir|narrow|onnx|open|ops|passes|series).*"
 
 
 class Corpus:

@@ -12,13 +12,16 @@ static int64_t choose_size(uint64_t seed) {
   return (int64_t)((seed + 2) % SIZES);
 }
 
-// A sequence's items and a string's bytes are lists of the chosen size.
+// A sequence's items, a map's keys and values, and a string's bytes are lists of the chosen size.
 static iq_tensor *make_tensor(iq_type type, int rank, const int64_t *dims, uint64_t seed) {
   iq_tensor *tensor = NULL;
   iq_status_free(iq_tensor_create(type, (size_t)rank, dims, &tensor));
   for (int64_t i = 0; tensor && i < iq_view_count(&tensor->view); i++) {
     int64_t value = seed == 0 ? 1 : (int64_t)((seed / SIZES + (uint64_t)i) % VALUES) - 1;
-    if (iq_type_holds_tensors(type)) {
+    if ((type & IQ_MAP) && !(type & (IQ_SEQUENCE | IQ_OPTIONAL))) {
+      iq_view_items(&tensor->view)[i] =
+          make_tensor(i == 0 ? type & ~IQ_MAP : IQ_F32, 1, &(int64_t){choose_size(seed)}, seed);
+    } else if (iq_type_holds_tensors(type)) {
       iq_view_items(&tensor->view)[i] =
           make_tensor(type == IQ_TEXT ? IQ_U8 : iq_type_item(type), 1,
                       &(int64_t){choose_size(seed)}, seed * (uint64_t)(i + 1));
