@@ -52,9 +52,9 @@ endif()
 set(engine_libraries Threads::Threads EXPAT::EXPAT PCRE2::8BIT m ${CMAKE_DL_LIBS})
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER engine_sources EXCLUDE REGEX "/src/kernels/")
+list(FILTER engine_sources EXCLUDE REGEX "/src/(kernels|devices/cuda/module|devices/isolation/helper)/")
 # At -O2 GCC otherwise vectorizes only loops that have a constant length and no comparison.
-file(GLOB operator_sources src/ops/*.c src/tensor/type.c src/devices/cpu/compressed.c)
+file(GLOB_RECURSE operator_sources src/ops/*.c src/tensor/type.c src/devices/cpu/gemm/compressed.c)
 set_source_files_properties(${operator_sources} PROPERTIES
                             COMPILE_OPTIONS "-ftree-vectorize;-fno-trapping-math")
 include(cmake/kernels.cmake)
@@ -64,19 +64,19 @@ target_include_directories(inferq_static PUBLIC include PRIVATE src)
 target_link_libraries(inferq_static PUBLIC ${engine_libraries})
 include(cmake/libraries.cmake)
 
-add_subdirectory(helper)
+add_subdirectory(src/devices/isolation/helper)
 add_subdirectory(cli)
 add_subdirectory(compat)
 include(cmake/install.cmake)
 
 if(INFERQ_CUDA)
-  add_subdirectory(cuda)
+  add_subdirectory(src/devices/cuda/module)
 endif()
 
 if(INFERQ_TESTS)
   enable_testing()
   add_subdirectory(tests/c)
-  add_subdirectory(bench)
+  add_subdirectory(bench/native)
   add_subdirectory(examples)
 endif()
 

@@ -50,8 +50,8 @@ DIFFERENTIAL_VENV := .venv-differential/bin
 LIBRARIES_VENV := .venv-libraries/bin
 # For making the wheel, and for trying it as a user would.
 WHEEL_VENV := .venv-wheel/bin
-C_SOURCES = $(shell find $(wildcard bench cli compat cuda examples fuzz helper include python src \
-  tests) -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp' -o -name '*.def')
+C_SOURCES = $(shell find $(wildcard bench cli compat examples fuzz include python src tests) \
+  -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp' -o -name '*.def')
 
 BUILD_PACKAGES := gcc libc6-dev ccache cmake ninja-build libexpat1-dev libpcre2-dev
 TEST_PACKAGES := libcmocka-dev g++ git pkg-config
@@ -168,7 +168,7 @@ test-cuda: cuda package
 	for name in cuda_graphs cpu_graphs cpu_images cpu_products; do \
 	  $(ON_GPU) $(SANITIZER) build/release/tests/c/test_$$name || exit; done
 	$(ON_GPU) $(SANITIZER) --tool racecheck build/release/tests/c/test_cuda_graphs 'long_rows*'
-	$(ON_GPU) $(VENV)/python -m pytest -q tests/python/test_conformance.py -k cuda
+	$(ON_GPU) $(VENV)/python -m pytest -q tests/python/ops/test_conformance.py -k cuda
 	$(VENV)/pip install -q -r bench/requirements.txt
 	$(WITH_GPU) $(VENV)/python -m pytest -q tests/cuda
 	$(WITH_GPU) $(SANITIZER) $(VENV)/python -m pytest -q tests/cuda
@@ -247,7 +247,7 @@ stress: release-build asan-build package build/corpus
 	INFERQ_STRESS=1 build/release/tests/c/test_exit
 	INFERQ_STRESS=1 build/asan/tests/c/test_allocation
 	build/release/tests/c/test_allocation build/corpus/onnx/* >build/corpus/allocation.log
-	INFERQ_STRESS=1 $(VENV)/python -m pytest -q -s tests/python/test_stress.py
+	INFERQ_STRESS=1 $(VENV)/python -m pytest -q -s tests/python/runtime/test_stress.py
 
 fuzz: fuzz-onnx fuzz-ir fuzz-npy fuzz-run
 

@@ -1,5 +1,6 @@
-file(GLOB command_sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS *.c)
 add_executable(inferq_cli ${command_sources})
+target_include_directories(inferq_cli PRIVATE .)
 target_link_libraries(inferq_cli PRIVATE inferq_client)
 add_dependencies(inferq_cli inferq_helper)
 set_target_properties(inferq_cli PROPERTIES OUTPUT_NAME inferq

@@ -1,5 +1,5 @@
 // Classifies handwritten digits with a model that is built into the command. See demo/train.py.
-#include "bench.h"
+#include "bench/bench.h"
 
 // Defines `name` and `name_end` around the bytes of a file in demo/.
 #define EMBED(name, file)                                                                          \

@@ -10,7 +10,7 @@ foreach(target ${kernel_targets})
 endforeach()
 
 foreach(name onnx ir npy run)
-  add_executable(fuzz_${name} ${name}.c ${PROJECT_SOURCE_DIR}/tests/c/any_inputs.c)
+  add_executable(fuzz_${name} ${name}.c ${PROJECT_SOURCE_DIR}/tests/c/support/any_inputs.c)
   target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src
                                                   ${PROJECT_SOURCE_DIR}/tests/c)
   target_link_libraries(fuzz_${name} PRIVATE inferq_static)

@@ -1,6 +1,6 @@
 // Loads a model of either format on each device and runs it on two shapes. A run that outlasts its
 // deadline by long is a finding too, through libFuzzer's own timeout.
-#include "any_inputs.h"
+#include "support/any_inputs.h"
 #include "target.h"
 
 static const double deadline_seconds = 0.05;

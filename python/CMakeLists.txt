@@ -1,7 +1,8 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 
-file(GLOB extension_sources CONFIGURE_DEPENDS extension/*.c)
+file(GLOB_RECURSE extension_sources CONFIGURE_DEPENDS extension/*.c)
 Python_add_library(_core MODULE WITH_SOABI ${extension_sources})
+target_include_directories(_core PRIVATE extension)
 target_link_libraries(_core PRIVATE inferq_client Python::NumPy)
 # The engine's symbols stay inside, so that they cannot clash with a libinferq in the same process.
 target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)

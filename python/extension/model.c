@@ -2,8 +2,8 @@
 #include "model.h"
 #include "devices.h"
 #include "interrupt.h"
-#include "monitor.h"
-#include "request.h"
+#include "queue/monitor.h"
+#include "queue/request.h"
 
 #include <structmember.h>
 

@@ -1,13 +1,13 @@
 // The module inferq._core.
 #define CORE_IMPORTS_NUMPY
 #include "core.h"
-#include "delivery.h"
 #include "devices.h"
 #include "graph.h"
 #include "interrupt.h"
-#include "monitor.h"
-#include "request.h"
-#include "stalls.h"
+#include "queue/delivery.h"
+#include "queue/monitor.h"
+#include "queue/request.h"
+#include "queue/stalls.h"
 
 #include <pthread.h>
 

@@ -1,6 +1,6 @@
 // InferenceSession.run and run_async without a Python frame. Whatever is unusual is handed to the
 // subclass's _run or _run_async, and the subclass words every failure as ONNX Runtime does.
-#include "request.h"
+#include "queue/request.h"
 
 typedef struct core_session {
   PyObject_HEAD

@@ -1,7 +1,7 @@
 // Which devices there are, and which a model is on.
 #include "api/load.h"
 #include "devices/provider/search.h"
-#include "runtime/lanes.h"
+#include "runtime/schedule/lanes.h"
 
 const char *iq_device_name(size_t index) {
   static const char *const names[] = {

@@ -3,8 +3,8 @@
 #include "parallel/pool.h"
 #include "runtime/execute.h"
 #include "runtime/inputs.h"
-#include "runtime/lanes.h"
-#include "runtime/token.h"
+#include "runtime/schedule/lanes.h"
+#include "runtime/schedule/token.h"
 
 iq_status *iq_model_compile(const iq_graph *graph, const iq_model_options *options,
                             iq_model **out_model) {

@@ -1,5 +1,5 @@
-#include "base/buffer.h"
-#include "base/workspace.h"
+#include "base/memory/buffer.h"
+#include "base/memory/workspace.h"
 #include "inferq.h"
 #include "parallel/parallel.h"
 

@@ -6,9 +6,9 @@
 
 #include "base/sizes.h"
 #include "parallel/pool.h"
-#include "runtime/lanes.h"
-#include "runtime/token.h"
-#include "runtime/waiter.h"
+#include "runtime/schedule/lanes.h"
+#include "runtime/schedule/token.h"
+#include "runtime/schedule/waiter.h"
 
 enum {
   // Requests with this much input gain nothing from lockstep, and many copies would crowd the

@@ -1,7 +1,7 @@
 #include <pthread.h>
 
-#include "runtime/token.h"
-#include "runtime/waiter.h"
+#include "runtime/schedule/token.h"
+#include "runtime/schedule/waiter.h"
 
 // Whether the request was in flight when this process was forked. The parent completes it.
 static bool is_inherited(const iq_request *request) {

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/buffer.h"
+#include "base/memory/buffer.h"
 #include "parallel/parallel.h"
-#include "runtime/scheduler.h"
+#include "runtime/schedule/scheduler.h"
 
 iq_statistics iq_model_statistics(const iq_model *model) {
   const iq_accounts *accounts = model->accounts;

@@ -1,7 +1,7 @@
 // A hash table from byte strings to pointers. A zeroed table is empty. Not thread-safe.
 #pragma once
 
-#include "base/arena.h"
+#include "base/memory/arena.h"
 
 typedef struct iq_table {
   struct iq_table_entry *entries;

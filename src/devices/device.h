@@ -48,6 +48,6 @@ typedef struct iq_device {
   size_t (*step_count)(const iq_program *program);
 } iq_device;
 
-// A null name means the default device. Null if there is none. Only devices/staged.h takes graphs
-// with control flow, and any other name is for devices/fleet.
+// A null name means the default device. Null if there is none. Only devices/control/staged.h takes
+// graphs with control flow, and any other name is for devices/fleet.
 const iq_device *iq_device_named(const char *name);

@@ -1,7 +1,7 @@
 // A node's attributes, with ONNX's names and kinds.
 #pragma once
 
-#include "base/arena.h"
+#include "base/memory/arena.h"
 #include "tensor/tensor.h"
 
 typedef struct iq_attributes {

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/buffer.h"
+#include "base/memory/buffer.h"
 #include "base/sizes.h"
 #include "ops/symbols.h"
 

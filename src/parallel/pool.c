@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/memory/workspace.h"
 #include "base/resources.h"
 #include "base/sizes.h"
-#include "base/workspace.h"
 #include "parallel/event.h"
 
 enum {

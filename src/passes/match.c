@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
-#include "ops/layout.h"
+#include "ops/layout/layout.h"
 
 // Six significant digits, as in 1.41421 or 0.797885.
 static const double CONSTANT_TOLERANCE = 1e-5;

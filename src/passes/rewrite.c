@@ -1,7 +1,7 @@
 #include "passes/rewrite.h"
 
 #include "ops/infer.h"
-#include "passes/sizes.h"
+#include "passes/simplify/sizes.h"
 
 // Keeps a sweep linear whatever the rules do. Real models need fewer than three.
 enum {

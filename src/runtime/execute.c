@@ -1,8 +1,8 @@
 #include "runtime/execute.h"
 
 #include "base/thread_record.h"
-#include "runtime/trace.h"
-#include "runtime/watchdog.h"
+#include "runtime/observe/trace.h"
+#include "runtime/observe/watchdog.h"
 
 static iq_tally *tally_for(const iq_model *model, const iq_thread_record *record) {
   return &model->accounts->tallies[record ? record->number & (model->tally_count - 1) : 0];

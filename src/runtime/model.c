@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-#include "base/buffer.h"
-#include "devices/staged.h"
+#include "base/memory/buffer.h"
+#include "devices/control/staged.h"
 #include "parallel/parallel.h"
 #include "runtime/inputs.h"
-#include "runtime/lanes.h"
-#include "runtime/load_log.h"
+#include "runtime/observe/load_log.h"
+#include "runtime/schedule/lanes.h"
 #include "runtime/variants.h"
 
 static struct {

@@ -3,9 +3,9 @@
 
 #include "base/table.h"
 #include "devices/device.h"
-#include "runtime/label.h"
-#include "runtime/line.h"
-#include "runtime/tally.h"
+#include "runtime/observe/label.h"
+#include "runtime/observe/tally.h"
+#include "runtime/schedule/run_queue.h"
 
 // Two sizes among the inputs that the model declares to be equal.
 typedef struct iq_tie {

@@ -1,10 +1,10 @@
 #include "runtime/upkeep.h"
 
-#include "base/buffer.h"
-#include "base/workspace.h"
+#include "base/memory/buffer.h"
+#include "base/memory/workspace.h"
 #include "parallel/event.h"
 #include "parallel/pool.h"
-#include "runtime/watchdog.h"
+#include "runtime/observe/watchdog.h"
 
 enum {
   BUFFER_EXPIRY_SECONDS = 2,

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "runtime/inputs.h"
-#include "runtime/scheduler.h"
+#include "runtime/schedule/scheduler.h"
 
 enum {
   // Each has its own copy of the weights.

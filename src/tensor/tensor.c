@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/buffer.h"
+#include "base/memory/buffer.h"
 #include "base/sizes.h"
 
 static size_t allocation_bytes(size_t bytes) {

@@ -1,5 +1,5 @@
 # Each test_*.c is one cmocka program. It may include the engine's own headers.
-file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS test_*.c)
 foreach(source ${test_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
@@ -7,16 +7,14 @@ foreach(source ${test_sources})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
-# Every other source here is shared by the tests.
-file(GLOB support_sources CONFIGURE_DEPENDS *.c)
-list(FILTER support_sources EXCLUDE REGEX "/test_[^/]*$")
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(support STATIC ${support_sources})
-target_include_directories(support PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(support PUBLIC inferq_static cmocka)
 
 # For poison.c. Only the programs that link it make the calls go there.
 foreach(source ${test_sources})
-  file(STRINGS ${source} runs_trials REGEX "^#include \"trial.h\"")
+  file(STRINGS ${source} runs_trials REGEX "^#include \"support/trial.h\"")
   get_filename_component(name ${source} NAME_WE)
   if(runs_trials)
     target_link_options(${name} PRIVATE -Wl,--wrap=iq_buffer_allocate,--wrap=iq_workspace_reserve)
@@ -24,7 +22,6 @@ foreach(source ${test_sources})
 endforeach()
 
 target_sources(test_findings PRIVATE ${PROJECT_SOURCE_DIR}/fuzz/run.c)
-target_include_directories(test_findings PRIVATE .)
 foreach(name test_allocation test_exit test_findings test_operator_list)
   target_compile_definitions(${name} PRIVATE IQ_TEST_ROOT="${PROJECT_SOURCE_DIR}")
 endforeach()
@@ -52,7 +49,7 @@ set_tests_properties(test_queue test_stress test_parallel test_fork PROPERTIES T
 
 # A made-up accelerator, in a folder like a wheel's.
 set(fake_folder ${PROJECT_BINARY_DIR}/fake_provider)
-add_library(fake_provider MODULE provider/fake.c)
+add_library(fake_provider MODULE devices/provider/fake.c)
 target_include_directories(fake_provider PRIVATE ${PROJECT_SOURCE_DIR}/include
                                                  ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(fake_provider PROPERTIES OUTPUT_NAME onnxruntime
@@ -68,20 +65,19 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
   file(CHMOD ${helper}.sh PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
   set(helper ${helper}.sh)
 endif()
-set_source_files_properties(fleet_support.c PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(support/fleet_support.c PROPERTIES COMPILE_DEFINITIONS
   "IQ_TEST_HELPER=\"${helper}\";IQ_TEST_FAKE_PROVIDER=\"${fake_folder}\"")
 foreach(name test_cuda_requests test_isolation test_lanes)
   add_dependencies(${name} fake_provider inferq_helper)
 endforeach()
 
 # Stand-ins for the CUDA module: one that needs no GPU, and one that wraps a module in faults.
-add_library(host_gpu MODULE gpu/host.c gpu/host_kernels.c)
-add_library(faulty_gpu MODULE gpu/faulty.c)
+add_library(host_gpu MODULE cuda/stand_ins/host.c cuda/stand_ins/host_kernels.c)
+add_library(faulty_gpu MODULE cuda/stand_ins/faulty.c)
 foreach(name host_gpu faulty_gpu)
-  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src
-                                             ${PROJECT_SOURCE_DIR}/cuda)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${name} PRIVATE m)
   add_dependencies(support ${name})
 endforeach()
-set_source_files_properties(gpu_support.c PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(support/gpu_support.c PROPERTIES COMPILE_DEFINITIONS
   "IQ_TEST_MODULES=\"${CMAKE_CURRENT_BINARY_DIR}\"")

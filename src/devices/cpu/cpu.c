@@ -1,11 +1,11 @@
 // The CPU device.
 #include <stdlib.h>
 
-#include "devices/cpu/action.h"
+#include "devices/cpu/exec/action.h"
+#include "devices/cpu/exec/run.h"
+#include "devices/cpu/gemm/precision.h"
+#include "devices/cpu/gemm/weights.h"
 #include "devices/cpu/lower.h"
-#include "devices/cpu/precision.h"
-#include "devices/cpu/run.h"
-#include "devices/cpu/weights.h"
 #include "parallel/parallel.h"
 #include "passes/passes.h"
 

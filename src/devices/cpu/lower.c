@@ -1,9 +1,9 @@
 // Offers a graph's nodes to the CPU's fast paths.
 #include "devices/cpu/lower.h"
 
-#include "devices/cpu/bundle.h"
-#include "devices/cpu/map.h"
-#include "devices/cpu/recipe.h"
+#include "devices/cpu/elementwise/map.h"
+#include "devices/cpu/elementwise/recipe.h"
+#include "devices/cpu/exec/bundle.h"
 #include "ops/infer.h"
 
 static const struct {

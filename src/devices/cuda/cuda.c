@@ -1,11 +1,11 @@
 // The CUDA device, as a member of a fleet.
 #include <stdlib.h>
 
+#include "devices/control/staged.h"
 #include "devices/cuda/lane.h"
 #include "devices/cuda/steps.h"
 #include "devices/cuda/weights.h"
 #include "devices/fleet/member.h"
-#include "devices/staged.h"
 #include "passes/passes.h"
 
 #define TRIM_NANOSECONDS INT64_C(5000000000)

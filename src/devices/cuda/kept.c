@@ -1,5 +1,5 @@
 // A lane's bound shapes, their graphs, and the memory whose addresses those hold.
-#include "base/buffer.h"
+#include "base/memory/buffer.h"
 #include "devices/cuda/lane.h"
 #include "devices/cuda/steps.h"
 

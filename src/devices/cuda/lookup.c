@@ -1,9 +1,9 @@
 // Steps whose elements are looked up: Gather by its indices, and the others by a table for each
 // axis.
 #include "devices/cuda/steps.h"
-#include "ops/lists.h"
-#include "ops/pad.h"
-#include "ops/resize.h"
+#include "ops/layout/pad.h"
+#include "ops/ml/lists.h"
+#include "ops/vision/resize.h"
 
 iq_status *iq_gpu_bind_gather(iq_binding *binding, const iq_step *step) {
   const iq_node *node = step->node;

@@ -2,7 +2,7 @@
 #include "devices/cuda/steps.h"
 #include "devices/plan/formula.h"
 #include "ops/infer.h"
-#include "ops/resize.h"
+#include "ops/vision/resize.h"
 
 typedef struct rule {
   const char *op_name;

@@ -3,8 +3,8 @@
 
 #include "devices/cuda/steps.h"
 #include "devices/plan/formula.h"
-#include "ops/lists.h"
-#include "ops/reduce.h"
+#include "ops/core/reduce.h"
+#include "ops/ml/lists.h"
 #include "ops/support.h"
 
 // Which axes make up a row.

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "devices/cuda/steps.h"
-#include "ops/window.h"
+#include "ops/nn/window.h"
 
 enum {
   // Leaves room in 32 bits for a place plus a stride.

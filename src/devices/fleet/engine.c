@@ -1,8 +1,8 @@
 // One of inferq's own devices as a member of a fleet. Each of its lanes is a blocking caller.
 #include <stdlib.h>
 
+#include "devices/control/staged.h"
 #include "devices/fleet/member.h"
-#include "devices/staged.h"
 #include "parallel/pool.h"
 
 typedef struct engine {

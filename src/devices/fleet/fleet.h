@@ -1,5 +1,5 @@
 // A model on one or more devices that have lanes. A run names its member and its lane, which
-// runtime/lanes.h hands out.
+// runtime/schedule/lanes.h hands out.
 #pragma once
 
 #include "devices/fleet/member.h"

@@ -1,7 +1,7 @@
 // The text that names devices, such as "ort:cuda(device_id=1,lanes=4),cpu".
 #pragma once
 
-#include "base/arena.h"
+#include "base/memory/arena.h"
 #include "base/status.h"
 
 enum {

@@ -10,8 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
 #include "base/clock.h"
+#include "base/memory/buffer.h"
 #include "parallel/event.h"
 
 enum {

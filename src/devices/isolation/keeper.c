@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
+#include "base/memory/buffer.h"
 #include "devices/isolation/message.h"
 #include "devices/provider/search.h"
 #include "parallel/pool.h"

@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "base/buffer.h"
+#include "base/memory/buffer.h"
 #include "ops/infer.h"
-#include "ops/join.h"
+#include "ops/layout/join.h"
 
 // Larger values count against the memory limit, and are not kept after the run.
 enum {

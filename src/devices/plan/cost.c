@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "devices/plan/formula.h"
-#include "ops/layout.h"
+#include "ops/layout/layout.h"
 
 // Costs are in passes of one cheap instruction over a value.
 enum {

@@ -5,8 +5,8 @@
 #include "devices/plan/cost.h"
 #include "devices/plan/formula.h"
 #include "ops/infer.h"
-#include "ops/layout.h"
-#include "ops/lists.h"
+#include "ops/layout/layout.h"
+#include "ops/ml/lists.h"
 #include "ops/support.h"
 
 static void set_leaf(iq_expression *expression, const iq_strided *tensor) {

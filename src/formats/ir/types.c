@@ -4,7 +4,7 @@
 
 #include "base/sizes.h"
 #include "formats/ir/layer.h"
-#include "ops/convert.h"
+#include "ops/core/convert.h"
 #include "tensor/narrow.h"
 
 static const iq_ir_type types[] = {

@@ -1,8 +1,8 @@
 // An XML document as a tree of elements. Text is dropped, but for a Result layer's sizes.
 #pragma once
 
-#include "base/arena.h"
 #include "base/file.h"
+#include "base/memory/arena.h"
 
 typedef struct iq_xml {
   const char *tag;

@@ -1,6 +1,6 @@
 #include "formats/onnx/flex_attention.h"
 
-#include "formats/onnx/control.h"
+#include "formats/onnx/control/control.h"
 #include "ops/compose.h"
 
 // Keys or values with a head for each of the queries'. A group of adjacent heads shares one.

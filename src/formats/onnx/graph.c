@@ -1,6 +1,6 @@
 // Adds the nodes of a graph or a function, in an order that can run.
 #include "formats/onnx/scope.h"
-#include "ops/control.h"
+#include "ops/control/control.h"
 #include "ops/registry.h"
 
 // What a node counts for against the limit on expansion, however short its message is.

@@ -3,7 +3,7 @@
 
 #include "base/table.h"
 #include "formats/building.h"
-#include "formats/onnx/schema.h"
+#include "formats/onnx/file/schema.h"
 #include "formats/read.h"
 
 typedef struct iq_onnx_reader {

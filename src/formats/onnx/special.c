@@ -2,9 +2,9 @@
 // operators know nothing of.
 #include "base/sizes.h"
 #include "formats/onnx/scope.h"
-#include "ops/convert.h"
-#include "ops/dynamic.h"
-#include "ops/text.h"
+#include "ops/control/dynamic.h"
+#include "ops/core/convert.h"
+#include "ops/text/text.h"
 #include "tensor/narrow.h"
 
 static iq_type input_type(const iq_onnx_node *node, size_t index) {

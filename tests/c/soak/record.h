@@ -1,7 +1,7 @@
 // What a soak measures: one number for each window of time, in each of several series.
 #pragma once
 
-#include "../sample_models.h"
+#include "support/sample_models.h"
 
 enum {
   WINDOWS = 70,

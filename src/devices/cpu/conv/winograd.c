@@ -1,0 +1,248 @@
+// 3x3 convolutions by Winograd's F(4x4, 3x3), which needs a quarter of the multiplications.
+#include "base/memory/buffer.h"
+#include "devices/cpu/conv/conv.h"
+#include "devices/cpu/conv/winograd_guard.h"
+#include "devices/cpu/lower.h"
+
+enum {
+  PLANES = IQ_WINOGRAD_PLANES,
+  SIDE = IQ_WINOGRAD_OUTPUT,
+  TAPS = 9,
+  // With fewer channels the transforms cost more than they save.
+  LEAST_CHANNELS = 16,
+  // The weights grow fourfold, and each must be used often enough to pay for reading it and for
+  // its memory.
+  LEAST_TILES = 9,
+  PAIRS_PER_TILE = 4096,
+  // What is assumed of an image whose size is not fixed.
+  USUAL_TILES = 64,
+  BAND_TILES = 24,
+};
+
+static int64_t count_tiles(int64_t size) {
+  return iq_divide_up(size, SIDE);
+}
+
+bool iq_winograd_gains(const iq_node *node) {
+  const iq_shape *weights = &node->inputs[1]->view.shape;
+  const iq_shape *output = &node->outputs[0]->view.shape;
+  bool suits = weights->rank == 4 && weights->dims[2] == 3 && weights->dims[3] == 3 &&
+               iq_attribute_int(node->attributes, "group", 1) == 1 &&
+               iq_min(weights->dims[0], weights->dims[1]) >= LEAST_CHANNELS;
+  for (size_t axis = 0; axis < 2; axis++) {
+    suits = suits && iq_spatial_attribute(node, "strides", axis, 1) == 1 &&
+            iq_spatial_attribute(node, "dilations", axis, 1) == 1;
+  }
+  int64_t tiles = USUAL_TILES;
+  if (output->rank == 4 && output->dims[2] >= 0 && output->dims[3] >= 0) {
+    tiles = count_tiles(output->dims[2]) * count_tiles(output->dims[3]);
+    suits = suits && iq_min(output->dims[2], output->dims[3]) >= SIDE - 1;
+  }
+  return suits && tiles >= LEAST_TILES &&
+         weights->dims[0] * weights->dims[1] <= tiles * PAIRS_PER_TILE;
+}
+
+// A unit is one panel of one band of tiles.
+typedef struct winograd_action {
+  iq_action base;
+  const iq_weights *weights;
+  iq_image input;
+  iq_bound_tail tail;
+  iq_winograd_guard guard;
+  int64_t tiles;
+  int64_t bands;
+  // The scratch holds 36 planes of inputs and then 36 of products, each with a row for each tile.
+  ptrdiff_t input_row_stride;
+  ptrdiff_t input_plane_stride;
+  ptrdiff_t product_plane_stride;
+} winograd_action;
+
+typedef struct band {
+  int64_t first; // tile
+  int64_t count;
+  bool is_spoiled[BAND_TILES];
+} band;
+
+static iq_tile_corner locate_tile(const iq_image *input, int64_t number) {
+  int64_t across = count_tiles(input->x.output);
+  int64_t down = count_tiles(input->y.output);
+  return (iq_tile_corner){number / across / down, number / across % down * SIDE,
+                          number % across * SIDE};
+}
+
+static void transform_inputs(const iq_lane *lane, band *own) {
+  const winograd_action *action = (const winograd_action *)lane->action;
+  const iq_image *input = &action->input;
+  for (int64_t i = 0; i < own->count; i++) {
+    iq_tile_corner corner = locate_tile(input, own->first + i);
+    const iq_winograd_tile tile = {
+        corner.y - input->y.pad,
+        corner.x - input->x.pad,
+        input->y.input,
+        input->x.input,
+        input->channels,
+        {lane->scratch + i * action->input_row_stride, action->input_plane_stride}};
+    iq_grid pixels = {iq_address(lane->frame, input->place) + corner.image * input->image_stride,
+                      input->line_stride, input->pixel_stride};
+    own->is_spoiled[i] =
+        !lane->frame->kernels->winograd_input(&tile, pixels, action->guard.gains) &&
+        iq_winograd_spoils(&action->guard, lane, input, corner);
+  }
+}
+
+// The tile's planes of products are of no use, and take the direct sums.
+static void compute_directly(const iq_lane *lane, iq_tile_corner corner,
+                             const iq_winograd_tile *tile, int64_t index, iq_epilogue epilogue) {
+  const winograd_action *action = (const winograd_action *)lane->action;
+  iq_winograd_compute_directly(&action->guard, lane, &action->input, corner, index, tile->planes);
+  iq_epilogue_as_stages(&epilogue);
+  for (int64_t y = 0; y < iq_min(SIDE, tile->height - tile->y); y++) {
+    iq_rows sums = {tile->planes.data + y * SIDE * tile->planes.stride, tile->planes.stride};
+    lane->frame->kernels->finish(
+        &epilogue, sums, (corner.image * tile->height + tile->y + y) * tile->width + tile->x,
+        index * action->weights->panel_columns, iq_min(SIDE, tile->width - tile->x),
+        tile->channels);
+  }
+}
+
+static void compute_panel(const iq_lane *lane, const band *own, int64_t index,
+                          const iq_epilogue *epilogue) {
+  const winograd_action *action = (const winograd_action *)lane->action;
+  const iq_kernels *kernels = lane->frame->kernels;
+  const iq_image *input = &action->input;
+  char *products = lane->scratch + PLANES * action->input_plane_stride;
+  iq_epilogue plain;
+  memset(&plain, 0, offsetof(iq_epilogue, stages));
+  iq_product call = {{lane->scratch, action->input_row_stride, own->count}, .epilogue = &plain};
+  iq_weights_select(action->weights, index, index + 1, &call.right);
+  int64_t columns = call.right.columns;
+  call.right.columns = iq_round_up(columns, kernels->lanes);
+  call.right.depth = input->channels;
+  call.right.bias = NULL;
+  plain.output = (iq_rows){products, call.right.columns * 4};
+  call.prefetch_word_bytes = plain.output.stride;
+  call.prefetch_distance = input->channels * plain.output.stride;
+  for (int plane = 0; plane < PLANES; plane++) {
+    kernels->multiply[IQ_ARITHMETIC_F32](&call);
+    call.right.first_word += input->channels;
+    call.left.data += action->input_plane_stride;
+    plain.output.data += action->product_plane_stride;
+  }
+  for (int64_t i = 0; i < own->count; i++) {
+    iq_tile_corner corner = locate_tile(input, own->first + i);
+    const iq_winograd_tile tile = {
+        corner.y,        corner.x,
+        input->y.output, input->x.output,
+        columns,         {products + i * plain.output.stride, action->product_plane_stride}};
+    if (own->is_spoiled[i]) {
+      compute_directly(lane, corner, &tile, index, *epilogue);
+    } else {
+      kernels->winograd_output(&tile, action->weights->bias, epilogue,
+                               corner.image * input->y.output * input->x.output,
+                               index * action->weights->panel_columns);
+    }
+  }
+}
+
+static void work(const iq_lane *lane, int64_t begin, int64_t end) {
+  const winograd_action *action = (const winograd_action *)lane->action;
+  int64_t panels = action->weights->panel_count;
+  iq_epilogue epilogue;
+  iq_tail_resolve(&action->tail, lane->frame, &epilogue);
+  for (int64_t unit = begin; unit < end;) {
+    int64_t number = unit / panels;
+    int64_t first = iq_share_start(action->tiles, action->bands, number);
+    band own = {first, iq_share_start(action->tiles, action->bands, number + 1) - first};
+    transform_inputs(lane, &own);
+    for (; unit < iq_min(end, (number + 1) * panels); unit++) {
+      compute_panel(lane, &own, unit - number * panels, &epilogue);
+    }
+  }
+}
+
+static iq_status *bind(iq_binding *binding, const iq_step *step) {
+  const iq_layer *layer = step->plan;
+  const iq_kernels *kernels = binding->program->kernels;
+  const iq_weights *weights = &layer->weights[IQ_TRANSFORMED_WEIGHTS];
+  winograd_action action = {
+      {work, .flushes_denormals = true}, weights, .guard.before = {IQ_MATH_COPY}};
+  const iq_image *input = &action.input;
+  IQ_TRY(iq_read_image(binding, step->node, layer->input.bytes, IQ_ADJACENT, &action.input));
+  IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &action.tail));
+  action.tiles = input->count * count_tiles(input->y.output) * count_tiles(input->x.output);
+  action.bands = iq_divide_up(action.tiles, BAND_TILES);
+  size_t rows = (size_t)iq_divide_up(action.tiles, action.bands);
+  action.input_row_stride = iq_round_up(input->channels, kernels->lanes) * 4;
+  action.input_plane_stride = (ptrdiff_t)iq_spread(rows * (size_t)action.input_row_stride);
+  action.product_plane_stride = (ptrdiff_t)iq_spread(rows * (size_t)weights->panel_columns * 4);
+  action.base.scratch_bytes =
+      PLANES * (size_t)(action.input_plane_stride + action.product_plane_stride);
+  IQ_TRY(iq_winograd_guard_bind(binding, layer, input, SIDE, SIDE, IQ_WINOGRAD_INPUT, &action.base,
+                                &action.guard));
+  action.base.units = action.bands * weights->panel_count;
+  action.base.operations = 2.0 * TAPS * (double)(input->channels * weights->columns) *
+                           (double)(input->count * input->y.output * input->x.output);
+  action.base.cycles = iq_cycles_for(kernels, IQ_ARITHMETIC_F32, action.base.operations / 3);
+  action.base.coarse_units = weights->panel_count;
+  return iq_add_action(binding, &action.base, sizeof action);
+}
+
+static iq_status *pack(iq_program *program, const iq_view *source, int64_t planes,
+                       iq_panel_transform *transform, iq_weights *out_weights) {
+  const iq_kernels *kernels = program->kernels;
+  int64_t channels = source->shape.dims[1];
+  int64_t tap_count = iq_shape_product(&source->shape, 2, source->shape.rank);
+  int64_t depth = channels * tap_count;
+  size_t bytes = iq_weights_lay_out(out_weights, kernels, IQ_ARITHMETIC_F32, planes * channels,
+                                    source->shape.dims[0]);
+  size_t taps_bytes = (size_t)(depth * out_weights->panel_columns * 4);
+  out_weights->data = iq_allocate_weights(program, bytes);
+  char *taps = out_weights->data ? iq_buffer_allocate(taps_bytes) : NULL;
+  if (!taps) {
+    return iq_out_of_memory();
+  }
+  for (int64_t i = 0; i < out_weights->panel_count; i++) {
+    iq_panels panel;
+    iq_weights_select(out_weights, i, i + 1, &panel);
+    int64_t width = iq_round_up(panel.columns, kernels->lanes);
+    iq_grid from = {(char *)source->data + i * out_weights->panel_columns * depth * 4, 4,
+                    depth * 4};
+    memset(taps, 0, width > panel.columns ? taps_bytes : 0);
+    kernels->copy((iq_grid){taps, width * 4, 4}, from, depth, panel.columns, 4);
+    transform(kernels, (float *)taps, tap_count, channels, width, (float *)panel.data);
+  }
+  iq_buffer_free(taps, taps_bytes);
+  return NULL;
+}
+
+iq_status *iq_pack_transformed(iq_program *program, const iq_node *node, const iq_view *source,
+                               int64_t planes, iq_panel_transform *transform,
+                               iq_weights *out_weights) {
+  void **slot = iq_packing_slot(program, node->inputs[1], &transform, sizeof transform);
+  if (!slot) {
+    return iq_out_of_memory();
+  }
+  if (*slot) {
+    *out_weights = *(const iq_weights *)*slot;
+    out_weights->bias = NULL;
+    return NULL;
+  }
+  *slot = out_weights;
+  return pack(program, source, planes, transform, out_weights);
+}
+
+static void transform_panel(const iq_kernels *kernels, const float *taps, int64_t tap_count,
+                            int64_t channels, int64_t width, float *panel) {
+  for (int64_t channel = 0; channel < channels; channel++) {
+    kernels->winograd_weights((iq_rows){(char *)(panel + channel * width), channels * width * 4},
+                              (iq_rows){(char *)(taps + channel * tap_count * width), width * 4},
+                              width);
+  }
+}
+
+iq_status *iq_lower_winograd(iq_program *program, iq_node *node, const iq_view *weights,
+                             iq_layer **out_layer) {
+  IQ_TRY(iq_layer_create(program, node, "winograd", bind, 2, out_layer));
+  return iq_pack_transformed(program, node, weights, PLANES, transform_panel,
+                             &(*out_layer)->weights[IQ_TRANSFORMED_WEIGHTS]);
+}

@@ -1,0 +1,37 @@
+#include "devices/cpu/exec/bundle.h"
+
+typedef struct bundle_action {
+  iq_action base;
+  const iq_action *members;
+  int64_t turn_units; // of the first member
+} bundle_action;
+
+static void work(const iq_lane *lane, int64_t begin, int64_t end) {
+  const bundle_action *action = (const bundle_action *)lane->action;
+  iq_lane own = *lane;
+  for (int64_t at = begin; at < end; at += action->turn_units) {
+    int64_t next = iq_min(at + action->turn_units, end);
+    for (own.action = action->members; own.action; own.action = own.action->next) {
+      int64_t first = iq_share_start(own.action->units, action->base.units, at);
+      int64_t last = iq_share_start(own.action->units, action->base.units, next);
+      if (first < last) {
+        own.action->work(&own, first, last);
+      }
+    }
+  }
+}
+
+iq_status *iq_add_bundle(iq_binding *binding, const iq_bundle *bundle) {
+  if (!bundle->first) {
+    return NULL;
+  }
+  bundle_action action = {{work, bundle->first->units}, bundle->first};
+  for (const iq_action *member = bundle->first; member; member = member->next) {
+    action.turn_units = iq_max(action.turn_units, iq_divide_up(action.base.units, member->units));
+    action.base.cycles += member->cycles;
+    action.base.operations += member->operations;
+    action.base.scratch_bytes =
+        (size_t)iq_max((int64_t)action.base.scratch_bytes, (int64_t)member->scratch_bytes);
+  }
+  return iq_add_action(binding, &action.base, sizeof action);
+}

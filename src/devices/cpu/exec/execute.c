@@ -1,0 +1,81 @@
+#include "devices/cpu/exec/execute.h"
+
+#include "base/sizes.h"
+#include "devices/device.h"
+#include "kernels/float_mode.h"
+#include "parallel/parallel.h"
+
+enum {
+  // A share smaller than this costs more to hand to another core than it saves.
+  LEAST_SHARE_CYCLES = 4000,
+  // With a few shares each, a thread that starts late or runs slowly does not hold the rest up.
+  BALANCING_SHARE_CYCLES = 100000,
+  MOST_BALANCING_SHARES = 8,
+  // A couple of milliseconds: how often a long action looks for a reason to stop or for helpers.
+  MOST_SHARE_CYCLES = 8000000,
+};
+
+typedef struct job {
+  const iq_action *const *actions;
+  iq_frame *const *frames;
+  size_t count;
+  int64_t units;
+  int64_t shares;
+} job;
+
+static void run_share(void *context, size_t index, int slot) {
+  const job *shared = context;
+  iq_lane lanes[IQ_MAX_LOCKSTEP];
+  const iq_lane *first = NULL;
+  size_t used = 0;
+  for (size_t i = shared->count; i-- > 0;) {
+    iq_frame *frame = shared->frames[i];
+    const iq_action *action = shared->actions[i];
+    char *scratch = slot == 0 ? iq_address(frame, action->scratch) : iq_helper_scratch() + used;
+    used += action->scratch_bytes;
+    lanes[i] = (iq_lane){action, frame, scratch, first};
+    first = iq_lane_stops(&lanes[i]) ? first : &lanes[i];
+  }
+  if (!first) {
+    return;
+  }
+  int64_t begin = iq_share_start(shared->units, shared->shares, (int64_t)index);
+  int64_t end = iq_share_start(shared->units, shared->shares, (int64_t)index + 1);
+  uint64_t saved = iq_float_mode_enter(first->action->flushes_denormals);
+  first->action->work(first, begin, end);
+  iq_float_mode_leave(saved);
+}
+
+void iq_execute(const iq_action *const *actions, iq_frame *const *frames, size_t count,
+                int threads) {
+  job shared = {actions, frames, count};
+  int64_t cycles = 0;
+  size_t scratch_bytes = 0;
+  for (size_t i = 0; i < count; i++) {
+    shared.units = iq_max(shared.units, actions[i]->units);
+    cycles += actions[i]->cycles;
+    scratch_bytes += actions[i]->scratch_bytes;
+  }
+  int useful = (int)iq_min(threads, iq_min(shared.units, cycles / LEAST_SHARE_CYCLES));
+  int width = useful > 1 ? iq_parallel_width(useful) : 1;
+  int64_t each = cycles / width / MOST_SHARE_CYCLES + 1;
+  if (width > 1) {
+    int64_t most =
+        iq_min(MOST_BALANCING_SHARES, shared.units / iq_max(actions[0]->coarse_units, 1) / width);
+    each = iq_max(each, iq_min(cycles / width / BALANCING_SHARE_CYCLES, most));
+  }
+  shared.shares = iq_min(shared.units, each * width);
+  if (shared.shares == 1) {
+    run_share(&shared, 0, 0);
+  } else {
+    iq_parallel_for_with_scratch((int)iq_max(useful, 1), (size_t)shared.shares, scratch_bytes,
+                                 run_share, &shared);
+  }
+  for (size_t i = 0; i < count; i++) {
+    iq_code reason = atomic_load_explicit(&frames[i]->stopped, memory_order_relaxed);
+    frames[i]->status = atomic_load_explicit(&frames[i]->failure, memory_order_relaxed);
+    if (reason != IQ_OK && !frames[i]->status) {
+      frames[i]->status = iq_stop_error(reason);
+    }
+  }
+}

@@ -1,0 +1,157 @@
+// Recurrent layers: the operator's own steps, with packed products and the kernels' activations.
+#include "ops/nn/recurrence.h"
+
+#include "devices/cpu/gemm/product.h"
+#include "devices/cpu/lower.h"
+#include "kernels/float_mode.h"
+
+typedef struct recurrence_plan {
+  iq_cell_arithmetic base;
+  const iq_kernels *kernels;
+  int64_t size;        // of a state
+  iq_weights parts[2]; // the second is for a GRU's candidate
+  char *scratch;       // for int8 weights, in an evaluation's own copy
+} recurrence_plan;
+
+static size_t levels_bytes(const iq_weights *weights, int64_t rows) {
+  return iq_align((size_t)(rows * weights->depth * 4));
+}
+
+// The states as the bytes that they were rounded to.
+static iq_left quantize_states(const recurrence_plan *plan, const iq_cell_product *product) {
+  const iq_weights *weights = plan->parts;
+  const iq_cell_levels *levels = &product->levels;
+  int64_t size = plan->size;
+  float zero = (float)levels->zero_point;
+  const iq_math math = {IQ_MATH_QUANTIZE_EXACTLY, levels->scale, zero, -zero, UINT8_MAX - zero};
+  const iq_rows states = {(char *)product->states, 4 * size};
+  const iq_rows bytes = {plan->scratch, 4 * weights->depth};
+  // A row's last word may be padded.
+  memset(bytes.data, levels->zero_point, (size_t)(product->rows * bytes.stride));
+  plan->kernels->math[math.kind](&math, bytes, states, states, product->rows, size);
+  iq_left left = {bytes.data, bytes.stride, product->rows, .scale = levels->scale,
+                  .zero_point = levels->zero_point};
+  iq_prepare_integers(plan->kernels, weights, &left,
+                      plan->scratch + levels_bytes(weights, product->rows));
+  return left;
+}
+
+// Every other step takes the panels backwards, and so starts with those that are still in cache.
+static void add_products(const iq_cell_arithmetic *arithmetic, const iq_cell_product *product) {
+  const recurrence_plan *plan = (const recurrence_plan *)arithmetic;
+  const iq_weights *weights = &plan->parts[product->first > 0];
+  iq_epilogue epilogue;
+  memset(&epilogue, 0, offsetof(iq_epilogue, stages));
+  epilogue.output = epilogue.residual = (iq_rows){(char *)product->sums, 4 * product->sums_stride};
+  iq_product call = {{(const char *)product->states, 4 * weights->depth, product->rows},
+                     .epilogue = &epilogue};
+  if (weights->arithmetic == IQ_ARITHMETIC_I8) {
+    call.left = quantize_states(plan, product);
+  }
+  const int64_t step = 4; // a single row takes up to this many panels at once
+  int64_t turns = iq_divide_up(weights->panel_count, step);
+  for (int64_t turn = 0; turn < turns; turn++) {
+    int64_t first = step * (product->turn % 2 ? turns - 1 - turn : turn);
+    iq_weights_select(weights, first, iq_min(first + step, weights->panel_count), &call.right);
+    call.first_column = first * weights->panel_columns;
+    plan->kernels->multiply[weights->arithmetic](&call);
+  }
+}
+
+static void activate(const iq_cell_arithmetic *arithmetic, bool is_tanh, float *values,
+                     int64_t count) {
+  const iq_math math = {is_tanh ? IQ_MATH_TANH : IQ_MATH_SIGMOID};
+  const iq_rows row = {(char *)values};
+  ((const recurrence_plan *)arithmetic)->kernels->math[math.kind](&math, row, row, row, 1, count);
+}
+
+static iq_status *evaluate(const iq_call *call, const void *plan) {
+  recurrence_plan own = *(const recurrence_plan *)plan;
+  own.scratch = (char *)call->scratch + iq_align(call->op->scratch_bytes(call));
+  uint64_t saved = iq_float_mode_enter(true);
+  iq_status *status = iq_recurrence_evaluate(call, &own.base);
+  iq_float_mode_leave(saved);
+  return status;
+}
+
+static iq_status *bind(iq_binding *binding, const iq_step *step) {
+  const iq_node *node = step->node;
+  const recurrence_plan *plan = step->plan;
+  const iq_view *gates = iq_view_of(binding, node->inputs[IQ_RECURRENCE_PROJECTED]);
+  iq_evaluation how = {evaluate, IQ_INPUT_BIT(IQ_RECURRENCE_WEIGHTS),
+                       2 * (double)iq_view_count(gates) * (double)plan->size};
+  if (plan->parts->arithmetic == IQ_ARITHMETIC_I8) {
+    int64_t rows = gates->shape.dims[1];
+    how.scratch_bytes = IQ_ALIGNMENT + levels_bytes(plan->parts, rows) +
+                        iq_integer_scratch_bytes(plan->kernels, plan->parts, rows);
+  }
+  // Every share reads all the weights at each step, so there is at most one for each thread.
+  if (!iq_attribute_int(node->attributes, "quantizes_state", 0)) {
+    how.shares = iq_min(gates->shape.dims[1], binding->program->threads);
+  }
+  return iq_add_evaluation(binding, step, &how);
+}
+
+static iq_status *pack(iq_program *program, const iq_view *source, int64_t first, int64_t columns,
+                       iq_weights *out_weights) {
+  int64_t depth = source->shape.dims[0];
+  size_t bytes =
+      iq_weights_lay_out(out_weights, program->kernels, IQ_ARITHMETIC_F32, depth, columns);
+  out_weights->data = iq_allocate_weights(program, bytes);
+  for (int64_t i = 0; out_weights->data && i < out_weights->panel_count; i++) {
+    char *corner = (char *)source->data + 4 * (first + i * out_weights->panel_columns);
+    iq_weights_fill(out_weights, program->kernels, i,
+                    (iq_grid){corner, 4 * source->shape.dims[1], 4}, depth, 0);
+  }
+  return out_weights->data ? NULL : iq_out_of_memory();
+}
+
+// The last `late` columns are a product of their own. Layers with the same weights share the
+// panels.
+static iq_status *pack_once(iq_program *program, const iq_constant_source *source, int64_t late,
+                            iq_weights out_parts[2]) {
+  const iq_view *view = iq_source_view(source);
+  if (source->scales) {
+    const iq_matrix matrix = iq_matrix_of(&view->shape);
+    return iq_weights_pack(program, source, &matrix, out_parts);
+  }
+  void **slot = iq_packing_slot(program, source->value, &late, sizeof late);
+  if (!slot) {
+    return iq_out_of_memory();
+  }
+  if (*slot) {
+    memcpy(out_parts, *slot, 2 * sizeof *out_parts);
+    return NULL;
+  }
+  *slot = out_parts;
+  int64_t early = view->shape.dims[1] - late;
+  IQ_TRY(pack(program, view, 0, early, &out_parts[0]));
+  return late ? pack(program, view, early, late, &out_parts[1]) : NULL;
+}
+
+iq_status *iq_lower_recurrence(iq_program *program, iq_node *node) {
+  iq_value *weights = node->inputs[IQ_RECURRENCE_WEIGHTS];
+  const iq_shape *shape = &weights->view.shape;
+  if (!iq_is_constant_weights(weights) || node->outputs[0]->view.shape.rank < 0) {
+    return iq_decline(node, "its weights are not constant, or a rank is not known");
+  }
+  recurrence_plan *plan = iq_program_allocate(program, sizeof *plan);
+  if (!plan) {
+    return iq_out_of_memory();
+  }
+  *plan = (recurrence_plan){{add_products, activate}, program->kernels, shape->dims[0]};
+  int64_t late = iq_attribute_int(node->attributes, "cell", 0) == IQ_CELL_GRU ? shape->dims[0] : 0;
+  bool as_integers = !late && iq_attribute_int(node->attributes, "quantizes_state", 0);
+  iq_constant_source source;
+  iq_status *status = iq_source_open(weights, 1, as_integers, &source);
+  status = status ? status : pack_once(program, &source, late, plan->parts);
+  iq_source_close(program, &source);
+  IQ_TRY(status);
+  iq_step *step = NULL;
+  IQ_TRY(iq_step_create(program, node, "recurrence", bind, plan, &step));
+  step->arithmetic = iq_arithmetic_type(plan->parts->arithmetic);
+  for (size_t i = 0; i < node->input_count; i++) {
+    IQ_TRY(iq_step_read(program, step, i == IQ_RECURRENCE_WEIGHTS ? NULL : node->inputs[i]));
+  }
+  return NULL;
+}

@@ -1,0 +1,5 @@
+#include "devices/isolation/helper/serve.h"
+
+int main(int count, char **arguments) {
+  return iq_helper_serve(count, arguments);
+}

@@ -1,0 +1,162 @@
+#include "runtime/schedule/request.h"
+
+#include "base/memory/buffer.h"
+#include "base/sizes.h"
+#include "runtime/execute.h"
+#include "runtime/inputs.h"
+#include "runtime/schedule/token.h"
+
+enum {
+  // Inputs up to this size lie inside the request and last as long as it does.
+  INNER_COPY_BYTES = 512,
+};
+
+// SIZE_MAX if the sum overflows, which no allocation can satisfy.
+static size_t copy_bytes(const iq_view *views, size_t count) {
+  size_t total = 0;
+  for (size_t i = 0; i < count; i++) {
+    if (__builtin_add_overflow(total, iq_align(iq_view_bytes(&views[i])), &total)) {
+      return SIZE_MAX;
+    }
+  }
+  return total;
+}
+
+static void copy_inputs(iq_view *views, size_t count, char *to) {
+  for (size_t i = 0; i < count; i++) {
+    size_t bytes = iq_view_bytes(&views[i]);
+    if (bytes) {
+      views[i].data = memcpy(to, views[i].data, bytes);
+      to += iq_align(bytes);
+    }
+  }
+}
+
+// The request is followed by its views, its outputs and any small copies.
+static iq_status *allocate(const iq_model *model, const iq_view *views, size_t input_count,
+                           bool shares, iq_request **out_request) {
+  size_t output_count = model->signature->output_count;
+  size_t copied = shares ? 0 : copy_bytes(views, input_count);
+  bool is_large = copied > INNER_COPY_BYTES;
+  size_t head = iq_align(sizeof(iq_request) + input_count * sizeof(iq_view) +
+                         output_count * sizeof(iq_tensor *));
+  size_t bytes = head + (is_large ? 0 : copied);
+  void *large_copy = is_large ? iq_buffer_allocate(copied) : NULL;
+  iq_request *request = is_large && !large_copy ? NULL : iq_buffer_allocate(bytes);
+  if (!request) {
+    iq_buffer_free(large_copy, copied);
+    return iq_error(IQ_OUT_OF_MEMORY, "no memory for a request with %zu bytes of input", copied);
+  }
+  iq_view *inputs = memcpy(request + 1, views, input_count * sizeof *views);
+  iq_tensor **outputs = memset(inputs + input_count, 0, output_count * sizeof *outputs);
+  *request = (iq_request){.model = model,
+                          .large_copy = large_copy,
+                          .large_copy_bytes = copied,
+                          .run = {inputs, outputs, &request->stop},
+                          .output_count = output_count,
+                          .bytes = bytes,
+                          .references = 1};
+  if (!shares) {
+    copy_inputs(inputs, input_count, is_large ? large_copy : (char *)request + head);
+  }
+  *out_request = request;
+  return NULL;
+}
+
+static const iq_model *variant_of(const iq_request *request) {
+  return request->variant ? request->variant : request->model;
+}
+
+iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_request **out_request) {
+  if (job->priority < IQ_PRIORITY_LOW || job->priority > IQ_PRIORITY_HIGH) {
+    return iq_error(IQ_INVALID_ARGUMENT, "%d is not a priority", (int)job->priority);
+  }
+  int64_t now = iq_nanoseconds();
+  iq_stop stop;
+  IQ_TRY(iq_stop_from_job(job, now, &stop));
+  iq_inputs inputs;
+  iq_request *request = NULL;
+  IQ_TRY(iq_inputs_match(model, job, job->share_inputs, &inputs));
+  iq_status *status = allocate(model, inputs.views, job->input_count, job->share_inputs, &request);
+  if (request) {
+    request->variant = inputs.variant;
+    request->scalar_axes = inputs.scalar_axes;
+    inputs.variant = NULL;
+  }
+  iq_inputs_free(&inputs);
+  if (!request) {
+    return status;
+  }
+  request->stop.token = stop.token;
+  request->stop.deadline = stop.deadline;
+  request->token = iq_token_retain(job->token);
+  request->on_done = job->on_done;
+  request->user_data = job->user_data;
+  request->level = IQ_PRIORITY_HIGH - job->priority;
+  request->submitted = now;
+  const iq_model *variant = variant_of(request);
+  request->lockstep_limit = variant->device->lockstep_limit(variant->program, request->run.inputs);
+  *out_request = request;
+  return NULL;
+}
+
+static void free_inputs(iq_request *request) {
+  iq_buffer_free(request->large_copy, request->large_copy_bytes);
+  iq_token_release(request->token);
+  iq_model_release(request->variant);
+  request->variant = NULL;
+  request->large_copy = NULL;
+  request->token = NULL;
+}
+
+void iq_request_execute(iq_request *const *requests, size_t count) {
+  if (requests[0]->has_ended) {
+    return;
+  }
+  const iq_model *model = requests[0]->model;
+  iq_run *runs[IQ_MAX_LOCKSTEP];
+  int64_t submitted[IQ_MAX_LOCKSTEP];
+  size_t run_count = 0;
+  for (size_t i = 0; i < count; i++) {
+    iq_request *request = requests[i];
+    request->dropped = request->dropped ? request->dropped : iq_stop_reason(&request->stop);
+    request->run.status = iq_stop_error(request->dropped);
+    if (request->dropped) {
+      iq_model_count_dropped(model, request->dropped);
+    } else {
+      submitted[run_count] = request->submitted;
+      runs[run_count++] = &request->run;
+    }
+  }
+  iq_interval time =
+      run_count ? iq_model_execute(model, variant_of(requests[0]), runs, run_count, submitted)
+                : (iq_interval){iq_nanoseconds()};
+  for (size_t i = 0; i < count; i++) {
+    iq_request *request = requests[i];
+    request->run.status = iq_model_annotate(model, request->run.status);
+    iq_scalars_unsqueeze(&request->scalar_axes, variant_of(request)->scalar_reach,
+                         request->run.outputs, request->output_count);
+    request->started = time.started;
+    request->ended = request->dropped ? time.started : time.ended;
+    request->cost = (request->ended - request->started) / iq_max((int64_t)run_count, 1);
+    request->has_ended = true;
+    free_inputs(request);
+  }
+}
+
+iq_request *iq_request_retain(iq_request *request) {
+  atomic_fetch_add_explicit(&request->references, 1, memory_order_relaxed);
+  return request;
+}
+
+void iq_request_release(iq_request *request) {
+  if (!request || atomic_fetch_sub_explicit(&request->references, 1, memory_order_acq_rel) != 1) {
+    return;
+  }
+  free_inputs(request);
+  for (size_t i = 0; i < request->output_count; i++) {
+    iq_tensor_release(request->run.outputs[i]);
+  }
+  iq_status_free(request->run.status);
+  iq_buffer_free(request, request->bytes);
+}

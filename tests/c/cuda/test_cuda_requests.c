@@ -1,0 +1,314 @@
+// The CUDA device's lanes: graphs, memory, errors, deadlines, and losing the GPU.
+#include <dlfcn.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cuda/stand_ins/faulty.h"
+#include "devices/cuda/lane.h"
+#include "support/fleet_support.h"
+#include "support/gpu_support.h"
+
+static faulty_tally *counts;
+
+static int use_faulty_gpu(void **state) {
+  counts = dlsym(dlopen(test_faulty_gpu_module(), RTLD_NOW), "faulty_counts");
+  return test_use_fake_provider(state) |
+         setenv("INFERQ_CUDA_LIBRARY", test_faulty_gpu_module(), true);
+}
+
+// A loop of at least some tenths of a second, times `factor`.
+static int64_t dawdling(int64_t factor) {
+  return FAULTY_DAWDLES + factor * (test_gpu_is_real() ? 1000000 : 20000000);
+}
+
+static void run_length(iq_model *model, int64_t length) {
+  iq_tensor *input =
+      test_random_tensor(&(test_random){(uint64_t)length}, IQ_I64, TEST_SHAPE(length));
+  iq_tensor *output = NULL;
+  test_run(model, &input, &output);
+  assert_int_equal(iq_view_count(&output->view), length);
+  for (int64_t i = 0; i < length; i++) {
+    assert_true(((uint64_t *)output->view.data)[i] == -((uint64_t *)input->view.data)[i]);
+  }
+  iq_tensor_release(input);
+  iq_tensor_release(output);
+}
+
+static void repeated_shapes_replay_from_a_bounded_cache(void **state) {
+  (void)state;
+  iq_model *model = test_load_on("cuda(lanes=1)");
+  run_length(model, 0);
+  assert_int_equal(counts->graphs, 0);
+  for (int64_t length = 1; length < 2 * IQ_GPU_KEPT_SHAPES; length++) {
+    for (int i = 0; i <= IQ_GPU_RUNS_BEFORE_GRAPH; i++) {
+      run_length(model, length);
+    }
+  }
+  assert_int_equal(counts->graphs, IQ_GPU_KEPT_SHAPES);
+  long launches = counts->launches;
+  long replays = counts->replays;
+  run_length(model, IQ_GPU_KEPT_SHAPES + 1);
+  assert_int_equal(counts->launches, launches);
+  assert_int_equal(counts->replays, replays + 1);
+  // Memory that moves takes the graphs with it.
+  run_length(model, 500000);
+  assert_int_equal(counts->graphs, 0);
+  run_length(model, IQ_GPU_KEPT_SHAPES + 1);
+  iq_model_release(model);
+  assert_int_equal(counts->graphs, 0);
+  assert_int_equal(counts->allocations, 0);
+}
+
+static void large_results_are_reused_only_once_released(void **state) {
+  (void)state;
+  enum {
+    COUNT = 3 * IQ_GPU_KEPT_RESULTS,
+    LENGTH = IQ_GPU_LARGE_OUTPUT_BYTES / sizeof(int64_t) + 1
+  };
+  iq_model *model = test_load_on("cuda(lanes=1)");
+  iq_tensor *input = test_random_tensor(&(test_random){1}, IQ_I64, TEST_SHAPE(LENGTH));
+  iq_tensor *outputs[COUNT];
+  for (int i = 0; i < COUNT; i++) {
+    ((int64_t *)input->view.data)[LENGTH - 1] = i;
+    test_run(model, &input, &outputs[i]);
+    if (i % 3 == 1) {
+      iq_tensor_drop(&outputs[i]);
+    }
+  }
+  // The first run's result is a copy, and the second's was released for the third.
+  assert_int_equal(outputs[0]->references, 1);
+  assert_int_equal(outputs[2]->references, 2);
+  iq_model_release(model);
+  for (int i = 0; i < COUNT; i++) {
+    assert_true(!outputs[i] || iq_view_integer(&outputs[i]->view, LENGTH - 1) == -i);
+    iq_tensor_release(outputs[i]);
+  }
+  iq_tensor_release(input);
+}
+
+static void a_lane_returns_memory_after_a_peak(void **state) {
+  (void)state;
+  iq_gpu_lane *lane = test_calloc(1, sizeof *lane);
+  assert_ok(iq_gpu_open(NULL, 0, &lane->access));
+  size_t bytes = 64 << 20;
+  void *data = NULL;
+  assert_null(lane->access.module->allocate(lane->access.gpu, IQ_GPU_ON_DEVICE, bytes, &data));
+  lane->buffers[IQ_GPU_ON_DEVICE] = (iq_gpu_buffer){data, bytes, bytes};
+  iq_gpu_lane_trim(lane);
+  assert_int_equal(counts->allocations, 1);
+  iq_gpu_lane_trim(lane);
+  assert_int_equal(counts->allocations, 0);
+  test_free(lane);
+}
+
+static iq_request *submit(iq_queue *queue, int64_t value) {
+  iq_request *request = NULL;
+  iq_input input = {NULL, IQ_I64, 1, (int64_t[]){1}, &value};
+  assert_ok(iq_queue_submit(queue, &(iq_job){&input, 1}, &request));
+  return request;
+}
+
+// With one request of `odd_one` among them, unless that is 0.
+static void run_many_at_once(iq_model *model, int64_t odd_one, const char *its_error) {
+  iq_queue *queue = NULL;
+  iq_request *requests[64];
+  assert_ok(iq_queue_create(model, IQ_COUNT_OF(requests), &queue));
+  for (int64_t i = 0; i < (int64_t)IQ_COUNT_OF(requests); i++) {
+    requests[i] = submit(queue, odd_one && i == 9 ? odd_one : i);
+  }
+  assert_ok(iq_queue_wait_all(queue, -1));
+  for (int64_t i = 0; i < (int64_t)IQ_COUNT_OF(requests); i++) {
+    bool fails = odd_one && i == 9;
+    const iq_tensor *output = iq_request_output(requests[i], 0);
+    assert_true(!output || iq_view_integer(&output->view, 0) == -i);
+    test_expect_end(requests[i], fails ? IQ_SYSTEM_ERROR : IQ_OK, fails ? its_error : "");
+  }
+  iq_queue_release(queue);
+}
+
+static void an_error_is_its_requests_alone(void **state) {
+  (void)state;
+  iq_model *model = test_load_on("cuda(lanes=4)");
+  run_many_at_once(model, FAULTY_REFUSES, "the driver refused");
+  run_many_at_once(model, 0, NULL);
+  iq_model_release(model);
+}
+
+static bool stop_at_once(void *unused) {
+  (void)unused;
+  return true;
+}
+
+static void requests_give_up_while_the_gpu_works(void **state) {
+  (void)state;
+  iq_model *model = test_load_on("cuda(lanes=1)");
+  assert_ok(test_run_value(model, 1, (iq_job){0}));
+  assert_error(test_run_value(model, dawdling(1), (iq_job){.timeout = 0.02}), IQ_TIMED_OUT,
+               "timed out");
+  // These wait behind that work, and must not take its end for their own.
+  assert_error(test_run_value(model, 2, (iq_job){.timeout = 0.001}), IQ_TIMED_OUT, "timed out");
+  assert_ok(test_run_value(model, 3, (iq_job){0}));
+  assert_error(test_run_value(model, dawdling(1), (iq_job){.should_stop = stop_at_once}),
+               IQ_CANCELLED, "cancelled");
+  iq_model_release(model);
+}
+
+static void a_helper_survives_a_spoilt_context(void **state) {
+  (void)state;
+  iq_model *model = test_load_on("cuda(isolate=1,lanes=4)");
+  run_many_at_once(model, FAULTY_STRAYS, "illegal memory access");
+  assert_ok(test_run_value(model, 5, (iq_job){0}));
+  assert_int_equal(test_report(model, 0).restarts, 2);
+  iq_model_release(model);
+}
+
+static void a_helper_survives_a_hung_kernel(void **state) {
+  (void)state;
+  iq_model *model = test_load_on("cuda(isolate=1,stall_ms=2000)");
+  assert_error(test_run_value(model, dawdling(100), (iq_job){0}), IQ_TIMED_OUT, "stall limit");
+  assert_ok(test_run_value(model, 5, (iq_job){0}));
+  iq_model_release(model);
+}
+
+static void a_forked_child_keeps_its_results_and_cannot_run(void **state) {
+  (void)state;
+  test_skip_without_fork();
+  iq_model *model = test_load_on("cuda");
+  assert_ok(test_run_value(model, 1, (iq_job){0}));
+  iq_tensor *input =
+      test_random_tensor(&(test_random){1}, IQ_I64, TEST_SHAPE(IQ_GPU_LARGE_OUTPUT_BYTES));
+  iq_tensor *pinned = NULL;
+  ((int64_t *)input->view.data)[IQ_GPU_LARGE_OUTPUT_BYTES / 2] = 7;
+  for (int i = 0; i < 2; i++) {
+    iq_tensor_drop(&pinned);
+    test_run(model, &input, &pinned);
+  }
+  iq_tensor_release(input);
+  pid_t child = fork();
+  if (child == 0) {
+    bool is_told = strstr(iq_status_message(test_run_value(model, 2, (iq_job){0})), "after a fork");
+    iq_model_release(model);
+    _exit(!is_told || iq_view_integer(&pinned->view, IQ_GPU_LARGE_OUTPUT_BYTES / 2) != -7);
+  }
+  int ending = -1;
+  assert_int_equal(waitpid(child, &ending, 0), child);
+  assert_int_equal(ending, 0);
+  iq_tensor_release(pinned);
+  assert_ok(test_run_value(model, 3, (iq_job){0}));
+  iq_model_release(model);
+}
+
+static void submit_again(iq_request *request, void *queue) {
+  (void)request;
+  static const float image[2 * 8 * 32 * 32];
+  iq_input input = {NULL, IQ_F32, 4, (int64_t[]){2, 8, 32, 32}, image};
+  iq_status_free(
+      iq_queue_submit(queue, &(iq_job){&input, 1, .on_done = submit_again, queue}, NULL));
+}
+
+// The whole of a child program, which leaves while cuDNN is loading or running.
+static int leave_under_load(double seconds) {
+  iq_builder builder = test_builder();
+  iq_value *filters =
+      test_random_constant(&builder, &(test_random){1}, IQ_F32, TEST_SHAPE(8, 8, 3, 3));
+  test_output(&builder, "y",
+              iq_emit(&builder, "Conv", test_input(&builder, "x", IQ_F32, TEST_SHAPE(2, 8, 32, 32)),
+                      filters));
+  iq_queue *queue = NULL;
+  assert_ok(iq_queue_create(test_compile(builder.graph, "cuda"), 0, &queue));
+  for (size_t i = 0; i < iq_queue_depth(queue); i++) {
+    submit_again(NULL, queue);
+  }
+  test_sleep(seconds);
+  return 0;
+}
+
+static void a_program_may_exit_with_requests_in_flight(void **state) {
+  (void)state;
+  test_skip_without_fork();
+  char delays[][4] = {"0", ".02", ".1", ".3", ".6"};
+  pid_t children[IQ_COUNT_OF(delays)];
+  for (size_t i = 0; i < IQ_COUNT_OF(delays); i++) {
+    char *arguments[] = {(char[]){"/proc/self/exe"}, delays[i], NULL};
+    assert_int_equal(posix_spawn(&children[i], arguments[0], NULL, NULL, arguments, environ), 0);
+  }
+  for (size_t i = 0; i < IQ_COUNT_OF(delays); i++) {
+    int ending = -1;
+    assert_int_equal(waitpid(children[i], &ending, 0), children[i]);
+    assert_int_equal(ending, 0);
+  }
+}
+
+static void an_index_out_of_range_is_an_error(void **state) {
+  (void)state;
+  iq_builder builder = test_builder();
+  iq_value *table = test_random_constant(&builder, &(test_random){1}, IQ_F32, TEST_SHAPE(10, 300));
+  builder.name = "words";
+  test_output(&builder, "y",
+              iq_emit(&builder, "Gather", table, test_input(&builder, "x", IQ_I64, TEST_SHAPE(2))));
+  iq_model *model = test_compile(builder.graph, "cuda");
+  for (int64_t index = 8; index < 14; index++) {
+    iq_input input = {NULL, IQ_I64, 1, (int64_t[]){2}, (int64_t[]){0, index % 12}};
+    iq_tensor *output = NULL;
+    iq_status *status = iq_model_run(model, &(iq_job){&input, 1}, &output);
+    bool is_outside = index % 12 >= 10;
+    assert_true(!is_outside || strstr(iq_status_message(status), "words"));
+    assert_error(status, is_outside ? IQ_INVALID_ARGUMENT : IQ_OK,
+                 is_outside ? "range [-10,9]" : "");
+    iq_tensor_release(output);
+  }
+  iq_model_release(model);
+  iq_graph_release(builder.graph);
+}
+
+static void refusals_name_their_cause(void **state) {
+  (void)state;
+  static const char *const ops[][2] = {{"Atan", "Atan"}, {"NonZero", "depend"}};
+  iq_model *model = NULL;
+  for (size_t i = 0; i < IQ_COUNT_OF(ops); i++) {
+    iq_builder builder = test_builder();
+    test_output(&builder, "y",
+                iq_emit(&builder, ops[i][0], test_input(&builder, "x", IQ_F32, TEST_SHAPE(4))));
+    assert_error(iq_model_compile(builder.graph, &(iq_model_options){"cuda"}, &model),
+                 IQ_UNSUPPORTED, ops[i][1]);
+    iq_graph_release(builder.graph);
+  }
+  assert_ok(iq_device_check("cuda"));
+  assert_error(iq_device_check("cuda(device_id=999)"), IQ_INVALID_ARGUMENT, "the last GPU");
+  assert_error(iq_device_check("cuda(library=/no/such.so)"), IQ_NOT_FOUND, "INFERQ_CUDA=ON");
+  assert_error(iq_device_check("cuda(library=libm.so.6)"), IQ_NOT_FOUND, "is not the CUDA module");
+  assert_error(iq_device_check("cuda(sessions=2)"), IQ_INVALID_ARGUMENT, "device_id");
+}
+
+// The last test, since nothing can use the GPU afterwards.
+static void without_a_helper_a_spoilt_context_fails_every_request(void **state) {
+  (void)state;
+  iq_model *model = test_load_on("cuda");
+  assert_error(test_run_value(model, FAULTY_STRAYS, (iq_job){0}), IQ_SYSTEM_ERROR,
+               "illegal memory access");
+  assert_error(test_run_value(model, 1, (iq_job){0}), IQ_SYSTEM_ERROR, "isolate=1");
+  iq_model_release(model);
+}
+
+int main(int count, char **arguments) {
+  if (count > 1) {
+    return leave_under_load(strtod(arguments[1], NULL));
+  }
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(repeated_shapes_replay_from_a_bounded_cache),
+      cmocka_unit_test(large_results_are_reused_only_once_released),
+      cmocka_unit_test(a_lane_returns_memory_after_a_peak),
+      cmocka_unit_test(an_error_is_its_requests_alone),
+      cmocka_unit_test(requests_give_up_while_the_gpu_works),
+      cmocka_unit_test(a_helper_survives_a_spoilt_context),
+      cmocka_unit_test(a_helper_survives_a_hung_kernel),
+      cmocka_unit_test(a_forked_child_keeps_its_results_and_cannot_run),
+      cmocka_unit_test(a_program_may_exit_with_requests_in_flight),
+      cmocka_unit_test(an_index_out_of_range_is_an_error),
+      cmocka_unit_test(refusals_name_their_cause),
+      cmocka_unit_test(without_a_helper_a_spoilt_context_fails_every_request),
+  };
+  return cmocka_run_group_tests(tests, use_faulty_gpu, NULL);
+}

@@ -1,0 +1,25 @@
+// What the tests of providers and helpers share. Their models answer as gated_model.h's does.
+#pragma once
+
+#include "devices/provider/fake.h"
+#include "devices/provider/negation.h"
+#include "gated_model.h"
+
+// For cmocka's group: points the library at this build's helper and at provider/fake.h.
+int test_use_fake_provider(void **state);
+
+// The negation model on the devices that the format gives.
+IQ_PRINTF(1) iq_model *test_load_on(const char *format, ...);
+
+// A blocking run of one element, whose result it checks. For any thread.
+iq_status *test_run_value(iq_model *model, int64_t value, iq_job job);
+
+iq_device_report test_report(const iq_model *model, size_t index);
+
+// Waits for the request, and checks its error as assert_error does. Releases it.
+void test_expect_end(iq_request *request, iq_code code, const char *text);
+
+// A new, empty file for the fake provider's log. The test before it must be done with its own.
+const char *test_new_log(void);
+size_t test_count_in_log(const char *line);
+void test_await_in_log(const char *line, size_t count);
