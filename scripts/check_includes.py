@@ -25,6 +25,9 @@ BELOW = {
 # These see the engine through inferq.h alone.
 CLIENTS = ["cli", "python", "compat", "examples"]
 
+# A program of its own, which serves the whole engine to the isolated device beside it.
+HELPER = ROOT / "src/devices/isolation/helper"
+
 
 def reachable(layer: str) -> set[str]:
     return {layer}.union(*map(reachable, BELOW.get(layer, [])))
@@ -48,7 +51,7 @@ def main() -> None:
         f"{path.relative_to(ROOT)}:{number}: {folder.name} must not include {layer}"
         for folder, layers in allowed.items()
         for path, number, layer in engine_includes(folder)
-        if layer not in layers
+        if layer not in layers and not path.is_relative_to(HELPER)
     ]
     sys.exit("\n".join(faults) or None)
 

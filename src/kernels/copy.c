@@ -18,7 +18,7 @@ static void copy_words(iq_grid to, iq_grid from, int64_t rows, int64_t words) {
     char *target = to.data + row * to.row_stride;
     const char *source = from.data + row * from.row_stride;
     int64_t word = 0;
-    for (; word + LANES <= words; word += LANES) {
+    for (; word + SIMD_WIDTH <= words; word += SIMD_WIDTH) {
       v_store(target + 4 * word, v_load(source + 4 * word));
     }
     if (word < words) {
@@ -31,8 +31,8 @@ static void copy_words(iq_grid to, iq_grid from, int64_t rows, int64_t words) {
 static void repeat_words(iq_grid to, iq_grid from, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; row++) {
     vf word = v_broadcast(from.data + row * from.row_stride);
-    for (int64_t column = 0; column < columns; column += LANES) {
-      v_store_some(to.data + row * to.row_stride + 4 * column, word, lanes_at(column, columns));
+    for (int64_t column = 0; column < columns; column += SIMD_WIDTH) {
+      v_store_some(to.data + row * to.row_stride + 4 * column, word, active_at(column, columns));
     }
   }
 }
@@ -40,14 +40,14 @@ static void repeat_words(iq_grid to, iq_grid from, int64_t rows, int64_t columns
 // Reads `columns` vectors of `rows` words, and writes `rows` vectors of `columns` words.
 IQ_INLINE void transpose_tile(const char *to, ptrdiff_t to_stride, const char *from,
                               ptrdiff_t from_stride, int rows, int columns) {
-  vf tile[LANES];
+  vf tile[SIMD_WIDTH];
   IQ_UNROLL
-  for (int i = 0; i < LANES; i++) {
+  for (int i = 0; i < SIMD_WIDTH; i++) {
     tile[i] = i < columns ? v_load_some(take_step(&from, from_stride), rows) : v_splat(0);
   }
   v_transpose(tile);
   IQ_UNROLL
-  for (int i = 0; i < LANES; i++) {
+  for (int i = 0; i < SIMD_WIDTH; i++) {
     if (i < rows) {
       v_store_some(take_step(&to, to_stride), tile[i], columns);
     }
@@ -65,43 +65,43 @@ static iq_grid swapped(iq_grid grid) {
 
 // An edge this thin is quicker word by word than through a whole tile's shuffles.
 enum {
-  THIN_EDGE = LANES / 8 + 1
+  THIN_EDGE = SIMD_WIDTH / 8 + 1
 };
 
 static void transpose_narrow(iq_grid to, iq_grid from, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; row += LANES) {
-    for (int64_t column = 0; column < columns; column += LANES) {
+  for (int64_t row = 0; row < rows; row += SIMD_WIDTH) {
+    for (int64_t column = 0; column < columns; column += SIMD_WIDTH) {
       transpose_tile(moved(to, row, column).data, to.row_stride, moved(from, row, column).data,
-                     from.column_stride, lanes_at(row, rows), lanes_at(column, columns));
+                     from.column_stride, active_at(row, rows), active_at(column, columns));
     }
   }
 }
 
 // The last tile of each row and column overlaps the one before it.
 static void transpose_wide(iq_grid to, iq_grid from, int64_t rows, int64_t columns) {
-  for (int64_t next_row = 0; next_row < rows; next_row += LANES) {
-    int64_t row = iq_min(next_row, rows - LANES);
+  for (int64_t next_row = 0; next_row < rows; next_row += SIMD_WIDTH) {
+    int64_t row = iq_min(next_row, rows - SIMD_WIDTH);
     char *target = to.data + row * to.row_stride;
     // Stores that miss the cache soon stop the core. The caller's next rows most likely follow.
     const char *coming = target + rows * to.row_stride;
-    for (int64_t next_column = 0; next_column < columns; next_column += LANES) {
+    for (int64_t next_column = 0; next_column < columns; next_column += SIMD_WIDTH) {
       IQ_UNROLL
-      for (int line = 0; line < LANES * VECTOR_BYTES / IQ_ALIGNMENT; line++) {
+      for (int line = 0; line < SIMD_WIDTH * VECTOR_BYTES / IQ_ALIGNMENT; line++) {
         __builtin_prefetch(take_step(&coming, IQ_ALIGNMENT), 0, 3);
       }
-      int64_t column = iq_min(next_column, columns - LANES);
+      int64_t column = iq_min(next_column, columns - SIMD_WIDTH);
       transpose_tile(target + 4 * column, to.row_stride,
-                     from.data + 4 * row + column * from.column_stride, from.column_stride, LANES,
-                     LANES);
+                     from.data + 4 * row + column * from.column_stride, from.column_stride,
+                     SIMD_WIDTH, SIMD_WIDTH);
     }
   }
 }
 
 // The target's columns are adjacent, and the source's rows.
 static void transpose_words(iq_grid to, iq_grid from, int64_t rows, int64_t columns) {
-  int64_t height = rows - (rows % LANES < THIN_EDGE ? rows % LANES : 0);
-  int64_t width = columns - (columns % LANES < THIN_EDGE ? columns % LANES : 0);
-  if (height >= LANES && width >= LANES) {
+  int64_t height = rows - (rows % SIMD_WIDTH < THIN_EDGE ? rows % SIMD_WIDTH : 0);
+  int64_t width = columns - (columns % SIMD_WIDTH < THIN_EDGE ? columns % SIMD_WIDTH : 0);
+  if (height >= SIMD_WIDTH && width >= SIMD_WIDTH) {
     transpose_wide(to, from, height, width);
   } else if (width > 0) {
     transpose_narrow(to, from, height, width);

@@ -165,8 +165,8 @@ typedef struct iq_panels {
   const float *scales; // null to store the sums themselves, as 32-bit integers
   const int32_t *sums;
   const int32_t *zero_points; // null if all are zero
-  // For a narrow f32 operand in one panel: each column takes two lanes, for two words of depth, so
-  // that no lanes are wasted. The left words must be adjacent, and the sum taken in one call.
+  // For a narrow f32 operand in one panel: each column takes two elements, for two words of depth,
+  // so that no elements are wasted. The left words must be adjacent, and the sum taken in one call.
   bool is_paired;
 } iq_panels;
 
@@ -323,7 +323,7 @@ typedef enum iq_reduction {
 
 typedef struct iq_kernels {
   const char *name;
-  int lanes;            // of f32 in a vector
+  int simd_width;       // of f32 in a vector
   int panel_columns;    // the most in one panel
   int tile_rows;        // at that width
   uint8_t weights_flip; // with which `pack` XORs int8 weights, besides

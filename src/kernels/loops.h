@@ -31,27 +31,27 @@ typedef void iq_pair_kernel(iq_rows output, iq_rows a, iq_rows b, iq_rows c, int
                             int64_t columns);
 
 // Combines the elements of each row of a matrix, or of each column.
-typedef struct iq_fold {
+typedef struct iq_reduce {
   iq_rows output; // for a running total a matrix, and otherwise one row
   iq_rows input;
   int64_t rows;
-  int64_t columns; // down columns, at most IQ_FOLD_COLUMNS
+  int64_t columns; // down columns, at most IQ_REDUCER_COLUMNS
   bool along_rows;
   bool reverses;  // a running total starts at the end, and the last extreme is the one that counts
   bool excludes;  // a running total leaves out the element at its own place
   double divisor; // of a sum of floats
-} iq_fold;
+} iq_reduce;
 
 enum {
-  IQ_FOLD_COLUMNS = 512
+  IQ_REDUCER_COLUMNS = 512
 };
 
-typedef void iq_fold_kernel(const iq_fold *fold);
+typedef void iq_reducer(const iq_reduce *pass);
 
-typedef struct iq_named_fold {
+typedef struct iq_named_reducer {
   char name[24];
-  iq_fold_kernel *run;
-} iq_named_fold;
+  iq_reducer *run;
+} iq_named_reducer;
 
 // Each row of the output is made of the rows of the input that its taps name.
 typedef struct iq_mixture {
@@ -71,7 +71,7 @@ typedef void iq_panel_kernel(iq_rows output, iq_rows left, const char *panel, in
 // The tables are by element, and null where there is no kernel. Lists end with an empty entry.
 typedef struct iq_loops {
   const iq_named_loop *const *elementwise;
-  const iq_named_fold *const *folds;
+  const iq_named_reducer *const *reducers;
   iq_math_kernel *const (*convert)[IQ_ELEMENT_COUNT]; // from, then to
   iq_panel_kernel *const *multiply;
 

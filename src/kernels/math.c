@@ -136,7 +136,7 @@ IQ_INLINE void apply(iq_math_kind kind, bool b_varies, const parameters *given, 
   vf results[GROUP];
   IQ_UNROLL
   for (int i = 0; i < rows * vectors; i++) {
-    int64_t place = column + i % vectors * LANES;
+    int64_t place = column + i % vectors * SIMD_WIDTH;
     const char *b = element_at(at.b, i / vectors, 0, 0);
     vf second = !iq_math_is_binary(kind) ? v_splat(0)
                 : b_varies               ? load_b(kind, b, place, count)
@@ -146,8 +146,8 @@ IQ_INLINE void apply(iq_math_kind kind, bool b_varies, const parameters *given, 
   }
   IQ_UNROLL
   for (int i = 0; i < rows * vectors; i++) {
-    store(kind, element_at(at.output, i / vectors, 0, 0), column + i % vectors * LANES, results[i],
-          count);
+    store(kind, element_at(at.output, i / vectors, 0, 0), column + i % vectors * SIMD_WIDTH,
+          results[i], count);
   }
 }
 
@@ -170,24 +170,24 @@ IQ_INLINE void sweep(iq_math_kind kind, bool b_varies, const iq_math *math, bloc
                             v_splat(math->highest)};
   ptrdiff_t ahead = math->ahead;
   // Where rows are too narrow for a group, the group takes two.
-  for (; columns == GROUP / 2 * LANES && rows >= 2; rows -= 2) {
+  for (; columns == GROUP / 2 * SIMD_WIDTH && rows >= 2; rows -= 2) {
     prefetch(at.a.data + ahead, GROUP / 2);
     prefetch(at.a.data + ahead + at.a.stride, GROUP / 2);
-    apply(kind, b_varies, &given, at, 0, 2, GROUP / 2, LANES);
+    apply(kind, b_varies, &given, at, 0, 2, GROUP / 2, SIMD_WIDTH);
     move_down(&at, 2);
   }
   for (; rows > 0; rows--, move_down(&at, 1)) {
     int64_t column = 0;
-    for (; column + GROUP * LANES <= columns; column += GROUP * LANES) {
+    for (; column + GROUP * SIMD_WIDTH <= columns; column += GROUP * SIMD_WIDTH) {
       prefetch(at.a.data + ahead + 4 * column, GROUP);
-      apply(kind, b_varies, &given, at, column, 1, GROUP, LANES);
+      apply(kind, b_varies, &given, at, column, 1, GROUP, SIMD_WIDTH);
     }
-    for (; column + LANES <= columns; column += LANES) {
+    for (; column + SIMD_WIDTH <= columns; column += SIMD_WIDTH) {
       prefetch(at.a.data + ahead + 4 * column, 1);
-      apply(kind, b_varies, &given, at, column, 1, 1, LANES);
+      apply(kind, b_varies, &given, at, column, 1, 1, SIMD_WIDTH);
     }
     if (column < columns) {
-      apply(kind, b_varies, &given, at, column, 1, 1, (int)(columns - column) & (LANES - 1));
+      apply(kind, b_varies, &given, at, column, 1, 1, (int)(columns - column) & (SIMD_WIDTH - 1));
     }
   }
 }

@@ -10,39 +10,41 @@ enum {
 };
 
 IQ_INLINE void scale_scores(const iq_softmax *softmax, bool hides, int64_t row, int rows,
-                            int64_t column, int lanes, vf *largest) {
+                            int64_t column, int active, vf *largest) {
   IQ_UNROLL
   for (int i = 0; i < rows; i++) {
-    vf score = v_load_some(element_at(softmax->input, row + i, column, 4), lanes);
+    vf score = v_load_some(element_at(softmax->input, row + i, column, 4), active);
     if (hides) {
-      vi kept = v_load_bytes(element_at(softmax->kept, row + i, column, 1), lanes);
+      vi kept = v_load_bytes(element_at(softmax->kept, row + i, column, 1), active);
       score = v_select(kept != 0, score, v_splat(0));
     }
-    vf mask = softmax->mask.data ? v_load_some(element_at(softmax->mask, row + i, column, 4), lanes)
-                                 : v_splat(0);
+    vf mask = softmax->mask.data
+                  ? v_load_some(element_at(softmax->mask, row + i, column, 4), active)
+                  : v_splat(0);
     score = v_fma(score, v_splat(softmax->scale), mask);
-    v_store_some(element_at(softmax->output, row + i, column, 4), score, lanes);
-    largest[i] = v_max(lanes == LANES ? score : v_fill_rest(score, lanes, -INFINITY), largest[i]);
+    v_store_some(element_at(softmax->output, row + i, column, 4), score, active);
+    largest[i] =
+        v_max(active == SIMD_WIDTH ? score : v_fill_rest(score, active, -INFINITY), largest[i]);
   }
 }
 
-IQ_INLINE void exponentiate(iq_rows scores, int64_t row, int rows, int64_t column, int lanes,
+IQ_INLINE void exponentiate(iq_rows scores, int64_t row, int rows, int64_t column, int active,
                             const vf *largest, vf *sums) {
   IQ_UNROLL
   for (int i = 0; i < rows; i++) {
     char *address = element_at(scores, row + i, column, 4);
-    vf power = v_exp(v_load_some(address, lanes) - largest[i], false);
-    v_store_some(address, power, lanes);
-    sums[i] += lanes == LANES ? power : v_fill_rest(power, lanes, 0);
+    vf power = v_exp(v_load_some(address, active) - largest[i], false);
+    v_store_some(address, power, active);
+    sums[i] += active == SIMD_WIDTH ? power : v_fill_rest(power, active, 0);
   }
 }
 
-IQ_INLINE void multiply_rows(iq_rows values, int64_t row, int rows, int64_t column, int lanes,
+IQ_INLINE void multiply_rows(iq_rows values, int64_t row, int rows, int64_t column, int active,
                              const vf *factors) {
   IQ_UNROLL
   for (int i = 0; i < rows; i++) {
     char *address = element_at(values, row + i, column, 4);
-    v_store_some(address, v_load_some(address, lanes) * factors[i], lanes);
+    v_store_some(address, v_load_some(address, active) * factors[i], active);
   }
 }
 
@@ -57,7 +59,7 @@ static void clear_nan_rows(iq_rows values, int64_t first, int rows, int64_t colu
 }
 
 IQ_INLINE void softmax_rows(const iq_softmax *softmax, bool hides, int64_t row, int rows) {
-  int rest = (int)(softmax->columns & (LANES - 1));
+  int rest = (int)(softmax->columns & (SIMD_WIDTH - 1));
   int64_t whole = softmax->columns - rest;
   vf largest[GROUP];
   vf sums[GROUP];
@@ -66,8 +68,8 @@ IQ_INLINE void softmax_rows(const iq_softmax *softmax, bool hides, int64_t row, 
     largest[i] = v_splat(-INFINITY);
     sums[i] = v_splat(0);
   }
-  for (int64_t column = 0; column < whole; column += LANES) {
-    scale_scores(softmax, hides, row, rows, column, LANES, largest);
+  for (int64_t column = 0; column < whole; column += SIMD_WIDTH) {
+    scale_scores(softmax, hides, row, rows, column, SIMD_WIDTH, largest);
   }
   if (rest) {
     scale_scores(softmax, hides, row, rows, whole, rest, largest);
@@ -77,8 +79,8 @@ IQ_INLINE void softmax_rows(const iq_softmax *softmax, bool hides, int64_t row, 
     float top = v_largest(largest[i]);
     largest[i] = v_splat(softmax->zero_masked_rows && top == -INFINITY ? 0 : top);
   }
-  for (int64_t column = 0; column < whole; column += LANES) {
-    exponentiate(softmax->output, row, rows, column, LANES, largest, sums);
+  for (int64_t column = 0; column < whole; column += SIMD_WIDTH) {
+    exponentiate(softmax->output, row, rows, column, SIMD_WIDTH, largest, sums);
   }
   if (rest) {
     exponentiate(softmax->output, row, rows, whole, rest, largest, sums);
@@ -90,8 +92,8 @@ IQ_INLINE void softmax_rows(const iq_softmax *softmax, bool hides, int64_t row, 
     has_nan |= !(sum > 0);
     sums[i] = v_splat(sum == 0 ? (softmax->zero_masked_rows ? 0 : NAN) : 1 / sum);
   }
-  for (int64_t column = 0; column < whole; column += LANES) {
-    multiply_rows(softmax->output, row, rows, column, LANES, sums);
+  for (int64_t column = 0; column < whole; column += SIMD_WIDTH) {
+    multiply_rows(softmax->output, row, rows, column, SIMD_WIDTH, sums);
   }
   if (rest) {
     multiply_rows(softmax->output, row, rows, whole, rest, sums);
@@ -122,7 +124,7 @@ void KERNEL(softmax)(const iq_softmax *softmax) {
 
 // Summing in blocks, and then the blocks, keeps the rounding error of long rows small.
 enum {
-  BLOCK_COLUMNS = 256 * LANES
+  BLOCK_COLUMNS = 256 * SIMD_WIDTH
 };
 
 // In standard deviations from zero. Nearer than this, a mean's rounding error is under 1e-5 of one.
@@ -135,13 +137,14 @@ IQ_INLINE void average(const iq_layer_norm *norm, int64_t row, int rows, const v
   for (int64_t column = 0; column < norm->columns;) {
     vf sums[GROUP] = {{0}};
     int64_t end = iq_min(column + BLOCK_COLUMNS, norm->columns);
-    for (; column < end; column += LANES) {
-      int lanes = lanes_at(column, end);
+    for (; column < end; column += SIMD_WIDTH) {
+      int active = active_at(column, end);
       IQ_UNROLL
       for (int i = 0; i < rows; i++) {
         const char *address = element_at(norm->input, row + i, column, 4);
-        vf value = lanes == LANES ? v_load(address) - centres[i]
-                                  : v_fill_rest(v_load_part(address, lanes) - centres[i], lanes, 0);
+        vf value = active == SIMD_WIDTH
+                       ? v_load(address) - centres[i]
+                       : v_fill_rest(v_load_part(address, active) - centres[i], active, 0);
         sums[i] = squares ? v_fma(value, value, sums[i]) : sums[i] + value;
       }
     }
@@ -157,14 +160,14 @@ IQ_INLINE void average(const iq_layer_norm *norm, int64_t row, int rows, const v
 }
 
 IQ_INLINE void normalize_vectors(const iq_layer_norm *norm, int64_t row, int rows, int64_t column,
-                                 int lanes, const vf *centres, const vf *factors) {
-  vf scale = norm->scale ? v_load_some(norm->scale + column, lanes) : v_splat(1);
-  vf bias = norm->bias ? v_load_some(norm->bias + column, lanes) : v_splat(0);
+                                 int active, const vf *centres, const vf *factors) {
+  vf scale = norm->scale ? v_load_some(norm->scale + column, active) : v_splat(1);
+  vf bias = norm->bias ? v_load_some(norm->bias + column, active) : v_splat(0);
   IQ_UNROLL
   for (int i = 0; i < rows; i++) {
-    vf value = v_load_some(element_at(norm->input, row + i, column, 4), lanes) - centres[i];
+    vf value = v_load_some(element_at(norm->input, row + i, column, 4), active) - centres[i];
     v_store_some(element_at(norm->output, row + i, column, 4),
-                 v_fma(value * factors[i], scale, bias), lanes);
+                 v_fma(value * factors[i], scale, bias), active);
   }
 }
 
@@ -195,12 +198,12 @@ IQ_INLINE bool normalize_rows(const iq_layer_norm *norm, int64_t row, int rows, 
     return false;
   }
   int64_t column = 0;
-  for (; column + LANES <= norm->columns; column += LANES) {
-    normalize_vectors(norm, row, rows, column, LANES, centres, factors);
+  for (; column + SIMD_WIDTH <= norm->columns; column += SIMD_WIDTH) {
+    normalize_vectors(norm, row, rows, column, SIMD_WIDTH, centres, factors);
   }
   if (column < norm->columns) {
-    int lanes = (int)(norm->columns - column) & (LANES - 1);
-    normalize_vectors(norm, row, rows, column, lanes, centres, factors);
+    int active = (int)(norm->columns - column) & (SIMD_WIDTH - 1);
+    normalize_vectors(norm, row, rows, column, active, centres, factors);
   }
   return true;
 }

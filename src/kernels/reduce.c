@@ -29,25 +29,25 @@ IQ_INLINE vf mix(mixture kind, vf so_far, vf value, vf weight) {
 }
 
 IQ_INLINE void mix_vectors(mixture kind, const iq_taps *taps, char *to, const char *from,
-                           int vectors, int lanes) {
+                           int vectors, int active) {
   vf results[GROUP];
   IQ_UNROLL
   for (int j = 0; j < vectors; j++) {
-    results[j] = v_load_some(from + j * VECTOR_BYTES, lanes);
+    results[j] = v_load_some(from + j * VECTOR_BYTES, active);
     results[j] = kind == BLEND ? results[j] * taps->first_weight : results[j];
   }
   for (int64_t i = 1; i < taps->count; i++) {
     from += taps->tap_stride;
     IQ_UNROLL
     for (int j = 0; j < vectors; j++) {
-      results[j] = mix(kind, results[j], v_load_some(from + j * VECTOR_BYTES, lanes),
+      results[j] = mix(kind, results[j], v_load_some(from + j * VECTOR_BYTES, active),
                        v_splat(taps->other_weight));
     }
   }
   IQ_UNROLL
   for (int j = 0; j < vectors; j++) {
     results[j] = kind == MEAN ? results[j] / taps->divisor : results[j];
-    v_store_some(to + j * VECTOR_BYTES, results[j], lanes);
+    v_store_some(to + j * VECTOR_BYTES, results[j], active);
   }
 }
 
@@ -56,11 +56,11 @@ IQ_INLINE void mix_pixels(mixture kind, const iq_taps *taps, int64_t words) {
     char *to = element_at(taps->output, pixel, 0, 0);
     const char *from = element_at(taps->input, pixel, 0, 0);
     int64_t word = 0;
-    for (; word + GROUP * LANES <= words; word += GROUP * LANES) {
-      mix_vectors(kind, taps, to + 4 * word, from + 4 * word, GROUP, LANES);
+    for (; word + GROUP * SIMD_WIDTH <= words; word += GROUP * SIMD_WIDTH) {
+      mix_vectors(kind, taps, to + 4 * word, from + 4 * word, GROUP, SIMD_WIDTH);
     }
-    for (; word < words; word += LANES) {
-      mix_vectors(kind, taps, to + 4 * word, from + 4 * word, 1, lanes_at(word, words));
+    for (; word < words; word += SIMD_WIDTH) {
+      mix_vectors(kind, taps, to + 4 * word, from + 4 * word, 1, active_at(word, words));
     }
   }
 }
@@ -111,7 +111,7 @@ enum {
 
 // Combines `count` vectors that lie `stride` apart.
 IQ_INLINE vf combine_many(iq_reduction reduction, const char *from, ptrdiff_t stride, int64_t count,
-                          int lanes) {
+                          int active) {
   vf total = v_splat(identity(reduction));
   for (int64_t i = 0; i < count;) {
     vf parts[GROUP];
@@ -123,11 +123,11 @@ IQ_INLINE vf combine_many(iq_reduction reduction, const char *from, ptrdiff_t st
     for (; i + GROUP <= end; i += GROUP) {
       IQ_UNROLL
       for (int j = 0; j < GROUP; j++) {
-        parts[j] = combine(reduction, parts[j], v_load_some(from + (i + j) * stride, lanes));
+        parts[j] = combine(reduction, parts[j], v_load_some(from + (i + j) * stride, active));
       }
     }
     for (; i < end; i++) {
-      parts[0] = combine(reduction, parts[0], v_load_some(from + i * stride, lanes));
+      parts[0] = combine(reduction, parts[0], v_load_some(from + i * stride, active));
     }
     total = combine(reduction, total,
                     combine(reduction, combine(reduction, parts[0], parts[1]),
@@ -137,8 +137,8 @@ IQ_INLINE vf combine_many(iq_reduction reduction, const char *from, ptrdiff_t st
 }
 
 IQ_INLINE float reduce_row(iq_reduction reduction, const char *row, int64_t columns) {
-  vf total = combine_many(reduction, row, VECTOR_BYTES, columns / LANES, LANES);
-  int rest = (int)(columns % LANES);
+  vf total = combine_many(reduction, row, VECTOR_BYTES, columns / SIMD_WIDTH, SIMD_WIDTH);
+  int rest = (int)(columns % SIMD_WIDTH);
   vf last = v_load_part(row + 4 * (columns - rest), rest);
   total = combine(reduction, total, v_fill_rest(last, rest, identity(reduction)));
   if (reduction == IQ_REDUCE_SUM) {
@@ -184,14 +184,14 @@ IQ_INLINE void reduce_wide_columns(iq_reduction reduction, float *output, const 
   }
   IQ_UNROLL
   for (int j = 0; j < GROUP; j++) {
-    v_store(output + j * LANES, totals[j] / divisor);
+    v_store(output + j * SIMD_WIDTH, totals[j] / divisor);
   }
 }
 
 void KERNEL(reduce_columns)(iq_reduction reduction, float *output, iq_rows input, int64_t rows,
                             int64_t columns, float divisor) {
   int64_t column = 0;
-  for (; column + GROUP * LANES <= columns; column += GROUP * LANES) {
+  for (; column + GROUP * SIMD_WIDTH <= columns; column += GROUP * SIMD_WIDTH) {
     const char *top = input.data + 4 * column;
     if (reduction == IQ_REDUCE_SUM) {
       reduce_wide_columns(IQ_REDUCE_SUM, output + column, top, input.stride, rows, divisor);
@@ -199,13 +199,13 @@ void KERNEL(reduce_columns)(iq_reduction reduction, float *output, iq_rows input
       reduce_wide_columns(reduction, output + column, top, input.stride, rows, divisor);
     }
   }
-  for (; column < columns; column += LANES) {
-    int lanes = lanes_at(column, columns);
+  for (; column < columns; column += SIMD_WIDTH) {
+    int active = active_at(column, columns);
     const char *top = input.data + 4 * column;
     vf total = reduction == IQ_REDUCE_SUM
-                   ? combine_many(IQ_REDUCE_SUM, top, input.stride, rows, lanes)
-                   : combine_many(reduction, top, input.stride, rows, lanes);
-    v_store_some(output + column, total / divisor, lanes);
+                   ? combine_many(IQ_REDUCE_SUM, top, input.stride, rows, active)
+                   : combine_many(reduction, top, input.stride, rows, active);
+    v_store_some(output + column, total / divisor, active);
   }
 }
 
@@ -213,10 +213,10 @@ void KERNEL(extend_range)(float range[2], const float *values, int64_t count) {
   vf lowest[2] = {v_splat(range[0]), v_splat(range[0])};
   vf highest[2] = {v_splat(range[1]), v_splat(range[1])};
   int64_t i = 0;
-  for (; i + 2 * LANES <= count; i += 2 * LANES) {
+  for (; i + 2 * SIMD_WIDTH <= count; i += 2 * SIMD_WIDTH) {
     IQ_UNROLL
     for (int j = 0; j < 2; j++) {
-      vf value = v_load(values + i + j * LANES);
+      vf value = v_load(values + i + j * SIMD_WIDTH);
       lowest[j] = v_min(value, lowest[j]);
       highest[j] = v_max(value, highest[j]);
     }

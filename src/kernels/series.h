@@ -39,7 +39,7 @@ IQ_INLINE vf v_elu(vf x, vf alpha) {
 #define FARTHEST_ANGLE 1e5F
 
 static __attribute__((noinline, unused)) vf far_waves(vf x, vf near, bool is_cosine) {
-  for (int i = 0; i < LANES; i++) {
+  for (int i = 0; i < SIMD_WIDTH; i++) {
     near[i] = fabsf(x[i]) < FARTHEST_ANGLE ? near[i] : is_cosine ? cosf(x[i]) : sinf(x[i]);
   }
   return near;

@@ -1,8 +1,8 @@
 #include "kernels/table.h"
 
 const iq_kernels KERNEL(table) = {
-    .lanes = LANES,
-    .panel_columns = TILE_VECTORS * LANES,
+    .simd_width = SIMD_WIDTH,
+    .panel_columns = TILE_VECTORS * SIMD_WIDTH,
     .tile_rows = TILE_ROWS(TILE_VECTORS),
     .weights_flip = IQ_WEIGHTS_FLIP,
     .math = KERNEL(math),

@@ -6,7 +6,7 @@
 #include "kernels/simd/simd.h"
 
 enum {
-  VECTOR_BYTES = 4 * LANES,
+  VECTOR_BYTES = 4 * SIMD_WIDTH,
   MAX_TILE_ROWS = 8
 };
 
@@ -66,7 +66,7 @@ IQ_INLINE char *element_at(iq_rows block, int64_t row, int64_t column, int size)
   return block.data + row * block.stride + column * size;
 }
 
-// How many lanes are in use at `position` of `count` elements.
-IQ_INLINE int lanes_at(int64_t position, int64_t count) {
-  return (int)iq_min(LANES, count - position);
+// How many elements are in use at `position` of `count` elements.
+IQ_INLINE int active_at(int64_t position, int64_t count) {
+  return (int)iq_min(SIMD_WIDTH, count - position);
 }

@@ -23,7 +23,7 @@ enum {
 typedef struct seat {
   _Alignas(IQ_ALIGNMENT) atomic_size_t next;
   size_t end;
-  iq_task *task;
+  iq_task_function *task;
   void *context;
   int slot;
   int width;
@@ -288,7 +288,7 @@ static void dismiss(seat *offer) {
 }
 
 static void run_team(worker *const *helpers, int width, size_t count, size_t scratch_bytes,
-                     iq_task *task, void *context) {
+                     iq_task_function *task, void *context) {
   seat seats[MAX_TEAM];
   size_t first = count / (size_t)width;
   seats[0] = (seat){0, first, task, context, 0, width};
@@ -310,8 +310,8 @@ static void run_team(worker *const *helpers, int width, size_t count, size_t scr
   }
 }
 
-void iq_parallel_for_with_scratch(int limit, size_t count, size_t scratch_bytes, iq_task *task,
-                                  void *context) {
+void iq_parallel_for_with_scratch(int limit, size_t count, size_t scratch_bytes,
+                                  iq_task_function *task, void *context) {
   worker *helpers[MAX_TEAM];
   int wanted = (int)iq_min(limit, count < MAX_TEAM ? (int64_t)count : MAX_TEAM) - 1;
   int found = find_helpers(wanted, helpers);
@@ -324,7 +324,7 @@ void iq_parallel_for_with_scratch(int limit, size_t count, size_t scratch_bytes,
   }
 }
 
-void iq_parallel_for(int limit, size_t count, iq_task *task, void *context) {
+void iq_parallel_for(int limit, size_t count, iq_task_function *task, void *context) {
   iq_parallel_for_with_scratch(limit, count, 0, task, context);
 }
 

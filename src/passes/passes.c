@@ -51,8 +51,8 @@ static const pass passes[] = {
          iq_fold_after_convolution, iq_fold_before_convolution, iq_fold_after_product,
          iq_fold_after_normalization, iq_sink_dequantization, iq_lift_quantization, iq_share_heads),
     // After the weights have taken what follows them.
-    PASS("unfold", TIDY, iq_unfold_transposed_convolution, iq_flatten_convolution, iq_flatten_pool,
-         iq_multiply_windows, iq_spell_out),
+    PASS("flatten", TIDY, iq_decompose_transposed_convolution, iq_flatten_convolution,
+         iq_flatten_pool, iq_multiply_windows, iq_spell_out),
     PASS("normalize", iq_trim_constant, iq_unshare_dequantization),
     // Rules give each user of shared weights a transposed or scaled copy, and those are often
     // equal.

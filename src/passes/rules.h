@@ -55,7 +55,7 @@ iq_rule iq_share_heads;
 iq_rule iq_gather_one_hot;
 
 // transposed.c
-iq_rule iq_unfold_transposed_convolution;
+iq_rule iq_decompose_transposed_convolution;
 
 // spell.c
 iq_rule iq_spell_out;

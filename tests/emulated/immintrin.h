@@ -19,36 +19,36 @@ typedef uint16_t __mmask16; // NOLINT(bugprone-reserved-identifier)
 
 #define EMULATED static __attribute__((noinline, unused))
 
-EMULATED void copy_lanes(void *to, const void *from, unsigned mask, size_t size) {
-  for (size_t i = 0; i < LANES; i++) {
+EMULATED void copy_elements(void *to, const void *from, unsigned mask, size_t size) {
+  for (size_t i = 0; i < SIMD_WIDTH; i++) {
     if (mask >> i & 1) {
       memcpy((char *)to + i * size, (const char *)from + i * size, size);
     }
   }
 }
 
-#define LOAD_LANES(type, mask, from)                                                               \
+#define LOAD_MASKED(type, mask, from)                                                              \
   __extension__({                                                                                  \
     type loaded_ = {0};                                                                            \
-    copy_lanes(&loaded_, from, mask, sizeof(type) / LANES);                                        \
+    copy_elements(&loaded_, from, mask, sizeof(type) / SIMD_WIDTH);                                \
     loaded_;                                                                                       \
   })
-#define STORE_LANES(to, mask, value)                                                               \
-  copy_lanes(to, (__typeof__(value)[]){value}, mask, sizeof(value) / LANES)
-#define _mm512_maskz_loadu_ps(mask, from) LOAD_LANES(vf, mask, from)
-#define _mm_maskz_loadu_epi8(mask, from) LOAD_LANES(__m128i, mask, from)
-#define _mm512_mask_storeu_ps STORE_LANES
-#define _mm256_mask_storeu_epi16 STORE_LANES
-#define _mm_mask_storeu_epi8 STORE_LANES
+#define STORE_MASKED(to, mask, value)                                                              \
+  copy_elements(to, (__typeof__(value)[]){value}, mask, sizeof(value) / SIMD_WIDTH)
+#define _mm512_maskz_loadu_ps(mask, from) LOAD_MASKED(vf, mask, from)
+#define _mm_maskz_loadu_epi8(mask, from) LOAD_MASKED(__m128i, mask, from)
+#define _mm512_mask_storeu_ps STORE_MASKED
+#define _mm256_mask_storeu_epi16 STORE_MASKED
+#define _mm_mask_storeu_epi8 STORE_MASKED
 
-typedef uint8_t emulated_bytes __attribute__((vector_size(LANES)));
-typedef uint16_t emulated_halves __attribute__((vector_size(2 * LANES)));
+typedef uint8_t emulated_bytes __attribute__((vector_size(SIMD_WIDTH)));
+typedef uint16_t emulated_halves __attribute__((vector_size(2 * SIMD_WIDTH)));
 #define _mm512_cvtepu8_epi32(a) __builtin_convertvector((emulated_bytes)(a), vi)
 #define _mm512_cvtepi32_epi8(a) ((__m128i) __builtin_convertvector((vi)(a), emulated_bytes))
 
 EMULATED vi _mm512_cvtps_epi32(vf a) {
   vi rounded;
-  for (int i = 0; i < LANES; i++) {
+  for (int i = 0; i < SIMD_WIDTH; i++) {
     rounded[i] = fabsf(a[i]) < 0x1p31F ? (int32_t)rintf(a[i]) : INT32_MIN;
   }
   return rounded;
@@ -57,7 +57,7 @@ EMULATED vi _mm512_cvtps_epi32(vf a) {
 // SIMDe's would round twice.
 #undef _mm512_fmadd_ps
 EMULATED vf _mm512_fmadd_ps(vf a, vf b, vf c) {
-  for (int i = 0; i < LANES; i++) {
+  for (int i = 0; i < SIMD_WIDTH; i++) {
     c[i] = fmaf(a[i], b[i], c[i]);
   }
   return c;
@@ -65,21 +65,21 @@ EMULATED vf _mm512_fmadd_ps(vf a, vf b, vf c) {
 
 // Only for rounding down to integers.
 EMULATED vf _mm512_reduce_ps(vf a, int mode) {
-  for (int i = 0; i < LANES; i++) {
+  for (int i = 0; i < SIMD_WIDTH; i++) {
     a[i] = (mode & ~8) != 1 ? NAN : isinf(a[i]) ? 0 : a[i] - floorf(a[i]);
   }
   return a;
 }
 
 EMULATED float _mm512_reduce_add_ps(vf a) {
-  for (int i = 1; i < LANES; i++) {
+  for (int i = 1; i < SIMD_WIDTH; i++) {
     a[0] += a[i];
   }
   return a[0];
 }
 
 EMULATED float _mm512_reduce_max_ps(vf a) {
-  for (int i = 1; i < LANES; i++) {
+  for (int i = 1; i < SIMD_WIDTH; i++) {
     a[0] = a[0] > a[i] ? a[0] : a[i];
   }
   return a[0];

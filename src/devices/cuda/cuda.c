@@ -92,7 +92,7 @@ static iq_status *optimize(iq_graph *graph, iq_graph **out_graph) {
         "this device has no control flow, sequences, random numbers or shapes that depend on data");
   }
   IQ_TRY(iq_optimize(graph));
-  IQ_TRY(iq_gpu_rewrite(graph));
+  IQ_TRY(iq_gpu_legalize(graph));
   // The copy numbers the nodes in order.
   return iq_graph_duplicate(graph, true, out_graph);
 }

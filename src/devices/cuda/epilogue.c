@@ -8,7 +8,7 @@ static const iq_node *follower(const iq_value *value, iq_math_kind kind, iq_form
   return user && iq_formula_of(user, out_formula) && out_formula->math.kind == kind ? user : NULL;
 }
 
-// What is added to the tail next, as broadcast to it, if that is in memory already.
+// What is added to the epilogue next, as broadcast to it, if that is in memory already.
 static const iq_value *find_addend(const iq_binding *binding, const iq_value *value,
                                    iq_strided *out_addend) {
   iq_formula formula;
@@ -16,7 +16,7 @@ static const iq_value *find_addend(const iq_binding *binding, const iq_value *va
   const iq_storage *stored =
       add ? binding->stored[(formula.a == value ? formula.b : formula.a)->id] : NULL;
   const iq_shape *shape = iq_shape_of(binding, value);
-  if (!stored || stored->tensor.further_terms > 0 ||
+  if (!stored || stored->tensor.split_k_parts > 1 ||
       !iq_shape_equal(iq_shape_of(binding, add->outputs[0]), shape)) {
     return NULL;
   }
@@ -34,34 +34,34 @@ static bool is_bias(const iq_strided *addend, int axis) {
   return suits;
 }
 
-iq_gpu_tail iq_gpu_find_tail(const iq_binding *binding, const iq_value *result, int axis,
-                             float least_highest) {
+iq_gpu_epilogue iq_gpu_find_epilogue(const iq_binding *binding, const iq_value *result, int axis,
+                                     float least_highest) {
   iq_strided addend;
   const iq_value *sum = find_addend(binding, result, &addend);
   if (!sum || !is_bias(&addend, axis)) {
-    return (iq_gpu_tail){result};
+    return (iq_gpu_epilogue){result};
   }
-  iq_gpu_tail tail = {sum, true, .bias = addend.place};
+  iq_gpu_epilogue epilogue = {sum, true, .bias = addend.place};
   sum = find_addend(binding, sum, &addend);
   if (sum && iq_strided_is_dense(&addend, IQ_ROW_MAJOR)) {
-    tail.last = sum;
-    tail.residual = addend.place;
+    epilogue.last = sum;
+    epilogue.residual = addend.place;
   }
   iq_formula formula;
-  const iq_node *clamp = follower(tail.last, IQ_MATH_CLAMP, &formula);
+  const iq_node *clamp = follower(epilogue.last, IQ_MATH_CLAMP, &formula);
   if (clamp && formula.math.lowest == 0 && formula.math.highest >= least_highest) {
-    tail.last = clamp->outputs[0];
-    tail.clamps = true;
-    tail.highest = formula.math.highest;
+    epilogue.last = clamp->outputs[0];
+    epilogue.clamps = true;
+    epilogue.highest = formula.math.highest;
   }
-  return tail;
+  return epilogue;
 }
 
-iq_status *iq_gpu_store_tail(iq_binding *binding, const iq_value *result, const iq_gpu_tail *tail,
-                             iq_place *out_place) {
-  IQ_TRY(iq_gpu_store_dense(binding, tail->last, out_place));
-  if (tail->last != result) {
-    iq_storage unowned = {binding->stored[tail->last->id]->tensor};
+iq_status *iq_gpu_store_epilogue(iq_binding *binding, const iq_value *result,
+                                 const iq_gpu_epilogue *epilogue, iq_place *out_place) {
+  IQ_TRY(iq_gpu_store_dense(binding, epilogue->last, out_place));
+  if (epilogue->last != result) {
+    iq_storage unowned = {binding->stored[epilogue->last->id]->tensor};
     binding->stored[result->id] = iq_arena_copy(&binding->current, &unowned, 1, sizeof unowned);
   }
   return binding->stored[result->id] ? NULL : iq_out_of_memory();

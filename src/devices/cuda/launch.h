@@ -106,8 +106,8 @@ typedef struct iq_gpu_walk {
   uint8_t types[IQ_GPU_RESULT + 1];
   uint8_t element_bytes; // of the result
   bool is_plain;
-  int32_t terms; // leaf 0 is the sum of this many tensors
-  int32_t term_stride;
+  int32_t split_k_parts; // leaf 0 is the sum of this many tensors
+  int32_t part_stride;
   uint32_t columns; // of a row, which the innermost axes make up
   float epsilon;
   float factor;
@@ -217,7 +217,7 @@ typedef enum iq_gpu_kind {
   IQ_GPU_GATHER,
   IQ_GPU_SAMPLE,
   IQ_GPU_POOL,
-  IQ_GPU_UNFOLD, // a map into a matrix with a row for each channel and tap; counts the reach
+  IQ_GPU_IM2COL, // a map into a matrix with a row for each channel and tap; counts the reach
   IQ_GPU_CONVOLUTION,
   IQ_GPU_PRODUCT,
 } iq_gpu_kind;

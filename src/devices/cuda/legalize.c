@@ -151,7 +151,7 @@ static iq_value *rewrite(iq_builder *builder, const iq_node *node) {
   return iq_node_is(node, "LogSoftmax") ? NULL : iq_spell(builder, node);
 }
 
-iq_status *iq_gpu_rewrite(iq_graph *graph) {
+iq_status *iq_gpu_legalize(iq_graph *graph) {
   IQ_FOR_EACH_NODE (node, graph) {
     iq_builder builder = {graph, node, node->name};
     iq_value *result = rewrite(&builder, node);

@@ -13,14 +13,14 @@ enum {
   MOST_TERM_ELEMENTS = 1600000, // beyond this, summing costs more than the split saves
 };
 
-int iq_gpu_count_terms(int64_t rows, int64_t columns, int64_t depth) {
-  int64_t terms =
+int iq_gpu_split_k(int64_t rows, int64_t columns, int64_t depth) {
+  int64_t parts =
       iq_min(iq_min(MOST_TERMS, depth / LEAST_TERM_DEPTH), MOST_TERM_ELEMENTS / rows / columns);
   // Each part starts on a whole vector.
-  while (terms > 1 && depth % (4 * terms) != 0) {
-    terms--;
+  while (parts > 1 && depth % (4 * parts) != 0) {
+    parts--;
   }
-  return (int)iq_max(terms, 1);
+  return (int)iq_max(parts, 1);
 }
 
 static int64_t rows_of(const iq_shape *shape) {
@@ -58,7 +58,7 @@ static iq_status *make_stack(iq_binding *binding, const iq_expression *given, iq
                              const iq_shape *shape, iq_strided *out_stack) {
   iq_gpu_matrix matrix;
   *out_stack = given->leaves[0];
-  if (given->instruction_count > 0 || out_stack->further_terms > 0 || out_stack->type != type ||
+  if (given->instruction_count > 0 || out_stack->split_k_parts > 1 || out_stack->type != type ||
       !iq_strided_reshape(out_stack, shape) || !describe_stack(*out_stack, &matrix)) {
     IQ_TRY(
         iq_reserve_tensor(binding, NULL, type, &given->leaves[0].shape, IQ_ROW_MAJOR, out_stack));
@@ -87,7 +87,7 @@ static iq_status *read_stack(iq_binding *binding, const iq_value *value, iq_type
 }
 
 static iq_status *add_product(iq_binding *binding, iq_strided left, iq_strided right,
-                              const iq_strided *result, const iq_gpu_tail *tail) {
+                              const iq_strided *result, const iq_gpu_epilogue *epilogue) {
   const iq_shape *shape = &result->shape;
   IQ_TRY(spread_stack(binding, shape, &left));
   IQ_TRY(spread_stack(binding, shape, &right));
@@ -97,41 +97,42 @@ static iq_status *add_product(iq_binding *binding, iq_strided left, iq_strided r
                             columns_of(&left.shape),
                             .type = left.type,
                             .may_round = binding->program->precision != IQ_PRECISION_F32,
-                            .rectifies = tail->clamps};
+                            .rectifies = epilogue->clamps};
   describe_stack(left, &product.left);
   describe_stack(right, &product.right);
   describe_stack(*result, &product.result);
   return iq_gpu_add(
       binding,
       &(iq_gpu_action){
-          .places = {left.place, right.place,
-                     tail->residual, [IQ_GPU_RESULT] = result->place, [IQ_GPU_BIAS] = tail->bias},
+          .places =
+              {left.place, right.place,
+               epilogue->residual, [IQ_GPU_RESULT] = result->place, [IQ_GPU_BIAS] = epilogue->bias},
           {.count = iq_shape_count(shape), IQ_GPU_PRODUCT, .product = product}});
 }
 
 iq_status *iq_gpu_add_layer(iq_binding *binding, const iq_value *result, iq_strided left,
-                            iq_strided right, const iq_gpu_tail *tail) {
+                            iq_strided right, const iq_gpu_epilogue *epilogue) {
   int64_t rows = rows_of(&left.shape);
   int64_t depth = columns_of(&left.shape);
   int64_t columns = columns_of(&right.shape);
   // The 16-bit kernels get through the depth quickly enough.
-  int terms = left.type == IQ_F32 ? iq_gpu_count_terms(rows, columns, depth) : 1;
+  int parts = left.type == IQ_F32 ? iq_gpu_split_k(rows, columns, depth) : 1;
   iq_strided to =
-      iq_strided_dense((iq_place){0}, IQ_F32, &(iq_shape){3, {terms, rows, columns}}, IQ_ROW_MAJOR);
-  if (terms == 1) {
-    IQ_TRY(iq_gpu_store_tail(binding, result, tail, &to.place));
-    return add_product(binding, left, right, &to, tail);
+      iq_strided_dense((iq_place){0}, IQ_F32, &(iq_shape){3, {parts, rows, columns}}, IQ_ROW_MAJOR);
+  if (parts == 1) {
+    IQ_TRY(iq_gpu_store_epilogue(binding, result, epilogue, &to.place));
+    return add_product(binding, left, right, &to, epilogue);
   }
   iq_strided sum =
       iq_strided_dense((iq_place){0}, IQ_F32, iq_shape_of(binding, result), IQ_ROW_MAJOR);
-  sum.further_terms = terms - 1;
-  sum.term_stride = to.strides[0];
-  IQ_TRY(iq_store_within(binding, result, (size_t)(terms * sum.term_stride), &sum));
+  sum.split_k_parts = parts;
+  sum.part_stride = to.strides[0];
+  IQ_TRY(iq_store_within(binding, result, (size_t)(parts * sum.part_stride), &sum));
   to.place = sum.place;
-  iq_strided_reshape(&left, &(iq_shape){3, {rows, terms, depth / terms}});
+  iq_strided_reshape(&left, &(iq_shape){3, {rows, parts, depth / parts}});
   iq_strided_permute(&left, (const int[]){1, 0, 2});
-  iq_strided_reshape(&right, &(iq_shape){3, {terms, depth / terms, columns}});
-  return add_product(binding, left, right, &to, &(iq_gpu_tail){result});
+  iq_strided_reshape(&right, &(iq_shape){3, {parts, depth / parts, columns}});
+  return add_product(binding, left, right, &to, &(iq_gpu_epilogue){result});
 }
 
 // Constant weights may be kept in 16 bits, and the other operand then follows them.
@@ -159,11 +160,11 @@ iq_status *iq_gpu_bind_matmul(iq_binding *binding, const iq_step *step) {
     IQ_TRY(
         read_stack(binding, inputs[i], operand_type(binding, inputs[1]), &shapes[i], &operands[i]));
   }
-  iq_gpu_tail tail = {step->result};
+  iq_gpu_epilogue epilogue = {step->result};
   if (is_layer) {
     int last = iq_shape_of(binding, step->result)->rank - 1;
-    tail = has_columns ? iq_gpu_find_tail(binding, step->result, last, INFINITY) : tail;
-    return iq_gpu_add_layer(binding, step->result, operands[0], operands[1], &tail);
+    epilogue = has_columns ? iq_gpu_find_epilogue(binding, step->result, last, INFINITY) : epilogue;
+    return iq_gpu_add_layer(binding, step->result, operands[0], operands[1], &epilogue);
   }
   iq_strided to;
   IQ_TRY(iq_store(binding, step->result, IQ_ROW_MAJOR, &to));
@@ -172,7 +173,7 @@ iq_status *iq_gpu_bind_matmul(iq_binding *binding, const iq_step *step) {
     shape.dims[shape.rank - 2] = 1;
     iq_strided_reshape(&to, &shape);
   }
-  return add_product(binding, operands[0], operands[1], &to, &tail);
+  return add_product(binding, operands[0], operands[1], &to, &epilogue);
 }
 
 // Where a Transpose joins the heads again, and a product can write them so, that costs nothing.
@@ -193,7 +194,7 @@ static iq_status *store_heads(iq_binding *binding, const iq_value *result, iq_st
 
 iq_status *iq_gpu_bind_attention(iq_binding *binding, const iq_step *step) {
   const iq_node *node = step->node;
-  const iq_gpu_tail none = {step->result};
+  const iq_gpu_epilogue none = {step->result};
   iq_shape shape = *iq_shape_of(binding, step->result);
   shape.dims[shape.rank - 1] = rows_of(iq_shape_of(binding, node->inputs[2]));
   if (columns_of(&shape) == 0) {

@@ -48,7 +48,7 @@ static inline size_t iq_gpu_known_bytes(const iq_binding *binding) {
 extern const iq_target iq_gpu_target;
 
 // Puts an optimized graph in the forms that the steps take.
-iq_status *iq_gpu_rewrite(iq_graph *graph);
+iq_status *iq_gpu_legalize(iq_graph *graph);
 
 // Whether binding reads the operand on the host, for a shape or for an early value.
 bool iq_gpu_use_is_hosts(const iq_program *program, const iq_use *use);
@@ -118,27 +118,27 @@ iq_status *iq_gpu_add_masked_softmax(iq_binding *binding, const iq_node *attenti
 // ---- Products, and what follows them ----
 
 // Nodes after a product or a convolution that a library can do in the same launch.
-typedef struct iq_gpu_tail {
+typedef struct iq_gpu_epilogue {
   const iq_value *last; // that it reaches
   bool has_bias;
   bool clamps;
   float highest;
   iq_place bias;
   iq_place residual;
-} iq_gpu_tail;
+} iq_gpu_epilogue;
 
 // A bias along `axis`, then maybe a residual, then maybe a clamp from 0 up to `least_highest` or
 // more.
-iq_gpu_tail iq_gpu_find_tail(const iq_binding *binding, const iq_value *result, int axis,
-                             float least_highest);
+iq_gpu_epilogue iq_gpu_find_epilogue(const iq_binding *binding, const iq_value *result, int axis,
+                                     float least_highest);
 
-// Stores the tail's last value, and lets the step's own result count as stored.
-iq_status *iq_gpu_store_tail(iq_binding *binding, const iq_value *result, const iq_gpu_tail *tail,
-                             iq_place *out_place);
+// Stores the epilogue's last value, and lets the step's own result count as stored.
+iq_status *iq_gpu_store_epilogue(iq_binding *binding, const iq_value *result,
+                                 const iq_gpu_epilogue *epilogue, iq_place *out_place);
 
-// Into how many terms the depth of a lone product is best split.
-int iq_gpu_count_terms(int64_t rows, int64_t columns, int64_t depth);
+// Into how many parts the depth of a lone product is best split.
+int iq_gpu_split_k(int64_t rows, int64_t columns, int64_t depth);
 
-// Multiplies two f32 matrices into a step's result, which may be left as terms.
+// Multiplies two f32 matrices into a step's result, which may be left as parts.
 iq_status *iq_gpu_add_layer(iq_binding *binding, const iq_value *result, iq_strided left,
-                            iq_strided right, const iq_gpu_tail *tail);
+                            iq_strided right, const iq_gpu_epilogue *epilogue);

@@ -8,22 +8,22 @@ _Static_assert((int)IQ_MAX_LEAVES <= IQ_GPU_LEAVES &&
                    (int)IQ_MAX_INSTRUCTIONS <= IQ_GPU_INSTRUCTIONS,
                "every expression fits a walk");
 
-// A kernel sums the terms of one leaf. Any others are summed beforehand.
+// A kernel sums the parts of one leaf. Any others are summed beforehand.
 static iq_status *leave_one_sum(iq_binding *binding, iq_expression *expression) {
   bool has_one = false;
   for (iq_strided *leaf = expression->leaves; leaf < expression->leaves + expression->leaf_count;
        leaf++) {
-    if (leaf->further_terms > 0 && has_one) {
+    if (leaf->split_k_parts > 1 && has_one) {
       iq_expression sum = {IQ_F32, 1, .leaves = {*leaf}};
       IQ_TRY(iq_reserve_tensor(binding, NULL, IQ_F32, &sum.leaves[0].shape, IQ_ROW_MAJOR, leaf));
       IQ_TRY(iq_gpu_add_map(binding, &sum, leaf));
     }
-    has_one = has_one || leaf->further_terms > 0;
+    has_one = has_one || leaf->split_k_parts > 1;
   }
   return NULL;
 }
 
-// Numbers the leaves in the order in which they are read, but that one with terms comes first.
+// Numbers the leaves in the order in which they are read, but that one with parts comes first.
 static void number_leaves(const iq_expression *expression, uint8_t *out_numbers) {
   int keys[IQ_MAX_LEAVES];
   for (int leaf = 0; leaf < expression->leaf_count; leaf++) {
@@ -32,7 +32,7 @@ static void number_leaves(const iq_expression *expression, uint8_t *out_numbers)
       const iq_instruction *reader = &expression->instructions[i];
       keys[leaf] = reader->a == ~leaf ? 2 * i : reader->b == ~leaf ? 2 * i + 1 : keys[leaf];
     }
-    keys[leaf] = expression->leaves[leaf].further_terms > 0 ? -1 : keys[leaf];
+    keys[leaf] = expression->leaves[leaf].split_k_parts > 1 ? -1 : keys[leaf];
   }
   for (int leaf = 0; leaf < expression->leaf_count; leaf++) {
     out_numbers[leaf] = 0;
@@ -129,8 +129,8 @@ iq_status *iq_gpu_describe_walk(iq_binding *binding, iq_expression expression, c
   iq_gpu_walk *walk = &out_action->launch.walk;
   *walk = (iq_gpu_walk){.leaf_count = (uint8_t)expression.leaf_count,
                         .element_bytes = (uint8_t)iq_strided_size(to),
-                        .terms = 1 + tensors[0]->further_terms,
-                        .term_stride = (int32_t)(tensors[0]->term_stride / 4),
+                        .split_k_parts = (int32_t)iq_max(tensors[0]->split_k_parts, 1),
+                        .part_stride = (int32_t)(tensors[0]->part_stride / 4),
                         .columns = 1};
   assign_registers(&expression, numbers, walk);
   for (int i = 0; i <= IQ_GPU_RESULT; i++) {

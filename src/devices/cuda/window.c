@@ -9,9 +9,10 @@ enum {
   // Leaves room in 32 bits for a place plus a stride.
   MOST_REACH = 1 << 29,
   // cuDNN does not split the depth, so one small image with deep filters leaves the GPU idle. It is
-  // unfolded into a product instead. A pointwise one already is a product, and needs no plan.
-  LEAST_UNFOLDED_DEPTH = 256,
-  MOST_UNFOLDED_ELEMENTS = 4 << 20,
+  // turned into a product by im2col instead. A pointwise one already is a product, and needs no
+  // plan.
+  LEAST_IM2COL_DEPTH = 256,
+  MOST_IM2COL_ELEMENTS = 4 << 20,
   // Past this, cuDNN's depthwise kernel with an epilogue is slower than its plain one and a map.
   MOST_FUSED_DEPTHWISE_ELEMENTS = 1 << 17,
 };
@@ -54,7 +55,7 @@ iq_status *iq_gpu_bind_pool(iq_binding *binding, const iq_step *step) {
   return iq_gpu_add(binding, &action);
 }
 
-// Fills in all of a convolution's action but its axes, its image, its result and its tail.
+// Fills in all of a convolution's action but its axes, its image, its result and its epilogue.
 static iq_status *begin_convolution(iq_binding *binding, const iq_step *step, bool is_backwards,
                                     iq_gpu_action *out_action) {
   const iq_node *node = step->node;
@@ -85,7 +86,7 @@ static bool is_pointwise(const iq_window *window) {
 }
 
 // The kernel computes the elementwise nodes before it as it goes.
-static iq_status *unfold(iq_binding *binding, const iq_value *image, const iq_gpu_window *window,
+static iq_status *im2col(iq_binding *binding, const iq_value *image, const iq_gpu_window *window,
                          iq_strided *matrix) {
   iq_expression given;
   iq_gpu_action action;
@@ -98,13 +99,13 @@ static iq_status *unfold(iq_binding *binding, const iq_value *image, const iq_gp
                     {window->channels, window->axes[0].reach.count, window->axes[1].reach.count,
                      window->axes[2].reach.count}};
   IQ_TRY(iq_gpu_check_size(&reach));
-  action.launch.kind = IQ_GPU_UNFOLD;
+  action.launch.kind = IQ_GPU_IM2COL;
   action.launch.count = iq_shape_count(&reach);
   action.launch.window = *window;
   return iq_gpu_add(binding, &action);
 }
 
-// One image's convolution as the product of its filters and its unfolded image.
+// One image's convolution as the product of its filters and its im2col matrix.
 static iq_status *add_as_product(iq_binding *binding, const iq_step *step, const iq_window *window,
                                  const iq_gpu_action *convolution) {
   const iq_gpu_window *sizes = &convolution->launch.window;
@@ -114,8 +115,8 @@ static iq_status *add_as_product(iq_binding *binding, const iq_step *step, const
   iq_strided matrix =
       dense_floats((iq_place){0}, (iq_shape){2, {depth, iq_window_volume(window->output)}});
   IQ_TRY(is_pointwise(window) ? iq_gpu_read_dense(binding, image, &matrix.place)
-                              : unfold(binding, image, sizes, &matrix));
-  return iq_gpu_add_layer(binding, step->result, filters, matrix, &(iq_gpu_tail){step->result});
+                              : im2col(binding, image, sizes, &matrix));
+  return iq_gpu_add_layer(binding, step->result, filters, matrix, &(iq_gpu_epilogue){step->result});
 }
 
 static bool suits_product(const iq_gpu_window *sizes, const iq_window *window) {
@@ -125,8 +126,8 @@ static bool suits_product(const iq_gpu_window *sizes, const iq_window *window) {
     return false;
   }
   return is_pointwise(window) ||
-         (depth >= LEAST_UNFOLDED_DEPTH && pixels <= MOST_UNFOLDED_ELEMENTS / depth &&
-          iq_gpu_count_terms(sizes->filters, pixels, depth) > 1);
+         (depth >= LEAST_IM2COL_DEPTH && pixels <= MOST_IM2COL_ELEMENTS / depth &&
+          iq_gpu_split_k(sizes->filters, pixels, depth) > 1);
 }
 
 // cuDNN pads both ends alike, so an image with uneven padding is first copied into zeros.
@@ -154,12 +155,12 @@ static iq_status *pad_evenly(iq_binding *binding, iq_window *window, iq_gpu_acti
 
 // cuDNN's quick kernels have an epilogue only as far as a Relu. Its depthwise one also has a
 // ceiling.
-static iq_gpu_tail find_tail(const iq_binding *binding, const iq_value *result,
-                             const iq_gpu_launch *launch) {
+static iq_gpu_epilogue find_epilogue(const iq_binding *binding, const iq_value *result,
+                                     const iq_gpu_launch *launch) {
   bool is_depthwise = launch->window.groups > 1 && launch->window.groups == launch->window.channels;
-  iq_gpu_tail tail = iq_gpu_find_tail(binding, result, 1, is_depthwise ? 1 : INFINITY);
-  bool gains = tail.clamps && (!is_depthwise || launch->count <= MOST_FUSED_DEPTHWISE_ELEMENTS);
-  return gains ? tail : (iq_gpu_tail){result};
+  iq_gpu_epilogue epilogue = iq_gpu_find_epilogue(binding, result, 1, is_depthwise ? 1 : INFINITY);
+  bool gains = epilogue.clamps && (!is_depthwise || launch->count <= MOST_FUSED_DEPTHWISE_ELEMENTS);
+  return gains ? epilogue : (iq_gpu_epilogue){result};
 }
 
 iq_status *iq_gpu_bind_conv(iq_binding *binding, const iq_step *step) {
@@ -178,11 +179,11 @@ iq_status *iq_gpu_bind_conv(iq_binding *binding, const iq_step *step) {
   if (memcmp(window.pads_begin, window.pads_end, sizeof window.pads_end) != 0) {
     IQ_TRY(pad_evenly(binding, &window, &action));
   }
-  iq_gpu_tail tail = find_tail(binding, step->result, &action.launch);
-  action.places[2] = tail.residual;
-  action.places[IQ_GPU_BIAS] = tail.bias;
-  action.launch.window.highest = tail.highest;
-  IQ_TRY(iq_gpu_store_tail(binding, step->result, &tail, &action.places[IQ_GPU_RESULT]));
+  iq_gpu_epilogue epilogue = find_epilogue(binding, step->result, &action.launch);
+  action.places[2] = epilogue.residual;
+  action.places[IQ_GPU_BIAS] = epilogue.bias;
+  action.launch.window.highest = epilogue.highest;
+  IQ_TRY(iq_gpu_store_epilogue(binding, step->result, &epilogue, &action.places[IQ_GPU_RESULT]));
   return iq_gpu_add(binding, &action);
 }
 

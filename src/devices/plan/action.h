@@ -6,10 +6,10 @@
 #include "graph/graph.h"
 
 typedef struct iq_action iq_action;
-typedef struct iq_lane iq_lane;
+typedef struct iq_task iq_task;
 
 // Does the units from `begin` up to `end`. In lockstep a request may have fewer.
-typedef void iq_work(const iq_lane *lane, int64_t begin, int64_t end);
+typedef void iq_work(const iq_task *task, int64_t begin, int64_t end);
 
 // The first member of each kind's own struct.
 struct iq_action {

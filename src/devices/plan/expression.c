@@ -374,7 +374,7 @@ iq_status *iq_read_as(iq_binding *binding, const iq_value *value, const iq_shape
   iq_expression expression;
   IQ_TRY(iq_express(binding, value, &expression));
   IQ_TRY(broadcast(binding, &expression, shape));
-  if (expression.instruction_count > 0 || expression.leaves[0].further_terms > 0 ||
+  if (expression.instruction_count > 0 || expression.leaves[0].split_k_parts > 1 ||
       !meets(&expression.leaves[0], demand, inner)) {
     bool is_repeated = !iq_shape_equal(shape, iq_shape_of(binding, value));
     IQ_TRY(is_repeated ? spill(binding, &expression, inner)

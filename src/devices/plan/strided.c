@@ -54,8 +54,8 @@ bool iq_strided_is_dense(const iq_strided *tensor, int inner) {
 // further old axes as long as they continue it.
 bool iq_strided_reshape(iq_strided *tensor, const iq_shape *shape) {
   iq_strided result = iq_strided_dense(tensor->place, tensor->type, shape, IQ_ROW_MAJOR);
-  result.further_terms = tensor->further_terms;
-  result.term_stride = tensor->term_stride;
+  result.split_k_parts = tensor->split_k_parts;
+  result.part_stride = tensor->part_stride;
   int old = tensor->shape.rank;
   int64_t remaining = 1;
   ptrdiff_t stride = iq_strided_size(tensor);

@@ -20,9 +20,9 @@ typedef struct iq_strided {
   iq_type type;
   iq_shape shape;
   ptrdiff_t strides[IQ_MAX_RANK]; // in bytes; 0 where an axis is broadcast
-  // A GPU's product may leave its result as a sum of tensors that lie `term_stride` apart.
-  int further_terms;
-  ptrdiff_t term_stride;
+  // If over 1, a split-K product has left it as the sum of this many, `part_stride` apart.
+  int split_k_parts;
+  ptrdiff_t part_stride;
 } iq_strided;
 
 // An order of axes in memory is named by its innermost axis. The others keep their order.

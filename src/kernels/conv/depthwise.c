@@ -25,11 +25,11 @@ typedef struct span {
 // Loads each input column once, for all the outputs whose windows hold it. Taking columns a kernel
 // apart gives each sum one multiply in turn, so that none waits for another.
 IQ_INLINE void add_line(form is, vf *sums, const char *pixel, ptrdiff_t stride,
-                        const float *weights, span inside, int lanes) {
+                        const float *weights, span inside, int active) {
   vf taps[MAX_KERNEL];
   IQ_UNROLL
   for (int tap = 0; tap < is.kernel_width; tap++) {
-    taps[tap] = v_load(weights + tap * LANES);
+    taps[tap] = v_load(weights + tap * SIMD_WIDTH);
   }
   int columns = (is.width - 1) * is.stride + is.kernel_width;
   int reach = is.kernel_width / 2;
@@ -43,7 +43,7 @@ IQ_INLINE void add_line(form is, vf *sums, const char *pixel, ptrdiff_t stride,
                     (column >= columns - reach && column >= inside.end))) {
         continue;
       }
-      vf value = v_load_some(address, lanes);
+      vf value = v_load_some(address, active);
       IQ_UNROLL
       for (int i = 0; i < is.width; i++) {
         int tap = column - i * is.stride;
@@ -56,21 +56,21 @@ IQ_INLINE void add_line(form is, vf *sums, const char *pixel, ptrdiff_t stride,
 }
 
 IQ_INLINE void add_any_line(form is, vf *sums, const char *pixel, const iq_depthwise *line,
-                            const float *weights, span inside, int lanes) {
+                            const float *weights, span inside, int active) {
   for (int tap = 0; tap < line->kernel_width; tap++) {
-    vf weight = v_load(weights + tap * LANES);
+    vf weight = v_load(weights + tap * SIMD_WIDTH);
     IQ_UNROLL
     for (int i = 0; i < is.width; i++) {
       int64_t column = i * line->stride + tap * line->dilation;
       if ((uint64_t)(inside.start + column) < (uint64_t)line->input_width) {
-        sums[i] = v_fma(v_load_some(pixel + column * line->pixel_stride, lanes), weight, sums[i]);
+        sums[i] = v_fma(v_load_some(pixel + column * line->pixel_stride, active), weight, sums[i]);
       }
     }
   }
 }
 
 IQ_INLINE void convolve_vector(form is, const iq_depthwise *line, span inside, int64_t row,
-                               int64_t channel, const float *weights, int lanes, iq_rows to) {
+                               int64_t channel, const float *weights, int active, iq_rows to) {
   const iq_epilogue *epilogue = line->epilogue;
   vf sums[MAX_WIDTH];
   IQ_UNROLL
@@ -80,16 +80,16 @@ IQ_INLINE void convolve_vector(form is, const iq_depthwise *line, span inside, i
   ptrdiff_t offset = inside.start * line->pixel_stride + 4 * channel;
   for (int y = 0; y < line->line_count; y++) {
     if (is.kernel_width) {
-      add_line(is, sums, line->lines[y] + offset, line->pixel_stride, weights, inside, lanes);
+      add_line(is, sums, line->lines[y] + offset, line->pixel_stride, weights, inside, active);
     } else {
-      add_any_line(is, sums, line->lines[y] + offset, line, weights, inside, lanes);
+      add_any_line(is, sums, line->lines[y] + offset, line, weights, inside, active);
     }
-    weights += (is.kernel_width ? is.kernel_width : line->kernel_width) * LANES;
+    weights += (is.kernel_width ? is.kernel_width : line->kernel_width) * SIMD_WIDTH;
   }
   if (IQ_SELDOM(epilogue->residual.data)) {
     IQ_UNROLL
     for (int i = 0; i < is.width; i++) {
-      sums[i] += v_load_some(element_at(epilogue->residual, row + i, channel, 4), lanes);
+      sums[i] += v_load_some(element_at(epilogue->residual, row + i, channel, 4), active);
     }
   }
   if (epilogue->clamps) {
@@ -101,7 +101,7 @@ IQ_INLINE void convolve_vector(form is, const iq_depthwise *line, span inside, i
   const char *next = to.data;
   IQ_UNROLL
   for (int i = 0; i < is.width; i++) {
-    v_store_some(take_step(&next, to.stride), sums[i], lanes);
+    v_store_some(take_step(&next, to.stride), sums[i], active);
   }
 }
 
@@ -120,14 +120,14 @@ IQ_INLINE void convolve_tile(form is, const iq_depthwise *line, int64_t x) {
       to = (iq_rows){element_at(epilogue->output, row, 0, 0), epilogue->output.stride};
     }
     int64_t channel = first;
-    for (; channel + LANES <= end; channel += LANES) {
+    for (; channel + SIMD_WIDTH <= end; channel += SIMD_WIDTH) {
       convolve_vector(is, line, inside, row, channel,
-                      (const float *)take_step(&weights, line->weights_stride), LANES, to);
+                      (const float *)take_step(&weights, line->weights_stride), SIMD_WIDTH, to);
       to.data += VECTOR_BYTES;
     }
     if (channel < end) {
       convolve_vector(is, line, inside, row, channel, (const float *)weights,
-                      (int)(end - channel) & (LANES - 1), to);
+                      (int)(end - channel) & (SIMD_WIDTH - 1), to);
     }
     if (epilogue->stage_count) {
       KERNEL(finish)

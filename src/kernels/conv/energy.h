@@ -13,7 +13,7 @@ IQ_INLINE bool is_even(const vf *parts, int count) {
     sum += parts[i];
     least = v_min(least, parts[i]);
   }
-  // The least in each lane mostly suffices, and takes only one sum across the lanes.
+  // The least in each element mostly suffices, and takes only one sum across the elements.
   if (v_sum(v_fma(least, v_splat(IQ_WINOGRAD_SPREAD), -sum)) > 0) {
     return true;
   }

@@ -83,7 +83,7 @@ IQ_INLINE void sweep(iq_line_tiles at, const float *bias, int outputs, bool has_
     char *position = at.positions.data + group * at.outputs * step;
     for (int64_t phase = 0; phase < at.dilation; phase++) {
       vf energies[PAIRS] = {0};
-      for (int64_t channel = 0; channel < at.channels; channel += LANES) {
+      for (int64_t channel = 0; channel < at.channels; channel += SIMD_WIDTH) {
         if (outputs) {
           output_vector(position + 4 * channel, step, plane + 4 * channel, at.planes.column_stride,
                         v_load(bias + channel), outputs, has_infinity);

@@ -45,7 +45,7 @@ IQ_INLINE void transform_weights(vf first, vf middle, vf last, vf out[IN]) {
 }
 
 void KERNEL(winograd_weights)(iq_rows planes, iq_rows taps, int64_t columns) {
-  for (int64_t column = 0; column < columns; column += LANES) {
+  for (int64_t column = 0; column < columns; column += SIMD_WIDTH) {
     vf halfway[3][IN];
     for (int y = 0; y < 3; y++) {
       transform_weights(v_load(element_at(taps, 3 * y, column, 4)),
@@ -67,8 +67,8 @@ IQ_INLINE bool is_inside(int64_t position, int64_t size) {
   return (uint64_t)position < (uint64_t)size;
 }
 
-IQ_INLINE void input_vector(const iq_winograd_tile *tile, iq_grid image, int64_t channel, int lanes,
-                            bool at_edge, vf gain, vf energies[BLOCKS * BLOCKS]) {
+IQ_INLINE void input_vector(const iq_winograd_tile *tile, iq_grid image, int64_t channel,
+                            int active, bool at_edge, vf gain, vf energies[BLOCKS * BLOCKS]) {
   const char *corner = image.data + tile->y * image.row_stride + tile->x * image.column_stride;
   vf halfway[IN][IN];
   vf squares[BLOCKS];
@@ -80,7 +80,7 @@ IQ_INLINE void input_vector(const iq_winograd_tile *tile, iq_grid image, int64_t
       bool inside =
           !at_edge || (is_inside(tile->y + y, tile->height) && is_inside(tile->x + x, tile->width));
       const char *pixel = corner + y * image.row_stride + x * image.column_stride;
-      line[x] = inside ? v_load_some(pixel + 4 * channel, lanes) : v_splat(0);
+      line[x] = inside ? v_load_some(pixel + 4 * channel, active) : v_splat(0);
     }
     transform_input(line, halfway[y]);
     IQ_UNROLL
@@ -115,15 +115,15 @@ bool KERNEL(winograd_input)(const iq_winograd_tile *tile, iq_grid image, const f
   const iq_winograd_tile local = *tile;
   bool at_edge =
       local.y < 0 || local.x < 0 || local.y + IN > local.height || local.x + IN > local.width;
-  for (int64_t channel = 0; channel < local.channels; channel += LANES) {
-    int lanes = lanes_at(channel, local.channels);
+  for (int64_t channel = 0; channel < local.channels; channel += SIMD_WIDTH) {
+    int active = active_at(channel, local.channels);
     vf gain = v_load(gains + channel);
-    if (lanes < LANES) {
-      input_vector(&local, image, channel, lanes & (LANES - 1), true, gain, energies);
+    if (active < SIMD_WIDTH) {
+      input_vector(&local, image, channel, active & (SIMD_WIDTH - 1), true, gain, energies);
     } else if (at_edge) {
-      input_vector(&local, image, channel, LANES, true, gain, energies);
+      input_vector(&local, image, channel, SIMD_WIDTH, true, gain, energies);
     } else {
-      input_vector(&local, image, channel, LANES, false, gain, energies);
+      input_vector(&local, image, channel, SIMD_WIDTH, false, gain, energies);
     }
   }
   return is_even(energies, BLOCKS * BLOCKS);
@@ -133,8 +133,8 @@ void KERNEL(weigh_pixels)(float *out_energies, iq_rows pixels, int64_t count, in
                           const float *gains) {
   for (int64_t i = 0; i < count; i++) {
     vf sum = v_splat(0);
-    for (int64_t channel = 0; channel < channels; channel += LANES) {
-      vf value = v_load_some(element_at(pixels, i, channel, 4), lanes_at(channel, channels));
+    for (int64_t channel = 0; channel < channels; channel += SIMD_WIDTH) {
+      vf value = v_load_some(element_at(pixels, i, channel, 4), active_at(channel, channels));
       sum = v_fma(value * value, v_load(gains + channel), sum);
     }
     out_energies[i] = v_sum(sum);
@@ -150,7 +150,7 @@ typedef struct target {
 } target;
 
 IQ_INLINE void output_vector(iq_rows planes, vf bias, const iq_epilogue *epilogue, target to,
-                             int lanes) {
+                             int active) {
   vf halfway[IN][OUT];
   IQ_UNROLL
   for (int x = 0; x < IN; x++) {
@@ -173,13 +173,13 @@ IQ_INLINE void output_vector(iq_rows planes, vf bias, const iq_epilogue *epilogu
         vf value = results[x] + bias;
         if (to.residual.data) {
           iq_grid from = to.residual;
-          value += v_load_some(from.data + y * from.row_stride + x * from.column_stride, lanes);
+          value += v_load_some(from.data + y * from.row_stride + x * from.column_stride, active);
         }
         if (epilogue->clamps) {
           value = v_clamp(value, v_splat(epilogue->lowest), v_splat(epilogue->highest));
         }
         v_store_some(to.output.data + y * to.output.row_stride + x * to.output.column_stride, value,
-                     lanes);
+                     active);
       }
     }
   }
@@ -199,17 +199,17 @@ void KERNEL(winograd_output)(const iq_winograd_tile *tile, const float *bias,
                .width = (int)iq_min(OUT, tile->width - tile->x)};
   for (int64_t first = 0; first < tile->channels; first += STAGED_CHANNELS) {
     int64_t end = iq_min(first + STAGED_CHANNELS, tile->channels);
-    for (int64_t channel = first; channel < end; channel += LANES) {
+    for (int64_t channel = first; channel < end; channel += SIMD_WIDTH) {
       int64_t column = first_column + channel;
       to.output = epilogue->stage_count ? pixels_at(staged_rows, 0, channel - first, OUT)
                                         : pixels_at(epilogue->output, row, column, tile->width);
       to.residual = pixels_at(epilogue->residual, row, column, tile->width);
       iq_rows planes = {tile->planes.data + 4 * channel, tile->planes.stride};
-      if (channel + LANES <= end) {
-        output_vector(planes, v_load(bias + column), epilogue, to, LANES);
+      if (channel + SIMD_WIDTH <= end) {
+        output_vector(planes, v_load(bias + column), epilogue, to, SIMD_WIDTH);
       } else {
         output_vector(planes, v_load(bias + column), epilogue, to,
-                      (int)(end - channel) & (LANES - 1));
+                      (int)(end - channel) & (SIMD_WIDTH - 1));
       }
     }
     for (int y = 0; epilogue->stage_count && y < to.height; y++) {

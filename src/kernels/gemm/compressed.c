@@ -4,7 +4,7 @@
 enum {
   VECTORS = TILE_VECTORS,
   ROW_BYTES = VECTORS * VECTOR_BYTES,
-  PARAMETER_BYTES = ROW_BYTES + VECTORS * LANES,
+  PARAMETER_BYTES = ROW_BYTES + VECTORS * SIMD_WIDTH,
   // Far enough that a line has come from memory when its turn comes.
   PREFETCH_BYTES = 4096,
 };
@@ -26,7 +26,7 @@ IQ_INLINE float level_factor(int bits, int index) {
 }
 
 IQ_INLINE vf zero_point_at(const char *parameters, int64_t vector) {
-  return v_from_integers(v_load_bytes(parameters + ROW_BYTES + vector * LANES, LANES));
+  return v_from_integers(v_load_bytes(parameters + ROW_BYTES + vector * SIMD_WIDTH, SIMD_WIDTH));
 }
 
 IQ_INLINE void prefetch_row(const char *row) {
@@ -39,7 +39,7 @@ IQ_INLINE void prefetch_row(const char *row) {
 IQ_INLINE void expand(iq_compressed panel, int bits, char *to) {
   const int levels = word_levels(bits);
   const char *from = panel.data;
-  int64_t vectors = iq_divide_up(panel.columns, LANES);
+  int64_t vectors = iq_divide_up(panel.columns, SIMD_WIDTH);
   for (int64_t block = 0; block < panel.blocks; block++) {
     const char *parameters = take_step(&from, PARAMETER_BYTES);
     for (int64_t word = 0; word < panel.block_words; word++, from += ROW_BYTES) {
@@ -90,15 +90,15 @@ static bool is_even(const float *row, int64_t depth) {
   const float widest_spread = 0x1p14F;
   vf largest = v_splat(0);
   vf sum = v_splat(0);
-  for (int64_t i = 0; i < depth; i += LANES) {
-    vf magnitude = v_abs(v_load_some(row + i, lanes_at(i, depth)));
+  for (int64_t i = 0; i < depth; i += SIMD_WIDTH) {
+    vf magnitude = v_abs(v_load_some(row + i, active_at(i, depth)));
     largest = v_max(magnitude, largest);
     sum += magnitude;
   }
   float least = v_largest(largest) / widest_spread;
   vi surplus = {0}; // of elements within the spread over those below it
-  for (int64_t i = 0; i < depth; i += LANES) {
-    vf magnitude = v_abs(v_load_some(row + i, lanes_at(i, depth)));
+  for (int64_t i = 0; i < depth; i += SIMD_WIDTH) {
+    vf magnitude = v_abs(v_load_some(row + i, active_at(i, depth)));
     surplus += (magnitude > 0) - 2 * (magnitude > least);
   }
   return v_sum(sum) < 0x1p100F && (v_sum(sum) == 0 || least > 0x1p-90F) &&
@@ -151,7 +151,7 @@ IQ_INLINE void multiply(iq_compressed panel, int bits, int rows, iq_rows left, i
       vf zero_point = zero_point_at(parameters, j);
       vf sum = v_fma(-zero_point, v_broadcast(element_at(left, row, 0, 0)),
                      sums[row][0][j] + sums[row][1][j]);
-      char *total = element_at(totals, row, j * LANES, 4);
+      char *total = element_at(totals, row, j * SIMD_WIDTH, 4);
       v_store(total, v_fma(sum, v_load(parameters + j * VECTOR_BYTES), v_load(total)));
     }
     left.data += 4;

@@ -84,7 +84,7 @@ IQ_INLINE void start_panel(cursor *at, const char *data, const tiling *tiles, in
   if (epilogue->residual.data && !product->suspends) {
     at->residual = part_of(epilogue->residual, at);
   }
-  at->stored_lanes = at->last_lanes = (columns - 1) % LANES + 1;
+  at->stored_active = at->last_active = (columns - 1) % SIMD_WIDTH + 1;
 }
 
 // For results that have stages ahead of them, or that start as short sums.
@@ -92,7 +92,7 @@ static void sweep_in_blocks(sweep_function *sweep_tiles, cursor *at, int64_t fir
                             int64_t tiles, int64_t height, int columns) {
   _Alignas(VECTOR_BYTES) char memory[STAGED_TILES * MAX_TILE_ROWS * TILE_VECTORS * VECTOR_BYTES];
   const iq_product *product = at->product;
-  const iq_rows staged = {memory, iq_round_up(columns, LANES) * 4};
+  const iq_rows staged = {memory, iq_round_up(columns, SIMD_WIDTH) * 4};
   bool has_stages = product->epilogue->stage_count > 0 && !product->suspends;
   for (int64_t done = 0; done < tiles; done += STAGED_TILES) {
     int64_t count = iq_min(STAGED_TILES, tiles - done);
@@ -105,7 +105,7 @@ static void sweep_in_blocks(sweep_function *sweep_tiles, cursor *at, int64_t fir
 #endif
     if (has_stages) {
       at->output = staged;
-      at->stored_lanes = LANES;
+      at->stored_active = SIMD_WIDTH;
     }
     sweep_tiles(at, count);
     if (has_stages) {
@@ -128,7 +128,7 @@ IQ_INLINE void multiply(sweep_function *const *all, const iq_product *product, i
   const char *data = right->data + (column ? column / right->width * right->stride : 0);
   for (at.column = column; at.column < right->columns; at.column += right->width) {
     int columns = (int)iq_min(right->width, right->columns - at.column);
-    int vectors = (int)iq_divide_up(right->is_paired ? 2 * columns : columns, LANES);
+    int vectors = (int)iq_divide_up(right->is_paired ? 2 * columns : columns, SIMD_WIDTH);
     tiles = vectors == tiles.vectors ? tiles : choose_tiling(product, vectors);
     start_panel(&at, data, &tiles, columns);
     data += right->stride;
@@ -151,7 +151,7 @@ IQ_INLINE void multiply(sweep_function *const *all, const iq_product *product, i
 // Returns the number of columns that are done.
 static int64_t multiply_row(const iq_product *product) {
   enum {
-    WIDTH = TILE_VECTORS * LANES,
+    WIDTH = TILE_VECTORS * SIMD_WIDTH,
     COLUMNS = ROW_PANELS * WIDTH
   };
   const iq_panels *right = &product->right;
@@ -245,5 +245,5 @@ double KERNEL(spin)(iq_arithmetic arithmetic, int64_t repeats) {
   } else {
     spin(IQ_ARITHMETIC_F32, repeats);
   }
-  return 2.0 * (double)repeats * SPIN_SUMS * LANES * iq_word_elements(arithmetic);
+  return 2.0 * (double)repeats * SPIN_SUMS * SIMD_WIDTH * iq_word_elements(arithmetic);
 }

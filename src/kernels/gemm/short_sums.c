@@ -33,16 +33,17 @@ typedef struct iq_condensed {
 typedef uint8_t vb __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t vh __attribute__((vector_size(VECTOR_BYTES)));
 
-// Each 16-bit lane of the result sums two bytes of every word, so there are two norms to a column.
+// Each 16-bit element of the result sums two bytes of every word, so there are two norms to a
+// column.
 void KERNEL(measure_runs)(uint32_t norms[IQ_RUN_LENGTHS], const char *panel, int64_t depth,
                           int columns) {
-  int vectors = (columns + LANES - 1) / LANES;
+  int vectors = (columns + SIMD_WIDTH - 1) / SIMD_WIDTH;
   __m256i largest[IQ_RUN_LENGTHS] = {{0}};
   for (int j = 0; j < vectors; j++) {
     vi earlier[2] = {{0}};
-    for (int64_t first = 0; first < depth; first += LANES) {
+    for (int64_t first = 0; first < depth; first += SIMD_WIDTH) {
       vi squares[2] = {{0}};
-      for (int64_t word = first; word < iq_min(first + LANES, depth); word++) {
+      for (int64_t word = first; word < iq_min(first + SIMD_WIDTH, depth); word++) {
         __m256i bytes = (__m256i)((vb)v_load(panel + (word * vectors + j) * VECTOR_BYTES) ^ 0x80);
         __m256i sizes = _mm256_abs_epi8(bytes);
         for (int half = 0; half < 2; half++) {
@@ -53,13 +54,14 @@ void KERNEL(measure_runs)(uint32_t norms[IQ_RUN_LENGTHS], const char *panel, int
       }
       for (int half = 0; half < 2; half++) {
         largest[0] = _mm256_max_epi32(largest[0], (__m256i)squares[half]);
-        earlier[half] = first / LANES % 2 ? earlier[half] + squares[half] : squares[half];
+        earlier[half] = first / SIMD_WIDTH % 2 ? earlier[half] + squares[half] : squares[half];
         largest[1] = _mm256_max_epi32(largest[1], (__m256i)earlier[half]);
       }
     }
   }
-  for (int i = 0; i < IQ_RUN_LENGTHS * LANES; i++) {
-    norms[i / LANES] = (uint32_t)iq_max(norms[i / LANES], ((vi)largest[i / LANES])[i % LANES]);
+  for (int i = 0; i < IQ_RUN_LENGTHS * SIMD_WIDTH; i++) {
+    norms[i / SIMD_WIDTH] =
+        (uint32_t)iq_max(norms[i / SIMD_WIDTH], ((vi)largest[i / SIMD_WIDTH])[i % SIMD_WIDTH]);
   }
 }
 
@@ -71,10 +73,10 @@ IQ_INLINE bool are_adjacent(const int32_t *offsets) {
 // Words past the end are the zero point.
 IQ_INLINE __m256i load_words(const iq_left *left, const char *row, int64_t word, int64_t depth) {
   const int32_t *offsets = left->offsets;
-  if (word + LANES <= depth && (!offsets || are_adjacent(offsets + word))) {
+  if (word + SIMD_WIDTH <= depth && (!offsets || are_adjacent(offsets + word))) {
     return (__m256i)v_load(row + (offsets ? offsets[word] : 4 * word));
   }
-  __m256i wanted = first_lanes((int)iq_min(depth - word, LANES));
+  __m256i wanted = first_elements((int)iq_min(depth - word, SIMD_WIDTH));
   __m256i rest = _mm256_set1_epi8((char)left->zero_point);
   if (word >= depth) {
     return rest;
@@ -87,12 +89,12 @@ IQ_INLINE __m256i load_words(const iq_left *left, const char *row, int64_t word,
   return _mm256_mask_i32gather_epi32(rest, (const int *)row, places, wanted, 1);
 }
 
-// Sums the even and the odd 16-bit lanes, into the two halves of a word.
-IQ_INLINE uint32_t add_halves(__m256i lanes, bool saturates) {
-  __m128i sum = _mm256_castsi256_si128(lanes);
+// Sums the even and the odd 16-bit elements, into the two halves of a word.
+IQ_INLINE uint32_t add_halves(__m256i parts, bool saturates) {
+  __m128i sum = _mm256_castsi256_si128(parts);
   IQ_UNROLL
   for (int step = 0; step < 3; step++) {
-    __m128i other = step == 0   ? _mm256_extracti128_si256(lanes, 1)
+    __m128i other = step == 0   ? _mm256_extracti128_si256(parts, 1)
                     : step == 1 ? _mm_shuffle_epi32(sum, 0x4e)
                                 : _mm_shuffle_epi32(sum, 0xb1);
     sum = saturates ? _mm_adds_epu16(sum, other) : _mm_add_epi16(sum, other);
@@ -138,13 +140,14 @@ IQ_INLINE outlier *condense_row(int vectors, const iq_left *left, const char *fr
   // A saturated sum of squares must never pass.
   uint32_t budget = (uint32_t)iq_min(INT16_MAX * INT16_MAX / iq_max(norm, 1), UINT16_MAX - 1);
   __m256i zero_point = _mm256_set1_epi8((char)left->zero_point);
-  for (int64_t word = 0; word < depth; word += vectors * LANES, to += 4 + vectors * VECTOR_BYTES) {
+  for (int64_t word = 0; word < depth;
+       word += vectors * SIMD_WIDTH, to += 4 + vectors * VECTOR_BYTES) {
     __m256i bytes[IQ_RUN_LENGTHS];
     __m256i sizes[IQ_RUN_LENGTHS];
     __m256i kept[IQ_RUN_LENGTHS];
     IQ_UNROLL
     for (int j = 0; j < vectors; j++) {
-      bytes[j] = load_words(left, from, word + j * LANES, depth);
+      bytes[j] = load_words(left, from, word + j * SIMD_WIDTH, depth);
       sizes[j] = _mm256_subs_epu8(bytes[j], zero_point) | _mm256_subs_epu8(zero_point, bytes[j]);
     }
     choose_words(sizes, vectors, budget, kept);
@@ -154,7 +157,7 @@ IQ_INLINE outlier *condense_row(int vectors, const iq_left *left, const char *fr
       __m256i values = _mm256_sub_epi8(bytes[j], zero_point) & kept[j];
       v_store(to + 4 + j * VECTOR_BYTES, (vf)values);
       excess -= (vh)_mm256_maddubs_epi16(_mm256_set1_epi8(INT8_MIN), values);
-      next = list_outliers(next, bytes[j], kept[j], left->zero_point, row, word + j * LANES);
+      next = list_outliers(next, bytes[j], kept[j], left->zero_point, row, word + j * SIMD_WIDTH);
     }
     uint32_t start = add_halves((__m256i)excess, false);
     memcpy(to, &start, sizeof start);
@@ -165,12 +168,13 @@ IQ_INLINE outlier *condense_row(int vectors, const iq_left *left, const char *fr
 static outlier *condense_either(const condensed *into, const iq_left *left, const char *from,
                                 int64_t row, int64_t depth, const uint32_t *norms, outlier *next) {
   char *to = element_at(into->rows, row, 0, 0);
-  return into->run_words == LANES ? condense_row(1, left, from, to, row, depth, norms[0], next)
-                                  : condense_row(2, left, from, to, row, depth, norms[1], next);
+  return into->run_words == SIMD_WIDTH
+             ? condense_row(1, left, from, to, row, depth, norms[0], next)
+             : condense_row(2, left, from, to, row, depth, norms[1], next);
 }
 
 static size_t row_bytes(int64_t depth) {
-  return (size_t)iq_divide_up(depth, 2 * LANES) * 2 * (4 + VECTOR_BYTES);
+  return (size_t)iq_divide_up(depth, 2 * SIMD_WIDTH) * 2 * (4 + VECTOR_BYTES);
 }
 
 size_t KERNEL(condensed_bytes)(int64_t rows, int64_t depth) {
@@ -192,12 +196,12 @@ void KERNEL(condense)(iq_left *left, int64_t depth, const uint32_t norms[IQ_RUN_
       (iq_rows){(char *)(into->first_outliers + left->rows + 1), (ptrdiff_t)row_bytes(depth)};
   into->outliers = (outlier *)element_at(into->rows, left->rows, 0, 0);
   const char *sample = iq_left_row(left, left->rows / 2);
-  into->run_words = LANES;
+  into->run_words = SIMD_WIDTH;
   const outlier *with_short = condense_either(into, left, sample, 0, depth, norms, into->outliers);
-  into->run_words = 2 * LANES;
+  into->run_words = 2 * SIMD_WIDTH;
   const outlier *with_long = condense_either(into, left, sample, 0, depth, norms, into->outliers);
   into->run_words =
-      (with_long - with_short) * LONG_RUN_WORDS_PER_OUTLIER > depth ? LANES : 2 * LANES;
+      (with_long - with_short) * LONG_RUN_WORDS_PER_OUTLIER > depth ? SIMD_WIDTH : 2 * SIMD_WIDTH;
   left->condensed = NULL;
   outlier *next = into->outliers;
   for (int64_t row = 0; row < left->rows; row++) {

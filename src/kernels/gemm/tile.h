@@ -33,8 +33,8 @@ typedef struct cursor {
   iq_rows partial; // the sums so far; these two may have no data
   iq_rows residual;
   iq_rows output;
-  int last_lanes;
-  int stored_lanes;
+  int last_active;
+  int stored_active;
   bool clamps;
 } cursor;
 
@@ -71,7 +71,7 @@ IQ_INLINE void accumulate(form is, tile sums, const char *const *lines, ptrdiff_
   }
 }
 
-IQ_INLINE void load_tile(form is, tile sums, iq_rows *from, int last_lanes, bool adds) {
+IQ_INLINE void load_tile(form is, tile sums, iq_rows *from, int last_active, bool adds) {
   const char *next = from->data;
   ptrdiff_t stride = from->stride;
   IQ_UNROLL
@@ -80,14 +80,14 @@ IQ_INLINE void load_tile(form is, tile sums, iq_rows *from, int last_lanes, bool
     IQ_UNROLL
     for (int j = 0; j < is.vectors; j++) {
       vf value = j < is.vectors - 1 ? v_load(row + j * VECTOR_BYTES)
-                                    : v_load_part(row + j * VECTOR_BYTES, last_lanes);
+                                    : v_load_part(row + j * VECTOR_BYTES, last_active);
       sums[i][j] = adds ? sums[i][j] + value : value;
     }
   }
   from->data = (char *)next;
 }
 
-IQ_INLINE void store_tile(form is, tile sums, iq_rows *to, int last_lanes) {
+IQ_INLINE void store_tile(form is, tile sums, iq_rows *to, int last_active) {
   const char *next = to->data;
   ptrdiff_t stride = to->stride;
   IQ_UNROLL
@@ -95,7 +95,8 @@ IQ_INLINE void store_tile(form is, tile sums, iq_rows *to, int last_lanes) {
     char *row = take_step(&next, stride);
     IQ_UNROLL
     for (int j = 0; j < is.vectors; j++) {
-      v_store_some(row + j * VECTOR_BYTES, sums[i][j], j < is.vectors - 1 ? LANES : last_lanes);
+      v_store_some(row + j * VECTOR_BYTES, sums[i][j],
+                   j < is.vectors - 1 ? SIMD_WIDTH : last_active);
     }
   }
   to->data = (char *)next;
@@ -108,7 +109,7 @@ IQ_INLINE void start_sums(form is, tile sums, const cursor *at) {
   for (int i = 0; i < is.rows; i++) {
     IQ_UNROLL
     for (int j = 0; j < is.vectors; j++) {
-      int64_t column = at->column + (i * is.vectors + j) * LANES;
+      int64_t column = at->column + (i * is.vectors + j) * SIMD_WIDTH;
       if (i > 0 && !is.is_across) {
         sums[i][j] = sums[0][j];
       } else if (is.arithmetic == IQ_ARITHMETIC_I8) {
@@ -130,7 +131,7 @@ IQ_INLINE void dequantize_sums(form is, tile sums, cursor *at) {
       uint32_t row_sum = (uint32_t)left->sums[at->row + i];
       IQ_UNROLL
       for (int j = 0; j < is.vectors; j++) {
-        vu zero_points = (vu)v_load(right->zero_points + at->column + j * LANES);
+        vu zero_points = (vu)v_load(right->zero_points + at->column + j * SIMD_WIDTH);
         sums[i][j] = (vf)((vu)sums[i][j] - zero_points * row_sum);
       }
     }
@@ -141,7 +142,7 @@ IQ_INLINE void dequantize_sums(form is, tile sums, cursor *at) {
   }
   IQ_UNROLL
   for (int j = 0; j < is.vectors; j++) {
-    int64_t column = at->column + j * LANES;
+    int64_t column = at->column + j * SIMD_WIDTH;
     vf scale = v_load(right->scales + column) * left->scale;
     vf bias = right->bias ? v_load(right->bias + column) : v_splat(0);
     IQ_UNROLL
@@ -164,7 +165,7 @@ IQ_INLINE void finish_tile(form is, tile sums, cursor *at) {
     dequantize_sums(is, sums, at);
   }
   if (IQ_SELDOM(at->residual.data)) {
-    load_tile(is, sums, &at->residual, at->last_lanes, true);
+    load_tile(is, sums, &at->residual, at->last_active, true);
   }
   if (at->clamps) {
     // Some cores do these on their multipliers, so a ReLU skips the second.
@@ -173,10 +174,10 @@ IQ_INLINE void finish_tile(form is, tile sums, cursor *at) {
       bound_tile(is, sums, at->product->epilogue->highest, true);
     }
   }
-  if (IQ_SELDOM(at->stored_lanes != LANES)) {
-    store_tile(is, sums, &at->output, at->stored_lanes & (LANES - 1));
+  if (IQ_SELDOM(at->stored_active != SIMD_WIDTH)) {
+    store_tile(is, sums, &at->output, at->stored_active & (SIMD_WIDTH - 1));
   } else {
-    store_tile(is, sums, &at->output, LANES);
+    store_tile(is, sums, &at->output, SIMD_WIDTH);
   }
 }
 
@@ -250,7 +251,7 @@ IQ_INLINE void multiply_tile(form is, cursor *at) {
   find_lines(is, at, lines);
   tile sums;
   if (IQ_SELDOM(at->partial.data)) {
-    load_tile(is, sums, &at->partial, at->last_lanes, false);
+    load_tile(is, sums, &at->partial, at->last_active, false);
   } else {
     start_sums(is, sums, at);
   }

@@ -6,8 +6,8 @@ enum {
   GROUP = 4
 };
 
-// In each lane, part of the product of the left row with one of four columns. The lanes come in
-// the order of the columns.
+// In each element, part of the product of the left row with one of four columns. The elements come
+// in the order of the columns.
 IQ_INLINE vf dot_four(const iq_unpacked *at, const char *left, int64_t first, int64_t last) {
   vf sums[GROUP];
   const char *columns[GROUP];
@@ -16,8 +16,8 @@ IQ_INLINE vf dot_four(const iq_unpacked *at, const char *left, int64_t first, in
     sums[j] = v_splat(0);
     columns[j] = at->right.data + iq_min(first + j, last) * at->right.column_stride;
   }
-  ptrdiff_t whole = 4 * (at->depth & -LANES);
-  int rest = (int)(at->depth & (LANES - 1));
+  ptrdiff_t whole = 4 * (at->depth & -SIMD_WIDTH);
+  int rest = (int)(at->depth & (SIMD_WIDTH - 1));
   for (int64_t run = 0; run < at->runs; run++) {
     for (ptrdiff_t offset = 0; offset < whole; offset += VECTOR_BYTES) {
       vf factor = v_load(left + offset);
@@ -43,14 +43,14 @@ IQ_INLINE vf dot_four(const iq_unpacked *at, const char *left, int64_t first, in
 }
 
 IQ_INLINE vf dot_vector(const iq_unpacked *at, const char *left, int64_t first) {
-  vf parts[LANES / GROUP];
+  vf parts[SIMD_WIDTH / GROUP];
   IQ_UNROLL
-  for (int i = 0; i < LANES / GROUP; i++) {
+  for (int i = 0; i < SIMD_WIDTH / GROUP; i++) {
     parts[i] = dot_four(at, left, first + i * GROUP, at->columns - 1);
   }
-#if LANES == 16
+#if SIMD_WIDTH == 16
   return v_add_pairs(v_add_pairs(parts[0], parts[1]), v_add_pairs(parts[2], parts[3]));
-#elif LANES == 8
+#elif SIMD_WIDTH == 8
   return v_add_pairs(parts[0], parts[1]);
 #else
   return parts[0];
@@ -59,24 +59,24 @@ IQ_INLINE vf dot_vector(const iq_unpacked *at, const char *left, int64_t first) 
 
 static void multiply_by_columns(const iq_unpacked *product) {
   const iq_unpacked at = *product;
-  for (int64_t column = 0; column < at.columns; column += LANES) {
+  for (int64_t column = 0; column < at.columns; column += SIMD_WIDTH) {
     for (int64_t row = 0; row < at.rows; row++) {
       vf sums = dot_vector(&at, element_at(at.left, row, 0, 0), column);
       v_store_some(element_at(at.output, row, column, 4), at.bias ? sums + at.bias[row] : sums,
-                   lanes_at(column, at.columns));
+                   active_at(column, at.columns));
     }
   }
 }
 
-IQ_INLINE void add_row(vf *sums, const char *factor, const char *right, int vectors, int lanes) {
+IQ_INLINE void add_row(vf *sums, const char *factor, const char *right, int vectors, int active) {
   IQ_UNROLL
   for (int j = 0; j < vectors; j++) {
-    sums[j] = v_fma(v_broadcast(factor), v_load_some(right + j * VECTOR_BYTES, lanes), sums[j]);
+    sums[j] = v_fma(v_broadcast(factor), v_load_some(right + j * VECTOR_BYTES, active), sums[j]);
   }
 }
 
 // Even and odd rows have sums of their own.
-IQ_INLINE void mix_rows(const iq_unpacked *at, int64_t column, int vectors, int lanes) {
+IQ_INLINE void mix_rows(const iq_unpacked *at, int64_t column, int vectors, int active) {
   ptrdiff_t stride = at->right.row_stride;
   for (int64_t row = 0; row < at->rows; row++) {
     const char *left = element_at(at->left, row, 0, 0);
@@ -84,16 +84,16 @@ IQ_INLINE void mix_rows(const iq_unpacked *at, int64_t column, int vectors, int 
     vf sums[2][GROUP] = {{{0}}};
     int64_t word = 0;
     for (; word + 1 < at->depth; word += 2) {
-      add_row(sums[0], left + 4 * word, right + word * stride, vectors, lanes);
-      add_row(sums[1], left + 4 * word + 4, right + (word + 1) * stride, vectors, lanes);
+      add_row(sums[0], left + 4 * word, right + word * stride, vectors, active);
+      add_row(sums[1], left + 4 * word + 4, right + (word + 1) * stride, vectors, active);
     }
     if (word < at->depth) {
-      add_row(sums[0], left + 4 * word, right + word * stride, vectors, lanes);
+      add_row(sums[0], left + 4 * word, right + word * stride, vectors, active);
     }
     IQ_UNROLL
     for (int j = 0; j < vectors; j++) {
-      v_store_some(element_at(at->output, row, column + j * LANES, 4), sums[0][j] + sums[1][j],
-                   lanes);
+      v_store_some(element_at(at->output, row, column + j * SIMD_WIDTH, 4), sums[0][j] + sums[1][j],
+                   active);
     }
   }
 }
@@ -101,14 +101,14 @@ IQ_INLINE void mix_rows(const iq_unpacked *at, int64_t column, int vectors, int 
 static void multiply_by_rows(const iq_unpacked *product) {
   const iq_unpacked at = *product;
   int64_t column = 0;
-  for (; column + GROUP * LANES <= at.columns; column += GROUP * LANES) {
-    mix_rows(&at, column, GROUP, LANES);
+  for (; column + GROUP * SIMD_WIDTH <= at.columns; column += GROUP * SIMD_WIDTH) {
+    mix_rows(&at, column, GROUP, SIMD_WIDTH);
   }
-  for (; column + LANES <= at.columns; column += LANES) {
-    mix_rows(&at, column, 1, LANES);
+  for (; column + SIMD_WIDTH <= at.columns; column += SIMD_WIDTH) {
+    mix_rows(&at, column, 1, SIMD_WIDTH);
   }
   if (column < at.columns) {
-    mix_rows(&at, column, 1, (int)(at.columns - column) & (LANES - 1));
+    mix_rows(&at, column, 1, (int)(at.columns - column) & (SIMD_WIDTH - 1));
   }
 }
 

@@ -45,7 +45,7 @@ static void from_f16(const iq_math *math, iq_rows output, iq_rows input, iq_rows
     const half *restrict from = row_at(input, row);
     int64_t i = 0;
 #ifdef IQ_SIMD_HALVES
-    for (; i + LANES <= columns; i += LANES) {
+    for (; i + SIMD_WIDTH <= columns; i += SIMD_WIDTH) {
       v_store(to + i, v_load_halves(from + i));
     }
 #endif
@@ -63,7 +63,7 @@ static void to_f16(const iq_math *math, iq_rows output, iq_rows input, iq_rows u
     const f32 *restrict from = row_at(input, row);
     int64_t i = 0;
 #ifdef IQ_SIMD_HALVES
-    for (; i + LANES <= columns; i += LANES) {
+    for (; i + SIMD_WIDTH <= columns; i += SIMD_WIDTH) {
       v_store_halves(to + i, v_load(from + i));
     }
 #endif

@@ -7,7 +7,7 @@ enum {
 };
 
 IQ_INLINE void mix_vectors(bool takes_largest, char *to, iq_rows from, const iq_tap *tap,
-                           const iq_tap *end, int vectors, int last_lanes) {
+                           const iq_tap *end, int vectors, int last_active) {
   vf results[GROUP];
   IQ_UNROLL
   for (int j = 0; j < vectors; j++) {
@@ -18,14 +18,14 @@ IQ_INLINE void mix_vectors(bool takes_largest, char *to, iq_rows from, const iq_
     vf weight = v_splat((float)tap->weight);
     IQ_UNROLL
     for (int j = 0; j < vectors; j++) {
-      vf value = v_load_some(row + j * VECTOR_BYTES, j < vectors - 1 ? LANES : last_lanes);
+      vf value = v_load_some(row + j * VECTOR_BYTES, j < vectors - 1 ? SIMD_WIDTH : last_active);
       results[j] = takes_largest ? v_select(v_is_nan(results[j]), value, v_max(value, results[j]))
                                  : v_fma(value, weight, results[j]);
     }
   }
   IQ_UNROLL
   for (int j = 0; j < vectors; j++) {
-    v_store_some(to + j * VECTOR_BYTES, results[j], j < vectors - 1 ? LANES : last_lanes);
+    v_store_some(to + j * VECTOR_BYTES, results[j], j < vectors - 1 ? SIMD_WIDTH : last_active);
   }
 }
 
@@ -36,16 +36,16 @@ IQ_INLINE void mix_rows(bool takes_largest, iq_mixture mixture) {
     char *to = row_at(mixture.output, row);
     iq_rows from = mixture.input;
     int64_t rest = mixture.columns;
-    for (; rest >= GROUP * LANES; rest -= GROUP * LANES) {
-      mix_vectors(takes_largest, to, from, first, end, GROUP, LANES);
+    for (; rest >= GROUP * SIMD_WIDTH; rest -= GROUP * SIMD_WIDTH) {
+      mix_vectors(takes_largest, to, from, first, end, GROUP, SIMD_WIDTH);
       to += GROUP * VECTOR_BYTES;
       from.data += GROUP * VECTOR_BYTES;
     }
-    int last_lanes = (int)((rest - 1) & (LANES - 1)) + 1;
+    int last_active = (int)((rest - 1) & (SIMD_WIDTH - 1)) + 1;
     IQ_UNROLL
     for (int vectors = 1; vectors <= GROUP; vectors++) {
-      if (iq_divide_up(rest, LANES) == vectors) {
-        mix_vectors(takes_largest, to, from, first, end, vectors, last_lanes);
+      if (iq_divide_up(rest, SIMD_WIDTH) == vectors) {
+        mix_vectors(takes_largest, to, from, first, end, vectors, last_active);
       }
     }
   }

@@ -42,58 +42,58 @@ IQ_INLINE f64 from_key(i64 key) {
     }                                                                                              \
     return total;                                                                                  \
   }                                                                                                \
-  static void function(const iq_fold *given) {                                                     \
-    const iq_fold fold = *given;                                                                   \
-    T *restrict to = row_at(fold.output, 0);                                                       \
-    if (fold.along_rows) {                                                                         \
-      for (int64_t row = 0; row < fold.rows; row++) {                                              \
-        to[row] = (T)(finish(function##_row(row_at(fold.input, row), fold.columns)));              \
+  static void function(const iq_reduce *given) {                                                   \
+    const iq_reduce pass = *given;                                                                 \
+    T *restrict to = row_at(pass.output, 0);                                                       \
+    if (pass.along_rows) {                                                                         \
+      for (int64_t row = 0; row < pass.rows; row++) {                                              \
+        to[row] = (T)(finish(function##_row(row_at(pass.input, row), pass.columns)));              \
       }                                                                                            \
       return;                                                                                      \
     }                                                                                              \
-    _Alignas(IQ_ALIGNMENT) A totals[IQ_FOLD_COLUMNS];                                              \
-    for (int64_t i = 0; i < fold.columns; i++) {                                                   \
+    _Alignas(IQ_ALIGNMENT) A totals[IQ_REDUCER_COLUMNS];                                           \
+    for (int64_t i = 0; i < pass.columns; i++) {                                                   \
       totals[i] = identity;                                                                        \
     }                                                                                              \
-    for (int64_t row = 0; row < fold.rows; row++) {                                                \
-      const T *x = row_at(fold.input, row);                                                        \
-      for (int64_t i = 0; i < fold.columns; i++) {                                                 \
+    for (int64_t row = 0; row < pass.rows; row++) {                                                \
+      const T *x = row_at(pass.input, row);                                                        \
+      for (int64_t i = 0; i < pass.columns; i++) {                                                 \
         totals[i] = combine(totals[i], x[i]);                                                      \
       }                                                                                            \
     }                                                                                              \
-    for (int64_t i = 0; i < fold.columns; i++) {                                                   \
+    for (int64_t i = 0; i < pass.columns; i++) {                                                   \
       to[i] = (T)(finish(totals[i]));                                                              \
     }                                                                                              \
   }
 
 // An exclusive total is the inclusive one, a place further on.
 #define DEFINE_RUNNING(function, T, A, combine, identity)                                          \
-  static void function(const iq_fold *given) {                                                     \
-    const iq_fold fold = *given;                                                                   \
-    const int64_t length = fold.along_rows ? fold.columns : fold.rows;                             \
-    const int64_t first = fold.reverses ? length - 1 : 0;                                          \
-    const int64_t step = fold.reverses ? -1 : 1;                                                   \
-    if (fold.along_rows) {                                                                         \
-      for (int64_t row = 0; row < fold.rows; row++) {                                              \
-        const T *x = (const T *)row_at(fold.input, row) + first;                                   \
-        T *to = (T *)row_at(fold.output, row) + first;                                             \
+  static void function(const iq_reduce *given) {                                                   \
+    const iq_reduce pass = *given;                                                                 \
+    const int64_t length = pass.along_rows ? pass.columns : pass.rows;                             \
+    const int64_t first = pass.reverses ? length - 1 : 0;                                          \
+    const int64_t step = pass.reverses ? -1 : 1;                                                   \
+    if (pass.along_rows) {                                                                         \
+      for (int64_t row = 0; row < pass.rows; row++) {                                              \
+        const T *x = (const T *)row_at(pass.input, row) + first;                                   \
+        T *to = (T *)row_at(pass.output, row) + first;                                             \
         A total = identity;                                                                        \
         to[0] = identity;                                                                          \
-        for (int64_t i = 0; i < length - fold.excludes; i++) {                                     \
+        for (int64_t i = 0; i < length - pass.excludes; i++) {                                     \
           total = combine(total, x[i * step]);                                                     \
-          to[(i + fold.excludes) * step] = (T)total;                                               \
+          to[(i + pass.excludes) * step] = (T)total;                                               \
         }                                                                                          \
       }                                                                                            \
       return;                                                                                      \
     }                                                                                              \
-    _Alignas(IQ_ALIGNMENT) T totals[IQ_FOLD_COLUMNS];                                              \
-    for (int64_t i = 0; i < fold.columns; i++) {                                                   \
-      totals[i] = ((T *)row_at(fold.output, first))[i] = identity;                                 \
+    _Alignas(IQ_ALIGNMENT) T totals[IQ_REDUCER_COLUMNS];                                           \
+    for (int64_t i = 0; i < pass.columns; i++) {                                                   \
+      totals[i] = ((T *)row_at(pass.output, first))[i] = identity;                                 \
     }                                                                                              \
-    for (int64_t row = 0; row < length - fold.excludes; row++) {                                   \
-      const T *restrict x = row_at(fold.input, first + row * step);                                \
-      T *restrict to = row_at(fold.output, first + (row + fold.excludes) * step);                  \
-      for (int64_t i = 0; i < fold.columns; i++) {                                                 \
+    for (int64_t row = 0; row < length - pass.excludes; row++) {                                   \
+      const T *restrict x = row_at(pass.input, first + row * step);                                \
+      T *restrict to = row_at(pass.output, first + (row + pass.excludes) * step);                  \
+      for (int64_t i = 0; i < pass.columns; i++) {                                                 \
         totals[i] = combine(totals[i], x[i]);                                                      \
         to[i] = totals[i];                                                                         \
       }                                                                                            \
@@ -101,21 +101,21 @@ IQ_INLINE f64 from_key(i64 key) {
   }
 
 // The place of the greatest key, or with `flip` all ones of the least. Places have the keys' type
-// K, so that they fill the same lanes. A row is read twice: for the key, and then for its place.
+// K, so that they fill the same elements. A row is read twice: for the key, and then for its place.
 #define DEFINE_SEARCH(T, K)                                                                        \
-  static void search_##T(const iq_fold *given, K flip) {                                           \
-    const iq_fold fold = *given;                                                                   \
-    i64 *to = row_at(fold.output, 0);                                                              \
-    const K order = fold.reverses ? 0 : -1;                                                        \
-    if (fold.along_rows) {                                                                         \
-      for (int64_t row = 0; row < fold.rows; row++) {                                              \
-        const T *x = row_at(fold.input, row);                                                      \
+  static void search_##T(const iq_reduce *given, K flip) {                                         \
+    const iq_reduce pass = *given;                                                                 \
+    i64 *to = row_at(pass.output, 0);                                                              \
+    const K order = pass.reverses ? 0 : -1;                                                        \
+    if (pass.along_rows) {                                                                         \
+      for (int64_t row = 0; row < pass.rows; row++) {                                              \
+        const T *x = row_at(pass.input, row);                                                      \
         K best = key_##T(x[0]) ^ flip;                                                             \
         K place = INT32_MIN;                                                                       \
-        for (K i = 0; i < (K)fold.columns; i++) {                                                  \
+        for (K i = 0; i < (K)pass.columns; i++) {                                                  \
           best = GREATEST(best, key_##T(x[i]) ^ flip);                                             \
         }                                                                                          \
-        for (K i = 0; i < (K)fold.columns; i++) {                                                  \
+        for (K i = 0; i < (K)pass.columns; i++) {                                                  \
           K found = -(K)((key_##T(x[i]) ^ flip) == best);                                          \
           K own = (found & (i ^ order)) | (~found & INT32_MIN);                                    \
           place = GREATEST(place, own);                                                            \
@@ -124,32 +124,32 @@ IQ_INLINE f64 from_key(i64 key) {
       }                                                                                            \
       return;                                                                                      \
     }                                                                                              \
-    _Alignas(IQ_ALIGNMENT) K bests[IQ_FOLD_COLUMNS];                                               \
-    _Alignas(IQ_ALIGNMENT) K places[IQ_FOLD_COLUMNS];                                              \
-    const K first = fold.reverses ? (K)fold.rows - 1 : 0;                                          \
-    for (int64_t i = 0; i < fold.columns; i++) {                                                   \
-      bests[i] = key_##T(((const T *)row_at(fold.input, first))[i]) ^ flip;                        \
+    _Alignas(IQ_ALIGNMENT) K bests[IQ_REDUCER_COLUMNS];                                            \
+    _Alignas(IQ_ALIGNMENT) K places[IQ_REDUCER_COLUMNS];                                           \
+    const K first = pass.reverses ? (K)pass.rows - 1 : 0;                                          \
+    for (int64_t i = 0; i < pass.columns; i++) {                                                   \
+      bests[i] = key_##T(((const T *)row_at(pass.input, first))[i]) ^ flip;                        \
       places[i] = first;                                                                           \
     }                                                                                              \
-    for (K taken = 1; taken < (K)fold.rows; taken++) {                                             \
-      const K row = fold.reverses ? first - taken : taken;                                         \
-      const T *x = row_at(fold.input, row);                                                        \
-      for (int64_t i = 0; i < fold.columns; i++) {                                                 \
+    for (K taken = 1; taken < (K)pass.rows; taken++) {                                             \
+      const K row = pass.reverses ? first - taken : taken;                                         \
+      const T *x = row_at(pass.input, row);                                                        \
+      for (int64_t i = 0; i < pass.columns; i++) {                                                 \
         K key = key_##T(x[i]) ^ flip;                                                              \
         K wins = -(K)(key > bests[i]);                                                             \
         places[i] = (wins & row) | (~wins & places[i]);                                            \
         bests[i] = GREATEST(bests[i], key);                                                        \
       }                                                                                            \
     }                                                                                              \
-    for (int64_t i = 0; i < fold.columns; i++) {                                                   \
+    for (int64_t i = 0; i < pass.columns; i++) {                                                   \
       to[i] = places[i];                                                                           \
     }                                                                                              \
   }                                                                                                \
-  static void ArgMax_##T(const iq_fold *fold) {                                                    \
-    search_##T(fold, 0);                                                                           \
+  static void ArgMax_##T(const iq_reduce *pass) {                                                  \
+    search_##T(pass, 0);                                                                           \
   }                                                                                                \
-  static void ArgMin_##T(const iq_fold *fold) {                                                    \
-    search_##T(fold, -1);                                                                          \
+  static void ArgMin_##T(const iq_reduce *pass) {                                                  \
+    search_##T(pass, -1);                                                                          \
   }
 
 // NOLINTEND(bugprone-macro-parentheses)
@@ -159,7 +159,7 @@ enum {
 };
 
 #define AS_IS(total) (total)
-#define DIVIDED(total) ((total) / fold.divisor)
+#define DIVIDED(total) ((total) / pass.divisor)
 
 // Floats are added and multiplied in double, but for running totals down columns.
 #define DEFINE_TOTALS(T, A, ways)                                                                  \
@@ -198,11 +198,11 @@ DEFINE_SEARCH(u8, i32)
 #define ALL(T) SEARCHES(T) TOTALS(T) EXTREMES(T) ENTRY(ReduceSum, T)
 
 // kernels/reduce.c has the sums and extremes of f32.
-const iq_named_fold *const KERNEL(folds)[IQ_ELEMENT_COUNT] = {
-    [IQ_ELEMENT_F32] = (const iq_named_fold[]){SEARCHES(f32) TOTALS(f32) {""}},
-    [IQ_ELEMENT_F64] = (const iq_named_fold[]){ALL(f64) {""}},
-    [IQ_ELEMENT_I64] = (const iq_named_fold[]){ALL(i64) {""}},
-    [IQ_ELEMENT_I32] = (const iq_named_fold[]){ALL(i32) {""}},
-    [IQ_ELEMENT_U8] = (const iq_named_fold[]){SEARCHES(u8) EXTREMES(u8) {""}},
+const iq_named_reducer *const KERNEL(reducers)[IQ_ELEMENT_COUNT] = {
+    [IQ_ELEMENT_F32] = (const iq_named_reducer[]){SEARCHES(f32) TOTALS(f32) {""}},
+    [IQ_ELEMENT_F64] = (const iq_named_reducer[]){ALL(f64) {""}},
+    [IQ_ELEMENT_I64] = (const iq_named_reducer[]){ALL(i64) {""}},
+    [IQ_ELEMENT_I32] = (const iq_named_reducer[]){ALL(i32) {""}},
+    [IQ_ELEMENT_U8] = (const iq_named_reducer[]){SEARCHES(u8) EXTREMES(u8) {""}},
 };
 // clang-format on

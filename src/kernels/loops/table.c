@@ -2,7 +2,7 @@
 
 const iq_loops KERNEL(loops) = {
     .elementwise = KERNEL(elementwise),
-    .folds = KERNEL(folds),
+    .reducers = KERNEL(reducers),
     .convert = KERNEL(convert),
     .multiply = KERNEL(multiply_panel),
     .fuse = KERNEL(fuse),

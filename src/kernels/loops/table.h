@@ -8,7 +8,7 @@
 #include "kernels/table.h"
 
 extern const iq_named_loop *const KERNEL(elementwise)[IQ_ELEMENT_COUNT];
-extern const iq_named_fold *const KERNEL(folds)[IQ_ELEMENT_COUNT];
+extern const iq_named_reducer *const KERNEL(reducers)[IQ_ELEMENT_COUNT];
 extern iq_math_kernel *const KERNEL(convert)[IQ_ELEMENT_COUNT][IQ_ELEMENT_COUNT];
 extern iq_panel_kernel *const KERNEL(multiply_panel)[IQ_ELEMENT_COUNT];
 iq_pair_kernel *KERNEL(fuse)(iq_math_kernel *first, iq_math_kernel *second);

@@ -12,7 +12,7 @@
 #define IQ_SIMD_SHORT_SUMS
 #define IQ_WEIGHTS_FLIP 0x80
 
-IQ_INLINE __m256i first_lanes(int count) {
+IQ_INLINE __m256i first_elements(int count) {
   return (__m256i)((vi){0, 1, 2, 3, 4, 5, 6, 7} < count);
 }
 
@@ -41,7 +41,7 @@ IQ_INLINE vi v_round(vf a) {
 }
 
 IQ_INLINE vf v_load_part(const void *from, int count) {
-  return _mm256_maskload_ps(from, first_lanes(count));
+  return _mm256_maskload_ps(from, first_elements(count));
 }
 
 // AMD's cores take dozens of cycles over a masked store.
@@ -112,10 +112,10 @@ IQ_INLINE vf v_add_pairs(vf a, vf b) {
   return (vf)_mm256_permute4x64_pd((__m256d)sums, 0xd8);
 }
 
-IQ_INLINE void v_transpose(vf rows[LANES]) {
-  vf quads[LANES];
+IQ_INLINE void v_transpose(vf rows[SIMD_WIDTH]) {
+  vf quads[SIMD_WIDTH];
   IQ_UNROLL
-  for (int i = 0; i < LANES; i += 4) {
+  for (int i = 0; i < SIMD_WIDTH; i += 4) {
     vf top_low = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
     vf top_high = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
     vf bottom_low = _mm256_unpacklo_ps(rows[i + 2], rows[i + 3]);

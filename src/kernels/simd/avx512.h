@@ -8,7 +8,7 @@
 #define TILE_ROWS(vectors) ((vectors) == 4 ? 6 : 8)
 #define IQ_INT8_BIAS 0
 
-IQ_INLINE __mmask16 first_lanes(int count) {
+IQ_INLINE __mmask16 first_elements(int count) {
   return (__mmask16)((1U << count) - 1);
 }
 
@@ -33,24 +33,25 @@ IQ_INLINE vi v_round(vf a) {
 }
 
 IQ_INLINE vf v_load_part(const void *from, int count) {
-  return _mm512_maskz_loadu_ps(first_lanes(count), from);
+  return _mm512_maskz_loadu_ps(first_elements(count), from);
 }
 
 IQ_INLINE void v_store_part(void *to, vf value, int count) {
-  _mm512_mask_storeu_ps(to, first_lanes(count), value);
+  _mm512_mask_storeu_ps(to, first_elements(count), value);
 }
 
 IQ_INLINE vi v_load_bytes(const void *from, int count) {
-  return (vi)_mm512_cvtepu8_epi32(count == LANES ? _mm_loadu_si128(from)
-                                                 : _mm_maskz_loadu_epi8(first_lanes(count), from));
+  return (vi)_mm512_cvtepu8_epi32(count == SIMD_WIDTH
+                                      ? _mm_loadu_si128(from)
+                                      : _mm_maskz_loadu_epi8(first_elements(count), from));
 }
 
 IQ_INLINE void v_store_bytes(void *to, vi value, int count) {
   __m128i bytes = _mm512_cvtepi32_epi8((__m512i)value);
-  if (count == LANES) {
+  if (count == SIMD_WIDTH) {
     _mm_storeu_si128(to, bytes);
   } else {
-    _mm_mask_storeu_epi8(to, first_lanes(count), bytes);
+    _mm_mask_storeu_epi8(to, first_elements(count), bytes);
   }
 }
 
@@ -105,10 +106,10 @@ IQ_INLINE vf v_dot_bf16(vf sum, vf activations, vf weights) {
 IQ_INLINE void v_store_bf16(void *to, vf value, int count) {
   __m256i halves;
   IQ_CONVERT(vcvtneps2bf16, halves, value);
-  if (count == LANES) {
+  if (count == SIMD_WIDTH) {
     _mm256_storeu_si256(to, halves);
   } else {
-    _mm256_mask_storeu_epi16(to, first_lanes(count), halves);
+    _mm256_mask_storeu_epi16(to, first_elements(count), halves);
   }
 }
 #else
@@ -129,16 +130,16 @@ IQ_INLINE vf v_add_pairs(vf a, vf b) {
          (vf)_mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
 }
 
-IQ_INLINE void v_transpose(vf rows[LANES]) {
-  vf pairs[LANES];
+IQ_INLINE void v_transpose(vf rows[SIMD_WIDTH]) {
+  vf pairs[SIMD_WIDTH];
   IQ_UNROLL
-  for (int i = 0; i < LANES; i += 2) {
+  for (int i = 0; i < SIMD_WIDTH; i += 2) {
     pairs[i] = _mm512_unpacklo_ps(rows[i], rows[i + 1]);
     pairs[i + 1] = _mm512_unpackhi_ps(rows[i], rows[i + 1]);
   }
-  vf quads[LANES];
+  vf quads[SIMD_WIDTH];
   IQ_UNROLL
-  for (int i = 0; i < LANES; i += 4) {
+  for (int i = 0; i < SIMD_WIDTH; i += 4) {
     quads[i] = _mm512_shuffle_ps(pairs[i], pairs[i + 2], 0x44);
     quads[i + 1] = _mm512_shuffle_ps(pairs[i], pairs[i + 2], 0xee);
     quads[i + 2] = _mm512_shuffle_ps(pairs[i + 1], pairs[i + 3], 0x44);

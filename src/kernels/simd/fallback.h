@@ -2,10 +2,10 @@
 #pragma once
 
 IQ_INLINE vi v_load_bytes(const void *from, int count) {
-  typedef uint8_t bytes __attribute__((vector_size(LANES)));
+  typedef uint8_t bytes __attribute__((vector_size(SIMD_WIDTH)));
   bytes narrow = {0};
-  if (count == LANES) {
-    memcpy(&narrow, from, LANES);
+  if (count == SIMD_WIDTH) {
+    memcpy(&narrow, from, SIMD_WIDTH);
   } else {
     memcpy(&narrow, from, (size_t)count);
   }
@@ -13,10 +13,10 @@ IQ_INLINE vi v_load_bytes(const void *from, int count) {
 }
 
 IQ_INLINE void v_store_bytes(void *to, vi value, int count) {
-  uint8_t narrow[LANES];
+  uint8_t narrow[SIMD_WIDTH];
   v_narrow_bytes(narrow, value);
-  if (count == LANES) {
-    memcpy(to, narrow, LANES);
+  if (count == SIMD_WIDTH) {
+    memcpy(to, narrow, SIMD_WIDTH);
   } else {
     memcpy(to, narrow, (size_t)count);
   }
@@ -40,7 +40,7 @@ IQ_INLINE vf v_exp2_join(vf a, vf whole) {
 
 IQ_INLINE float v_sum(vf a) {
   IQ_UNROLL
-  for (int i = 0; i < LANES - 4; i++) {
+  for (int i = 0; i < SIMD_WIDTH - 4; i++) {
     a[i] += a[i + 4];
   }
   return (a[0] + a[2]) + (a[1] + a[3]);
@@ -49,28 +49,28 @@ IQ_INLINE float v_sum(vf a) {
 IQ_INLINE float v_largest(vf a) {
   float largest = a[0];
   IQ_UNROLL
-  for (int i = 1; i < LANES; i++) {
+  for (int i = 1; i < SIMD_WIDTH; i++) {
     largest = a[i] > largest ? a[i] : largest;
   }
   return largest;
 }
 
-#if LANES == 4
+#if SIMD_WIDTH == 4
 IQ_INLINE vf v_load_part(const void *from, int count) {
   const char *bytes = from;
-  float lanes[LANES] = {0};
+  float parts[SIMD_WIDTH] = {0};
   IQ_UNROLL
-  for (int i = 0; i < LANES; i++) {
+  for (int i = 0; i < SIMD_WIDTH; i++) {
     if (i < count) {
-      memcpy(&lanes[i], bytes + 4 * i, 4);
+      memcpy(&parts[i], bytes + 4 * i, 4);
     }
   }
-  return v_load(lanes);
+  return v_load(parts);
 }
 
 IQ_INLINE void v_store_part(void *to, vf value, int count) {
   IQ_UNROLL
-  for (int i = 0; i < LANES; i++) {
+  for (int i = 0; i < SIMD_WIDTH; i++) {
     if (i < count) {
       int32_t word = ((vi)value)[i];
       memcpy((char *)to + 4 * i, &word, 4);
@@ -82,13 +82,13 @@ IQ_INLINE vf v_add_pairs(vf a, vf b) {
   return (vf){a[0], a[2], b[0], b[2]} + (vf){a[1], a[3], b[1], b[3]};
 }
 
-IQ_INLINE void v_transpose(vf rows[LANES]) {
+IQ_INLINE void v_transpose(vf rows[SIMD_WIDTH]) {
   vf a = rows[0];
   vf b = rows[1];
   vf c = rows[2];
   vf d = rows[3];
   IQ_UNROLL
-  for (int i = 0; i < LANES; i++) {
+  for (int i = 0; i < SIMD_WIDTH; i++) {
     rows[i] = (vf){a[i], b[i], c[i], d[i]};
   }
 }

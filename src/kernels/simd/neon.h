@@ -43,7 +43,7 @@ IQ_INLINE vi v_widen_bytes(const void *from) {
 IQ_INLINE void v_narrow_bytes(void *to, vi value) {
   int16x4_t halves = vmovn_s32((int32x4_t)value);
   int8x8_t bytes = vmovn_s16(vcombine_s16(halves, halves));
-  memcpy(to, &bytes, LANES);
+  memcpy(to, &bytes, SIMD_WIDTH);
 }
 
 IQ_INLINE vf v_dot_i8(vf sum, vf activations, vf weights) {

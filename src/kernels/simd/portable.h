@@ -1,4 +1,4 @@
-// Four lanes in plain C, for whatever the compiler's baseline offers.
+// Four elements in plain C, for whatever the compiler's baseline offers.
 #pragma once
 
 #include <math.h>
@@ -42,7 +42,7 @@ IQ_INLINE vi v_widen_bytes(const void *from) {
 
 IQ_INLINE void v_narrow_bytes(void *to, vi value) {
   IQ_UNROLL
-  for (int i = 0; i < LANES; i++) {
+  for (int i = 0; i < SIMD_WIDTH; i++) {
     ((uint8_t *)to)[i] = (uint8_t)value[i];
   }
 }

@@ -5,18 +5,19 @@
 //   v_fma(a, b, c)                 a * b + c
 //   v_min(a, b), v_max(a, b)       b if either is NaN
 //   v_round(a)                     to the nearest even integer, as integers
-//   v_load_part, v_store_part      the first `count` lanes, touching nothing after them
-//   v_load_bytes, v_store_bytes    the same for one unsigned byte in each lane
+//   v_load_part, v_store_part      the first `count` elements, touching nothing after them
+//   v_load_bytes, v_store_bytes    the same for one unsigned byte in each element
 //   v_load_halves, v_store_halves  a whole vector as f16; only with IQ_SIMD_HALVES
 //   v_exp2_bound(a, may_overflow)  a, or the nearest power that the next two can take
 //   v_exp2_split(a, &whole)        the fraction of a, in [0, 1)
 //   v_exp2_join(a, whole)          a * 2^whole
-//   v_dot_i8(sum, a, w)            adds, in each lane, four unsigned bytes of a, less IQ_INT8_BIAS,
+//   v_dot_i8(sum, a, w)            adds, in each element, four unsigned bytes of a, less
+//   IQ_INT8_BIAS,
 //                                  times four signed bytes of w, XORed with IQ_WEIGHTS_FLIP,
 //                                  exactly
-//   v_add_pairs(a, b)              the sums of neighbouring lanes of a, then of b
-//   v_transpose(rows)              LANES vectors, in place
-//   v_sum, v_largest               over the lanes
+//   v_add_pairs(a, b)              the sums of neighbouring elements of a, then of b
+//   v_transpose(rows)              SIMD_WIDTH vectors, in place
+//   v_sum, v_largest               over the elements
 #pragma once
 
 #include <stdbool.h>
@@ -40,16 +41,16 @@
 #define KERNEL_PASTE(name, isa) iq_##name##_##isa
 
 #if defined(IQ_SIMD_AVX512)
-#define LANES 16
+#define SIMD_WIDTH 16
 #elif defined(IQ_SIMD_AVX2)
-#define LANES 8
+#define SIMD_WIDTH 8
 #else
-#define LANES 4
+#define SIMD_WIDTH 4
 #endif
 
-typedef float vf __attribute__((vector_size(4 * LANES)));
-typedef int32_t vi __attribute__((vector_size(4 * LANES)));
-typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
+typedef float vf __attribute__((vector_size(4 * SIMD_WIDTH)));
+typedef int32_t vi __attribute__((vector_size(4 * SIMD_WIDTH)));
+typedef uint32_t vu __attribute__((vector_size(4 * SIMD_WIDTH)));
 
 IQ_INLINE vf v_splat(float value) {
   // Subtracting zero, unlike adding it, changes no value, so the compiler drops it.
@@ -81,7 +82,7 @@ IQ_INLINE char *take_step(const char **address, ptrdiff_t stride) {
   return (char *)taken;
 }
 
-// Four bytes of any type, in every lane.
+// Four bytes of any type, in every element.
 IQ_INLINE vf v_broadcast(const void *from) {
   float word;
   memcpy(&word, from, sizeof word);
@@ -89,7 +90,7 @@ IQ_INLINE vf v_broadcast(const void *from) {
 }
 
 IQ_INLINE vf v_broadcast_pair(const void *from) {
-  typedef uint64_t pairs __attribute__((vector_size(4 * LANES)));
+  typedef uint64_t pairs __attribute__((vector_size(4 * SIMD_WIDTH)));
   uint64_t pair;
   memcpy(&pair, from, sizeof pair);
   return (vf)(pair - (pairs){0});
@@ -125,23 +126,23 @@ IQ_INLINE vf v_from_integers(vi a) {
 #define IQ_WEIGHTS_FLIP 0
 #endif
 
-// With a constant `count` of LANES these are plain loads and stores.
+// With a constant `count` of SIMD_WIDTH these are plain loads and stores.
 IQ_INLINE vf v_load_some(const void *from, int count) {
-  return count == LANES ? v_load(from) : v_load_part(from, count);
+  return count == SIMD_WIDTH ? v_load(from) : v_load_part(from, count);
 }
 
 IQ_INLINE void v_store_some(void *to, vf value, int count) {
-  if (count == LANES) {
+  if (count == SIMD_WIDTH) {
     v_store(to, value);
   } else {
     v_store_part(to, value, count);
   }
 }
 
-// Lanes from `count` on become `filler`.
+// Elements from `count` on become `filler`.
 IQ_INLINE vf v_fill_rest(vf a, int count, float filler) {
-  static const int32_t lane_numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return v_select((vi)v_load(lane_numbers) < count, a, v_splat(filler));
+  static const int32_t positions[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return v_select((vi)v_load(positions) < count, a, v_splat(filler));
 }
 
 // NaN passes through.

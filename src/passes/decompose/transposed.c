@@ -66,7 +66,7 @@ static iq_value *emit_woven(iq_builder *builder, iq_value *pixels, const iq_shap
                           IQ_VALUES(batch, iq_emit(builder, "Mul", sizes, window), filters));
 }
 
-iq_value *iq_unfold_transposed_convolution(iq_rewriter *rewriter, iq_node *node) {
+iq_value *iq_decompose_transposed_convolution(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
   iq_value *weights = iq_node_is(node, "ConvTranspose") ? node->inputs[1] : NULL;
   if (!weights || !weights->constant || !iq_gives_floats(node) ||

@@ -28,7 +28,7 @@ struct iq_lanes {
   bool is_released;
   bool is_callers_turn;
   iq_lanes *next;
-  iq_line line;
+  iq_run_queue run_queue;
   sleeper *callers; // the oldest first
   size_t caller_count;
   sleeper *idle; // the newest first
@@ -115,11 +115,11 @@ static void seat_caller(iq_lanes *lanes, size_t place, int member, int64_t now) 
 }
 
 static void seat_request(iq_lanes *lanes, size_t place, int member, int64_t now) {
-  iq_request *request = iq_line_next(&lanes->line, NULL);
+  iq_request *request = iq_run_queue_next(&lanes->run_queue, NULL);
   for (; place > 0; place--) {
-    request = iq_line_next(&lanes->line, request);
+    request = iq_run_queue_next(&lanes->run_queue, request);
   }
-  lanes->idle->request = iq_line_remove(&lanes->line, request);
+  lanes->idle->request = iq_run_queue_remove(&lanes->run_queue, request);
   lanes->idle->run = &request->run;
   seat(lanes, &lanes->idle, member, now);
 }
@@ -127,7 +127,7 @@ static void seat_request(iq_lanes *lanes, size_t place, int member, int64_t now)
 // Callers and requests take turns at the front, so that neither kind starves the other.
 static bool dispatch_one(iq_lanes *lanes) {
   size_t callers = lanes->caller_count;
-  size_t requests = lanes->line.count;
+  size_t requests = lanes->run_queue.count;
   int64_t now = iq_nanoseconds();
   int member;
   size_t place;
@@ -154,7 +154,7 @@ static bool dispatch_one(iq_lanes *lanes) {
 }
 
 void iq_lanes_dispatch(iq_lanes *lanes) {
-  while (lanes->caller_count + lanes->line.count > 0 && dispatch_one(lanes)) {
+  while (lanes->caller_count + lanes->run_queue.count > 0 && dispatch_one(lanes)) {
   }
 }
 
@@ -223,8 +223,8 @@ void iq_lanes_release(iq_lanes *lanes) {
   }
 }
 
-iq_line *iq_lanes_line(iq_lanes *lanes) {
-  return &lanes->line;
+iq_run_queue *iq_lanes_run_queue(iq_lanes *lanes) {
+  return &lanes->run_queue;
 }
 
 bool iq_lanes_block(iq_lanes *lanes) {

@@ -1,4 +1,4 @@
-// The lanes of a model on a fleet. Its runs mostly wait for a device, so they have a line and
+// The lanes of a model on a fleet. Its runs mostly wait for a device, so they have a run queue and
 // threads of their own, and take no worker from the pool. Blocking calls share the same lanes.
 #pragma once
 
@@ -26,7 +26,7 @@ size_t iq_lanes_count(const iq_lanes *lanes);
 
 // ---- The lock is held for these ----
 
-iq_line *iq_lanes_line(iq_lanes *lanes);
+iq_run_queue *iq_lanes_run_queue(iq_lanes *lanes);
 
 // Gives free lanes to those who wait. The sweeper repeats it, since waiting may cease to pay.
 void iq_lanes_dispatch(iq_lanes *lanes);

@@ -15,7 +15,7 @@ struct iq_request {
   bool is_waiting;
   bool holds_slot;
   bool is_awaited;
-  iq_code dropped; // why it was taken out of the line, if it was
+  iq_code dropped; // why it was taken out of the run queue, if it was
   atomic_bool done;
 
   // For the thread that has taken the request.

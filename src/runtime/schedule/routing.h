@@ -23,7 +23,7 @@ typedef struct iq_route {
 } iq_route;
 
 // Finds the member with a free lane that would end a run soonest, or fails if there is none.
-// `out_place` is the first place in line for which that beats waiting for a full member.
+// `out_place` is the first place in the run queue for which that beats waiting for a full member.
 bool iq_routes_choose(const iq_route *routes, size_t count, int64_t now, int *out_member,
                       size_t *out_place);
 

@@ -30,8 +30,8 @@ static iq_backlog **link_to(struct iq_level *level, const iq_backlog *target) {
   return link;
 }
 
-void iq_line_add(iq_line *line, iq_request *request) {
-  struct iq_level *level = &line->levels[request->level];
+void iq_run_queue_add(iq_run_queue *run_queue, iq_request *request) {
+  struct iq_level *level = &run_queue->levels[request->level];
   iq_backlog *backlog = backlog_of(request);
   if (backlog->generation != request->generation) {
     *backlog = (iq_backlog){.generation = request->generation};
@@ -44,22 +44,23 @@ void iq_line_add(iq_line *line, iq_request *request) {
   }
   iq_request_list_append(&backlog->requests, request);
   request->is_waiting = true;
-  line->count++;
+  run_queue->count++;
 }
 
-iq_request *iq_line_remove(iq_line *line, iq_request *request) {
+iq_request *iq_run_queue_remove(iq_run_queue *run_queue, iq_request *request) {
   iq_backlog *backlog = backlog_of(request);
   iq_request_list_remove(&backlog->requests, request);
   if (backlog->requests.count == 0) {
-    *link_to(&line->levels[request->level], backlog) = backlog->next;
+    *link_to(&run_queue->levels[request->level], backlog) = backlog->next;
   }
   request->is_waiting = false;
-  line->count--;
+  run_queue->count--;
   return request;
 }
 
-static iq_backlog *choose(iq_line *line) {
-  for (struct iq_level *level = line->levels; level < line->levels + IQ_PRIORITY_COUNT; level++) {
+static iq_backlog *choose(iq_run_queue *run_queue) {
+  for (struct iq_level *level = run_queue->levels; level < run_queue->levels + IQ_PRIORITY_COUNT;
+       level++) {
     iq_backlog *chosen = level->first;
     for (iq_backlog *other = chosen; other; other = other->next) {
       chosen = other->service + other->pending < chosen->service + chosen->pending ? other : chosen;
@@ -72,8 +73,8 @@ static iq_backlog *choose(iq_line *line) {
   return NULL;
 }
 
-size_t iq_line_take(iq_line *line, size_t limit, iq_request **out_requests) {
-  iq_backlog *backlog = choose(line);
+size_t iq_run_queue_take(iq_run_queue *run_queue, size_t limit, iq_request **out_requests) {
+  iq_backlog *backlog = choose(run_queue);
   size_t count = 0;
   while (backlog && backlog->requests.first) {
     iq_request *request = backlog->requests.first;
@@ -84,14 +85,14 @@ size_t iq_line_take(iq_line *line, size_t limit, iq_request **out_requests) {
     // Never nothing, so that models without a history take turns too.
     request->charged = backlog->estimate + 1;
     backlog->pending += request->charged;
-    out_requests[count++] = iq_line_remove(line, request);
+    out_requests[count++] = iq_run_queue_remove(run_queue, request);
   }
   return count;
 }
 
-void iq_line_settle(iq_line *line, const iq_request *request) {
+void iq_run_queue_settle(iq_run_queue *run_queue, const iq_request *request) {
   if (request->charged) {
-    struct iq_level *level = &line->levels[request->level];
+    struct iq_level *level = &run_queue->levels[request->level];
     iq_backlog *backlog = backlog_of(request);
     backlog->pending -= request->charged;
     backlog->service += request->cost;
@@ -100,19 +101,20 @@ void iq_line_settle(iq_line *line, const iq_request *request) {
   }
 }
 
-void iq_line_forgive(iq_line *line) {
-  for (struct iq_level *level = line->levels; level < line->levels + IQ_PRIORITY_COUNT; level++) {
+void iq_run_queue_forgive(iq_run_queue *run_queue) {
+  for (struct iq_level *level = run_queue->levels; level < run_queue->levels + IQ_PRIORITY_COUNT;
+       level++) {
     level->clock = level->furthest;
   }
 }
 
-iq_request *iq_line_next(const iq_line *line, const iq_request *request) {
+iq_request *iq_run_queue_next(const iq_run_queue *run_queue, const iq_request *request) {
   if (request && request->next) {
     return request->next;
   }
   const iq_backlog *backlog = request ? backlog_of(request)->next : NULL;
   for (int level = request ? request->level + 1 : 0; !backlog && level < IQ_PRIORITY_COUNT;) {
-    backlog = line->levels[level++].first;
+    backlog = run_queue->levels[level++].first;
   }
   return backlog ? backlog->requests.first : NULL;
 }

@@ -28,27 +28,27 @@ typedef struct iq_backlog {
   unsigned generation;     // of the process that the requests belong to
 } iq_backlog;
 
-// A zeroed line is empty.
-typedef struct iq_line {
+// A zeroed run queue is empty.
+typedef struct iq_run_queue {
   size_t count;
   struct iq_level {
     iq_backlog *first;
     int64_t clock;    // the service of the backlog that was chosen last
     int64_t furthest; // the most that any has had
   } levels[IQ_PRIORITY_COUNT];
-} iq_line;
+} iq_run_queue;
 
-void iq_line_add(iq_line *line, iq_request *request);
-iq_request *iq_line_remove(iq_line *line, iq_request *request);
+void iq_run_queue_add(iq_run_queue *run_queue, iq_request *request);
+iq_request *iq_run_queue_remove(iq_run_queue *run_queue, iq_request *request);
 
 // Removes up to `limit` requests that are to run together, and charges their model an estimate.
-size_t iq_line_take(iq_line *line, size_t limit, iq_request **out_requests);
+size_t iq_run_queue_take(iq_run_queue *run_queue, size_t limit, iq_request **out_requests);
 
 // Replaces the estimate with the time that the request took.
-void iq_line_settle(iq_line *line, const iq_request *request);
+void iq_run_queue_settle(iq_run_queue *run_queue, const iq_request *request);
 
 // For when no request is unfinished: what a model had in the past no longer counts against it.
-void iq_line_forgive(iq_line *line);
+void iq_run_queue_forgive(iq_run_queue *run_queue);
 
 // Visits every waiting request. Null gives the first, and follows the last.
-iq_request *iq_line_next(const iq_line *line, const iq_request *request);
+iq_request *iq_run_queue_next(const iq_run_queue *run_queue, const iq_request *request);

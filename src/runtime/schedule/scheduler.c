@@ -16,7 +16,7 @@ enum {
   LOCK_ATTEMPTS = 100,       // the lock is held for far less time than sleeping on it takes
   QUICK_NANOSECONDS = 10000, // about what a sleep and a wake-up cost
   SWEEP_NANOSECONDS = 5000000,
-  SWEEP_REST = 20,      // a long line is swept less often, for at most a twentieth of the time
+  SWEEP_REST = 20,      // a long run queue is swept less often, for at most a twentieth of the time
   BURST_REQUESTS = 512, // so many may leave megabytes behind in the heap
 };
 
@@ -39,7 +39,7 @@ typedef struct batch {
 
 static struct { // NOLINT(clang-analyzer-optin.performance.Padding)
   _Alignas(IQ_ALIGNMENT) pthread_mutex_t lock;
-  iq_line waiting;
+  iq_run_queue waiting;
   iq_request_list ending; // need only their completion, from any thread of ours
   size_t backlog;
   size_t slots_taken; // by requests for the pool
@@ -134,8 +134,8 @@ void iq_scheduler_want_sweeps(void) {
   }
 }
 
-static iq_line *line_of(const iq_request *request) {
-  return request->model->lanes ? iq_lanes_line(request->model->lanes) : &scheduler.waiting;
+static iq_run_queue *run_queue_of(const iq_request *request) {
+  return request->model->lanes ? iq_lanes_run_queue(request->model->lanes) : &scheduler.waiting;
 }
 
 bool iq_scheduler_admit(iq_request *request) {
@@ -153,7 +153,7 @@ bool iq_scheduler_admit(iq_request *request) {
   queue->unfinished++;
   scheduler.unfinished++;
   request->holds_slot = true;
-  iq_line_add(line_of(request), request);
+  iq_run_queue_add(run_queue_of(request), request);
   if (request->stop.deadline || request->stop.token) {
     iq_scheduler_want_sweeps();
   }
@@ -168,7 +168,7 @@ bool iq_scheduler_admit(iq_request *request) {
 void iq_scheduler_drop(iq_request *request, iq_code reason) {
   if (request->is_waiting && request->generation == generation) {
     request->dropped = reason;
-    iq_request_list_append(&scheduler.ending, iq_line_remove(line_of(request), request));
+    iq_request_list_append(&scheduler.ending, iq_run_queue_remove(run_queue_of(request), request));
     iq_scheduler_signal(&scheduler.sweeper_alarm);
   }
 }
@@ -201,9 +201,9 @@ static void finish(iq_request *request) {
   queue->unfinished--;
   queue->finished++;
   queue->is_quick = request->ended - request->started < QUICK_NANOSECONDS;
-  iq_line_settle(&scheduler.waiting, request);
+  iq_run_queue_settle(&scheduler.waiting, request);
   if (--scheduler.unfinished == 0) {
-    iq_line_forgive(&scheduler.waiting);
+    iq_run_queue_forgive(&scheduler.waiting);
   } else if (scheduler.unfinished >= BURST_REQUESTS) {
     iq_buffer_note_burst();
   }
@@ -273,8 +273,8 @@ static bool take_ending(batch *taken) {
 // outstanding.
 static bool take_waiting(batch *taken) {
   int64_t share = iq_divide_up((int64_t)scheduler.slots_taken, iq_pool_size());
-  taken->count =
-      iq_line_take(&scheduler.waiting, (size_t)iq_min(share, IQ_MAX_LOCKSTEP), taken->requests);
+  taken->count = iq_run_queue_take(&scheduler.waiting, (size_t)iq_min(share, IQ_MAX_LOCKSTEP),
+                                   taken->requests);
   return taken->count > 0;
 }
 
@@ -290,9 +290,9 @@ static void serve(void) {
 // ---- The sweeper ----
 
 // Drops the waiting requests that have expired or whose token is set.
-static void drop_unwanted(const iq_line *line) {
-  for (iq_request *request = iq_line_next(line, NULL), *next; request; request = next) {
-    next = iq_line_next(line, request);
+static void drop_unwanted(const iq_run_queue *run_queue) {
+  for (iq_request *request = iq_run_queue_next(run_queue, NULL), *next; request; request = next) {
+    next = iq_run_queue_next(run_queue, request);
     iq_code reason = iq_stop_reason(&request->stop);
     if (reason != IQ_OK) {
       iq_scheduler_drop(request, reason);
@@ -308,7 +308,7 @@ static int64_t sweep_lines(void) {
   scheduler.needs_sweeps = false;
   drop_unwanted(&scheduler.waiting);
   for (iq_lanes *lanes = NULL; (lanes = iq_lanes_next(lanes));) {
-    drop_unwanted(iq_lanes_line(lanes));
+    drop_unwanted(iq_lanes_run_queue(lanes));
     iq_lanes_dispatch(lanes);
   }
   return start + iq_max(SWEEP_NANOSECONDS, (iq_nanoseconds() - start) * SWEEP_REST);

@@ -1,4 +1,4 @@
-// The process's one line of waiting requests. One lock guards it, every queue and every waiter; no
+// The process's one run queue. One lock guards it, every queue and every waiter; no
 // run, copy or callback happens under it. docs/scheduler.md gives the reasons.
 #pragma once
 
@@ -36,7 +36,7 @@ iq_request *iq_scheduler_current(void);
 
 // ---- The lock is held for all of these ----
 
-// Puts the request in line if its queue has a slot for it, and takes over one reference.
+// Puts the request in the run queue if its queue has a slot for it, and takes over one reference.
 bool iq_scheduler_admit(iq_request *request);
 
 // Has a request completed without running, if it is still waiting.

@@ -74,7 +74,7 @@ static iq_value *convolve(trial *test, iq_value *image, iq_shape filters, int64_
                     IQ_INT("group", groups)));
 }
 
-// Deep enough to be unfolded if the image is alone, and with the tails that cuDNN takes.
+// Deep enough for im2col if the image is alone, and with the epilogues that cuDNN takes.
 static void build_residual_block(trial *test) {
   iq_builder *builder = &test->builder;
   int rank = (int)trial_pick(test, 3, 4, 4, 5);

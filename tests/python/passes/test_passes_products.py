@@ -60,7 +60,7 @@ def test_a_bias_in_the_integer_sums(net):
 
 
 @pytest.mark.parametrize(("side", "stride"), [(2, 2), (3, 3), (3, 2)])
-def test_a_thin_transposed_convolution_without_overlap_is_unfolded(net, side, stride):
+def test_a_thin_transposed_convolution_without_overlap_is_decomposed(net, side, stride):
     x = net.input(2, 16, 3, 17, symbolic=[0, 2, 3])
     y = net.ConvTranspose(x, net.floats(16, 2, side, side), net.floats(2), strides=[stride] * 2)
     assert ("ConvTranspose" in net.optimize(y)) == (side != stride)
@@ -148,7 +148,7 @@ def test_convolutions_with_computed_weights_become_products(net, rng):
 
 
 @pytest.mark.parametrize("window", [[3], [1, 2], [2, 1, 3]])
-def test_transposed_convolutions_unfold_over_any_axes(net, window):
+def test_transposed_convolutions_decompose_over_any_axes(net, window):
     x = net.input(2, 5, *[3, 4, 2][: len(window)], symbolic=[0, 2])
     y = net.ConvTranspose(x, net.floats(5, 3, *window), net.floats(3), strides=window)
     assert "ConvTranspose" not in net.optimize(y)

@@ -49,7 +49,7 @@ typedef struct chain_action {
 } chain_action;
 
 typedef struct progress {
-  const iq_lane *lane;
+  const iq_task *task;
   iq_epilogue epilogues[PARTS];
   iq_depthwise line;
   int64_t image;
@@ -57,24 +57,24 @@ typedef struct progress {
 } progress;
 
 static const char *current_image(const progress *at, const iq_image *input) {
-  return iq_address(at->lane->frame, input->place) + at->image * input->image_stride;
+  return iq_address(at->task->frame, input->place) + at->image * input->image_stride;
 }
 
 static void fill_ring(progress *at, int64_t first, int64_t end) {
-  const chain_action *action = (const chain_action *)at->lane->action;
+  const chain_action *action = (const chain_action *)at->task->action;
   const iq_image *input = &action->before.input;
   const char *image = current_image(at, input);
   for (first = iq_max(first, at->next_input); first < end; at->next_input = first) {
     int64_t slot = first % action->ring_lines;
     int64_t count = iq_min(end - first, action->ring_lines - slot);
-    iq_product_compute(&action->before, at->lane, image, first, count, &at->epilogues[BEFORE],
+    iq_product_compute(&action->before, at->task, image, first, count, &at->epilogues[BEFORE],
                        slot * input->x.output);
     first += count;
   }
 }
 
 static void filter_band(progress *at, int64_t first, int64_t lines, int64_t first_row) {
-  const chain_action *action = (const chain_action *)at->lane->action;
+  const chain_action *action = (const chain_action *)at->task->action;
   const iq_image *middle = &action->middle;
   const char *input = current_image(at, middle);
   if (action->before.weights) {
@@ -84,41 +84,41 @@ static void filter_band(progress *at, int64_t first, int64_t lines, int64_t firs
   }
   for (int64_t i = 0; i < lines; i++) {
     at->line.first_row = first_row + i * middle->x.output;
-    iq_depthwise_compute(at->lane->frame->kernels, middle, input, action->ring_lines, first + i,
+    iq_depthwise_compute(at->task->frame->kernels, middle, input, action->ring_lines, first + i,
                          &at->line);
   }
 }
 
 static void compute_band(progress *at, int64_t first, int64_t lines) {
-  const chain_action *action = (const chain_action *)at->lane->action;
+  const chain_action *action = (const chain_action *)at->task->action;
   int64_t first_row = (at->image * action->middle.y.output + first) * action->middle.x.output;
   if (action->filters) {
     filter_band(at, first, lines, action->after.weights ? 0 : first_row);
   } else {
-    iq_product_compute(&action->before, at->lane, current_image(at, &action->before.input), first,
+    iq_product_compute(&action->before, at->task, current_image(at, &action->before.input), first,
                        lines, &at->epilogues[BEFORE], 0);
   }
   if (action->after.weights) {
-    iq_product_compute(&action->after, at->lane, at->epilogues[MIDDLE].output.data, 0, lines,
+    iq_product_compute(&action->after, at->task, at->epilogues[MIDDLE].output.data, 0, lines,
                        &at->epilogues[AFTER], first_row);
   }
 }
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const chain_action *action = (const chain_action *)lane->action;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const chain_action *action = (const chain_action *)task->action;
   int64_t height = action->middle.y.output;
   progress at;
-  at.lane = lane;
+  at.task = task;
   if (action->filters) {
-    at.line = iq_depthwise_of(action->filters, &action->middle, lane->frame->kernels);
+    at.line = iq_depthwise_of(action->filters, &action->middle, task->frame->kernels);
     at.line.epilogue = &at.epilogues[MIDDLE];
   }
-  iq_tail_resolve(&action->before.tail, lane->frame, &at.epilogues[BEFORE]);
-  iq_tail_resolve(&action->middle_tail, lane->frame, &at.epilogues[MIDDLE]);
-  iq_tail_resolve(&action->after.tail, lane->frame, &at.epilogues[AFTER]);
-  at.epilogues[BEFORE].output.data = lane->scratch + action->ring_offset;
+  iq_tail_resolve(&action->before.tail, task->frame, &at.epilogues[BEFORE]);
+  iq_tail_resolve(&action->middle_tail, task->frame, &at.epilogues[MIDDLE]);
+  iq_tail_resolve(&action->after.tail, task->frame, &at.epilogues[AFTER]);
+  at.epilogues[BEFORE].output.data = task->scratch + action->ring_offset;
   if (action->after.weights) {
-    at.epilogues[MIDDLE].output.data = lane->scratch + action->band_offset;
+    at.epilogues[MIDDLE].output.data = task->scratch + action->band_offset;
   }
   for (at.image = begin / height; at.image * height < end; at.image++) {
     int64_t last = iq_min(end - at.image * height, height);

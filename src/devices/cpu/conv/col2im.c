@@ -34,16 +34,16 @@ static void add_column(const iq_kernels *kernels, const iq_window *window, int64
   }
 }
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const columns_action *action = (const columns_action *)lane->action;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const columns_action *action = (const columns_action *)task->action;
   int64_t taps = iq_window_volume(action->window.kernel);
   int64_t area = iq_window_volume(action->window.input);
   for (int64_t unit = begin; unit < end; unit++) {
-    float *plane = (float *)iq_address(lane->frame, action->output) + unit * area;
+    float *plane = (float *)iq_address(task->frame, action->output) + unit * area;
     memset(plane, 0, (size_t)area * sizeof *plane);
-    for (int64_t tap = 0; tap < taps && !iq_lane_stops(lane); tap++) {
-      const char *column = iq_rows_from(lane->frame, action->input, unit * taps + tap).data;
-      add_column(lane->frame->kernels, &action->window, tap, (const float *)column, plane);
+    for (int64_t tap = 0; tap < taps && !iq_task_stops(task); tap++) {
+      const char *column = iq_rows_from(task->frame, action->input, unit * taps + tap).data;
+      add_column(task->frame->kernels, &action->window, tap, (const float *)column, plane);
     }
   }
 }

@@ -13,7 +13,7 @@ iq_depthwise iq_depthwise_of(const iq_weights *weights, const iq_image *input,
                         .dilation = input->x.dilation,
                         .pad = input->x.pad,
                         .weights = (const float *)weights->data,
-                        .weights_stride = weights->depth * kernels->lanes * 4,
+                        .weights_stride = weights->depth * kernels->simd_width * 4,
                         .bias = weights->bias};
 }
 
@@ -28,7 +28,7 @@ void iq_depthwise_compute(const iq_kernels *kernels, const iq_image *input, cons
     number = ring_lines ? number % ring_lines : number;
     line->lines[line->line_count++] = image + number * input->line_stride;
   }
-  line->weights += taps.first * line->kernel_width * kernels->lanes;
+  line->weights += taps.first * line->kernel_width * kernels->simd_width;
   kernels->depthwise(line);
   line->weights = weights;
 }
@@ -50,15 +50,15 @@ typedef struct depthwise_action {
   iq_scatter scatter;
 } depthwise_action;
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const depthwise_action *action = (const depthwise_action *)lane->action;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const depthwise_action *action = (const depthwise_action *)task->action;
   const iq_image *input = &action->input;
   const iq_scatter *scatter = &action->scatter;
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, lane->frame, &epilogue);
-  iq_depthwise line = iq_depthwise_of(action->weights, input, lane->frame->kernels);
+  iq_tail_resolve(&action->tail, task->frame, &epilogue);
+  iq_depthwise line = iq_depthwise_of(action->weights, input, task->frame->kernels);
   line.epilogue = &epilogue;
-  const char *images = iq_address(lane->frame, input->place);
+  const char *images = iq_address(task->frame, input->place);
   int64_t pieces = iq_line_pieces(input);
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t image = unit / (input->y.output * pieces);
@@ -73,11 +73,11 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
     line.first_row = scatter->first + image * scatter->image_step + y * scatter->line_step +
                      x * scatter->pixel_step;
     if (scatter->pixel_step > 1) {
-      iq_tail_resolve(&action->tail, lane->frame, &epilogue);
+      iq_tail_resolve(&action->tail, task->frame, &epilogue);
       iq_epilogue_select(&epilogue, line.first_row, scatter->pixel_step);
       line.first_row = 0;
     }
-    iq_depthwise_compute(lane->frame->kernels, input, images + image * input->image_stride, 0, y,
+    iq_depthwise_compute(task->frame->kernels, input, images + image * input->image_stride, 0, y,
                          &line);
   }
 }
@@ -106,23 +106,26 @@ iq_status *iq_pack_depthwise(iq_program *program, const iq_node *node, const iq_
   int64_t channels = source->shape.dims[0];
   int64_t all = iq_view_count(source) / channels;
   int64_t depth = taps->tap_rows * taps->tap_columns;
-  int lanes = program->kernels->lanes;
+  int simd_width = program->kernels->simd_width;
   // Panels that are one vector wide.
-  *out_weights = (iq_weights){
-      IQ_ARITHMETIC_F32,          depth, channels, lanes, iq_divide_up(channels, lanes),
-      (size_t)(depth * lanes * 4)};
+  *out_weights = (iq_weights){IQ_ARITHMETIC_F32,
+                              depth,
+                              channels,
+                              simd_width,
+                              iq_divide_up(channels, simd_width),
+                              (size_t)(depth * simd_width * 4)};
   out_weights->bytes = out_weights->panel_bytes * (size_t)out_weights->panel_count;
   out_weights->data = iq_allocate_weights(program, out_weights->bytes);
   if (!out_weights->data) {
     return iq_out_of_memory();
   }
   float *to = (float *)out_weights->data;
-  for (int64_t first = 0; first < channels; first += lanes) {
+  for (int64_t first = 0; first < channels; first += simd_width) {
     for (int64_t tap = 0; tap < depth; tap++) {
       const float *from = (const float *)source->data + taps->offset +
                           tap / taps->tap_columns * taps->tap_row_stride +
                           tap % taps->tap_columns * taps->tap_column_stride;
-      for (int64_t channel = first; channel < first + lanes; channel++) {
+      for (int64_t channel = first; channel < first + simd_width; channel++) {
         *to++ = channel < channels ? from[channel * all] : 0;
       }
     }

@@ -100,12 +100,12 @@ typedef struct band {
   int64_t groups;
 } band;
 
-static char *products_of(const iq_lane *lane) {
-  return lane->scratch + PLANES * ((const line_action *)lane->action)->input_plane_bytes;
+static char *products_of(const iq_task *task) {
+  return task->scratch + PLANES * ((const line_action *)task->action)->input_plane_bytes;
 }
 
-static char *positions_of(const iq_lane *lane) {
-  return products_of(lane) + PLANES * ((const line_action *)lane->action)->product_plane_bytes;
+static char *positions_of(const iq_task *task) {
+  return products_of(task) + PLANES * ((const line_action *)task->action)->product_plane_bytes;
 }
 
 static int64_t positions_under(const line_action *action, int64_t groups) {
@@ -113,8 +113,8 @@ static int64_t positions_under(const line_action *action, int64_t groups) {
 }
 
 // Whether Winograd's method serves each tile of the band.
-static bool *flags_of(const iq_lane *lane) {
-  return (bool *)(lane->scratch + ((const line_action *)lane->action)->flags_offset);
+static bool *flags_of(const iq_task *task) {
+  return (bool *)(task->scratch + ((const line_action *)task->action)->flags_offset);
 }
 
 static iq_tile_corner locate_tile(const line_action *action, band own, int64_t number) {
@@ -125,10 +125,10 @@ static iq_tile_corner locate_tile(const line_action *action, band own, int64_t n
 }
 
 // Turns the flags of the transformed tiles into those of the tiles of outputs, which see several.
-static void settle_flags(const iq_lane *lane, band own) {
-  const line_action *action = (const line_action *)lane->action;
+static void settle_flags(const iq_task *task, band own) {
+  const line_action *action = (const line_action *)task->action;
   int64_t dilation = action->input.x.dilation;
-  bool *serves = flags_of(lane);
+  bool *serves = flags_of(task);
   if (!memchr(serves, false, (size_t)((own.groups + action->form.parts - 1) * dilation))) {
     return;
   }
@@ -136,17 +136,17 @@ static void settle_flags(const iq_lane *lane, band own) {
     for (int64_t part = 1; part < action->form.parts; part++) {
       serves[i] &= serves[i + part * dilation];
     }
-    serves[i] = serves[i] || !iq_winograd_spoils(&action->guard, lane, &action->input,
+    serves[i] = serves[i] || !iq_winograd_spoils(&action->guard, task, &action->input,
                                                  locate_tile(action, own, i));
   }
 }
 
-static void transform_inputs(const iq_lane *lane, band own) {
-  const line_action *action = (const line_action *)lane->action;
-  const iq_kernels *kernels = lane->frame->kernels;
+static void transform_inputs(const iq_task *task, band own) {
+  const line_action *action = (const line_action *)task->action;
+  const iq_kernels *kernels = task->frame->kernels;
   const iq_image *input = &action->input;
-  iq_line_tiles tiles = {{positions_of(lane), action->row_bytes},
-                         {lane->scratch, action->row_bytes, action->input_plane_bytes},
+  iq_line_tiles tiles = {{positions_of(task), action->row_bytes},
+                         {task->scratch, action->row_bytes, action->input_plane_bytes},
                          own.groups + action->form.parts - 1,
                          input->x.dilation,
                          action->form.outputs,
@@ -161,32 +161,32 @@ static void transform_inputs(const iq_lane *lane, band own) {
   if (inside.end > inside.first) {
     iq_placed_rows line = {input->place, input->pixel_stride};
     line.place.offset += own.image * input->image_stride;
-    iq_rows from = iq_rows_from(lane->frame, line, start + inside.first);
+    iq_rows from = iq_rows_from(task->frame, line, start + inside.first);
     const iq_math *before = &action->guard.before;
     kernels->math[before->kind](before, to, from, from, inside.end - inside.first, input->channels);
   }
-  kernels->line_input(&tiles, action->guard.gains, flags_of(lane));
-  settle_flags(lane, own);
+  kernels->line_input(&tiles, action->guard.gains, flags_of(task));
+  settle_flags(task, own);
 }
 
-static void compute_panel(const iq_lane *lane, band own, int64_t index,
+static void compute_panel(const iq_task *task, band own, int64_t index,
                           const iq_epilogue *epilogue) {
-  const line_action *action = (const line_action *)lane->action;
-  const iq_kernels *kernels = lane->frame->kernels;
+  const line_action *action = (const line_action *)task->action;
+  const iq_kernels *kernels = task->frame->kernels;
   const iq_window_axis *axis = &action->input.x;
   iq_epilogue plain;
   memset(&plain, 0, offsetof(iq_epilogue, stages));
   iq_product call = {
-      {lane->scratch, action->row_bytes, own.groups * axis->dilation, .offsets = action->offsets},
+      {task->scratch, action->row_bytes, own.groups * axis->dilation, .offsets = action->offsets},
       .epilogue = &plain};
   iq_weights_select(action->weights, index, index + 1, &call.right);
   int64_t columns = call.right.columns;
   const float *bias = call.right.bias;
-  ptrdiff_t stride = iq_round_up(columns, kernels->lanes) * 4;
+  ptrdiff_t stride = iq_round_up(columns, kernels->simd_width) * 4;
   call.right.columns = stride / 4;
   call.right.depth = action->form.parts * action->input.channels;
   call.right.bias = NULL;
-  plain.output = (iq_rows){products_of(lane), stride};
+  plain.output = (iq_rows){products_of(task), stride};
   call.prefetch_word_bytes = stride;
   call.prefetch_distance = call.right.depth * stride;
   for (int plane = 0; plane < action->form.planes; plane++) {
@@ -195,20 +195,20 @@ static void compute_panel(const iq_lane *lane, band own, int64_t index,
     call.left.data += action->input_plane_bytes;
     plain.output.data += action->product_plane_bytes;
   }
-  iq_line_tiles tiles = {{positions_of(lane), stride},
-                         {products_of(lane), stride, action->product_plane_bytes},
+  iq_line_tiles tiles = {{positions_of(task), stride},
+                         {products_of(task), stride, action->product_plane_bytes},
                          own.groups,
                          axis->dilation,
                          action->form.outputs,
                          columns};
   kernels->line_output(&tiles, bias, action->form.planes);
-  const bool *serves = flags_of(lane);
+  const bool *serves = flags_of(task);
   const bool *end = serves + own.groups * axis->dilation;
   for (const bool *at = serves; (at = memchr(at, false, (size_t)(end - at))); at++) {
     iq_tile_corner corner = locate_tile(action, own, at - serves);
     iq_rows sums = {tiles.positions.data + (corner.x - own.first) * stride,
                     axis->dilation * stride};
-    iq_winograd_compute_directly(&action->guard, lane, &action->input, corner, index, sums);
+    iq_winograd_compute_directly(&action->guard, task, &action->input, corner, index, sums);
   }
   kernels->finish(epilogue, tiles.positions, own.image * axis->output + own.first,
                   index * action->weights->panel_columns,
@@ -216,20 +216,20 @@ static void compute_panel(const iq_lane *lane, band own, int64_t index,
                   columns);
 }
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const line_action *action = (const line_action *)lane->action;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const line_action *action = (const line_action *)task->action;
   int64_t panels = action->weights->panel_count;
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, lane->frame, &epilogue);
+  iq_tail_resolve(&action->tail, task->frame, &epilogue);
   iq_epilogue_as_stages(&epilogue);
   for (int64_t unit = begin; unit < end;) {
     int64_t number = unit / panels;
     int64_t first = iq_share_start(action->groups, action->bands, number % action->bands);
     band own = {number / action->bands, first * action->form.outputs * action->input.x.dilation,
                 iq_share_start(action->groups, action->bands, number % action->bands + 1) - first};
-    transform_inputs(lane, own);
+    transform_inputs(task, own);
     for (; unit < iq_min(end, (number + 1) * panels); unit++) {
-      compute_panel(lane, own, unit - number * panels, &epilogue);
+      compute_panel(task, own, unit - number * panels, &epilogue);
     }
   }
 }
@@ -262,7 +262,7 @@ static iq_status *lay_out_scratch(iq_binding *binding, line_action *action) {
   int64_t parts = action->form.parts;
   int64_t groups = iq_divide_up(action->groups, action->bands);
   int64_t panel_bytes = action->weights->panel_columns * 4;
-  action->row_bytes = iq_round_up(channels, binding->program->kernels->lanes) * 4;
+  action->row_bytes = iq_round_up(channels, binding->program->kernels->simd_width) * 4;
   action->input_plane_bytes =
       (ptrdiff_t)iq_spread((size_t)((groups + parts - 1) * dilation * action->row_bytes));
   action->product_plane_bytes = (ptrdiff_t)iq_spread((size_t)(groups * dilation * panel_bytes));

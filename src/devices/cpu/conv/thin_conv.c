@@ -5,7 +5,7 @@
 
 enum {
   MOST_FILTERS = 4,
-  // Adding up a vector's lanes costs about as much as this many words of depth.
+  // Adding up a vector's elements costs about as much as this many words of depth.
   LEAST_DEPTH = 16,
   // Along one axis a product's bands are short, which costs it more than fewer words do.
   LEAST_SIGNAL_TAPS = 5,
@@ -21,7 +21,7 @@ static bool filters_a_signal(const iq_shape *weights) {
 bool iq_thin_conv_gains(const iq_program *program, const iq_node *node) {
   const iq_shape *weights = &node->inputs[1]->view.shape;
   const iq_shape *output = &node->outputs[0]->view.shape;
-  return weights->dims[0] <= iq_min(MOST_FILTERS, program->kernels->lanes / 4) &&
+  return weights->dims[0] <= iq_min(MOST_FILTERS, program->kernels->simd_width / 4) &&
          (weights->dims[1] >= LEAST_DEPTH || filters_a_signal(weights)) && output->rank > 0 &&
          (output->dims[output->rank - 1] < 0 || output->dims[output->rank - 1] >= LEAST_DEPTH) &&
          iq_attribute_int(node->attributes, "group", 1) == 1 &&
@@ -61,9 +61,9 @@ static void convolve_edge(const iq_kernels *kernels, const iq_image *input, iq_u
   }
 }
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const thin_action *action = (const thin_action *)lane->action;
-  const iq_kernels *kernels = lane->frame->kernels;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const thin_action *action = (const thin_action *)task->action;
+  const iq_kernels *kernels = task->frame->kernels;
   const iq_weights *weights = action->weights;
   const iq_image *input = &action->input;
   const iq_window_axis *across = &input->x;
@@ -79,11 +79,11 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
     corner.offset +=
         image * input->image_stride + top * input->line_stride - across->pad * input->pixel_stride;
     iq_unpacked product = {
-        {iq_address(lane->frame, action->output) + image * weights->columns * plane_bytes +
+        {iq_address(task->frame, action->output) + image * weights->columns * plane_bytes +
              4 * y * across->output,
          plane_bytes},
         {weights->data + rows.first * across->kernel * input->pixel_stride, 4 * weights->depth},
-        {iq_address(lane->frame, corner), 4, across->stride * input->pixel_stride},
+        {iq_address(task->frame, corner), 4, across->stride * input->pixel_stride},
         .rows = weights->columns,
         .depth = across->kernel * input->channels,
         .runs = rows.end - rows.first,

@@ -70,8 +70,8 @@ static iq_tile_corner locate_tile(const iq_image *input, int64_t number) {
                           number % across * SIDE};
 }
 
-static void transform_inputs(const iq_lane *lane, band *own) {
-  const winograd_action *action = (const winograd_action *)lane->action;
+static void transform_inputs(const iq_task *task, band *own) {
+  const winograd_action *action = (const winograd_action *)task->action;
   const iq_image *input = &action->input;
   for (int64_t i = 0; i < own->count; i++) {
     iq_tile_corner corner = locate_tile(input, own->first + i);
@@ -81,42 +81,42 @@ static void transform_inputs(const iq_lane *lane, band *own) {
         input->y.input,
         input->x.input,
         input->channels,
-        {lane->scratch + i * action->input_row_stride, action->input_plane_stride}};
-    iq_grid pixels = {iq_address(lane->frame, input->place) + corner.image * input->image_stride,
+        {task->scratch + i * action->input_row_stride, action->input_plane_stride}};
+    iq_grid pixels = {iq_address(task->frame, input->place) + corner.image * input->image_stride,
                       input->line_stride, input->pixel_stride};
     own->is_spoiled[i] =
-        !lane->frame->kernels->winograd_input(&tile, pixels, action->guard.gains) &&
-        iq_winograd_spoils(&action->guard, lane, input, corner);
+        !task->frame->kernels->winograd_input(&tile, pixels, action->guard.gains) &&
+        iq_winograd_spoils(&action->guard, task, input, corner);
   }
 }
 
 // The tile's planes of products are of no use, and take the direct sums.
-static void compute_directly(const iq_lane *lane, iq_tile_corner corner,
+static void compute_directly(const iq_task *task, iq_tile_corner corner,
                              const iq_winograd_tile *tile, int64_t index, iq_epilogue epilogue) {
-  const winograd_action *action = (const winograd_action *)lane->action;
-  iq_winograd_compute_directly(&action->guard, lane, &action->input, corner, index, tile->planes);
+  const winograd_action *action = (const winograd_action *)task->action;
+  iq_winograd_compute_directly(&action->guard, task, &action->input, corner, index, tile->planes);
   iq_epilogue_as_stages(&epilogue);
   for (int64_t y = 0; y < iq_min(SIDE, tile->height - tile->y); y++) {
     iq_rows sums = {tile->planes.data + y * SIDE * tile->planes.stride, tile->planes.stride};
-    lane->frame->kernels->finish(
+    task->frame->kernels->finish(
         &epilogue, sums, (corner.image * tile->height + tile->y + y) * tile->width + tile->x,
         index * action->weights->panel_columns, iq_min(SIDE, tile->width - tile->x),
         tile->channels);
   }
 }
 
-static void compute_panel(const iq_lane *lane, const band *own, int64_t index,
+static void compute_panel(const iq_task *task, const band *own, int64_t index,
                           const iq_epilogue *epilogue) {
-  const winograd_action *action = (const winograd_action *)lane->action;
-  const iq_kernels *kernels = lane->frame->kernels;
+  const winograd_action *action = (const winograd_action *)task->action;
+  const iq_kernels *kernels = task->frame->kernels;
   const iq_image *input = &action->input;
-  char *products = lane->scratch + PLANES * action->input_plane_stride;
+  char *products = task->scratch + PLANES * action->input_plane_stride;
   iq_epilogue plain;
   memset(&plain, 0, offsetof(iq_epilogue, stages));
-  iq_product call = {{lane->scratch, action->input_row_stride, own->count}, .epilogue = &plain};
+  iq_product call = {{task->scratch, action->input_row_stride, own->count}, .epilogue = &plain};
   iq_weights_select(action->weights, index, index + 1, &call.right);
   int64_t columns = call.right.columns;
-  call.right.columns = iq_round_up(columns, kernels->lanes);
+  call.right.columns = iq_round_up(columns, kernels->simd_width);
   call.right.depth = input->channels;
   call.right.bias = NULL;
   plain.output = (iq_rows){products, call.right.columns * 4};
@@ -135,7 +135,7 @@ static void compute_panel(const iq_lane *lane, const band *own, int64_t index,
         input->y.output, input->x.output,
         columns,         {products + i * plain.output.stride, action->product_plane_stride}};
     if (own->is_spoiled[i]) {
-      compute_directly(lane, corner, &tile, index, *epilogue);
+      compute_directly(task, corner, &tile, index, *epilogue);
     } else {
       kernels->winograd_output(&tile, action->weights->bias, epilogue,
                                corner.image * input->y.output * input->x.output,
@@ -144,18 +144,18 @@ static void compute_panel(const iq_lane *lane, const band *own, int64_t index,
   }
 }
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const winograd_action *action = (const winograd_action *)lane->action;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const winograd_action *action = (const winograd_action *)task->action;
   int64_t panels = action->weights->panel_count;
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, lane->frame, &epilogue);
+  iq_tail_resolve(&action->tail, task->frame, &epilogue);
   for (int64_t unit = begin; unit < end;) {
     int64_t number = unit / panels;
     int64_t first = iq_share_start(action->tiles, action->bands, number);
     band own = {first, iq_share_start(action->tiles, action->bands, number + 1) - first};
-    transform_inputs(lane, &own);
+    transform_inputs(task, &own);
     for (; unit < iq_min(end, (number + 1) * panels); unit++) {
-      compute_panel(lane, &own, unit - number * panels, &epilogue);
+      compute_panel(task, &own, unit - number * panels, &epilogue);
     }
   }
 }
@@ -172,7 +172,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   action.tiles = input->count * count_tiles(input->y.output) * count_tiles(input->x.output);
   action.bands = iq_divide_up(action.tiles, BAND_TILES);
   size_t rows = (size_t)iq_divide_up(action.tiles, action.bands);
-  action.input_row_stride = iq_round_up(input->channels, kernels->lanes) * 4;
+  action.input_row_stride = iq_round_up(input->channels, kernels->simd_width) * 4;
   action.input_plane_stride = (ptrdiff_t)iq_spread(rows * (size_t)action.input_row_stride);
   action.product_plane_stride = (ptrdiff_t)iq_spread(rows * (size_t)weights->panel_columns * 4);
   action.base.scratch_bytes =
@@ -204,7 +204,7 @@ static iq_status *pack(iq_program *program, const iq_view *source, int64_t plane
   for (int64_t i = 0; i < out_weights->panel_count; i++) {
     iq_panels panel;
     iq_weights_select(out_weights, i, i + 1, &panel);
-    int64_t width = iq_round_up(panel.columns, kernels->lanes);
+    int64_t width = iq_round_up(panel.columns, kernels->simd_width);
     iq_grid from = {(char *)source->data + i * out_weights->panel_columns * depth * 4, 4,
                     depth * 4};
     memset(taps, 0, width > panel.columns ? taps_bytes : 0);

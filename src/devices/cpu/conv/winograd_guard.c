@@ -147,10 +147,10 @@ iq_status *iq_winograd_guard_bind(iq_binding *binding, const iq_layer *layer, co
   return NULL;
 }
 
-static char *copy_patch(const iq_winograd_guard *guard, const iq_lane *lane, const iq_image *input,
+static char *copy_patch(const iq_winograd_guard *guard, const iq_task *task, const iq_image *input,
                         iq_tile_corner corner) {
   const iq_image *patch = &guard->product.input;
-  char *copy = lane->scratch + guard->scratch_offset;
+  char *copy = task->scratch + guard->scratch_offset;
   int64_t top = corner.y - input->y.pad;
   int64_t left = corner.x - input->x.pad;
   iq_window_span down = iq_window_clip(top, 1, patch->y.input, input->y.input);
@@ -163,10 +163,10 @@ static char *copy_patch(const iq_winograd_guard *guard, const iq_lane *lane, con
     iq_place start = input->place;
     start.offset += corner.image * input->image_stride + (top + y) * input->line_stride +
                     (left + across.first * input->x.dilation) * input->pixel_stride;
-    iq_rows from = {iq_address(lane->frame, start), input->x.dilation * input->pixel_stride};
+    iq_rows from = {iq_address(task->frame, start), input->x.dilation * input->pixel_stride};
     iq_rows to = {copy + y * patch->line_stride + across.first * patch->pixel_stride,
                   patch->pixel_stride};
-    lane->frame->kernels->math[guard->before.kind](&guard->before, to, from, from, pixels,
+    task->frame->kernels->math[guard->before.kind](&guard->before, to, from, from, pixels,
                                                    input->channels);
   }
   return copy;
@@ -182,12 +182,12 @@ static float sum_block(const float *energies, int64_t stride, int64_t lines, int
   return sum;
 }
 
-bool iq_winograd_spoils(const iq_winograd_guard *guard, const iq_lane *lane, const iq_image *input,
+bool iq_winograd_spoils(const iq_winograd_guard *guard, const iq_task *task, const iq_image *input,
                         iq_tile_corner corner) {
-  const iq_kernels *kernels = lane->frame->kernels;
+  const iq_kernels *kernels = task->frame->kernels;
   const iq_image *patch = &guard->product.input;
   int64_t width = patch->x.input;
-  char *copy = copy_patch(guard, lane, input, corner);
+  char *copy = copy_patch(guard, task, input, corner);
   float *energies = (float *)(copy + patch_bytes(patch));
   kernels->weigh_pixels(energies, (iq_rows){copy, patch->pixel_stride}, patch->y.input * width,
                         patch->channels, guard->gains);
@@ -212,11 +212,11 @@ bool iq_winograd_spoils(const iq_winograd_guard *guard, const iq_lane *lane, con
   return false;
 }
 
-void iq_winograd_compute_directly(const iq_winograd_guard *guard, const iq_lane *lane,
+void iq_winograd_compute_directly(const iq_winograd_guard *guard, const iq_task *task,
                                   const iq_image *input, iq_tile_corner corner, int64_t panel,
                                   iq_rows sums) {
-  iq_lane own = *lane;
+  iq_task own = *task;
   own.scratch += product_offset(guard);
-  iq_product_compute_panel(&guard->product, &own, copy_patch(guard, lane, input, corner), panel,
+  iq_product_compute_panel(&guard->product, &own, copy_patch(guard, task, input, corner), panel,
                            sums);
 }

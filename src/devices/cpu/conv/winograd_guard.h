@@ -38,11 +38,11 @@ typedef struct iq_tile_corner {
 } iq_tile_corner;
 
 // The full test, for a tile that has failed the transform's quick one.
-bool iq_winograd_spoils(const iq_winograd_guard *guard, const iq_lane *lane, const iq_image *input,
+bool iq_winograd_spoils(const iq_winograd_guard *guard, const iq_task *task, const iq_image *input,
                         iq_tile_corner corner);
 
 // One panel of the tile's sums with their bias, in a row for each of its outputs. Those past the
 // image's end are meaningless.
-void iq_winograd_compute_directly(const iq_winograd_guard *guard, const iq_lane *lane,
+void iq_winograd_compute_directly(const iq_winograd_guard *guard, const iq_task *task,
                                   const iq_image *input, iq_tile_corner corner, int64_t panel,
                                   iq_rows sums);

@@ -16,19 +16,19 @@ typedef struct quantize_action {
   iq_place outputs[3]; // the bytes, the scale and the zero point
 } quantize_action;
 
-static void find_ranges(const iq_lane *lane, int64_t begin, int64_t end) {
-  const quantize_action *action = (const quantize_action *)lane->action;
-  float *ranges = (float *)iq_address(lane->frame, action->ranges);
-  const float *input = (const float *)iq_address(lane->frame, action->input);
+static void find_ranges(const iq_task *task, int64_t begin, int64_t end) {
+  const quantize_action *action = (const quantize_action *)task->action;
+  float *ranges = (float *)iq_address(task->frame, action->ranges);
+  const float *input = (const float *)iq_address(task->frame, action->input);
   // The whole share's range goes in its first piece's place. Zero is in every range.
   memset(ranges + 2 * begin, 0, (size_t)(end - begin) * 2 * sizeof *ranges);
-  lane->frame->kernels->extend_range(ranges + 2 * begin, input + begin * PIECE,
+  task->frame->kernels->extend_range(ranges + 2 * begin, input + begin * PIECE,
                                      iq_min(end * PIECE, action->count) - begin * PIECE);
 }
 
-static void quantize(const iq_lane *lane, int64_t begin, int64_t end) {
-  const quantize_action *action = (const quantize_action *)lane->action;
-  const iq_frame *frame = lane->frame;
+static void quantize(const iq_task *task, int64_t begin, int64_t end) {
+  const quantize_action *action = (const quantize_action *)task->action;
+  const iq_frame *frame = task->frame;
   float range[2] = {0, 0};
   frame->kernels->extend_range(range, (const float *)iq_address(frame, action->ranges),
                                2 * action->base.units);

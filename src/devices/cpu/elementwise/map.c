@@ -193,12 +193,12 @@ static void take_next_plane(tile *plane, int64_t *indices) {
   }
 }
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const map_action *action = (const map_action *)lane->action;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const map_action *action = (const map_action *)task->action;
   int64_t plane_tiles = action->row_tiles * action->column_tiles;
-  tile plane = {action, lane->frame->kernels, .free_register = lane->scratch};
+  tile plane = {action, task->frame->kernels, .free_register = task->scratch};
   for (int i = 0; i < OPERANDS; i++) {
-    plane.corners[i] = iq_address(lane->frame, action->places[i]);
+    plane.corners[i] = iq_address(task->frame, action->places[i]);
   }
   int64_t indices[IQ_MAX_RANK];
   for (int64_t i = 0, rest = begin / plane_tiles; i < action->outer_count; i++) {
@@ -209,7 +209,7 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
   int64_t row = begin % plane_tiles / action->column_tiles * action->tile_rows;
   int64_t column = begin % action->column_tiles * action->tile_columns;
   for (int64_t unit = begin; unit < end; unit++) {
-    if ((unit - begin) % POLLED_TILES == POLLED_TILES - 1 && iq_lane_stops(lane)) {
+    if ((unit - begin) % POLLED_TILES == POLLED_TILES - 1 && iq_task_stops(task)) {
       return;
     }
     tile at = plane;

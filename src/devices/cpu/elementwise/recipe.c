@@ -47,14 +47,14 @@ iq_math_kernel *iq_find_loop(const iq_kernels *kernels, const char *name, iq_typ
   return loop ? loop->run : NULL;
 }
 
-iq_fold_kernel *iq_find_fold(const iq_kernels *kernels, const char *name, iq_type type) {
+iq_reducer *iq_find_reducer(const iq_kernels *kernels, const char *name, iq_type type) {
   iq_element element;
-  const iq_named_fold *fold =
-      find_element(stand_in(name, type), &element) ? kernels->loops->folds[element] : NULL;
-  while (fold && fold->run && strcmp(fold->name, name) != 0) {
-    fold++;
+  const iq_named_reducer *reducer =
+      find_element(stand_in(name, type), &element) ? kernels->loops->reducers[element] : NULL;
+  while (reducer && reducer->run && strcmp(reducer->name, name) != 0) {
+    reducer++;
   }
-  return fold ? fold->run : NULL;
+  return reducer ? reducer->run : NULL;
 }
 
 iq_panel_kernel *iq_find_product(const iq_kernels *kernels, iq_type type) {

@@ -9,5 +9,5 @@ bool iq_recipe_of(const iq_kernels *kernels, const iq_node *node, iq_recipe *out
 
 // Each is null if there is no such kernel.
 iq_math_kernel *iq_find_loop(const iq_kernels *kernels, const char *name, iq_type type);
-iq_fold_kernel *iq_find_fold(const iq_kernels *kernels, const char *name, iq_type type);
+iq_reducer *iq_find_reducer(const iq_kernels *kernels, const char *name, iq_type type);
 iq_panel_kernel *iq_find_product(const iq_kernels *kernels, iq_type type);

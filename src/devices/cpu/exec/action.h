@@ -15,11 +15,11 @@ typedef struct iq_frame {
 } iq_frame;
 
 // One thread's hold on one request's action.
-struct iq_lane {
+struct iq_task {
   const iq_action *action;
   iq_frame *frame;
   char *scratch;
-  const struct iq_lane *partner; // in lockstep, the next request's hold on the same weights
+  const struct iq_task *partner; // in lockstep, the next request's hold on the same weights
 };
 
 static inline char *iq_address(const iq_frame *frame, iq_place place) {
@@ -27,18 +27,18 @@ static inline char *iq_address(const iq_frame *frame, iq_place place) {
 }
 
 // For a unit that may be long. If this is true the run is over, and it may leave its work undone.
-static inline bool iq_lane_stops(const iq_lane *lane) {
-  iq_code reason = iq_stop_reason(lane->frame->stop);
+static inline bool iq_task_stops(const iq_task *task) {
+  iq_code reason = iq_stop_reason(task->frame->stop);
   if (reason != IQ_OK) {
-    atomic_store_explicit(&lane->frame->stopped, reason, memory_order_relaxed);
+    atomic_store_explicit(&task->frame->stopped, reason, memory_order_relaxed);
   }
   return reason != IQ_OK;
 }
 
 // Consumes the status, which may be null.
-static inline void iq_lane_report(const iq_lane *lane, iq_status *status) {
+static inline void iq_task_report(const iq_task *task, iq_status *status) {
   iq_status *none = NULL;
-  if (status && !atomic_compare_exchange_strong(&lane->frame->failure, &none, status)) {
+  if (status && !atomic_compare_exchange_strong(&task->frame->failure, &none, status)) {
     iq_status_free(status);
   }
 }

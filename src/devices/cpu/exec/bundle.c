@@ -6,9 +6,9 @@ typedef struct bundle_action {
   int64_t turn_units; // of the first member
 } bundle_action;
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const bundle_action *action = (const bundle_action *)lane->action;
-  iq_lane own = *lane;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const bundle_action *action = (const bundle_action *)task->action;
+  iq_task own = *task;
   for (int64_t at = begin; at < end; at += action->turn_units) {
     int64_t next = iq_min(at + action->turn_units, end);
     for (own.action = action->members; own.action; own.action = own.action->next) {

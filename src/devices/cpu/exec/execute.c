@@ -25,16 +25,16 @@ typedef struct job {
 
 static void run_share(void *context, size_t index, int slot) {
   const job *shared = context;
-  iq_lane lanes[IQ_MAX_LOCKSTEP];
-  const iq_lane *first = NULL;
+  iq_task tasks[IQ_MAX_LOCKSTEP];
+  const iq_task *first = NULL;
   size_t used = 0;
   for (size_t i = shared->count; i-- > 0;) {
     iq_frame *frame = shared->frames[i];
     const iq_action *action = shared->actions[i];
     char *scratch = slot == 0 ? iq_address(frame, action->scratch) : iq_helper_scratch() + used;
     used += action->scratch_bytes;
-    lanes[i] = (iq_lane){action, frame, scratch, first};
-    first = iq_lane_stops(&lanes[i]) ? first : &lanes[i];
+    tasks[i] = (iq_task){action, frame, scratch, first};
+    first = iq_task_stops(&tasks[i]) ? first : &tasks[i];
   }
   if (!first) {
     return;

@@ -20,29 +20,29 @@ typedef struct reference_action {
   iq_place *places;
 } reference_action;
 
-static void evaluate(const iq_lane *lane, iq_view *const *views, iq_share share) {
-  const reference_action *action = (const reference_action *)lane->action;
+static void evaluate(const iq_task *task, iq_view *const *views, iq_share share) {
+  const reference_action *action = (const reference_action *)task->action;
   iq_call call = action->call;
   for (size_t i = 0; i < call.input_count + call.output_count; i++) {
     if (views[i]) {
       // An empty tensor may have no place, but a view needs an address.
-      char *data = iq_address(lane->frame, action->places[i]);
+      char *data = iq_address(task->frame, action->places[i]);
       views[i]->data = data ? data : (void *)action->places;
     }
   }
   call.inputs = (const iq_view *const *)views;
   call.outputs = views + call.input_count;
-  call.scratch = lane->scratch;
-  call.stop = lane->frame->stop;
+  call.scratch = task->scratch;
+  call.stop = task->frame->stop;
   call.share = share;
-  iq_lane_report(
-      lane, iq_node_annotate(action->how.evaluate(&call, action->step->plan), action->step->node));
+  iq_task_report(
+      task, iq_node_annotate(action->how.evaluate(&call, action->step->plan), action->step->node));
 }
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const reference_action *action = (const reference_action *)lane->action;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const reference_action *action = (const reference_action *)task->action;
   if (end - begin == action->base.units) {
-    evaluate(lane, action->views, (iq_share){0});
+    evaluate(task, action->views, (iq_share){0});
     return;
   }
   iq_view copies[MOST_SHARED_OPERANDS];
@@ -53,7 +53,7 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
       views[i] = &copies[i];
     }
   }
-  evaluate(lane, views, (iq_share){begin, end, action->base.units});
+  evaluate(task, views, (iq_share){begin, end, action->base.units});
 }
 
 iq_status *iq_add_evaluation(iq_binding *binding, const iq_step *step, const iq_evaluation *how) {

@@ -45,24 +45,24 @@ static ptrdiff_t prepared_bytes(const compressed_plan *plan) {
 }
 
 // False if the request needs the floats.
-static bool prepare_few_rows(const iq_lane *lane) {
-  const compressed_action *action = (const compressed_action *)lane->action;
+static bool prepare_few_rows(const iq_task *task) {
+  const compressed_action *action = (const compressed_action *)task->action;
   bool suits = action->rows <= FEW_ROWS;
   for (int64_t row = 0; suits && row < action->rows; row++) {
-    suits = lane->frame->kernels->prepare_compressed(
+    suits = task->frame->kernels->prepare_compressed(
         &action->plan->first_panel,
-        (const float *)iq_rows_from(lane->frame, action->input, row).data,
-        (float *)(lane->scratch + row * prepared_bytes(action->plan)));
+        (const float *)iq_rows_from(task->frame, action->input, row).data,
+        (float *)(task->scratch + row * prepared_bytes(action->plan)));
   }
   return suits;
 }
 
-static void multiply_few_rows(const iq_lane *lane, int64_t index) {
-  const compressed_action *action = (const compressed_action *)lane->action;
+static void multiply_few_rows(const iq_task *task, int64_t index) {
+  const compressed_action *action = (const compressed_action *)task->action;
   const compressed_plan *plan = action->plan;
-  const iq_kernels *kernels = lane->frame->kernels;
+  const iq_kernels *kernels = task->frame->kernels;
   const iq_compressed panel = panel_at(plan, index);
-  const iq_rows left = {lane->scratch, prepared_bytes(plan)};
+  const iq_rows left = {task->scratch, prepared_bytes(plan)};
   const iq_rows totals = {left.data + FEW_ROWS * left.stride, kernels->panel_columns * 4};
   int64_t column = index * kernels->panel_columns;
   for (int64_t row = 0; row < action->rows; row++) {
@@ -71,25 +71,25 @@ static void multiply_few_rows(const iq_lane *lane, int64_t index) {
   }
   kernels->multiply_compressed(&panel, action->rows, left, totals);
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, lane->frame, &epilogue);
+  iq_tail_resolve(&action->tail, task->frame, &epilogue);
   iq_epilogue_as_stages(&epilogue);
   kernels->finish(&epilogue, totals, 0, column, action->rows, panel.columns);
 }
 
 // `floats` has the panel.
-static void multiply_band(const iq_lane *lane, int64_t band, int64_t index, char *floats) {
-  const compressed_action *action = (const compressed_action *)lane->action;
+static void multiply_band(const iq_task *task, int64_t band, int64_t index, char *floats) {
+  const compressed_action *action = (const compressed_action *)task->action;
   const compressed_plan *plan = action->plan;
-  const iq_kernels *kernels = lane->frame->kernels;
+  const iq_kernels *kernels = task->frame->kernels;
   iq_weights weights;
   iq_weights_lay_out(&weights, kernels, IQ_ARITHMETIC_F32, plan->layer.depth,
                      panel_at(plan, index).columns);
   weights.data = floats;
   weights.bias = plan->layer.bias + index * kernels->panel_columns;
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, lane->frame, &epilogue);
+  iq_tail_resolve(&action->tail, task->frame, &epilogue);
   int64_t row = iq_share_start(action->rows, action->bands, band);
-  iq_rows left = iq_rows_from(lane->frame, action->input, row);
+  iq_rows left = iq_rows_from(task->frame, action->input, row);
   iq_product call = {
       {left.data, left.stride, iq_share_start(action->rows, action->bands, band + 1) - row},
       .epilogue = &epilogue,
@@ -99,14 +99,14 @@ static void multiply_band(const iq_lane *lane, int64_t band, int64_t index, char
 }
 
 // Requests in lockstep have one band each, and share the floats of the first that needs them.
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const compressed_plan *plan = ((const compressed_action *)lane->action)->plan;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const compressed_plan *plan = ((const compressed_action *)task->action)->plan;
   bool is_prepared[IQ_MAX_LOCKSTEP];
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t index = unit % plan->layer.panel_count;
     char *floats = NULL;
     bool *prepared = is_prepared;
-    for (const iq_lane *each = lane; each; each = each->partner, prepared++) {
+    for (const iq_task *each = task; each; each = each->partner, prepared++) {
       *prepared = unit == begin ? prepare_few_rows(each) : *prepared;
       if (*prepared) {
         multiply_few_rows(each, index);
@@ -115,7 +115,7 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
       if (!floats) {
         floats = each->scratch;
         const iq_compressed panel = panel_at(plan, index);
-        lane->frame->kernels->expand_compressed(&panel, floats);
+        task->frame->kernels->expand_compressed(&panel, floats);
       }
       multiply_band(each, unit / plan->layer.panel_count, index, floats);
     }

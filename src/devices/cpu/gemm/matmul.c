@@ -74,13 +74,13 @@ enum {
   BAND_ROWS = 256
 };
 
-static void multiply_stacks(const iq_lane *lane, int64_t begin, int64_t end) {
-  const stacked_action *action = (const stacked_action *)lane->action;
-  const iq_kernels *kernels = lane->frame->kernels;
+static void multiply_stacks(const iq_task *task, int64_t begin, int64_t end) {
+  const stacked_action *action = (const stacked_action *)task->action;
+  const iq_kernels *kernels = task->frame->kernels;
   int64_t rows = iq_stack_rows(&action->left.tensor);
   int64_t columns = iq_stack_columns(&action->right.tensor);
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, lane->frame, &epilogue);
+  iq_tail_resolve(&action->tail, task->frame, &epilogue);
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t matrix = unit / action->panels / action->bands;
     int64_t band = unit / action->panels % action->bands;
@@ -89,35 +89,35 @@ static void multiply_stacks(const iq_lane *lane, int64_t begin, int64_t end) {
     iq_weights weights;
     iq_stack_lay_out(&action->right, kernels, iq_min(kernels->panel_columns, columns - column),
                      &weights);
-    iq_stack_pack(&action->right, lane->frame, matrix, column, lane->scratch, &weights);
+    iq_stack_pack(&action->right, task->frame, matrix, column, task->scratch, &weights);
     weights.scales = action->tail.type == IQ_I32 ? NULL : weights.scales;
-    iq_rows left = iq_stack_matrix(&action->left.tensor, lane->frame, matrix, row);
+    iq_rows left = iq_stack_matrix(&action->left.tensor, task->frame, matrix, row);
     iq_product call = {
         {left.data, left.stride, iq_share_start(rows, action->bands, band + 1) - row},
         .epilogue = &epilogue,
         .first_row = matrix * rows + row,
         .first_column = column};
-    iq_levels_resolve(&action->left.levels, lane->frame, &call.left);
-    iq_multiply_packed(kernels, &call, &weights, lane->scratch + action->packed_bytes);
+    iq_levels_resolve(&action->left.levels, task->frame, &call.left);
+    iq_multiply_packed(kernels, &call, &weights, task->scratch + action->packed_bytes);
   }
 }
 
-static void multiply_unpacked_stacks(const iq_lane *lane, int64_t begin, int64_t end) {
-  const stacked_action *action = (const stacked_action *)lane->action;
-  const iq_kernels *kernels = lane->frame->kernels;
+static void multiply_unpacked_stacks(const iq_task *task, int64_t begin, int64_t end) {
+  const stacked_action *action = (const stacked_action *)task->action;
+  const iq_kernels *kernels = task->frame->kernels;
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, lane->frame, &epilogue);
+  iq_tail_resolve(&action->tail, task->frame, &epilogue);
   iq_epilogue_as_stages(&epilogue);
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t matrix = unit / action->panels;
     int64_t column = unit % action->panels * kernels->panel_columns;
     const iq_unpacked product = {
-        {lane->scratch, kernels->panel_columns * 4},
-        iq_stack_matrix(&action->left.tensor, lane->frame, matrix, 0),
+        {task->scratch, kernels->panel_columns * 4},
+        iq_stack_matrix(&action->left.tensor, task->frame, matrix, 0),
         .rows = iq_stack_rows(&action->left.tensor),
         .columns =
             iq_min(kernels->panel_columns, iq_stack_columns(&action->right.tensor) - column)};
-    iq_multiply_unpacked(&action->right, lane->frame, matrix, column, product);
+    iq_multiply_unpacked(&action->right, task->frame, matrix, column, product);
     kernels->finish(&epilogue, product.output, matrix * product.rows, column, product.rows,
                     product.columns);
   }

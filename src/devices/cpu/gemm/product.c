@@ -181,19 +181,19 @@ static void stage_band(const iq_bound_product *product, const iq_kernels *kernel
   }
 }
 
-static void open_band(iq_band *own, const iq_bound_product *product, const iq_lane *lane,
+static void open_band(iq_band *own, const iq_bound_product *product, const iq_task *task,
                       const char *image, int64_t first_line, int64_t lines) {
   const iq_image *read = &product->staged;
   iq_left *left = &own->call.left;
   *left = (iq_left){.rows = lines * read->x.output, .offsets = product->offsets};
   if (product->weights->arithmetic == IQ_ARITHMETIC_I8) {
-    iq_levels_resolve(&product->levels, lane->frame, left);
+    iq_levels_resolve(&product->levels, task->frame, left);
   }
-  own->spare = lane->scratch + product->staged_bytes;
+  own->spare = task->scratch + product->staged_bytes;
   if (product->is_staged) {
-    stage_band(product, lane->frame->kernels, lane->scratch, image, first_line, lines,
+    stage_band(product, task->frame->kernels, task->scratch, image, first_line, lines,
                left->zero_point);
-    own->first_channel = lane->scratch;
+    own->first_channel = task->scratch;
   } else {
     own->first_channel = image + (first_line * read->y.stride - read->y.pad) * read->line_stride -
                          read->x.pad * read->pixel_stride;
@@ -208,26 +208,26 @@ static void open_band(iq_band *own, const iq_bound_product *product, const iq_la
   own->is_poolable = product->is_poolable;
 }
 
-void iq_product_compute(const iq_bound_product *product, const iq_lane *lane, const char *image,
+void iq_product_compute(const iq_bound_product *product, const iq_task *task, const char *image,
                         int64_t first_line, int64_t lines, const iq_epilogue *epilogue,
                         int64_t first_row) {
   iq_band own;
-  open_band(&own, product, lane, image, first_line, lines);
+  open_band(&own, product, task, image, first_line, lines);
   own.call.epilogue = epilogue;
   own.call.first_row = first_row;
-  iq_multiply_bands(lane->frame->kernels, product->weights, &own, 1, 0,
+  iq_multiply_bands(task->frame->kernels, product->weights, &own, 1, 0,
                     product->groups * product->weights->panel_count);
 }
 
-void iq_product_compute_panel(const iq_bound_product *product, const iq_lane *lane,
+void iq_product_compute_panel(const iq_bound_product *product, const iq_task *task,
                               const char *image, int64_t panel, iq_rows sums) {
   const iq_epilogue plain = {sums};
   iq_band own;
-  open_band(&own, product, lane, image, 0, product->band_lines);
+  open_band(&own, product, task, image, 0, product->band_lines);
   own.call = (iq_product){own.call.left, .epilogue = &plain};
   own.call.left.data = own.first_channel;
   iq_weights_select(product->weights, panel, panel + 1, &own.call.right);
-  lane->frame->kernels->multiply[product->weights->arithmetic](&own.call);
+  task->frame->kernels->multiply[product->weights->arithmetic](&own.call);
 }
 
 // A unit is one panel of one band.
@@ -238,19 +238,19 @@ typedef struct product_action {
   iq_scatter scatter;
 } product_action;
 
-static void open_numbered_band(iq_band *own, const iq_lane *lane, int64_t number,
+static void open_numbered_band(iq_band *own, const iq_task *task, int64_t number,
                                iq_epilogue *epilogue) {
-  const product_action *action = (const product_action *)lane->action;
+  const product_action *action = (const product_action *)task->action;
   const iq_image *input = &action->product.input;
   int64_t image = number / action->image_bands;
   number -= image * action->image_bands;
   int64_t first = iq_share_start(input->y.output, action->image_bands, number);
   int64_t end = iq_share_start(input->y.output, action->image_bands, number + 1);
-  open_band(own, &action->product, lane,
-            iq_address(lane->frame, input->place) + image * input->image_stride, first,
+  open_band(own, &action->product, task,
+            iq_address(task->frame, input->place) + image * input->image_stride, first,
             end - first);
   const iq_scatter *scatter = &action->scatter;
-  iq_tail_resolve(&action->product.tail, lane->frame, epilogue);
+  iq_tail_resolve(&action->product.tail, task->frame, epilogue);
   iq_epilogue_select(epilogue,
                      scatter->first + image * scatter->image_step + first * scatter->line_step,
                      scatter->pixel_step);
@@ -258,22 +258,22 @@ static void open_numbered_band(iq_band *own, const iq_lane *lane, int64_t number
   own->call.first_row = 0;
 }
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const iq_bound_product *product = &((const product_action *)lane->action)->product;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const iq_bound_product *product = &((const product_action *)task->action)->product;
   int64_t panels = product->groups * product->weights->panel_count;
   for (int64_t number = begin / panels; number * panels < end; number++) {
     iq_band bands[IQ_MAX_LOCKSTEP];
     iq_epilogue epilogues[IQ_MAX_LOCKSTEP];
     size_t count = 0;
     int64_t first = number * panels;
-    for (const iq_lane *each = lane; each; each = each->partner) {
+    for (const iq_task *each = task; each; each = each->partner) {
       if (first < each->action->units) {
         open_numbered_band(&bands[count], each, number, &epilogues[count]);
         count++;
       }
     }
     if (count > 0) {
-      iq_multiply_bands(lane->frame->kernels, product->weights, bands, count,
+      iq_multiply_bands(task->frame->kernels, product->weights, bands, count,
                         iq_max(begin - first, 0), iq_min(end - first, panels));
     }
   }
@@ -287,7 +287,7 @@ double iq_product_operations(const iq_bound_product *product) {
 }
 
 int64_t iq_cycles_for(const iq_kernels *kernels, iq_arithmetic arithmetic, double operations) {
-  double cycles = operations / (2.0 * kernels->lanes * iq_word_elements(arithmetic));
+  double cycles = operations / (2.0 * kernels->simd_width * iq_word_elements(arithmetic));
   return cycles < 0x1p50 ? (int64_t)cycles : INT64_C(1) << 50;
 }
 
@@ -297,7 +297,7 @@ static int64_t count_bands(const iq_binding *binding, const iq_bound_product *pr
   const iq_weights *weights = product->weights;
   int64_t rows = 0;
   if (weights->bytes * (size_t)product->groups <= RESIDENT_BYTES) {
-    int64_t row_multiplies = (int64_t)weights->panel_bytes / (4 * kernels->lanes);
+    int64_t row_multiplies = (int64_t)weights->panel_bytes / (4 * kernels->simd_width);
     rows = iq_max(WEIGHT_BOUND_ROWS, LEAST_CALL_MULTIPLIES / row_multiplies);
   } else {
     int64_t row_bytes = iq_min(input->channels * element_size(product), 4 * IQ_LONG_DEPTH) *

@@ -77,12 +77,12 @@ iq_status *iq_product_start(iq_binding *binding, const iq_layer *layer,
                             iq_bound_product *out_product);
 
 // Computes output lines of the image at `image` into the epilogue's rows from `first_row` on.
-void iq_product_compute(const iq_bound_product *product, const iq_lane *lane, const char *image,
+void iq_product_compute(const iq_bound_product *product, const iq_task *task, const char *image,
                         int64_t first_line, int64_t lines, const iq_epilogue *epilogue,
                         int64_t first_row);
 
 // The same for a single band and one panel, whose f32 sums go to the first columns of `sums`.
-void iq_product_compute_panel(const iq_bound_product *product, const iq_lane *lane,
+void iq_product_compute_panel(const iq_bound_product *product, const iq_task *task,
                               const char *image, int64_t panel, iq_rows sums);
 
 // Where a product's pixels go among the rows of its output, if not one after another.

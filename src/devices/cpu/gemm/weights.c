@@ -6,12 +6,12 @@
 
 // Per-column arrays are padded for the widest vector.
 enum {
-  MAX_LANES = IQ_ALIGNMENT / 4,
-  MAX_PANEL_COLUMNS = 4 * MAX_LANES
+  MAX_SIMD_WIDTH = IQ_ALIGNMENT / 4,
+  MAX_PANEL_COLUMNS = 4 * MAX_SIMD_WIDTH
 };
 
 static size_t array_bytes(const iq_weights *weights) {
-  return (size_t)iq_round_up(weights->columns, MAX_LANES) * 4;
+  return (size_t)iq_round_up(weights->columns, MAX_SIMD_WIDTH) * 4;
 }
 
 static size_t ones_bytes(const iq_weights *weights) {
@@ -21,16 +21,16 @@ static size_t ones_bytes(const iq_weights *weights) {
 size_t iq_weights_lay_out(iq_weights *weights, const iq_kernels *kernels, iq_arithmetic arithmetic,
                           int64_t depth, int64_t columns) {
   // Panels of even width: 96 columns in vectors of 16 run better as 3 + 3 than as 4 + 2.
-  int64_t vectors = iq_divide_up(columns, kernels->lanes);
+  int64_t vectors = iq_divide_up(columns, kernels->simd_width);
   int64_t panels = iq_max(iq_divide_up(columns, kernels->panel_columns), 1);
-  int width = (int)iq_max(iq_divide_up(vectors, panels), 1) * kernels->lanes;
+  int width = (int)iq_max(iq_divide_up(vectors, panels), 1) * kernels->simd_width;
   *weights = (iq_weights){arithmetic,
                           depth,
                           columns,
                           width,
                           iq_divide_up(columns, width),
                           (size_t)(depth * width * 4),
-                          (size_t)(depth * vectors * kernels->lanes * 4)};
+                          (size_t)(depth * vectors * kernels->simd_width * 4)};
   size_t extra =
       arithmetic == IQ_ARITHMETIC_I8 ? 3 * array_bytes(weights) + ones_bytes(weights) : 0;
   return extra + iq_align(weights->bytes);
@@ -87,11 +87,11 @@ void iq_weights_fill(iq_weights *weights, const iq_kernels *kernels, int64_t ind
     iq_rows rows = {matrix.data, matrix.row_stride};
     kernels->pack(weights->arithmetic, data, rows, depth, columns, flip);
   } else {
-    iq_rows words = {data, iq_round_up(columns, kernels->lanes) * 4};
+    iq_rows words = {data, iq_round_up(columns, kernels->simd_width) * 4};
     matrix.row_stride *= iq_word_elements(weights->arithmetic);
     kernels->copy((iq_grid){data, words.stride, 4}, matrix, panel.depth, columns, 4);
     flip ^= is_int8 ? kernels->weights_flip : 0;
-    if (flip || columns % kernels->lanes) {
+    if (flip || columns % kernels->simd_width) {
       kernels->pack(IQ_ARITHMETIC_F32, data, words, panel.depth, columns, flip);
     }
   }
@@ -263,17 +263,17 @@ static void gather_taps(const iq_kernels *kernels, const iq_matrix *matrix, iq_g
   }
 }
 
-// One vector of columns needs a load for every multiply, and part of one wastes its other lanes.
+// One vector of columns needs a load for every multiply, and part of one wastes the rest.
 static bool gains_from_pairs(const iq_kernels *kernels, const iq_matrix *matrix) {
-  int64_t part = matrix->columns % kernels->lanes;
+  int64_t part = matrix->columns % kernels->simd_width;
   return matrix->channels % 2 == 0 && matrix->channels > IQ_PLANAR_CHANNELS &&
          2 * matrix->columns <= kernels->panel_columns &&
-         (matrix->columns <= kernels->lanes || (part > 0 && 2 * part <= kernels->lanes));
+         (matrix->columns <= kernels->simd_width || (part > 0 && 2 * part <= kernels->simd_width));
 }
 
-static void pair_up(iq_weights *weights, int lanes) {
+static void pair_up(iq_weights *weights, int simd_width) {
   float *data = (float *)weights->data;
-  int64_t width = iq_round_up(2 * weights->columns, lanes);
+  int64_t width = iq_round_up(2 * weights->columns, simd_width);
   for (int64_t word = 0; word < weights->depth; word += 2) {
     float pairs[MAX_PANEL_COLUMNS];
     for (int64_t i = 0; i < width; i++) {
@@ -324,7 +324,7 @@ static iq_status *pack(iq_program *program, const iq_constant_source *source,
   if (source->scales) {
     set_quantization(out_weights, source, matrix, flip);
   } else if (arithmetic == IQ_ARITHMETIC_F32 && gains_from_pairs(program->kernels, matrix)) {
-    pair_up(out_weights, program->kernels->lanes);
+    pair_up(out_weights, program->kernels->simd_width);
   }
   return NULL;
 }

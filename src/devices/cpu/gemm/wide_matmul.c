@@ -19,21 +19,21 @@ typedef struct wide_action {
   int64_t panels;
 } wide_action;
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const wide_action *action = (const wide_action *)lane->action;
-  const iq_kernels *kernels = lane->frame->kernels;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const wide_action *action = (const wide_action *)task->action;
+  const iq_kernels *kernels = task->frame->kernels;
   const iq_strided *right = &action->right;
   int size = iq_strided_size(right);
   int64_t rows = iq_stack_rows(&action->left);
   int64_t depth = iq_stack_rows(right);
-  const iq_grid panel = {lane->scratch, 4 * kernels->panel_columns, size};
+  const iq_grid panel = {task->scratch, 4 * kernels->panel_columns, size};
   int64_t width = panel.row_stride / size;
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t matrix = unit / action->panels / action->bands;
     int64_t row = unit / action->panels % action->bands * BAND_ROWS;
     int64_t column = unit % action->panels * width;
     int64_t columns = iq_min(width, iq_stack_columns(right) - column);
-    iq_rows from = iq_stack_matrix(right, lane->frame, matrix, 0);
+    iq_rows from = iq_stack_matrix(right, task->frame, matrix, 0);
     ptrdiff_t step = right->strides[right->shape.rank - 1];
     if (columns < width) {
       // Leftovers might be denormals, which are slow to multiply.
@@ -41,9 +41,9 @@ static void work(const iq_lane *lane, int64_t begin, int64_t end) {
     }
     kernels->copy(panel, (iq_grid){from.data + column * step, from.stride, step}, depth, columns,
                   size);
-    iq_rows output = iq_rows_from(lane->frame, action->output, matrix * rows + row);
+    iq_rows output = iq_rows_from(task->frame, action->output, matrix * rows + row);
     output.data += column * size;
-    action->multiply(output, iq_stack_matrix(&action->left, lane->frame, matrix, row), panel.data,
+    action->multiply(output, iq_stack_matrix(&action->left, task->frame, matrix, row), panel.data,
                      iq_min(BAND_ROWS, rows - row), columns, depth);
   }
 }

@@ -49,74 +49,74 @@ typedef struct head {
   iq_weights values;
 } head;
 
-static void normalize_scores(const iq_lane *lane, int64_t index, int64_t row, int64_t rows,
+static void normalize_scores(const iq_task *task, int64_t index, int64_t row, int64_t rows,
                              iq_rows scores) {
-  const attention_action *action = (const attention_action *)lane->action;
+  const attention_action *action = (const attention_action *)task->action;
   iq_softmax softmax = action->plan->softmax;
   softmax.output = softmax.input = scores;
   softmax.rows = rows;
   softmax.columns = action->packed_keys.columns;
   if (action->mask.type) {
-    softmax.mask = iq_stack_matrix(&action->mask, lane->frame, index, row);
+    softmax.mask = iq_stack_matrix(&action->mask, task->frame, index, row);
   }
   if (action->kept.type) {
-    softmax.kept = iq_stack_matrix(&action->kept, lane->frame, index, row);
+    softmax.kept = iq_stack_matrix(&action->kept, task->frame, index, row);
   }
-  lane->frame->kernels->softmax(&softmax);
+  task->frame->kernels->softmax(&softmax);
 }
 
-static void weigh_keys(const iq_lane *lane, const head *at, int64_t row, int64_t rows,
+static void weigh_keys(const iq_task *task, const head *at, int64_t row, int64_t rows,
                        iq_rows scores) {
-  const attention_action *action = (const attention_action *)lane->action;
+  const attention_action *action = (const attention_action *)task->action;
   const attention_plan *plan = action->plan;
-  const iq_kernels *kernels = lane->frame->kernels;
+  const iq_kernels *kernels = task->frame->kernels;
   iq_epilogue epilogue;
   memcpy(&epilogue, &plan->after_scores, offsetof(iq_epilogue, stages[1]));
   epilogue.output = scores;
-  iq_rows queries = iq_stack_matrix(&action->queries.tensor, lane->frame, at->index, row);
+  iq_rows queries = iq_stack_matrix(&action->queries.tensor, task->frame, at->index, row);
   iq_product call = {{queries.data, queries.stride, rows}, .epilogue = &epilogue};
-  iq_levels_resolve(&action->queries.levels, lane->frame, &call.left);
-  iq_multiply_packed(kernels, &call, &at->keys, lane->scratch + action->spare_offset);
-  normalize_scores(lane, at->index, row, rows, scores);
+  iq_levels_resolve(&action->queries.levels, task->frame, &call.left);
+  iq_multiply_packed(kernels, &call, &at->keys, task->scratch + action->spare_offset);
+  normalize_scores(task, at->index, row, rows, scores);
   const iq_math *after = &plan->after_softmax;
   if (after->kind != IQ_MATH_COPY) {
     kernels->math[after->kind](after, scores, scores, scores, rows, at->keys.columns);
   }
 }
 
-static void attend(const iq_lane *lane, int64_t begin, int64_t end) {
-  const attention_action *action = (const attention_action *)lane->action;
+static void attend(const iq_task *task, int64_t begin, int64_t end) {
+  const attention_action *action = (const attention_action *)task->action;
   const attention_plan *plan = action->plan;
-  iq_rows scores = {lane->scratch + action->scores_offset, action->scores_stride};
+  iq_rows scores = {task->scratch + action->scores_offset, action->scores_stride};
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, lane->frame, &epilogue);
+  iq_tail_resolve(&action->tail, task->frame, &epilogue);
   head at = {-1};
   for (int64_t unit = begin; unit < end; unit++) {
     if (at.index != unit / action->blocks) {
       at = (head){unit / action->blocks, action->packed_keys, action->packed_values};
-      iq_stack_pack(&action->keys, lane->frame, at.index, 0, lane->scratch, &at.keys);
-      iq_stack_pack(&action->values, lane->frame, at.index, 0,
-                    lane->scratch + action->values_offset, &at.values);
+      iq_stack_pack(&action->keys, task->frame, at.index, 0, task->scratch, &at.keys);
+      iq_stack_pack(&action->values, task->frame, at.index, 0,
+                    task->scratch + action->values_offset, &at.values);
     }
     int64_t row = (unit - at.index * action->blocks) * BLOCK_ROWS;
     int64_t rows = iq_min(BLOCK_ROWS, iq_stack_rows(&action->output) - row);
-    weigh_keys(lane, &at, row, rows, scores);
-    epilogue.output = iq_stack_matrix(&action->output, lane->frame, at.index, row);
+    weigh_keys(task, &at, row, rows, scores);
+    epilogue.output = iq_stack_matrix(&action->output, task->frame, at.index, row);
     iq_product call = {{scores.data, scores.stride, rows, .scale = plan->probability_scale,
                         .zero_point = plan->probability_zero_point},
                        .epilogue = &epilogue};
-    iq_multiply_packed(lane->frame->kernels, &call, &at.values,
-                       lane->scratch + action->spare_offset);
+    iq_multiply_packed(task->frame->kernels, &call, &at.values,
+                       task->scratch + action->spare_offset);
   }
 }
 
 // For the few queries of a step that generates a token. A unit is a head.
-static void attend_unpacked(const iq_lane *lane, int64_t begin, int64_t end) {
-  const attention_action *action = (const attention_action *)lane->action;
-  const iq_frame *frame = lane->frame;
+static void attend_unpacked(const iq_task *task, int64_t begin, int64_t end) {
+  const attention_action *action = (const attention_action *)task->action;
+  const iq_frame *frame = task->frame;
   int64_t rows = iq_stack_rows(&action->output);
   int64_t width = iq_stack_columns(&action->output);
-  iq_rows scores = {lane->scratch, action->scores_stride};
+  iq_rows scores = {task->scratch, action->scores_stride};
   iq_rows sums = {scores.data + rows * scores.stride, width * 4};
   iq_epilogue epilogue;
   iq_tail_resolve(&action->tail, frame, &epilogue);
@@ -126,7 +126,7 @@ static void attend_unpacked(const iq_lane *lane, int64_t begin, int64_t end) {
     iq_multiply_unpacked(
         &action->keys, frame, index, 0,
         (iq_unpacked){scores, queries, .rows = rows, .columns = action->packed_keys.columns});
-    normalize_scores(lane, index, 0, rows, scores);
+    normalize_scores(task, index, 0, rows, scores);
     iq_multiply_unpacked(&action->values, frame, index, 0,
                          (iq_unpacked){sums, scores, .rows = rows, .columns = width});
     epilogue.output = iq_stack_matrix(&action->output, frame, index, 0);

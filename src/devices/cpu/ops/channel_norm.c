@@ -38,18 +38,18 @@ static int64_t block_start(const moments_action *action, int64_t block) {
   return iq_share_start(action->pixels, action->block_count, block);
 }
 
-static void measure_blocks(const iq_lane *lane, int64_t begin, int64_t end) {
-  const moments_action *action = (const moments_action *)lane->action;
-  const iq_kernels *kernels = lane->frame->kernels;
+static void measure_blocks(const iq_task *task, int64_t begin, int64_t end) {
+  const moments_action *action = (const moments_action *)task->action;
+  const iq_kernels *kernels = task->frame->kernels;
   int64_t channels = action->channels;
-  const iq_rows spare = {lane->scratch, 4 * channels};
+  const iq_rows spare = {task->scratch, 4 * channels};
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t first = block_start(action, unit % action->block_count);
     int64_t count = block_start(action, unit % action->block_count + 1) - first;
-    iq_rows rows = iq_rows_from(lane->frame, action->input,
+    iq_rows rows = iq_rows_from(task->frame, action->input,
                                 unit / action->block_count * action->pixels + first);
     float *results =
-        (float *)iq_address(lane->frame, action->blocks) + BLOCK_RESULTS * unit * channels;
+        (float *)iq_address(task->frame, action->blocks) + BLOCK_RESULTS * unit * channels;
     memcpy(results, rows.data, (size_t)channels * sizeof *results);
     kernels->math[IQ_MATH_SUBTRACT](&(iq_math){IQ_MATH_SUBTRACT}, spare, rows, (iq_rows){rows.data},
                                     count, channels);
@@ -63,14 +63,14 @@ static void measure_blocks(const iq_lane *lane, int64_t begin, int64_t end) {
 }
 
 // A unit is an image. Deviations are taken from a pivot of the first block, so that little cancels.
-static void combine_blocks(const iq_lane *lane, int64_t begin, int64_t end) {
-  const moments_action *action = (const moments_action *)lane->action;
+static void combine_blocks(const iq_task *task, int64_t begin, int64_t end) {
+  const moments_action *action = (const moments_action *)task->action;
   int64_t channels = action->channels;
   int64_t width = action->group_channels;
-  double *sums = (double *)lane->scratch;
+  double *sums = (double *)task->scratch;
   double *squares = sums + channels;
   for (int64_t image = begin; image < end; image++) {
-    const float *origins = (float *)iq_address(lane->frame, action->blocks) +
+    const float *origins = (float *)iq_address(task->frame, action->blocks) +
                            BLOCK_RESULTS * image * action->block_count * channels;
     memset(sums, 0, 2 * (size_t)channels * sizeof *sums);
     for (int64_t block = 0; block < action->block_count; block++) {
@@ -86,7 +86,7 @@ static void combine_blocks(const iq_lane *lane, int64_t begin, int64_t end) {
         }
       }
     }
-    float *results = (float *)iq_address(lane->frame, action->results) + 2 * image * channels;
+    float *results = (float *)iq_address(task->frame, action->results) + 2 * image * channels;
     double count = (double)(action->pixels * width);
     for (int64_t i = 0; i < channels; i++) {
       int64_t first = i - i % width;
@@ -164,7 +164,7 @@ static const iq_node *find_regrouping(const iq_program *program, const iq_node *
   const iq_shape *result = &after->outputs[0]->view.shape;
   bool matches = images->rank > 2 && result->rank > 2 && result->dims[0] == images->dims[0] &&
                  result->dims[1] == images->dims[1] && groups->dims[0] == images->dims[0] &&
-                 groups->dims[1] > 0 && images->dims[1] >= program->kernels->lanes &&
+                 groups->dims[1] > 0 && images->dims[1] >= program->kernels->simd_width &&
                  images->dims[1] % groups->dims[1] == 0;
   return matches ? after : NULL;
 }

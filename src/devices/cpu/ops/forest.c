@@ -16,24 +16,24 @@ typedef struct forest_action {
   iq_placed_rows output;
 } forest_action;
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const forest_action *action = (const forest_action *)lane->action;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const forest_action *action = (const forest_action *)task->action;
   iq_call call = *action->call;
   iq_view input = *call.inputs[IQ_FOREST_COLUMNS];
   iq_view output = *call.outputs[0];
   int64_t first = begin * UNIT_ROWS;
   input.shape.dims[0] = output.shape.dims[0] = iq_min(end * UNIT_ROWS, input.shape.dims[0]) - first;
-  input.data = iq_rows_from(lane->frame, action->input, first).data;
-  output.data = iq_rows_from(lane->frame, action->output, first).data;
+  input.data = iq_rows_from(task->frame, action->input, first).data;
+  output.data = iq_rows_from(task->frame, action->output, first).data;
   const iq_view *inputs[IQ_FOREST_INPUTS];
   memcpy(inputs, call.inputs, sizeof inputs);
   inputs[IQ_FOREST_COLUMNS] = &input;
   iq_view *outputs[] = {&output};
   call.inputs = inputs;
   call.outputs = outputs;
-  call.scratch = lane->scratch;
-  call.stop = lane->frame->stop;
-  iq_lane_report(lane, call.op->evaluate(&call));
+  call.scratch = task->scratch;
+  call.stop = task->frame->stop;
+  iq_task_report(task, call.op->evaluate(&call));
 }
 
 static iq_status *bind(iq_binding *binding, const iq_step *step) {

@@ -31,8 +31,8 @@ static iq_status *add_rows(iq_binding *binding, rows_action *action, const iq_sh
                       : action->columns < LONG_ROW ? GROUP_ROWS
                                                    : 1;
   action->base.units = iq_divide_up(action->rows, action->unit_rows);
-  action->base.cycles =
-      action->rows * cycles_per_vector * (action->columns / binding->program->kernels->lanes + 3);
+  action->base.cycles = action->rows * cycles_per_vector *
+                        (action->columns / binding->program->kernels->simd_width + 3);
   return iq_add_action(binding, &action->base, sizeof *action);
 }
 
@@ -40,12 +40,12 @@ static iq_status *last_axis(const iq_node *node, const iq_shape *shape, int *out
   return iq_normalize_axis(iq_attribute_int(node->attributes, "axis", -1), shape->rank, out_axis);
 }
 
-static void softmax(const iq_lane *lane, int64_t begin, int64_t end) {
-  const rows_action *action = (const rows_action *)lane->action;
+static void softmax(const iq_task *task, int64_t begin, int64_t end) {
+  const rows_action *action = (const rows_action *)task->action;
   int64_t first = begin * action->unit_rows;
-  lane->frame->kernels->softmax(
-      &(iq_softmax){iq_rows_from(lane->frame, action->output, first),
-                    iq_rows_from(lane->frame, action->input, first),
+  task->frame->kernels->softmax(
+      &(iq_softmax){iq_rows_from(task->frame, action->output, first),
+                    iq_rows_from(task->frame, action->input, first),
                     .rows = iq_min(end * action->unit_rows, action->rows) - first,
                     .columns = action->columns, .scale = 1});
 }
@@ -61,18 +61,18 @@ static void combine(const iq_kernels *kernels, iq_math_kind kind, iq_rows block,
   }
 }
 
-static void softmax_across(const iq_lane *lane, int64_t begin, int64_t end) {
-  const rows_action *action = (const rows_action *)lane->action;
-  const iq_kernels *kernels = lane->frame->kernels;
-  const iq_rows totals = {lane->scratch};
-  const iq_rows block = {lane->scratch + 4 * BLOCK_ROWS, 4 * BLOCK_ROWS};
+static void softmax_across(const iq_task *task, int64_t begin, int64_t end) {
+  const rows_action *action = (const rows_action *)task->action;
+  const iq_kernels *kernels = task->frame->kernels;
+  const iq_rows totals = {task->scratch};
+  const iq_rows block = {task->scratch + 4 * BLOCK_ROWS, 4 * BLOCK_ROWS};
   const iq_grid turned = {block.data, block.stride, 4};
   int64_t length = action->columns;
   for (int64_t first = begin * BLOCK_ROWS; first < iq_min(end * BLOCK_ROWS, action->rows);
        first += BLOCK_ROWS) {
     int64_t count = iq_min(BLOCK_ROWS, action->rows - first);
-    iq_rows from = iq_rows_from(lane->frame, action->input, first);
-    iq_rows to = iq_rows_from(lane->frame, action->output, first);
+    iq_rows from = iq_rows_from(task->frame, action->input, first);
+    iq_rows to = iq_rows_from(task->frame, action->output, first);
     kernels->copy(turned, (iq_grid){from.data, 4, from.stride}, length, count, 4);
     memcpy(totals.data, block.data, (size_t)count * 4);
     combine(kernels, IQ_MATH_MAX, totals, block, length, count);
@@ -110,9 +110,9 @@ iq_status *iq_lower_softmax(iq_program *program, iq_node *node) {
   return iq_step_create_plain(program, node, "softmax", bind_softmax);
 }
 
-static void normalize(const iq_lane *lane, int64_t begin, int64_t end) {
-  const rows_action *action = (const rows_action *)lane->action;
-  const iq_frame *frame = lane->frame;
+static void normalize(const iq_task *task, int64_t begin, int64_t end) {
+  const rows_action *action = (const rows_action *)task->action;
+  const iq_frame *frame = task->frame;
   int64_t first = begin * action->unit_rows;
   frame->kernels->layer_norm(&(iq_layer_norm){
       iq_rows_from(frame, action->output, first), iq_rows_from(frame, action->input, first),
@@ -164,7 +164,7 @@ static iq_status *bind_layer_norm(iq_binding *binding, const iq_step *step) {
   iq_strided input;
   iq_strided output;
   IQ_TRY(last_axis(node, shape, &axis));
-  if (iq_only_standardizes(node) && shape->dims[1] >= binding->program->kernels->lanes &&
+  if (iq_only_standardizes(node) && shape->dims[1] >= binding->program->kernels->simd_width &&
       iq_natural_order(binding, node->inputs[0]) == IQ_CHANNELS_LAST) {
     return iq_bind_channel_norm(binding, step);
   }

@@ -33,25 +33,25 @@ typedef struct pass_action {
   int64_t block_lines;
 } pass_action;
 
-static void mix_rows(const iq_lane *lane, int64_t begin, int64_t end) {
-  const pass_action *action = (const pass_action *)lane->action;
+static void mix_rows(const iq_task *task, int64_t begin, int64_t end) {
+  const pass_action *action = (const pass_action *)task->action;
   iq_mixture mixture = action->mixture;
   ptrdiff_t stride = 4 * action->inner;
   mixture.columns = action->inner;
   for (int64_t unit = begin; unit < end; unit += mixture.rows) {
     int64_t first = unit % action->results;
-    mixture.input = iq_rows_from(lane->frame, (iq_placed_rows){action->input, stride},
+    mixture.input = iq_rows_from(task->frame, (iq_placed_rows){action->input, stride},
                                  unit / action->results * action->length);
-    mixture.output = iq_rows_from(lane->frame, (iq_placed_rows){action->output, stride}, unit);
+    mixture.output = iq_rows_from(task->frame, (iq_placed_rows){action->output, stride}, unit);
     mixture.starts = action->mixture.starts + first;
     mixture.rows = iq_min(action->results - first, end - unit);
-    lane->frame->kernels->loops->mix(&mixture);
+    task->frame->kernels->loops->mix(&mixture);
   }
 }
 
-static void mix_blocks(const iq_lane *lane, int64_t begin, int64_t end) {
-  const pass_action *action = (const pass_action *)lane->action;
-  const iq_kernels *kernels = lane->frame->kernels;
+static void mix_blocks(const iq_task *task, int64_t begin, int64_t end) {
+  const pass_action *action = (const pass_action *)task->action;
+  const iq_kernels *kernels = task->frame->kernels;
   const iq_placed_rows inputs = {action->input, 4 * action->length * action->inner};
   const iq_placed_rows outputs = {action->output, 4 * action->results * action->inner};
   iq_mixture mixture = action->mixture;
@@ -60,13 +60,13 @@ static void mix_blocks(const iq_lane *lane, int64_t begin, int64_t end) {
     int64_t lines = iq_min(action->block_lines, action->outer - first);
     mixture.rows = action->results;
     mixture.columns = action->inner * lines;
-    mixture.input = (iq_rows){lane->scratch, 4 * mixture.columns};
-    mixture.output = (iq_rows){lane->scratch + lines * inputs.stride, 4 * mixture.columns};
+    mixture.input = (iq_rows){task->scratch, 4 * mixture.columns};
+    mixture.output = (iq_rows){task->scratch + lines * inputs.stride, 4 * mixture.columns};
     kernels->copy((iq_grid){mixture.input.data, 4 * lines, 4},
-                  (iq_grid){iq_rows_from(lane->frame, inputs, first).data, 4, inputs.stride},
+                  (iq_grid){iq_rows_from(task->frame, inputs, first).data, 4, inputs.stride},
                   inputs.stride / 4, lines, 4);
     kernels->loops->mix(&mixture);
-    kernels->copy((iq_grid){iq_rows_from(lane->frame, outputs, first).data, outputs.stride, 4},
+    kernels->copy((iq_grid){iq_rows_from(task->frame, outputs, first).data, outputs.stride, 4},
                   (iq_grid){mixture.output.data, 4, 4 * lines}, lines, outputs.stride / 4, 4);
   }
 }
@@ -233,8 +233,8 @@ static inline void pick_row(char *to, const char *from, ptrdiff_t stride, const 
   }
 }
 
-static void pick(const iq_lane *lane, int64_t begin, int64_t end) {
-  const pick_action *action = (const pick_action *)lane->action;
+static void pick(const iq_task *task, int64_t begin, int64_t end) {
+  const pick_action *action = (const pick_action *)task->action;
   int last = action->shape.rank - 1;
   int size = iq_strided_size(&action->input);
   ptrdiff_t stride = action->input.strides[last];
@@ -242,8 +242,8 @@ static void pick(const iq_lane *lane, int64_t begin, int64_t end) {
   const iq_tap *taps = action->axes[last].taps;
   const char *previous = NULL;
   for (int64_t unit = begin; unit < end; unit++) {
-    char *to = iq_rows_from(lane->frame, action->output, unit).data;
-    char *from = iq_address(lane->frame, action->input.place);
+    char *to = iq_rows_from(task->frame, action->output, unit).data;
+    char *from = iq_address(task->frame, action->input.place);
     for (int64_t axis = last - 1, rest = unit; axis >= 0; rest /= action->shape.dims[axis--]) {
       int64_t index = rest % action->shape.dims[axis];
       const iq_tap *along = action->axes[axis].taps;
@@ -252,7 +252,7 @@ static void pick(const iq_lane *lane, int64_t begin, int64_t end) {
     if (from == previous) {
       memcpy(to, to - action->output.stride, (size_t)(count * size));
     } else if (!taps) {
-      lane->frame->kernels->copy((iq_grid){to, 0, size}, (iq_grid){from, 0, stride}, 1, count,
+      task->frame->kernels->copy((iq_grid){to, 0, size}, (iq_grid){from, 0, stride}, 1, count,
                                  size);
     } else if (size == 4) {
       pick_row(to, from, stride, taps, count, 4);

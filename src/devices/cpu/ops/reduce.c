@@ -18,13 +18,13 @@ enum {
   MOST_UNIT_ELEMENTS = 1 << 24,
 };
 
-// The input is `outer` matrices of `length` by `inner`, and `length` is folded. A unit is part of
+// The input is `outer` matrices of `length` by `inner`, and `length` is reduced. A unit is part of
 // one matrix's columns.
 typedef struct reduce_action {
   iq_action base;
-  iq_fold_kernel *kernel; // null for those sums and extremes
+  iq_reducer *kernel; // null for those sums and extremes
   iq_reduction reduction;
-  iq_fold fold; // its options
+  iq_reduce pass; // its options
   bool is_running;
   iq_place input;
   iq_place output;
@@ -37,40 +37,40 @@ typedef struct reduce_action {
   int64_t cut_length; // if not 0, the matrices are even shares of this many rows
 } reduce_action;
 
-static void apply(const iq_lane *lane, const iq_fold *fold) {
-  const reduce_action *action = (const reduce_action *)lane->action;
-  const iq_kernels *kernels = lane->frame->kernels;
+static void apply(const iq_task *task, const iq_reduce *pass) {
+  const reduce_action *action = (const reduce_action *)task->action;
+  const iq_kernels *kernels = task->frame->kernels;
   if (action->kernel) {
-    action->kernel(fold);
+    action->kernel(pass);
   } else {
-    (fold->along_rows ? kernels->reduce_rows : kernels->reduce_columns)(
-        action->reduction, (float *)fold->output.data, fold->input, fold->rows, fold->columns,
-        (float)fold->divisor);
+    (pass->along_rows ? kernels->reduce_rows : kernels->reduce_columns)(
+        action->reduction, (float *)pass->output.data, pass->input, pass->rows, pass->columns,
+        (float)pass->divisor);
   }
 }
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const reduce_action *action = (const reduce_action *)lane->action;
-  char *input = iq_address(lane->frame, action->input);
-  char *output = iq_address(lane->frame, action->output);
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const reduce_action *action = (const reduce_action *)task->action;
+  char *input = iq_address(task->frame, action->input);
+  char *output = iq_address(task->frame, action->output);
   int64_t results = action->is_running ? action->length : 1;
-  iq_fold fold = action->fold;
-  fold.along_rows = action->inner == 1;
-  fold.input.stride = (fold.along_rows ? action->length : action->inner) * action->input_size;
-  fold.output.stride = (fold.along_rows ? results : action->inner) * action->output_size;
+  iq_reduce pass = action->pass;
+  pass.along_rows = action->inner == 1;
+  pass.input.stride = (pass.along_rows ? action->length : action->inner) * action->input_size;
+  pass.output.stride = (pass.along_rows ? results : action->inner) * action->output_size;
   int64_t parts = action->base.units / action->outer;
-  bool takes_all = fold.along_rows && !action->cut_length;
+  bool takes_all = pass.along_rows && !action->cut_length;
   int64_t all_rows = action->cut_length ? action->cut_length : action->outer * action->length;
   for (int64_t unit = begin; unit < end; unit = takes_all ? end : unit + 1) {
     int64_t matrix = unit / parts;
     int64_t column = unit % parts * action->unit_columns;
     int64_t first = iq_share_start(all_rows, action->outer, matrix);
     int64_t length = iq_share_start(all_rows, action->outer, matrix + 1) - first;
-    fold.input.data = input + (first * action->inner + column) * action->input_size;
-    fold.output.data = output + (matrix * results * action->inner + column) * action->output_size;
-    fold.rows = takes_all ? end - begin : fold.along_rows ? 1 : length;
-    fold.columns = fold.along_rows ? length : iq_min(action->unit_columns, action->inner - column);
-    apply(lane, &fold);
+    pass.input.data = input + (first * action->inner + column) * action->input_size;
+    pass.output.data = output + (matrix * results * action->inner + column) * action->output_size;
+    pass.rows = takes_all ? end - begin : pass.along_rows ? 1 : length;
+    pass.columns = pass.along_rows ? length : iq_min(action->unit_columns, action->inner - column);
+    apply(task, &pass);
   }
 }
 
@@ -98,7 +98,7 @@ static iq_status *add_pass(iq_binding *binding, reduce_action *action, const iq_
   action->output = output->place;
   action->input_size = iq_strided_size(input);
   action->output_size = iq_strided_size(output);
-  action->unit_columns = action->kernel ? IQ_FOLD_COLUMNS : REGISTER_COLUMNS;
+  action->unit_columns = action->kernel ? IQ_REDUCER_COLUMNS : REGISTER_COLUMNS;
   action->base.units = action->outer * iq_divide_up(action->inner, action->unit_columns);
   action->base.cycles = iq_shape_count(&input->shape) / (action->kernel ? 2 : 8);
   return iq_add_action(binding, &action->base, sizeof *action);
@@ -130,14 +130,14 @@ static bool start_action(const iq_kernels *kernels, const iq_node *node,
   bool averages = iq_node_is(node, "ReduceMean") && iq_type_is_float(type);
   const char *name = averages ? "ReduceSum" : node->op->name;
   *out_action = (reduce_action){{work},
-                                iq_find_fold(kernels, name, type),
+                                iq_find_reducer(kernels, name, type),
                                 iq_node_is(node, "ReduceMax")   ? IQ_REDUCE_MAX
                                 : iq_node_is(node, "ReduceMin") ? IQ_REDUCE_MIN
                                                                 : IQ_REDUCE_SUM,
                                 {.divisor = 1},
                                 iq_node_is(node, "CumSum") || iq_node_is(node, "CumProd")};
-  out_action->fold.excludes = iq_attribute_int(node->attributes, "exclusive", 0);
-  out_action->fold.reverses =
+  out_action->pass.excludes = iq_attribute_int(node->attributes, "exclusive", 0);
+  out_action->pass.reverses =
       iq_attribute_int(node->attributes, is_search(node) ? "select_last_index" : "reverse", 0);
   return out_action->kernel || type == IQ_F32;
 }
@@ -169,7 +169,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   iq_shape rest = shape;
   take_axes(&rest, marked, order, &action);
   if ((action.is_running || is_search(node)) &&
-      action.length * iq_min(action.inner, IQ_FOLD_COLUMNS) > MOST_UNIT_ELEMENTS) {
+      action.length * iq_min(action.inner, IQ_REDUCER_COLUMNS) > MOST_UNIT_ELEMENTS) {
     return iq_bind_reference_step(binding, step);
   }
   iq_strided input;
@@ -186,7 +186,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   }
   order = marked[1] && !action.is_running ? IQ_ROW_MAJOR : order;
   IQ_TRY(iq_store(binding, step->result, order, &output));
-  action.fold.divisor = iq_node_is(node, "ReduceMean") ? (double)count / (double)results : 1;
+  action.pass.divisor = iq_node_is(node, "ReduceMean") ? (double)count / (double)results : 1;
   return add_pass(binding, &action, &input, &output);
 }
 

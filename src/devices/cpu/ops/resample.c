@@ -36,17 +36,17 @@ typedef struct resample_action {
 } resample_action;
 
 // `stride` is that of the axis along which the taps lie.
-static void combine(const iq_lane *lane, const reach *over, ptrdiff_t stride, iq_taps *taps) {
-  const resample_action *action = (const resample_action *)lane->action;
+static void combine(const iq_task *task, const reach *over, ptrdiff_t stride, iq_taps *taps) {
+  const resample_action *action = (const resample_action *)task->action;
   taps->input.data += over->first * stride;
   taps->tap_stride = over->step * stride;
   taps->count = over->count;
   taps->first_weight = over->first_weight;
   taps->other_weight = over->other_weight;
   if (action->blends) {
-    lane->frame->kernels->blend(taps);
+    task->frame->kernels->blend(taps);
   } else {
-    lane->frame->kernels->largest(taps, action->size);
+    task->frame->kernels->largest(taps, action->size);
   }
 }
 
@@ -55,40 +55,40 @@ static bool is_one_input(const reach *over) {
 }
 
 // Returns the pixels of the combined line.
-static iq_rows combine_lines(const iq_lane *lane, const reach *over, char *image) {
-  const resample_action *action = (const resample_action *)lane->action;
+static iq_rows combine_lines(const iq_task *task, const reach *over, char *image) {
+  const resample_action *action = (const resample_action *)task->action;
   const iq_image *input = &action->input;
   if (is_one_input(over)) {
     return (iq_rows){image + over->first * input->line_stride, input->pixel_stride};
   }
-  iq_taps taps = {{lane->scratch, input->channels * action->size}, {image, input->pixel_stride}};
+  iq_taps taps = {{task->scratch, input->channels * action->size}, {image, input->pixel_stride}};
   taps.pixels = input->pixel_stride == taps.output.stride ? 1 : input->x.input;
   taps.channels = input->channels * input->x.input / taps.pixels;
-  combine(lane, over, input->line_stride, &taps);
+  combine(task, over, input->line_stride, &taps);
   return taps.output;
 }
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const resample_action *action = (const resample_action *)lane->action;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const resample_action *action = (const resample_action *)task->action;
   const iq_image *input = &action->input;
   iq_taps taps = {.channels = input->channels};
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t number = unit / action->pieces;
     int64_t piece = unit % action->pieces;
     char *image =
-        iq_address(lane->frame, input->place) + number / input->y.output * input->image_stride;
+        iq_address(task->frame, input->place) + number / input->y.output * input->image_stride;
     const reach *down = &action->down[number % input->y.output];
-    iq_rows line = combine_lines(lane, down, image);
+    iq_rows line = combine_lines(task, down, image);
     int64_t end_x = iq_share_start(input->x.output, action->pieces, piece + 1);
     for (int64_t x = iq_share_start(input->x.output, action->pieces, piece); x < end_x;
          x += taps.pixels) {
       const reach *over = &action->across[x];
       taps.pixels = iq_min(over->run, end_x - x);
       taps.divisor = down->divisor * over->divisor;
-      taps.output = iq_rows_from(lane->frame, action->output, number * input->x.output + x);
+      taps.output = iq_rows_from(task->frame, action->output, number * input->x.output + x);
       taps.input =
           (iq_rows){line.data, over->run > 1 ? (over[1].first - over->first) * line.stride : 0};
-      combine(lane, over, line.stride, &taps);
+      combine(task, over, line.stride, &taps);
     }
   }
 }

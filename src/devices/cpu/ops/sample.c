@@ -15,24 +15,24 @@ typedef struct sample_action {
   int64_t points; // of an output image
 } sample_action;
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const sample_action *action = (const sample_action *)lane->action;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const sample_action *action = (const sample_action *)task->action;
   int64_t strips = iq_divide_up(action->points, IQ_GRID_STRIP);
   int starts[IQ_GRID_STRIP + 1];
-  iq_mixture mixture = {.taps = (iq_tap *)lane->scratch,
+  iq_mixture mixture = {.taps = (iq_tap *)task->scratch,
                         .starts = starts,
                         .columns = action->call->inputs[0]->shape.dims[1]};
   iq_grid_sampler sampler = iq_grid_sampler_of(action->call);
-  sampler.grid = iq_address(lane->frame, action->grid);
+  sampler.grid = iq_address(task->frame, action->grid);
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t image = unit / strips;
     int64_t first = unit % strips * IQ_GRID_STRIP;
     mixture.rows = iq_min(IQ_GRID_STRIP, action->points - first);
     first += image * action->points;
-    iq_grid_list(&sampler, first, mixture.rows, (iq_tap *)lane->scratch, starts);
-    mixture.input = iq_rows_from(lane->frame, action->input, image * action->area);
-    mixture.output = iq_rows_from(lane->frame, action->output, first);
-    lane->frame->kernels->loops->mix(&mixture);
+    iq_grid_list(&sampler, first, mixture.rows, (iq_tap *)task->scratch, starts);
+    mixture.input = iq_rows_from(task->frame, action->input, image * action->area);
+    mixture.output = iq_rows_from(task->frame, action->output, first);
+    task->frame->kernels->loops->mix(&mixture);
   }
 }
 

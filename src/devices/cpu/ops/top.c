@@ -26,7 +26,7 @@ typedef struct top_action {
 
 // Each list has room for as many as are wanted.
 typedef struct selection {
-  const iq_lane *lane;
+  const iq_task *task;
   iq_candidate *kept; // best first
   iq_candidate *fresh;
   iq_candidate *spare;
@@ -40,8 +40,8 @@ static void swap(iq_candidate **a, iq_candidate **b) {
   *b = held;
 }
 
-static bool stops_after(const iq_lane *lane, int64_t elements) {
-  return elements % POLLED_ELEMENTS == 0 && iq_lane_stops(lane);
+static bool stops_after(const iq_task *task, int64_t elements) {
+  return elements % POLLED_ELEMENTS == 0 && iq_task_stops(task);
 }
 
 // What is left of two sorted lists.
@@ -79,7 +79,7 @@ static inline bool merge(const selection *at, int64_t start, int64_t end, source
     int64_t count = iq_min(end - start, POLLED_ELEMENTS);
     from = merge_some(at->spare + start, count, from);
     start += count;
-    if (stops_after(at->lane, start)) {
+    if (stops_after(at->task, start)) {
       return false;
     }
   }
@@ -121,15 +121,15 @@ static bool admit(selection *at, int64_t wanted, iq_candidate newcomer) {
 }
 
 // Null if the run was stopped.
-static const iq_candidate *select_best(const iq_lane *lane, char *row) {
-  const top_action *action = (const top_action *)lane->action;
-  iq_candidate *lists = (iq_candidate *)lane->scratch;
-  selection at = {lane, lists, lists + action->wanted, lists + 2 * action->wanted};
+static const iq_candidate *select_best(const iq_task *task, char *row) {
+  const top_action *action = (const top_action *)task->action;
+  iq_candidate *lists = (iq_candidate *)task->scratch;
+  selection at = {task, lists, lists + action->wanted, lists + 2 * action->wanted};
   const int64_t wanted = action->wanted;
   const int64_t flip = action->flip;
   int64_t worst = 0;
   for (int64_t done = 0; done < action->length; done += IQ_CHUNK) {
-    if (iq_lane_stops(lane)) {
+    if (iq_task_stops(task)) {
       return NULL;
     }
     _Alignas(IQ_ALIGNMENT) int64_t keys[IQ_CHUNK];
@@ -151,16 +151,16 @@ static const iq_candidate *select_best(const iq_lane *lane, char *row) {
   return absorb_batch(&at, wanted) ? at.kept : NULL;
 }
 
-static void work(const iq_lane *lane, int64_t begin, int64_t end) {
-  const top_action *action = (const top_action *)lane->action;
+static void work(const iq_task *task, int64_t begin, int64_t end) {
+  const top_action *action = (const top_action *)task->action;
   int size = action->size;
   for (int64_t unit = begin; unit < end; unit++) {
-    char *row = iq_rows_from(lane->frame, action->input, unit).data;
-    char *values = iq_rows_from(lane->frame, action->values, unit).data;
-    int64_t *indices = (int64_t *)iq_rows_from(lane->frame, action->indices, unit).data;
-    const iq_candidate *best = select_best(lane, row);
+    char *row = iq_rows_from(task->frame, action->input, unit).data;
+    char *values = iq_rows_from(task->frame, action->values, unit).data;
+    int64_t *indices = (int64_t *)iq_rows_from(task->frame, action->indices, unit).data;
+    const iq_candidate *best = select_best(task, row);
     for (int64_t i = 0; i < action->wanted; i++) {
-      if (!best || stops_after(lane, i + 1)) {
+      if (!best || stops_after(task, i + 1)) {
         return;
       }
       iq_copy_slice(values + i * size, row + best[i].index * size, (size_t)size);

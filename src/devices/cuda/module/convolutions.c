@@ -198,14 +198,14 @@ static descriptor pointwise(draft *work, descriptor *value, descriptor other) {
 
 static descriptor operations(draft *work, cudnnHandle_t handle) {
   const problem *key = work->key;
-  bool has_tail = key->alignments[IQ_GPU_BIAS];
-  descriptor value = tensor(work, has_tail ? work->between++ : IQ_GPU_RESULT);
+  bool has_epilogue = key->alignments[IQ_GPU_BIAS];
+  descriptor value = tensor(work, has_epilogue ? work->between++ : IQ_GPU_RESULT);
   descriptor list[4] = {(key->window.is_backwards ? backwards : forwards)(work, value)};
   int count = 1;
   if (key->alignments[RESIDUAL]) {
     list[count++] = pointwise(work, &value, tensor(work, RESIDUAL));
   }
-  if (has_tail) {
+  if (has_epilogue) {
     list[count++] = pointwise(work, &value, tensor(work, IQ_GPU_BIAS));
     list[count++] = pointwise(work, &value, NULL);
   }

@@ -39,8 +39,8 @@ template <int form, int width> __global__ void map(LAUNCH) {
   }
 }
 
-template <int form> ELEMENT void unfold(const iq_gpu_launch *launch, uint32_t index) {
-  unfold_element(launch, index, form);
+template <int form> ELEMENT void im2col(const iq_gpu_launch *launch, uint32_t index) {
+  im2col_element(launch, index, form);
 }
 
 ELEMENT float pool_warp(bool takes_largest, float value) {
@@ -59,14 +59,14 @@ ELEMENT float pool_team(member *self, bool takes_largest, float value) {
   if (self->size == WARP) {
     return value;
   }
-  uint32_t lane = self->rank % WARP;
-  if (lane == 0) {
+  uint32_t in_warp = self->rank % WARP;
+  if (in_warp == 0) {
     totals[self->rank / WARP] = value;
   }
   __syncthreads();
-  return pool_warp(takes_largest, lane < self->size / WARP ? totals[lane]
-                                  : takes_largest          ? -INFINITY
-                                                           : 0);
+  return pool_warp(takes_largest, in_warp < self->size / WARP ? totals[in_warp]
+                                  : takes_largest             ? -INFINITY
+                                                              : 0);
 }
 
 template <int form, int work> __global__ __launch_bounds__(LARGEST_TEAM, 1) void rows(LAUNCH) {
@@ -155,8 +155,8 @@ cudaError_t iq_start_kernel(const iq_gpu_stream *stream, const iq_gpu_launch *la
     return start_each(stream, each_element<pool_element>, launch);
   default:
     return start_each(stream,
-                      only_clamps(&launch->walk) ? each_element<unfold<IQ_MATH_CLAMP>>
-                                                 : each_element<unfold<ANY_WALK>>,
+                      only_clamps(&launch->walk) ? each_element<im2col<IQ_MATH_CLAMP>>
+                                                 : each_element<im2col<ANY_WALK>>,
                       launch);
   }
 }

@@ -5,7 +5,7 @@
 
 enum {
   WIDEST = 4,
-  TERMS_AT_ONCE = 15, // loads in flight, since each takes as long as the rest of the kernel
+  PARTS_AT_ONCE = 15, // loads in flight, since each takes as long as the rest of the kernel
 };
 
 // A small kernel's time goes into fetching its own code, so one is compiled for each form. A form
@@ -17,7 +17,7 @@ enum {
 
 // One load or store moves it whole.
 typedef struct __attribute__((aligned(16))) quad {
-  float lanes[WIDEST];
+  float items[WIDEST];
 } quad;
 
 ELEMENT float clamp(float a, float lowest, float highest) {
@@ -98,10 +98,10 @@ ELEMENT float compute(int kind, float a, float b, float alpha, float beta) {
 }
 
 RARELY quad compute_any(iq_gpu_instruction step, quad a, quad b, int width) {
-  ROLLED for (int lane = 0; lane < width; lane++) {
-    float result = compute(step.kind, a.lanes[0], b.lanes[0], step.alpha, step.beta);
-    quad next_a = {{width > 1 ? a.lanes[1] : result, a.lanes[2], a.lanes[3], result}};
-    quad next_b = {{b.lanes[1], b.lanes[2], b.lanes[3], 0}};
+  ROLLED for (int item = 0; item < width; item++) {
+    float result = compute(step.kind, a.items[0], b.items[0], step.alpha, step.beta);
+    quad next_a = {{width > 1 ? a.items[1] : result, a.items[2], a.items[3], result}};
+    quad next_b = {{b.items[1], b.items[2], b.items[3], 0}};
     a = next_a;
     b = next_b;
   }
@@ -118,8 +118,8 @@ ELEMENT quad load(const float *from, int32_t stride, int width) {
 }
 
 ELEMENT void add(quad *sum, quad other) {
-  UNROLL for (int lane = 0; lane < WIDEST; lane++) {
-    sum->lanes[lane] += other.lanes[lane];
+  UNROLL for (int item = 0; item < WIDEST; item++) {
+    sum->items[item] += other.items[item];
   }
 }
 
@@ -132,16 +132,17 @@ ELEMENT quad load_if(bool is_there, const float *from, int32_t place, int32_t st
   return value;
 }
 
-// With a width of 4, leaf 0 is adjacent if it has several terms.
-ELEMENT void add_further_terms(const iq_gpu_walk *walk, const float *from, int width, quad *sum) {
-  int at_once = width == 1 ? TERMS_AT_ONCE : TERMS_AT_ONCE / 2;
-  ROLLED for (int32_t first = 1; first < walk->terms; first += at_once) {
-    quad terms[TERMS_AT_ONCE];
+// With a width of 4, leaf 0 is adjacent if it has several parts.
+ELEMENT void add_split_k_parts(const iq_gpu_walk *walk, const float *from, int width, quad *sum) {
+  int at_once = width == 1 ? PARTS_AT_ONCE : PARTS_AT_ONCE / 2;
+  ROLLED for (int32_t first = 1; first < walk->split_k_parts; first += at_once) {
+    quad parts[PARTS_AT_ONCE];
     UNROLL for (int i = 0; i < at_once; i++) {
-      terms[i] = load_if(first + i < walk->terms, from, (first + i) * walk->term_stride, 1, width);
+      parts[i] =
+          load_if(first + i < walk->split_k_parts, from, (first + i) * walk->part_stride, 1, width);
     }
     UNROLL for (int i = 0; i < at_once; i++) {
-      add(sum, terms[i]);
+      add(sum, parts[i]);
     }
   }
 }
@@ -158,10 +159,10 @@ ELEMENT offsets locate_in_form(const iq_gpu_walk *walk, uint32_t index, int form
   return at;
 }
 
-// Lane by lane, since the compiler would otherwise index the registers, and keep them in memory.
+// One by one, since the compiler would otherwise index the registers, and keep them in memory.
 ELEMENT void take_if(bool condition, quad *to, quad from) {
-  UNROLL for (int lane = 0; lane < WIDEST; lane++) {
-    to->lanes[lane] = condition ? from.lanes[lane] : to->lanes[lane];
+  UNROLL for (int item = 0; item < WIDEST; item++) {
+    to->items[item] = condition ? from.items[item] : to->items[item];
   }
 }
 
@@ -194,17 +195,17 @@ ELEMENT quad evaluate(const iq_gpu_launch *launch, const offsets *at, int form, 
     leaves[i] = load_if(i == 0 || i < walk->leaf_count, (const float *)launch->operands[i],
                         at->of[i], walk->axes[0].strides[i], width);
   }
-  add_further_terms(walk, (const float *)launch->operands[0] + at->of[0], width, &leaves[0]);
+  add_split_k_parts(walk, (const float *)launch->operands[0] + at->of[0], width, &leaves[0]);
   if (form == ANY_WALK) {
     return interpret(walk, leaves, width);
   }
   quad sum;
-  UNROLL for (int lane = 0; lane < WIDEST; lane++) {
-    float value = fmaf(leaves[0].lanes[lane], walk->factor, -0.0F);
+  UNROLL for (int item = 0; item < WIDEST; item++) {
+    float value = fmaf(leaves[0].items[item], walk->factor, -0.0F);
     UNROLL for (int i = 1; i < IQ_GPU_PLAIN_LEAVES; i++) {
-      value += leaves[i].lanes[lane];
+      value += leaves[i].items[item];
     }
-    sum.lanes[lane] = form == ANY_ACTIVATION ? value
+    sum.items[item] = form == ANY_ACTIVATION ? value
                                              : compute(form, value, value, walk->activation.alpha,
                                                        walk->activation.beta);
   }
@@ -217,16 +218,16 @@ ELEMENT void map_element(const iq_gpu_launch *launch, const offsets *at, int for
   if (width == WIDEST) {
     *(quad *)((float *)to + at->of[IQ_GPU_RESULT]) = value;
   } else {
-    store_float(to, at->of[IQ_GPU_RESULT], launch->walk.types[IQ_GPU_RESULT], value.lanes[0]);
+    store_float(to, at->of[IQ_GPU_RESULT], launch->walk.types[IQ_GPU_RESULT], value.items[0]);
   }
 }
 
 // Whether a map may take four elements at a time.
 static inline bool is_wide(const iq_gpu_launch *launch) {
   const iq_gpu_walk *walk = &launch->walk;
-  bool wide = (walk->terms == 1 || walk->axes[0].strides[0] == 1) &&
+  bool wide = (walk->split_k_parts == 1 || walk->axes[0].strides[0] == 1) &&
               walk->types[IQ_GPU_RESULT] == IQ_F32 && walk->rank > 0 &&
-              walk->axes[0].size.count % WIDEST == 0 && walk->term_stride % WIDEST == 0 &&
+              walk->axes[0].size.count % WIDEST == 0 && walk->part_stride % WIDEST == 0 &&
               walk->axes[0].strides[IQ_GPU_RESULT] == 1;
   for (int i = 0; wide && i <= IQ_GPU_RESULT; i++) {
     if (walk->axes[0].strides[i] != 0) {

@@ -35,7 +35,7 @@ typedef struct element {
 
 ELEMENT element read_column(const member *self, uint32_t column) {
   offsets at = locate_in_form(&self->launch->walk, self->start + column, self->form);
-  element found = {evaluate(self->launch, &at, self->form, 1).lanes[0], at.of[IQ_GPU_RESULT]};
+  element found = {evaluate(self->launch, &at, self->form, 1).items[0], at.of[IQ_GPU_RESULT]};
   return found;
 }
 

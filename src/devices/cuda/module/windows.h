@@ -1,4 +1,4 @@
-// Pools, and the unfolding of an image for a product.
+// Pools, and im2col.
 #pragma once
 
 #include "devices/cuda/module/map.h"
@@ -48,7 +48,7 @@ ELEMENT int32_t output_reading(const iq_gpu_window_axis *along, int32_t place, u
 }
 
 // Computes one element of the padded image, and writes it wherever a window reads it.
-ELEMENT void unfold_element(const iq_gpu_launch *launch, uint32_t index, int form) {
+ELEMENT void im2col_element(const iq_gpu_launch *launch, uint32_t index, int form) {
   const iq_gpu_window_axis *axes = launch->window.axes;
   point padded;
   point plain;
@@ -60,7 +60,7 @@ ELEMENT void unfold_element(const iq_gpu_launch *launch, uint32_t index, int for
   float value = 0;
   if (place >= 0) {
     offsets at = locate_in_form(&launch->walk, (uint32_t)place, form);
-    value = evaluate(launch, &at, form, 1).lanes[0];
+    value = evaluate(launch, &at, form, 1).items[0];
   }
   uint32_t pixels = axes[0].output.count * axes[1].output.count * axes[2].output.count;
   uint32_t row = index * count_taps(&launch->window) * pixels;

@@ -1,4 +1,4 @@
-#include "devices/isolation/helper/serve.h"
+#include "serve.h"
 
 int main(int count, char **arguments) {
   return iq_helper_serve(count, arguments);

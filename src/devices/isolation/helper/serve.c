@@ -1,6 +1,6 @@
 // The helper process: loads one model on one device and serves its lanes until its parent leaves.
 // devices/isolation/protocol.h has the protocol.
-#include "devices/isolation/helper/serve.h"
+#include "serve.h"
 
 #include <errno.h>
 #include <fcntl.h>

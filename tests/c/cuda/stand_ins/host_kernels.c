@@ -90,8 +90,8 @@ static int form_of(const iq_gpu_launch *launch) {
                                                   : ANY_ACTIVATION;
 }
 
-static void unfolded_element(const iq_gpu_launch *launch, uint32_t index) {
-  unfold_element(launch, index, form_of(launch));
+static void im2col_on_host(const iq_gpu_launch *launch, uint32_t index) {
+  im2col_element(launch, index, form_of(launch));
 }
 
 static void row_element(const iq_gpu_launch *launch, uint32_t row) {
@@ -104,7 +104,7 @@ void host_run_kernel(const iq_gpu_launch *launch) {
       [IQ_GPU_COPY] = copy_along_walk,      [IQ_GPU_TYPED] = typed_element,
       [IQ_GPU_RUNNING_SUM] = sum_along_row, [IQ_GPU_ROWS] = row_element,
       [IQ_GPU_GATHER] = gather_element,     [IQ_GPU_SAMPLE] = sample_element,
-      [IQ_GPU_POOL] = pool_element,         [IQ_GPU_UNFOLD] = unfolded_element,
+      [IQ_GPU_POOL] = pool_element,         [IQ_GPU_IM2COL] = im2col_on_host,
       [IQ_GPU_PRODUCT] = product_element};
   if (launch->kind == IQ_GPU_TRANSFER) {
     memcpy(launch->operands[IQ_GPU_RESULT], launch->operands[0], (size_t)launch->count);

@@ -112,14 +112,15 @@ static void a_timeout_ends_the_wait_for_a_slot(void **state) {
 }
 
 // Serves a line of made-up requests, each of which comes back at once, and adds up their costs.
-static void simulate(iq_line *line, iq_request *requests, int64_t duration, int64_t *out_times) {
+static void simulate(iq_run_queue *run_queue, iq_request *requests, int64_t duration,
+                     int64_t *out_times) {
   out_times[0] = out_times[1] = 0;
   while (out_times[0] + out_times[1] < duration) {
     iq_request *taken;
-    assert_int_equal(iq_line_take(line, 1, &taken), 1);
+    assert_int_equal(iq_run_queue_take(run_queue, 1, &taken), 1);
     out_times[taken - requests] += taken->cost;
-    iq_line_settle(line, taken);
-    iq_line_add(line, taken);
+    iq_run_queue_settle(run_queue, taken);
+    iq_run_queue_add(run_queue, taken);
   }
 }
 
@@ -131,12 +132,12 @@ static void models_share_time_and_not_turns_and_save_nothing_up(void **state) {
     DURATION = 200 * LONG
   };
   iq_request requests[] = {{.model = models[0], .cost = LONG}, {.model = models[1], .cost = SHORT}};
-  iq_line line = {0};
+  iq_run_queue run_queue = {0};
   int64_t times[2];
-  iq_line_add(&line, &requests[0]);
-  simulate(&line, requests, DURATION, times);
-  iq_line_add(&line, &requests[1]);
-  simulate(&line, requests, DURATION, times);
+  iq_run_queue_add(&run_queue, &requests[0]);
+  simulate(&run_queue, requests, DURATION, times);
+  iq_run_queue_add(&run_queue, &requests[1]);
+  simulate(&run_queue, requests, DURATION, times);
   assert_in_range(times[0], DURATION / 2 - LONG, DURATION / 2 + LONG);
 }
 
@@ -145,20 +146,21 @@ static void a_wrong_estimate_does_not_hold_up_a_newcomer(void **state) {
   iq_request requests[] = {{.model = models[0], .cost = 1000000000},
                            {.model = models[1], .cost = 10},
                            {.model = models[0], .cost = 10}};
-  iq_line line = {0};
+  iq_run_queue run_queue = {0};
   iq_request *taken;
   int64_t times[2];
-  iq_line_add(&line, &requests[0]);
-  simulate(&line, requests, 1, times);
+  iq_run_queue_add(&run_queue, &requests[0]);
+  simulate(&run_queue, requests, 1, times);
   // Two workers take requests that are expected to be as long, and are not.
   requests[0].cost = 10;
-  iq_line_add(&line, &requests[2]);
-  assert_int_equal(iq_line_take(&line, 1, &taken) + iq_line_take(&line, 1, &taken), 2);
-  iq_line_add(&line, &requests[1]);
-  iq_line_settle(&line, &requests[0]);
-  iq_line_settle(&line, &requests[2]);
-  iq_line_add(&line, &requests[0]);
-  simulate(&line, requests, 1000, times);
+  iq_run_queue_add(&run_queue, &requests[2]);
+  assert_int_equal(
+      iq_run_queue_take(&run_queue, 1, &taken) + iq_run_queue_take(&run_queue, 1, &taken), 2);
+  iq_run_queue_add(&run_queue, &requests[1]);
+  iq_run_queue_settle(&run_queue, &requests[0]);
+  iq_run_queue_settle(&run_queue, &requests[2]);
+  iq_run_queue_add(&run_queue, &requests[0]);
+  simulate(&run_queue, requests, 1000, times);
   assert_in_range(times[1], 450, 550);
 }
 
