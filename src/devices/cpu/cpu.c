@@ -13,7 +13,7 @@ static void release(iq_program *program) {
   if (!program) {
     return;
   }
-  for (iq_binding *binding = atomic_load(&program->bindings); binding;) {
+  for (iq_binding *binding = atomic_load(&iq_cpu_of(program)->bindings); binding;) {
     iq_binding *older = binding->older;
     iq_binding_free(binding);
     binding = older;
@@ -28,15 +28,15 @@ static iq_status *prepare(iq_program *program, iq_graph *graph, const iq_model_o
     return iq_out_of_memory();
   }
   program->target = &iq_cpu_target;
-  program->kernels = iq_kernels_best();
-  if (!program->kernels) {
+  iq_cpu_of(program)->kernels = iq_kernels_best();
+  if (!iq_kernels_of(program)) {
     return iq_error(IQ_INVALID_ARGUMENT,
                     "INFERQ_ISA is \"%s\", which is not an instruction set of this build; "
                     "\"%s\" and \"portable\" are",
                     getenv("INFERQ_ISA"), iq_kernels_at(0)->name);
   }
-  program->precision = iq_cpu_precision(program->kernels, options->precision);
-  program->threads =
+  program->precision = iq_cpu_precision(iq_kernels_of(program), options->precision);
+  iq_cpu_of(program)->threads =
       options->threads > 0 ? (int)iq_min(options->threads, iq_pool_size()) : iq_pool_size();
   IQ_TRY(iq_optimize(graph));
   IQ_TRY(iq_respell(graph));
@@ -47,7 +47,7 @@ static iq_status *prepare(iq_program *program, iq_graph *graph, const iq_model_o
 
 static iq_status *compile(iq_graph *graph, const iq_model_options *options,
                           iq_program **out_program) {
-  iq_program *program = calloc(1, sizeof *program);
+  iq_program *program = calloc(1, sizeof(iq_cpu_program));
   iq_status *status = prepare(program, graph, options);
   iq_graph_release(graph);
   status = status ? status : iq_program_lower(program);

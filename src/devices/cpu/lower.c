@@ -64,7 +64,7 @@ static iq_status *take_fast_paths(iq_program *program) {
 }
 
 static bool find_recipe(const iq_program *program, const iq_node *node, iq_recipe *out_recipe) {
-  return iq_recipe_of(program->kernels, node, out_recipe);
+  return iq_recipe_of(iq_kernels_of(program), node, out_recipe);
 }
 
 const iq_target iq_cpu_target = {take_fast_paths, iq_add_tiled_map, .find_recipe = find_recipe,

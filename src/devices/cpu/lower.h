@@ -1,6 +1,7 @@
 // The CPU's kinds of step, each of which takes nodes for itself while a program is compiled.
 #pragma once
 
+#include "devices/cpu/cpu.h"
 #include "devices/plan/step.h"
 
 extern const iq_target iq_cpu_target;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "devices/plan/binding.h"
+#include "kernels/kernels.h"
 
 // A longer expression is cut in two.
 enum {

@@ -4,7 +4,6 @@
 
 #include "base/sizes.h"
 #include "devices/device.h"
-#include "kernels/kernels.h"
 
 typedef struct iq_binding iq_binding;
 typedef struct iq_step iq_step;
@@ -79,10 +78,6 @@ typedef struct iq_target {
   iq_status *(*add_bundle)(iq_binding *binding, const struct iq_bundle *bundle);
 } iq_target;
 
-enum {
-  IQ_SHAPE_BUCKETS = 256
-};
-
 struct iq_program {
   const iq_target *target;
   iq_graph *graph; // its node ids are their positions
@@ -93,15 +88,6 @@ struct iq_program {
   size_t step_count;
   iq_segment first_segment;
   size_t constant_bytes;
-
-  // The rest is the CPU's. Its last three fields alone change while running.
-  const iq_kernels *kernels;
-  int threads;
-  struct iq_slab *slabs; // the packed weights
-  iq_table packings;     // which weights have been packed, and how
-  _Atomic(iq_binding *) bindings;
-  atomic_uint_fast64_t cache_misses; // a clock for the bindings that a warm run only reads
-  atomic_bool gains_from_lockstep[IQ_SHAPE_BUCKETS]; // by a hash of the input shapes
 };
 
 static inline iq_value_plan *iq_plan_of(const iq_program *program, const iq_value *value) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory/buffer.h"
+#include "devices/cpu/cpu.h"
 #include "devices/device.h"
 #include "devices/plan/program.h"
 #include "kernels/kernels.h"
@@ -116,11 +117,11 @@ static bool misses_cache(iq_program *program, const iq_tensor *tokens, int64_t l
   iq_view input = {IQ_F32, TEST_SHAPE(length, WIDTH), tokens->view.data};
   iq_tensor *output = NULL;
   iq_run run = {&input, &output, &never};
-  uint64_t before = program->cache_misses;
+  uint64_t before = iq_cpu_of(program)->cache_misses;
   iq_device_named("cpu")->run(program, (iq_run *[]){&run}, 1);
   assert_ok(run.status);
   iq_tensor_release(output);
-  return program->cache_misses > before;
+  return iq_cpu_of(program)->cache_misses > before;
 }
 
 static void the_shapes_in_recent_use_stay_bound(void **state) {

@@ -151,7 +151,7 @@ static iq_status *count_product(iq_binding *binding, iq_bound_product *product, 
   double operations = iq_product_operations(product);
   action->base.operations += operations;
   action->base.cycles +=
-      iq_cycles_for(binding->program->kernels, product->weights->arithmetic, operations);
+      iq_cycles_for(iq_kernels_of(binding->program), product->weights->arithmetic, operations);
   action->ring_offset =
       (size_t)iq_max((int64_t)action->ring_offset, (int64_t)iq_align(product->scratch_bytes));
   return NULL;
@@ -198,7 +198,7 @@ static iq_status *bind_together(iq_binding *binding, const iq_step *const *parts
       action.ring_offset + iq_align((size_t)(action.ring_lines * middle->line_stride));
   action.base.scratch_bytes =
       action.band_offset + (size_t)(action.band_lines * action.after.input.line_stride);
-  iq_depthwise_count(binding->program->kernels, middle, &action.base);
+  iq_depthwise_count(iq_kernels_of(binding->program), middle, &action.base);
   return iq_add_action(binding, &action.base, sizeof action);
 }
 

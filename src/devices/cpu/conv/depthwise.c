@@ -86,7 +86,7 @@ iq_status *iq_add_depthwise(iq_binding *binding, const iq_bound_product *product
                             const iq_scatter *scatter) {
   depthwise_action action = {
       {work, .flushes_denormals = true}, product->weights, product->input, product->tail, *scatter};
-  iq_depthwise_count(binding->program->kernels, &action.input, &action.base);
+  iq_depthwise_count(iq_kernels_of(binding->program), &action.input, &action.base);
   action.base.units *= iq_line_pieces(&action.input);
   return iq_add_action(binding, &action.base, sizeof action);
 }
@@ -106,7 +106,7 @@ iq_status *iq_pack_depthwise(iq_program *program, const iq_node *node, const iq_
   int64_t channels = source->shape.dims[0];
   int64_t all = iq_view_count(source) / channels;
   int64_t depth = taps->tap_rows * taps->tap_columns;
-  int simd_width = program->kernels->simd_width;
+  int simd_width = iq_kernels_of(program)->simd_width;
   // Panels that are one vector wide.
   *out_weights = (iq_weights){IQ_ARITHMETIC_F32,
                               depth,

@@ -262,7 +262,7 @@ static iq_status *lay_out_scratch(iq_binding *binding, line_action *action) {
   int64_t parts = action->form.parts;
   int64_t groups = iq_divide_up(action->groups, action->bands);
   int64_t panel_bytes = action->weights->panel_columns * 4;
-  action->row_bytes = iq_round_up(channels, binding->program->kernels->simd_width) * 4;
+  action->row_bytes = iq_round_up(channels, iq_kernels_of(binding->program)->simd_width) * 4;
   action->input_plane_bytes =
       (ptrdiff_t)iq_spread((size_t)((groups + parts - 1) * dilation * action->row_bytes));
   action->product_plane_bytes = (ptrdiff_t)iq_spread((size_t)(groups * dilation * panel_bytes));
@@ -309,7 +309,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   action.base.operations = 2.0 * (double)(action.input.channels * weights->columns) *
                            (double)axis.kernel * (double)(action.input.count * axis.output);
   action.base.cycles =
-      iq_cycles_for(binding->program->kernels, IQ_ARITHMETIC_F32, action.base.operations / 2);
+      iq_cycles_for(iq_kernels_of(binding->program), IQ_ARITHMETIC_F32, action.base.operations / 2);
   return iq_add_action(binding, &action.base, sizeof action);
 }
 

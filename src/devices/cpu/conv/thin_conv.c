@@ -21,7 +21,7 @@ static bool filters_a_signal(const iq_shape *weights) {
 bool iq_thin_conv_gains(const iq_program *program, const iq_node *node) {
   const iq_shape *weights = &node->inputs[1]->view.shape;
   const iq_shape *output = &node->outputs[0]->view.shape;
-  return weights->dims[0] <= iq_min(MOST_FILTERS, program->kernels->simd_width / 4) &&
+  return weights->dims[0] <= iq_min(MOST_FILTERS, iq_kernels_of(program)->simd_width / 4) &&
          (weights->dims[1] >= LEAST_DEPTH || filters_a_signal(weights)) && output->rank > 0 &&
          (output->dims[output->rank - 1] < 0 || output->dims[output->rank - 1] >= LEAST_DEPTH) &&
          iq_attribute_int(node->attributes, "group", 1) == 1 &&
@@ -118,7 +118,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   action.base.operations =
       2.0 * (double)iq_shape_count(&output.shape) * (double)action.weights->depth;
   action.base.cycles =
-      iq_cycles_for(binding->program->kernels, IQ_ARITHMETIC_F32, 3 * action.base.operations);
+      iq_cycles_for(iq_kernels_of(binding->program), IQ_ARITHMETIC_F32, 3 * action.base.operations);
   return iq_add_action(binding, &action.base, sizeof action);
 }
 
@@ -133,9 +133,9 @@ iq_status *iq_lower_thin_conv(iq_program *program, iq_node *node, const iq_view 
   *weights = (iq_weights){IQ_ARITHMETIC_F32, taps * channels, source->shape.dims[0], .data = data};
   for (int64_t i = 0; i < weights->columns; i++) {
     ptrdiff_t offset = 4 * i * weights->depth;
-    program->kernels->copy((iq_grid){data + offset, 4 * channels, 4},
-                           (iq_grid){(char *)source->data + offset, 4, 4 * taps}, taps, channels,
-                           4);
+    iq_kernels_of(program)->copy((iq_grid){data + offset, 4 * channels, 4},
+                                 (iq_grid){(char *)source->data + offset, 4, 4 * taps}, taps,
+                                 channels, 4);
   }
   IQ_TRY(iq_weights_set_bias(program, weights, iq_node_input(node, 2), 0));
   iq_step *step = NULL;

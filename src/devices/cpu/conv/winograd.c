@@ -162,7 +162,7 @@ static void work(const iq_task *task, int64_t begin, int64_t end) {
 
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const iq_layer *layer = step->plan;
-  const iq_kernels *kernels = binding->program->kernels;
+  const iq_kernels *kernels = iq_kernels_of(binding->program);
   const iq_weights *weights = &layer->weights[IQ_TRANSFORMED_WEIGHTS];
   winograd_action action = {
       {work, .flushes_denormals = true}, weights, .guard.before = {IQ_MATH_COPY}};
@@ -189,7 +189,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
 
 static iq_status *pack(iq_program *program, const iq_view *source, int64_t planes,
                        iq_panel_transform *transform, iq_weights *out_weights) {
-  const iq_kernels *kernels = program->kernels;
+  const iq_kernels *kernels = iq_kernels_of(program);
   int64_t channels = source->shape.dims[1];
   int64_t tap_count = iq_shape_product(&source->shape, 2, source->shape.rank);
   int64_t depth = channels * tap_count;

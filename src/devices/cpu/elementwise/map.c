@@ -395,7 +395,7 @@ iq_status *iq_add_tiled_map(iq_binding *binding, const iq_expression *expression
   measure_instructions(&action);
   list_axes(&action, expression, to);
   choose_tile(&action);
-  find_pairs(binding->program->kernels, &action);
+  find_pairs(iq_kernels_of(binding->program), &action);
   action.base.units = action.row_tiles * action.column_tiles;
   for (int i = 0; i < action.outer_count; i++) {
     action.base.units *= action.outer[i].size;

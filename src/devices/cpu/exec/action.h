@@ -2,6 +2,7 @@
 // the units are shared out.
 #pragma once
 
+#include "devices/cpu/cpu.h"
 #include "devices/plan/binding.h"
 
 // One request while it runs.

@@ -37,7 +37,8 @@ static uint64_t hash_shapes(const iq_graph *graph, const iq_view *inputs) {
 
 size_t iq_program_lockstep_limit(const iq_program *program, const iq_view *inputs) {
   size_t bucket = hash_shapes(program->graph, inputs) % IQ_SHAPE_BUCKETS;
-  bool gains = atomic_load_explicit(&program->gains_from_lockstep[bucket], memory_order_relaxed);
+  bool gains =
+      atomic_load_explicit(&iq_cpu_of(program)->gains_from_lockstep[bucket], memory_order_relaxed);
   return gains ? IQ_MAX_LOCKSTEP : 1;
 }
 
@@ -67,7 +68,7 @@ static iq_binding *find_victim(iq_binding *newest) {
 
 // Never waits: a thread that finds every binding held makes another.
 static iq_status *hold_binding(iq_program *program, uint64_t key, iq_binding **out_binding) {
-  iq_binding *newest = atomic_load_explicit(&program->bindings, memory_order_acquire);
+  iq_binding *newest = atomic_load_explicit(&iq_cpu_of(program)->bindings, memory_order_acquire);
   size_t count = 0;
   for (*out_binding = newest; *out_binding; *out_binding = (*out_binding)->older, count++) {
     if (has_key(*out_binding, key) && try_hold(*out_binding)) {
@@ -84,7 +85,7 @@ static iq_status *hold_binding(iq_program *program, uint64_t key, iq_binding **o
   atomic_init(&(*out_binding)->is_held, true);
   do {
     (*out_binding)->older = newest;
-  } while (!atomic_compare_exchange_weak(&program->bindings, &newest, *out_binding));
+  } while (!atomic_compare_exchange_weak(&iq_cpu_of(program)->bindings, &newest, *out_binding));
   return NULL;
 }
 
@@ -109,13 +110,14 @@ static iq_status *bind_first_segment(iq_program *program, request *own) {
     IQ_TRY(iq_binding_bind(binding, &program->first_segment, own->run->stop));
     if (!program->first_segment.next && !binding->large_values) {
       atomic_store_explicit(&binding->key, key, memory_order_relaxed);
-      uint64_t misses = atomic_fetch_add_explicit(&program->cache_misses, 1, memory_order_relaxed);
+      uint64_t misses =
+          atomic_fetch_add_explicit(&iq_cpu_of(program)->cache_misses, 1, memory_order_relaxed);
       atomic_store_explicit(&binding->last_used, 2 * misses + 1, memory_order_relaxed);
-      atomic_store_explicit(&program->gains_from_lockstep[key % IQ_SHAPE_BUCKETS],
+      atomic_store_explicit(&iq_cpu_of(program)->gains_from_lockstep[key % IQ_SHAPE_BUCKETS],
                             gains_from_lockstep(binding), memory_order_relaxed);
     }
   } else {
-    uint64_t misses = atomic_load_explicit(&program->cache_misses, memory_order_relaxed);
+    uint64_t misses = atomic_load_explicit(&iq_cpu_of(program)->cache_misses, memory_order_relaxed);
     atomic_store_explicit(&binding->last_used, 2 * misses, memory_order_relaxed);
   }
   own->frame.bases = binding->bases;
@@ -157,7 +159,7 @@ static void run_next(const iq_program *program, request *const *group, size_t co
   iq_step_report *reports = group[0]->run->reports;
   int64_t start = reports ? iq_nanoseconds() : 0;
   iq_run_publish_step(group[0]->run, actions[0]->node);
-  iq_execute(actions, frames, count, program->threads);
+  iq_execute(actions, frames, count, iq_cpu_of(program)->threads);
   if (reports) {
     reports[actions[0]->step_index].seconds += (double)(iq_nanoseconds() - start) * 1e-9;
     reports[actions[0]->step_index].operations += actions[0]->operations;
@@ -234,7 +236,7 @@ void iq_program_run(iq_program *program, iq_run *const *runs, size_t count) {
   size_t offsets[IQ_MAX_LOCKSTEP + 1] = {0};
   for (size_t i = 0; i < count; i++) {
     request *own = &requests[i];
-    *own = (request){runs[i], .frame = {program->kernels, .stop = runs[i]->stop}};
+    *own = (request){runs[i], .frame = {iq_kernels_of(program), .stop = runs[i]->stop}};
     own->frame.status = bind_first_segment(program, own);
     offsets[i + 1] = offsets[i] + (own->frame.status ? 0 : own->binding->arena_bytes);
     if (runs[i]->reports) {

@@ -124,7 +124,7 @@ static void work(const iq_task *task, int64_t begin, int64_t end) {
 
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const compressed_plan *plan = step->plan;
-  const iq_kernels *kernels = binding->program->kernels;
+  const iq_kernels *kernels = iq_kernels_of(binding->program);
   const iq_weights *layer = &plan->layer;
   iq_strided input;
   IQ_TRY(iq_read(binding, step->node->inputs[0], IQ_ROWS, IQ_ROW_MAJOR, &input));
@@ -237,7 +237,7 @@ static void fill_block(const source *from, const iq_compressed *panel, int64_t f
 static iq_status *pack(iq_program *program, const iq_value *weights, compressed_plan *plan) {
   source from;
   read_source(weights, &from);
-  int width = program->kernels->panel_columns;
+  int width = iq_kernels_of(program)->panel_columns;
   int64_t depth = weights->view.shape.dims[0];
   int64_t columns = weights->view.shape.dims[1];
   int bits = measure_levels(&from, iq_view_count(&weights->producer->inputs[1]->view));

@@ -125,7 +125,7 @@ static void multiply_unpacked_stacks(const iq_task *task, int64_t begin, int64_t
 
 static iq_status *bind_stacks(iq_binding *binding, const iq_step *step) {
   const stacked_plan *plan = step->plan;
-  const iq_kernels *kernels = binding->program->kernels;
+  const iq_kernels *kernels = iq_kernels_of(binding->program);
   const iq_shape *shape = iq_shape_of(binding, plan->tail.head);
   stacked_action action = {{multiply_stacks, .flushes_denormals = true}};
   IQ_TRY(iq_stack_bind(binding, &plan->left, shape, true, &action.left));

@@ -122,7 +122,8 @@ iq_status *iq_product_prepare(iq_binding *binding, iq_bound_product *product) {
     lay_out_staging(product);
   }
   product->scratch_bytes =
-      product->staged_bytes + iq_integer_scratch_bytes(binding->program->kernels, product->weights,
+      product->staged_bytes + iq_integer_scratch_bytes(iq_kernels_of(binding->program),
+                                                       product->weights,
                                                        product->band_lines * input->x.output);
   return list_offsets(binding, product);
 }
@@ -292,7 +293,7 @@ int64_t iq_cycles_for(const iq_kernels *kernels, iq_arithmetic arithmetic, doubl
 }
 
 static int64_t count_bands(const iq_binding *binding, const iq_bound_product *product) {
-  const iq_kernels *kernels = binding->program->kernels;
+  const iq_kernels *kernels = iq_kernels_of(binding->program);
   const iq_image *input = &product->input;
   const iq_weights *weights = product->weights;
   int64_t rows = 0;
@@ -306,7 +307,7 @@ static int64_t count_bands(const iq_binding *binding, const iq_bound_product *pr
   }
   int64_t lines = iq_divide_up(rows, input->x.output);
   int64_t bands = iq_max((input->y.output + lines / 2) / lines, 1);
-  int threads = binding->program->threads;
+  int threads = iq_cpu_of(binding->program)->threads;
   int64_t units = input->count * bands * product->groups * weights->panel_count;
   if (units % threads != 0 && units < 4 * threads) {
     int64_t most = input->y.output * input->x.output / iq_max(kernels->tile_rows - 2, 1);
@@ -369,7 +370,7 @@ iq_status *iq_add_product(iq_binding *binding, const iq_bound_product *product,
   action.base.operations = iq_product_operations(&action.product);
   action.base.weight_bytes = weights->bytes * (size_t)product->groups;
   action.base.cycles =
-      iq_cycles_for(binding->program->kernels, weights->arithmetic, action.base.operations) +
+      iq_cycles_for(iq_kernels_of(binding->program), weights->arithmetic, action.base.operations) +
       (int64_t)action.base.weight_bytes / 32;
   int64_t rows = input->count * input->y.output * input->x.output;
   if (rows <= WEIGHT_BOUND_ROWS && action.base.weight_bytes >= WEIGHT_BOUND_BYTES) {

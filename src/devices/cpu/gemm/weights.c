@@ -117,8 +117,8 @@ enum {
 };
 
 void iq_trim_weights(iq_program *program) {
-  if (program->slabs) {
-    iq_region_shrink(&program->slabs->region, program->slabs->used);
+  if (iq_cpu_of(program)->slabs) {
+    iq_region_shrink(&iq_cpu_of(program)->slabs->region, iq_cpu_of(program)->slabs->used);
   }
 }
 
@@ -130,15 +130,15 @@ static slab *add_slab(iq_program *program, size_t bytes) {
   region = region.data ? region : iq_region_allocate(IQ_ALIGNMENT + bytes);
   slab *added = (slab *)region.data;
   if (added) {
-    *added = (slab){program->slabs, region, IQ_ALIGNMENT};
-    program->slabs = added;
+    *added = (slab){iq_cpu_of(program)->slabs, region, IQ_ALIGNMENT};
+    iq_cpu_of(program)->slabs = added;
   }
   return added;
 }
 
 void *iq_allocate_weights(iq_program *program, size_t bytes) {
   bytes = iq_align(bytes);
-  slab *newest = program->slabs;
+  slab *newest = iq_cpu_of(program)->slabs;
   if (!newest || newest->region.bytes - newest->used < bytes) {
     newest = add_slab(program, bytes);
     if (!newest) {
@@ -150,10 +150,10 @@ void *iq_allocate_weights(iq_program *program, size_t bytes) {
 }
 
 void iq_free_weights(iq_program *program) {
-  while (program->slabs) {
-    slab *older = program->slabs->older;
-    iq_region_free(program->slabs->region);
-    program->slabs = older;
+  while (iq_cpu_of(program)->slabs) {
+    slab *older = iq_cpu_of(program)->slabs->older;
+    iq_region_free(iq_cpu_of(program)->slabs->region);
+    iq_cpu_of(program)->slabs = older;
   }
 }
 
@@ -177,7 +177,8 @@ void **iq_packing_slot(iq_program *program, const iq_value *weights, const void 
                          iq_attribute_int(node->attributes, "block_size", 0)}
               : (origin){{weights}};
   memcpy(key + 1, form, form_bytes);
-  return iq_table_slot(&program->packings, &program->graph->arena, key, sizeof *key + form_bytes);
+  return iq_table_slot(&iq_cpu_of(program)->packings, &program->graph->arena, key,
+                       sizeof *key + form_bytes);
 }
 
 bool iq_is_constant_weights(const iq_value *value) {
@@ -294,7 +295,7 @@ static iq_status *pack(iq_program *program, const iq_constant_source *source,
                                             : IQ_ARITHMETIC_F32;
   int64_t padded = iq_round_up(matrix->channels, iq_word_elements(arithmetic));
   int64_t depth = matrix->tap_rows * matrix->tap_columns * padded;
-  size_t bytes = iq_weights_lay_out(out_weights, program->kernels, arithmetic,
+  size_t bytes = iq_weights_lay_out(out_weights, iq_kernels_of(program), arithmetic,
                                     depth / iq_word_elements(arithmetic), matrix->columns);
   bool is_direct = depth == matrix->channels &&
                    (matrix->column_stride == 1 || arithmetic == IQ_ARITHMETIC_F32 ||
@@ -314,17 +315,18 @@ static iq_status *pack(iq_program *program, const iq_constant_source *source,
     iq_grid from = {(char *)view->data + offset * size, matrix->channel_stride * size,
                     matrix->column_stride * size};
     if (!is_direct) {
-      gather_taps(program->kernels, matrix, from, size, gathered, padded,
+      gather_taps(iq_kernels_of(program), matrix, from, size, gathered, padded,
                   (int)iq_min(out_weights->panel_columns,
                               matrix->columns - i * out_weights->panel_columns));
     }
-    iq_weights_fill(out_weights, program->kernels, i, is_direct ? from : gathered, depth, flip);
+    iq_weights_fill(out_weights, iq_kernels_of(program), i, is_direct ? from : gathered, depth,
+                    flip);
   }
   iq_buffer_free(gathered.data, gathered_bytes);
   if (source->scales) {
     set_quantization(out_weights, source, matrix, flip);
-  } else if (arithmetic == IQ_ARITHMETIC_F32 && gains_from_pairs(program->kernels, matrix)) {
-    pair_up(out_weights, program->kernels->simd_width);
+  } else if (arithmetic == IQ_ARITHMETIC_F32 && gains_from_pairs(iq_kernels_of(program), matrix)) {
+    pair_up(out_weights, iq_kernels_of(program)->simd_width);
   }
   return NULL;
 }

@@ -1,7 +1,7 @@
 // The right operand of a product, in panels: packed once for constants, or on each run.
 #pragma once
 
-#include "devices/plan/program.h"
+#include "devices/cpu/cpu.h"
 
 typedef struct iq_weights {
   iq_arithmetic arithmetic;

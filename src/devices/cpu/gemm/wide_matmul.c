@@ -49,7 +49,7 @@ static void work(const iq_task *task, int64_t begin, int64_t end) {
 }
 
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
-  const iq_kernels *kernels = binding->program->kernels;
+  const iq_kernels *kernels = iq_kernels_of(binding->program);
   const iq_shape *shape = iq_shape_of(binding, step->result);
   wide_action action = {{work}, iq_find_product(kernels, step->result->view.type)};
   iq_strided output;
@@ -71,7 +71,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
 }
 
 iq_status *iq_lower_wide_matmul(iq_program *program, iq_node *node) {
-  if (!iq_find_product(program->kernels, node->outputs[0]->view.type) ||
+  if (!iq_find_product(iq_kernels_of(program), node->outputs[0]->view.type) ||
       node->inputs[0]->view.shape.rank < 2 || node->inputs[1]->view.shape.rank < 2) {
     return iq_decline(node, "there is no kernel for its type, or an operand is a vector");
   }

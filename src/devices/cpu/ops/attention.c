@@ -177,7 +177,7 @@ static iq_status *store_output(iq_binding *binding, const iq_value *result,
 
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const attention_plan *plan = step->plan;
-  const iq_kernels *kernels = binding->program->kernels;
+  const iq_kernels *kernels = iq_kernels_of(binding->program);
   const iq_shape *shape = iq_shape_of(binding, step->result);
   attention_action action = {{attend, .flushes_denormals = true}, plan};
   IQ_TRY(read_operands(binding, step, &action));

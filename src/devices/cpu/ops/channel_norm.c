@@ -164,7 +164,7 @@ static const iq_node *find_regrouping(const iq_program *program, const iq_node *
   const iq_shape *result = &after->outputs[0]->view.shape;
   bool matches = images->rank > 2 && result->rank > 2 && result->dims[0] == images->dims[0] &&
                  result->dims[1] == images->dims[1] && groups->dims[0] == images->dims[0] &&
-                 groups->dims[1] > 0 && images->dims[1] >= program->kernels->simd_width &&
+                 groups->dims[1] > 0 && images->dims[1] >= iq_kernels_of(program)->simd_width &&
                  images->dims[1] % groups->dims[1] == 0;
   return matches ? after : NULL;
 }

@@ -32,7 +32,7 @@ static iq_status *add_rows(iq_binding *binding, rows_action *action, const iq_sh
                                                    : 1;
   action->base.units = iq_divide_up(action->rows, action->unit_rows);
   action->base.cycles = action->rows * cycles_per_vector *
-                        (action->columns / binding->program->kernels->simd_width + 3);
+                        (action->columns / iq_kernels_of(binding->program)->simd_width + 3);
   return iq_add_action(binding, &action->base, sizeof *action);
 }
 
@@ -164,7 +164,7 @@ static iq_status *bind_layer_norm(iq_binding *binding, const iq_step *step) {
   iq_strided input;
   iq_strided output;
   IQ_TRY(last_axis(node, shape, &axis));
-  if (iq_only_standardizes(node) && shape->dims[1] >= binding->program->kernels->simd_width &&
+  if (iq_only_standardizes(node) && shape->dims[1] >= iq_kernels_of(binding->program)->simd_width &&
       iq_natural_order(binding, node->inputs[0]) == IQ_CHANNELS_LAST) {
     return iq_bind_channel_norm(binding, step);
   }

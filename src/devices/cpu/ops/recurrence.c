@@ -87,7 +87,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   }
   // Every share reads all the weights at each step, so there is at most one for each thread.
   if (!iq_attribute_int(node->attributes, "quantizes_state", 0)) {
-    how.shares = iq_min(gates->shape.dims[1], binding->program->threads);
+    how.shares = iq_min(gates->shape.dims[1], iq_cpu_of(binding->program)->threads);
   }
   return iq_add_evaluation(binding, step, &how);
 }
@@ -96,11 +96,11 @@ static iq_status *pack(iq_program *program, const iq_view *source, int64_t first
                        iq_weights *out_weights) {
   int64_t depth = source->shape.dims[0];
   size_t bytes =
-      iq_weights_lay_out(out_weights, program->kernels, IQ_ARITHMETIC_F32, depth, columns);
+      iq_weights_lay_out(out_weights, iq_kernels_of(program), IQ_ARITHMETIC_F32, depth, columns);
   out_weights->data = iq_allocate_weights(program, bytes);
   for (int64_t i = 0; out_weights->data && i < out_weights->panel_count; i++) {
     char *corner = (char *)source->data + 4 * (first + i * out_weights->panel_columns);
-    iq_weights_fill(out_weights, program->kernels, i,
+    iq_weights_fill(out_weights, iq_kernels_of(program), i,
                     (iq_grid){corner, 4 * source->shape.dims[1], 4}, depth, 0);
   }
   return out_weights->data ? NULL : iq_out_of_memory();
@@ -139,7 +139,7 @@ iq_status *iq_lower_recurrence(iq_program *program, iq_node *node) {
   if (!plan) {
     return iq_out_of_memory();
   }
-  *plan = (recurrence_plan){{add_products, activate}, program->kernels, shape->dims[0]};
+  *plan = (recurrence_plan){{add_products, activate}, iq_kernels_of(program), shape->dims[0]};
   int64_t late = iq_attribute_int(node->attributes, "cell", 0) == IQ_CELL_GRU ? shape->dims[0] : 0;
   bool as_integers = !late && iq_attribute_int(node->attributes, "quantizes_state", 0);
   iq_constant_source source;

@@ -161,7 +161,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
     return iq_bind_reference_step(binding, step);
   }
   reduce_action action;
-  start_action(binding->program->kernels, node, &action);
+  start_action(iq_kernels_of(binding->program), node, &action);
   bool marked[IQ_MAX_RANK] = {false};
   IQ_TRY(mark_axes(iq_call_of(binding, node), action.is_running, is_search(node), marked));
   // Otherwise the result's channels are its axis 1, or it has none.
@@ -192,7 +192,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
 
 iq_status *iq_lower_reduce(iq_program *program, iq_node *node) {
   reduce_action action;
-  if (!start_action(program->kernels, node, &action)) {
+  if (!start_action(iq_kernels_of(program), node, &action)) {
     return iq_decline(node, "there is no kernel for its type");
   }
   return iq_step_create_plain(program, node, action.is_running ? "scan" : "reduce", bind);

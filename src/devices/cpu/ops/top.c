@@ -182,7 +182,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   iq_strided tensor;
   IQ_TRY(iq_read(binding, node->inputs[0], IQ_ROWS, axis, &tensor));
   top_action action = {{work},
-                       iq_find_loop(binding->program->kernels, "Key", tensor.type),
+                       iq_find_loop(iq_kernels_of(binding->program), "Key", tensor.type),
                        iq_rows_of(&tensor, axis),
                        .length = tensor.shape.dims[axis],
                        .wanted = call->outputs[0]->shape.dims[axis],
@@ -199,7 +199,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
 }
 
 iq_status *iq_lower_top(iq_program *program, iq_node *node) {
-  if (!iq_find_loop(program->kernels, "Key", node->inputs[0]->view.type)) {
+  if (!iq_find_loop(iq_kernels_of(program), "Key", node->inputs[0]->view.type)) {
     return iq_decline(node, "there is no kernel for its type");
   }
   return iq_step_create_plain(program, node, "top k", bind);
