@@ -69,7 +69,7 @@ static iq_value *convolve(trial *test, iq_value *input, window over, int64_t out
 }
 
 // With a residual, a factor for each channel or an activation, or some of them.
-static iq_value *add_tail(trial *test, iq_value *value, iq_value *residual) {
+static iq_value *add_epilogue(trial *test, iq_value *value, iq_value *residual) {
   if (residual) {
     value = iq_emit(&test->builder, "Add", value, residual);
   }
@@ -83,7 +83,7 @@ static iq_value *add_tail(trial *test, iq_value *value, iq_value *residual) {
 static void finish_layer(trial *test, iq_value *input, window over, int64_t outputs,
                          int64_t groups) {
   iq_value *residual = trial_chance(test, 3) ? convolve(test, input, over, outputs, groups) : NULL;
-  trial_output(test, add_tail(test, convolve(test, input, over, outputs, groups), residual));
+  trial_output(test, add_epilogue(test, convolve(test, input, over, outputs, groups), residual));
   test->tries_bf16 = test->needs_gpu = true;
 }
 
@@ -185,7 +185,7 @@ static void build_transposed(trial *test) {
   iq_value *weights = filters(test, IQ_F32, &over, inputs, outputs);
   iq_value *bias = trial_constant(test, IQ_F32, TEST_SHAPE(groups * outputs));
   iq_value *result = apply(test, "ConvTranspose", IQ_VALUES(input, weights, bias), &over, groups);
-  trial_output(test, add_tail(test, result, NULL));
+  trial_output(test, add_epilogue(test, result, NULL));
   test->needs_gpu = true;
   // A pass rewrites some of those that have very few filters.
   test->expected_kind = outputs > 1 ? "transposed conv" : NULL;
@@ -202,7 +202,7 @@ static void build_transposed_depthwise(trial *test) {
   iq_value *weights = filters(test, IQ_F32, &over, channels, 1);
   iq_value *bias = trial_constant(test, IQ_F32, TEST_SHAPE(channels));
   iq_value *result = apply(test, "ConvTranspose", IQ_VALUES(input, weights, bias), &over, channels);
-  trial_output(test, add_tail(test, result, NULL));
+  trial_output(test, add_epilogue(test, result, NULL));
   test->expected_kind = "transposed conv";
 }
 
@@ -222,12 +222,12 @@ static void build_block(trial *test) {
   int64_t wide = trial_pick(test, 36, 48);
   int64_t stride = trial_pick(test, 1, 2);
   iq_value *value = convolve(test, input, square(trial_pick(test, 1, 1, 3), 1), wide, 1);
-  value = convolve(test, add_tail(test, value, NULL), square(trial_pick(test, 3, 5), stride), wide,
-                   wide);
-  value = add_tail(test, value, NULL);
+  value = convolve(test, add_epilogue(test, value, NULL), square(trial_pick(test, 3, 5), stride),
+                   wide, wide);
+  value = add_epilogue(test, value, NULL);
   if (!trial_chance(test, 4)) {
-    value = add_tail(test, convolve(test, value, square(1, 1), channels, 1),
-                     stride == 1 ? input : NULL);
+    value = add_epilogue(test, convolve(test, value, square(1, 1), channels, 1),
+                         stride == 1 ? input : NULL);
   }
   trial_output(test, value);
   test->tries_bf16 = true;
@@ -247,7 +247,7 @@ static void build_pair(trial *test) {
   iq_value *input = trial_input(test, IQ_F32, shape, ~2U);
   iq_value *value = convolve(test, input, square(trial_pick(test, 1, 1, 3), 1), 70, 1);
   value = convolve(test, trial_activation(test, value), square(1, 1), channels, 1);
-  trial_output(test, add_tail(test, value, input));
+  trial_output(test, add_epilogue(test, value, input));
   test->tries_bf16 = true;
   test->expected_kind = "conv chain";
 }
@@ -284,7 +284,8 @@ static void integer_blocks_are_exact(void **state) {
 static void build_concatenation(trial *test) {
   window over = square(3, 1);
   iq_value *input = image(test, IQ_F32, &over, 5);
-  iq_value *first = add_tail(test, convolve(test, input, over, trial_pick(test, 3, 16), 1), NULL);
+  iq_value *first =
+      add_epilogue(test, convolve(test, input, over, trial_pick(test, 3, 16), 1), NULL);
   iq_value *second = convolve(test, first, square(1, 1), trial_pick(test, 7, 8), 1);
   iq_value *pooled = apply(test, "MaxPool", IQ_VALUES(second), &over, 1);
   iq_value *joined = iq_emit_with(&test->builder, "Concat", IQ_VALUES(second, input, first, pooled),

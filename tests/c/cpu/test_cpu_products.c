@@ -9,7 +9,7 @@ static int64_t some_size(trial *test) {
                                : trial_between(test, 1, 40);
 }
 
-static iq_value *add_tail(trial *test, iq_value *value, iq_shape shape) {
+static iq_value *add_epilogue(trial *test, iq_value *value, iq_shape shape) {
   iq_builder *builder = &test->builder;
   if (trial_chance(test, 2)) {
     iq_shape columns = TEST_SHAPE(shape.dims[shape.rank - 1]);
@@ -43,7 +43,7 @@ static void build_float_layer(trial *test) {
   iq_value *product = iq_emit(&test->builder, "MatMul", left, right);
   trial_output(test, product);
   product = iq_emit(&test->builder, "MatMul", iq_emit(&test->builder, "Neg", left), right);
-  trial_output(test, add_tail(test, product, TEST_SHAPE(batch, rows, columns)));
+  trial_output(test, add_epilogue(test, product, TEST_SHAPE(batch, rows, columns)));
   test->tolerance = 5e-5;
   test->expected_kind = "matmul";
 }
@@ -135,8 +135,8 @@ static void build_stacks(trial *test) {
   iq_value *right =
       stack(test, is_quantized, TEST_SHAPE(trial_pick(test, 1, 2), 2, depth, columns));
   iq_value *product = iq_emit(&test->builder, "MatMul", left, right);
-  trial_output(test,
-               is_quantized ? product : add_tail(test, product, TEST_SHAPE(2, 2, rows, columns)));
+  trial_output(test, is_quantized ? product
+                                  : add_epilogue(test, product, TEST_SHAPE(2, 2, rows, columns)));
   test->tolerance = is_quantized ? 0 : 5e-5;
   test->needs_gpu = !is_quantized;
   test->expected_kind = "batched matmul";

@@ -19,7 +19,7 @@ static iq_value *maybe_constant(trial *test, iq_shape shape) {
 }
 
 // With a residual, a factor for each position or for all, an activation, or some of them.
-static iq_value *add_tail(trial *test, iq_value *value, iq_shape shape, int channel_axis) {
+static iq_value *add_epilogue(trial *test, iq_value *value, iq_shape shape, int channel_axis) {
   iq_builder *builder = &test->builder;
   if (trial_chance(test, 2)) {
     value = iq_emit(builder, "Add", value, trial_input(test, IQ_F32, shape, 0));
@@ -58,7 +58,7 @@ static void build_line(trial *test) {
                                                 IQ_INTS("pads", all_pads, 2 * (rank - 2))));
   shape.dims[1] = filters.dims[0];
   shape.dims[axis] = length;
-  trial_output(test, add_tail(test, result, shape, 1));
+  trial_output(test, add_epilogue(test, result, shape, 1));
   test->tolerance = 2e-5;
   test->expected_kind = "line winograd";
 }
@@ -156,7 +156,7 @@ static void build_compressed(trial *test) {
   iq_value *result = iq_emit(&test->builder, "MatMul", input, weights);
   iq_value *bias = maybe_constant(test, TEST_SHAPE(columns));
   result = bias ? iq_emit(&test->builder, "Add", result, bias) : result;
-  trial_output(test, add_tail(test, result, TEST_SHAPE(1, rows, columns), 2));
+  trial_output(test, add_epilogue(test, result, TEST_SHAPE(1, rows, columns), 2));
   test->tolerance = 2e-5;
   test->expected_kind = "compressed matmul";
 }
@@ -183,7 +183,7 @@ static void build_step(trial *test) {
   trial_output(test, trial_activation(test, result));
   shape.dims[3] = keys;
   iq_value *scores = iq_emit(builder, "MatMul", queries, turned);
-  trial_output(test, iq_emit(builder, "MatMul", add_tail(test, scores, shape, 3), values));
+  trial_output(test, iq_emit(builder, "MatMul", add_epilogue(test, scores, shape, 3), values));
 }
 
 static void products_of_few_rows_agree(void **state) {

@@ -40,7 +40,7 @@ typedef struct chain_action {
   iq_bound_product after;
   const iq_weights *filters;
   iq_image middle; // what follows `before` reads, in a ring; without that, the chain's input
-  iq_bound_tail middle_tail;
+  iq_bound_epilogue middle_epilogue;
   int64_t band_lines;
   int64_t ring_lines;
   // The scratch holds what the products need, then the ring, then the band.
@@ -113,9 +113,9 @@ static void work(const iq_task *task, int64_t begin, int64_t end) {
     at.line = iq_depthwise_of(action->filters, &action->middle, task->frame->kernels);
     at.line.epilogue = &at.epilogues[MIDDLE];
   }
-  iq_tail_resolve(&action->before.tail, task->frame, &at.epilogues[BEFORE]);
-  iq_tail_resolve(&action->middle_tail, task->frame, &at.epilogues[MIDDLE]);
-  iq_tail_resolve(&action->after.tail, task->frame, &at.epilogues[AFTER]);
+  iq_epilogue_resolve(&action->before.epilogue, task->frame, &at.epilogues[BEFORE]);
+  iq_epilogue_resolve(&action->middle_epilogue, task->frame, &at.epilogues[MIDDLE]);
+  iq_epilogue_resolve(&action->after.epilogue, task->frame, &at.epilogues[AFTER]);
   at.epilogues[BEFORE].output.data = task->scratch + action->ring_offset;
   if (action->after.weights) {
     at.epilogues[MIDDLE].output.data = task->scratch + action->band_offset;
@@ -160,8 +160,8 @@ static iq_status *count_product(iq_binding *binding, iq_bound_product *product, 
 static iq_status *bind_before(iq_binding *binding, const iq_step *part, chain_action *action) {
   action->ring_lines = iq_axis_reach(&action->middle.y, action->band_lines);
   IQ_TRY(iq_conv_start(binding, part, &action->before));
-  iq_tail_bind_functions(&layer_of(part)->tail, &action->before.tail);
-  action->before.tail.epilogue.output.stride = action->middle.pixel_stride;
+  iq_epilogue_bind_functions(&layer_of(part)->epilogue, &action->before.epilogue);
+  action->before.epilogue.partial.output.stride = action->middle.pixel_stride;
   return count_product(binding, &action->before, action->ring_lines, action);
 }
 
@@ -169,9 +169,9 @@ static iq_status *bind_after(iq_binding *binding, const iq_step *part, chain_act
   iq_bound_product *after = &action->after;
   IQ_TRY(iq_product_start(binding, layer_of(part), after));
   IQ_TRY(describe_inner(binding, part, &after->input));
-  action->middle_tail.epilogue.output.stride = after->input.pixel_stride;
-  IQ_TRY(
-      iq_tail_bind(binding, &layer_of(part)->tail, part->result, IQ_CHANNELS_LAST, &after->tail));
+  action->middle_epilogue.partial.output.stride = after->input.pixel_stride;
+  IQ_TRY(iq_epilogue_bind(binding, &layer_of(part)->epilogue, part->result, IQ_CHANNELS_LAST,
+                          &after->epilogue));
   return count_product(binding, after, action->band_lines, action);
 }
 
@@ -188,11 +188,11 @@ static iq_status *bind_together(iq_binding *binding, const iq_step *const *parts
       iq_min(iq_max(iq_divide_up(BAND_PIXELS, middle->x.output), fitting), middle->y.output);
   IQ_TRY(parts[BEFORE] ? bind_before(binding, parts[BEFORE], &action) : NULL);
   if (parts[AFTER]) {
-    iq_tail_bind_functions(&layer->tail, &action.middle_tail);
+    iq_epilogue_bind_functions(&layer->epilogue, &action.middle_epilogue);
     IQ_TRY(bind_after(binding, parts[AFTER], &action));
   } else {
-    IQ_TRY(iq_tail_bind(binding, &layer->tail, parts[MIDDLE]->result, IQ_CHANNELS_LAST,
-                        &action.middle_tail));
+    IQ_TRY(iq_epilogue_bind(binding, &layer->epilogue, parts[MIDDLE]->result, IQ_CHANNELS_LAST,
+                            &action.middle_epilogue));
   }
   action.band_offset =
       action.ring_offset + iq_align((size_t)(action.ring_lines * middle->line_stride));
@@ -251,12 +251,12 @@ static bool is_small_dense(const iq_step *step, size_t most_bytes) {
 
 // Whether all that `from` computes is the input of `to`, and nothing else.
 static bool feeds(const iq_program *program, const iq_step *from, const iq_step *to) {
-  const iq_tail *tail = &layer_of(from)->tail;
+  const iq_epilogue_plan *epilogue = &layer_of(from)->epilogue;
   bool does = layer_of(to)->input.bytes == from->result && iq_value_sole_user(from->result) &&
               iq_value_sole_user(to->node->inputs[0]) &&
               !iq_plan_of(program, from->result)->is_observed;
-  for (int i = 0; i < tail->count; i++) {
-    does = does && !tail->stages[i].operand;
+  for (int i = 0; i < epilogue->count; i++) {
+    does = does && !epilogue->stages[i].operand;
   }
   return does;
 }

@@ -23,7 +23,8 @@ iq_status *iq_bind_conv(iq_binding *binding, const iq_step *step) {
   const iq_layer *layer = step->plan;
   iq_bound_product product;
   IQ_TRY(iq_conv_start(binding, step, &product));
-  IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &product.tail));
+  IQ_TRY(iq_epilogue_bind(binding, &layer->epilogue, step->result, IQ_CHANNELS_LAST,
+                          &product.epilogue));
   return iq_add_product(binding, &product, NULL);
 }
 
@@ -129,7 +130,7 @@ iq_status *iq_lower_conv(iq_program *program, iq_node *node) {
   iq_status *status = iq_source_open(node->inputs[1], 0, as_integers, &source);
   status = status ? status : lower_kind(program, node, &source, &layer);
   iq_source_close(program, &source);
-  return status || !layer ? status : iq_layer_finish(program, node, layer, IQ_TAIL_OPERANDS);
+  return status || !layer ? status : iq_layer_finish(program, node, layer, IQ_EPILOGUE_OPERANDS);
 }
 
 // The outputs whose position plus the padding is `phase` modulo the stride take every stride-th
@@ -148,7 +149,8 @@ static iq_status *bind_transposed(iq_binding *binding, const iq_step *step) {
   const iq_layer *layer = step->plan;
   iq_bound_product whole;
   IQ_TRY(iq_conv_start(binding, step, &whole));
-  IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &whole.tail));
+  IQ_TRY(
+      iq_epilogue_bind(binding, &layer->epilogue, step->result, IQ_CHANNELS_LAST, &whole.epilogue));
   const iq_window_axis *y = &whole.input.y;
   const iq_window_axis *x = &whole.input.x;
   for (int64_t phase = 0; phase < y->stride * x->stride; phase++) {
@@ -221,5 +223,5 @@ iq_status *iq_lower_conv_transpose(iq_program *program, iq_node *node) {
   iq_status *status = iq_source_open(node->inputs[1], 1, as_integers, &source);
   status = status ? status : pack_phases(program, node, &source, down, across, layer);
   iq_source_close(program, &source);
-  return status ? status : iq_layer_finish(program, node, layer, IQ_TAIL_OPERANDS);
+  return status ? status : iq_layer_finish(program, node, layer, IQ_EPILOGUE_OPERANDS);
 }

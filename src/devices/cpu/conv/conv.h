@@ -10,7 +10,7 @@ iq_status *iq_lower_winograd(iq_program *program, iq_node *node, const iq_view *
 iq_status *iq_lower_line_winograd(iq_program *program, iq_node *node, const iq_view *weights,
                                   iq_layer **out_layer);
 
-// This one makes a whole step, which has no tail.
+// This one makes a whole step, which has no epilogue.
 iq_status *iq_lower_thin_conv(iq_program *program, iq_node *node, const iq_view *source);
 
 // For a dense f32 Conv.
@@ -35,7 +35,7 @@ iq_status *iq_pack_transformed(iq_program *program, const iq_node *node, const i
 iq_bind_function iq_bind_conv;
 iq_bind_function iq_bind_depthwise;
 
-// Reads a dense convolution's input. The caller sees to the tail.
+// Reads a dense convolution's input. The caller sees to the epilogue.
 iq_status *iq_conv_start(iq_binding *binding, const iq_step *step, iq_bound_product *out_product);
 
 // Why a ConvTranspose has no step of its own, or null.

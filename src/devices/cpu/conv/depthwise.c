@@ -46,7 +46,7 @@ typedef struct depthwise_action {
   iq_action base;
   const iq_weights *weights;
   iq_image input;
-  iq_bound_tail tail;
+  iq_bound_epilogue epilogue;
   iq_scatter scatter;
 } depthwise_action;
 
@@ -55,7 +55,7 @@ static void work(const iq_task *task, int64_t begin, int64_t end) {
   const iq_image *input = &action->input;
   const iq_scatter *scatter = &action->scatter;
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, task->frame, &epilogue);
+  iq_epilogue_resolve(&action->epilogue, task->frame, &epilogue);
   iq_depthwise line = iq_depthwise_of(action->weights, input, task->frame->kernels);
   line.epilogue = &epilogue;
   const char *images = iq_address(task->frame, input->place);
@@ -73,7 +73,7 @@ static void work(const iq_task *task, int64_t begin, int64_t end) {
     line.first_row = scatter->first + image * scatter->image_step + y * scatter->line_step +
                      x * scatter->pixel_step;
     if (scatter->pixel_step > 1) {
-      iq_tail_resolve(&action->tail, task->frame, &epilogue);
+      iq_epilogue_resolve(&action->epilogue, task->frame, &epilogue);
       iq_epilogue_select(&epilogue, line.first_row, scatter->pixel_step);
       line.first_row = 0;
     }
@@ -84,8 +84,11 @@ static void work(const iq_task *task, int64_t begin, int64_t end) {
 
 iq_status *iq_add_depthwise(iq_binding *binding, const iq_bound_product *product,
                             const iq_scatter *scatter) {
-  depthwise_action action = {
-      {work, .flushes_denormals = true}, product->weights, product->input, product->tail, *scatter};
+  depthwise_action action = {{work, .flushes_denormals = true},
+                             product->weights,
+                             product->input,
+                             product->epilogue,
+                             *scatter};
   iq_depthwise_count(iq_kernels_of(binding->program), &action.input, &action.base);
   action.base.units *= iq_line_pieces(&action.input);
   return iq_add_action(binding, &action.base, sizeof action);
@@ -95,7 +98,8 @@ iq_status *iq_bind_depthwise(iq_binding *binding, const iq_step *step) {
   const iq_layer *layer = step->plan;
   iq_bound_product product = {layer->weights};
   IQ_TRY(iq_read_image(binding, step->node, layer->input.bytes, IQ_ADJACENT, &product.input));
-  IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &product.tail));
+  IQ_TRY(iq_epilogue_bind(binding, &layer->epilogue, step->result, IQ_CHANNELS_LAST,
+                          &product.epilogue));
   int64_t width = product.input.x.output;
   return iq_add_depthwise(binding, &product,
                           &(iq_scatter){0, 1, width, product.input.y.output * width});

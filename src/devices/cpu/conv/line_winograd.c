@@ -81,7 +81,7 @@ typedef struct line_action {
   const iq_weights *weights;
   line_form form;
   iq_image input; // along x
-  iq_bound_tail tail;
+  iq_bound_epilogue epilogue;
   iq_winograd_guard guard;
   const int32_t *offsets;
   int64_t groups;
@@ -220,7 +220,7 @@ static void work(const iq_task *task, int64_t begin, int64_t end) {
   const line_action *action = (const line_action *)task->action;
   int64_t panels = action->weights->panel_count;
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, task->frame, &epilogue);
+  iq_epilogue_resolve(&action->epilogue, task->frame, &epilogue);
   iq_epilogue_as_stages(&epilogue);
   for (int64_t unit = begin; unit < end;) {
     int64_t number = unit / panels;
@@ -295,7 +295,8 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   }
   line_action action = {{work, .flushes_denormals = true}, weights, form_for(axis.kernel)};
   IQ_TRY(read_input(binding, step, &action));
-  IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &action.tail));
+  IQ_TRY(iq_epilogue_bind(binding, &layer->epilogue, step->result, IQ_CHANNELS_LAST,
+                          &action.epilogue));
   action.groups = iq_divide_up(axis.output, action.form.outputs * axis.dilation);
   // A band also transforms the groups that its later parts see, which must stay a small share.
   action.bands = iq_divide_up(

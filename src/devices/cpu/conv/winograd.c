@@ -47,7 +47,7 @@ typedef struct winograd_action {
   iq_action base;
   const iq_weights *weights;
   iq_image input;
-  iq_bound_tail tail;
+  iq_bound_epilogue epilogue;
   iq_winograd_guard guard;
   int64_t tiles;
   int64_t bands;
@@ -148,7 +148,7 @@ static void work(const iq_task *task, int64_t begin, int64_t end) {
   const winograd_action *action = (const winograd_action *)task->action;
   int64_t panels = action->weights->panel_count;
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, task->frame, &epilogue);
+  iq_epilogue_resolve(&action->epilogue, task->frame, &epilogue);
   for (int64_t unit = begin; unit < end;) {
     int64_t number = unit / panels;
     int64_t first = iq_share_start(action->tiles, action->bands, number);
@@ -168,7 +168,8 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
       {work, .flushes_denormals = true}, weights, .guard.before = {IQ_MATH_COPY}};
   const iq_image *input = &action.input;
   IQ_TRY(iq_read_image(binding, step->node, layer->input.bytes, IQ_ADJACENT, &action.input));
-  IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_CHANNELS_LAST, &action.tail));
+  IQ_TRY(iq_epilogue_bind(binding, &layer->epilogue, step->result, IQ_CHANNELS_LAST,
+                          &action.epilogue));
   action.tiles = input->count * count_tiles(input->y.output) * count_tiles(input->x.output);
   action.bands = iq_divide_up(action.tiles, BAND_TILES);
   size_t rows = (size_t)iq_divide_up(action.tiles, action.bands);

@@ -132,8 +132,8 @@ iq_status *iq_winograd_guard_bind(iq_binding *binding, const iq_layer *layer, co
                                   iq_winograd_guard *guard) {
   guard->gains = layer->gains;
   guard->scratch_offset = iq_align(action->scratch_bytes);
-  guard->product = (iq_bound_product){&layer->weights[IQ_DIRECT_WEIGHTS], 1, .tail.type = IQ_F32,
-                                      .band_lines = lines};
+  guard->product = (iq_bound_product){&layer->weights[IQ_DIRECT_WEIGHTS], 1,
+                                      .epilogue.type = IQ_F32, .band_lines = lines};
   guard->product.input =
       (iq_image){.count = 1,
                  .channels = input->channels,

@@ -20,7 +20,7 @@ typedef struct compressed_plan {
   iq_compressed first_panel;
   size_t panel_bytes;
   iq_weights layer; // with the sizes and the bias, but no panels
-  iq_tail tail;
+  iq_epilogue_plan epilogue;
 } compressed_plan;
 
 // A unit is one panel of one band.
@@ -28,7 +28,7 @@ typedef struct compressed_action {
   iq_action base;
   const compressed_plan *plan;
   iq_placed_rows input;
-  iq_bound_tail tail;
+  iq_bound_epilogue epilogue;
   int64_t rows;
   int64_t bands;
 } compressed_action;
@@ -71,7 +71,7 @@ static void multiply_few_rows(const iq_task *task, int64_t index) {
   }
   kernels->multiply_compressed(&panel, action->rows, left, totals);
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, task->frame, &epilogue);
+  iq_epilogue_resolve(&action->epilogue, task->frame, &epilogue);
   iq_epilogue_as_stages(&epilogue);
   kernels->finish(&epilogue, totals, 0, column, action->rows, panel.columns);
 }
@@ -87,7 +87,7 @@ static void multiply_band(const iq_task *task, int64_t band, int64_t index, char
   weights.data = floats;
   weights.bias = plan->layer.bias + index * kernels->panel_columns;
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, task->frame, &epilogue);
+  iq_epilogue_resolve(&action->epilogue, task->frame, &epilogue);
   int64_t row = iq_share_start(action->rows, action->bands, band);
   iq_rows left = iq_rows_from(task->frame, action->input, row);
   iq_product call = {
@@ -130,7 +130,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   IQ_TRY(iq_read(binding, step->node->inputs[0], IQ_ROWS, IQ_ROW_MAJOR, &input));
   compressed_action action = {
       {work, .flushes_denormals = true}, plan, iq_rows_of(&input, IQ_ROW_MAJOR)};
-  IQ_TRY(iq_tail_bind(binding, &plan->tail, step->result, IQ_ROW_MAJOR, &action.tail));
+  IQ_TRY(iq_epilogue_bind(binding, &plan->epilogue, step->result, IQ_ROW_MAJOR, &action.epilogue));
   action.rows = iq_shape_count(&input.shape) / layer->depth;
   action.bands = iq_divide_up(action.rows, BAND_ROWS);
   action.base.units = action.bands * layer->panel_count;
@@ -298,5 +298,6 @@ iq_status *iq_lower_compressed(iq_program *program, iq_node *node) {
   IQ_TRY(iq_step_read(program, step, node->inputs[0]));
   const iq_value *bias = iq_take_bias(program, step, plan->layer.columns);
   IQ_TRY(iq_weights_set_bias(program, &plan->layer, bias, 0));
-  return iq_tail_fuse(program, step, IQ_TAIL_OPERANDS | IQ_TAIL_RESHAPES, &plan->tail);
+  return iq_epilogue_fuse(program, step, IQ_EPILOGUE_OPERANDS | IQ_EPILOGUE_RESHAPES,
+                          &plan->epilogue);
 }

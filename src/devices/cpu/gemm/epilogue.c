@@ -68,7 +68,7 @@ static bool formula_from(const iq_node *node, const iq_value *value, unsigned ab
   if (formula->b == value && (node->op->flags & IQ_OP_COMMUTES)) {
     *formula = (iq_formula){formula->math, formula->b, formula->a};
   }
-  return formula->a == value && (!formula->b || (abilities & IQ_TAIL_OPERANDS)) &&
+  return formula->a == value && (!formula->b || (abilities & IQ_EPILOGUE_OPERANDS)) &&
          iq_bears_flushing(&formula->math, formula->b);
 }
 
@@ -110,11 +110,12 @@ static bool may_tie(const iq_step *step, float scale) {
          !iq_node_is(step->node->inputs[0]->producer, "DequantizeLinear");
 }
 
-iq_status *iq_tail_fuse(iq_program *program, iq_step *step, unsigned abilities, iq_tail *out_tail) {
-  *out_tail = (iq_tail){step->result};
-  while (out_tail->count < IQ_MAX_STAGES && step->result->view.type == IQ_F32) {
+iq_status *iq_epilogue_fuse(iq_program *program, iq_step *step, unsigned abilities,
+                            iq_epilogue_plan *out_epilogue) {
+  *out_epilogue = (iq_epilogue_plan){step->result};
+  while (out_epilogue->count < IQ_MAX_STAGES && step->result->view.type == IQ_F32) {
     const iq_node *node = iq_free_user(program, step->result);
-    if (node && (abilities & IQ_TAIL_RESHAPES) && keeps_columns(node)) {
+    if (node && (abilities & IQ_EPILOGUE_RESHAPES) && keeps_columns(node)) {
       iq_step_take(program, step, node);
       continue;
     }
@@ -135,16 +136,16 @@ iq_status *iq_tail_fuse(iq_program *program, iq_step *step, unsigned abilities, 
     }
     read_bytes_directly(&formula);
     IQ_TRY(iq_step_read(program, step, formula.b));
-    out_tail->stages[out_tail->count].math = formula.math;
-    out_tail->stages[out_tail->count].operand = formula.b;
-    out_tail->stages[out_tail->count++].result = step->result;
+    out_epilogue->stages[out_epilogue->count].math = formula.math;
+    out_epilogue->stages[out_epilogue->count].operand = formula.b;
+    out_epilogue->stages[out_epilogue->count++].result = step->result;
   }
   return NULL;
 }
 
 // Returns the stage's operand's place, if it keeps one.
-static iq_place *add_stage(iq_bound_tail *bound, iq_math math, ptrdiff_t stride) {
-  iq_epilogue *epilogue = &bound->epilogue;
+static iq_place *add_stage(iq_bound_epilogue *bound, iq_math math, ptrdiff_t stride) {
+  iq_epilogue *epilogue = &bound->partial;
   bool is_first = epilogue->stage_count == 0 && !epilogue->clamps;
   if (is_first && math.kind == IQ_MATH_ADD && !math.b_repeats &&
       bound->residual.base == IQ_BASE_ABSOLUTE && bound->residual.offset == 0) {
@@ -161,17 +162,17 @@ static iq_place *add_stage(iq_bound_tail *bound, iq_math math, ptrdiff_t stride)
   return &bound->operands[epilogue->stage_count++];
 }
 
-void iq_tail_bind_functions(const iq_tail *tail, iq_bound_tail *out_tail) {
-  *out_tail = (iq_bound_tail){.type = IQ_F32};
-  for (int i = 0; i < tail->count; i++) {
-    add_stage(out_tail, tail->stages[i].math, 0);
-    out_tail->type = tail->stages[i].result->view.type;
+void iq_epilogue_bind_functions(const iq_epilogue_plan *epilogue, iq_bound_epilogue *out_epilogue) {
+  *out_epilogue = (iq_bound_epilogue){.type = IQ_F32};
+  for (int i = 0; i < epilogue->count; i++) {
+    add_stage(out_epilogue, epilogue->stages[i].math, 0);
+    out_epilogue->type = epilogue->stages[i].result->view.type;
   }
 }
 
-static bool suits_shapes(const iq_binding *binding, const iq_tail *tail, const iq_value *result,
-                         int inner) {
-  const iq_shape *head = iq_shape_of(binding, tail->head);
+static bool suits_shapes(const iq_binding *binding, const iq_epilogue_plan *epilogue,
+                         const iq_value *result, int inner) {
+  const iq_shape *head = iq_shape_of(binding, epilogue->head);
   const iq_shape *last = iq_shape_of(binding, result);
   return iq_shape_count(head) == iq_shape_count(last) &&
          (inner == IQ_ROW_MAJOR || head->rank == last->rank);
@@ -193,42 +194,44 @@ static iq_status *read_operand(iq_binding *binding, const iq_value *value, iq_sh
   return NULL;
 }
 
-iq_status *iq_tail_bind(iq_binding *binding, const iq_tail *tail, const iq_value *result, int inner,
-                        iq_bound_tail *out_tail) {
-  *out_tail = (iq_bound_tail){0};
+iq_status *iq_epilogue_bind(iq_binding *binding, const iq_epilogue_plan *epilogue,
+                            const iq_value *result, int inner, iq_bound_epilogue *out_epilogue) {
+  *out_epilogue = (iq_bound_epilogue){0};
   iq_strided tensor;
-  if (!suits_shapes(binding, tail, result, inner)) {
-    IQ_TRY(iq_reserve_tensor(binding, tail->head, IQ_F32, iq_shape_of(binding, tail->head), inner,
-                             &tensor));
+  if (!suits_shapes(binding, epilogue, result, inner)) {
+    IQ_TRY(iq_reserve_tensor(binding, epilogue->head, IQ_F32, iq_shape_of(binding, epilogue->head),
+                             inner, &tensor));
   } else {
-    for (int i = 0; i < tail->count; i++) {
+    for (int i = 0; i < epilogue->count; i++) {
       iq_placed_rows operand = {0};
-      iq_math math = tail->stages[i].math;
-      if (tail->stages[i].operand) {
-        IQ_TRY(read_operand(binding, tail->stages[i].operand,
-                            *iq_shape_of(binding, tail->stages[i].result), inner, &math, &operand));
+      iq_math math = epilogue->stages[i].math;
+      if (epilogue->stages[i].operand) {
+        IQ_TRY(read_operand(binding, epilogue->stages[i].operand,
+                            *iq_shape_of(binding, epilogue->stages[i].result), inner, &math,
+                            &operand));
       }
-      iq_place *place = add_stage(out_tail, math, operand.stride);
+      iq_place *place = add_stage(out_epilogue, math, operand.stride);
       if (place) {
         *place = operand.place;
       }
     }
     IQ_TRY(iq_store_rows(binding, result, inner, &tensor));
   }
-  out_tail->type = tensor.type;
-  out_tail->output = tensor.place;
-  out_tail->epilogue.output.stride = iq_rows_of(&tensor, inner).stride;
+  out_epilogue->type = tensor.type;
+  out_epilogue->output = tensor.place;
+  out_epilogue->partial.output.stride = iq_rows_of(&tensor, inner).stride;
   return NULL;
 }
 
-void iq_tail_resolve(const iq_bound_tail *tail, const iq_frame *frame, iq_epilogue *out_epilogue) {
-  int count = tail->epilogue.stage_count;
-  memcpy(out_epilogue, &tail->epilogue, offsetof(iq_epilogue, stages));
-  out_epilogue->output.data = iq_address(frame, tail->output);
-  out_epilogue->residual.data = iq_address(frame, tail->residual);
+void iq_epilogue_resolve(const iq_bound_epilogue *bound, const iq_frame *frame,
+                         iq_epilogue *out_epilogue) {
+  int count = bound->partial.stage_count;
+  memcpy(out_epilogue, &bound->partial, offsetof(iq_epilogue, stages));
+  out_epilogue->output.data = iq_address(frame, bound->output);
+  out_epilogue->residual.data = iq_address(frame, bound->residual);
   for (int i = 0; i < count; i++) {
-    out_epilogue->stages[i] = tail->epilogue.stages[i];
-    out_epilogue->stages[i].operand.data = iq_address(frame, tail->operands[i]);
+    out_epilogue->stages[i] = bound->partial.stages[i];
+    out_epilogue->stages[i].operand.data = iq_address(frame, bound->operands[i]);
   }
 }
 

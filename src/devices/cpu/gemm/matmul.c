@@ -17,7 +17,8 @@ iq_status *iq_bind_matmul(iq_binding *binding, const iq_step *step) {
                              .y = IQ_SINGLE_AXIS,
                              .x = IQ_SINGLE_AXIS};
   product.input.y.input = product.input.y.output = iq_shape_product(&input.shape, 0, last);
-  IQ_TRY(iq_tail_bind(binding, &layer->tail, step->result, IQ_ROW_MAJOR, &product.tail));
+  IQ_TRY(
+      iq_epilogue_bind(binding, &layer->epilogue, step->result, IQ_ROW_MAJOR, &product.epilogue));
   return iq_add_product(binding, &product, NULL);
 }
 
@@ -49,13 +50,13 @@ static iq_status *lower_layer(iq_program *program, iq_node *node) {
   const iq_value *bias =
       iq_take_bias(program, program->node_steps[node->id], layer->weights->columns);
   IQ_TRY(bias ? iq_weights_set_bias(program, layer->weights, bias, 0) : NULL);
-  return iq_layer_finish(program, node, layer, IQ_TAIL_OPERANDS | IQ_TAIL_RESHAPES);
+  return iq_layer_finish(program, node, layer, IQ_EPILOGUE_OPERANDS | IQ_EPILOGUE_RESHAPES);
 }
 
 typedef struct stacked_plan {
   iq_quantized left;
   iq_quantized right;
-  iq_tail tail;
+  iq_epilogue_plan epilogue;
 } stacked_plan;
 
 // A unit is one panel's columns of one band of one matrix.
@@ -63,7 +64,7 @@ typedef struct stacked_action {
   iq_action base;
   iq_stack left;
   iq_stack right;
-  iq_bound_tail tail;
+  iq_bound_epilogue epilogue;
   int64_t bands;
   int64_t panels;
   size_t packed_bytes;
@@ -80,7 +81,7 @@ static void multiply_stacks(const iq_task *task, int64_t begin, int64_t end) {
   int64_t rows = iq_stack_rows(&action->left.tensor);
   int64_t columns = iq_stack_columns(&action->right.tensor);
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, task->frame, &epilogue);
+  iq_epilogue_resolve(&action->epilogue, task->frame, &epilogue);
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t matrix = unit / action->panels / action->bands;
     int64_t band = unit / action->panels % action->bands;
@@ -90,7 +91,7 @@ static void multiply_stacks(const iq_task *task, int64_t begin, int64_t end) {
     iq_stack_lay_out(&action->right, kernels, iq_min(kernels->panel_columns, columns - column),
                      &weights);
     iq_stack_pack(&action->right, task->frame, matrix, column, task->scratch, &weights);
-    weights.scales = action->tail.type == IQ_I32 ? NULL : weights.scales;
+    weights.scales = action->epilogue.type == IQ_I32 ? NULL : weights.scales;
     iq_rows left = iq_stack_matrix(&action->left.tensor, task->frame, matrix, row);
     iq_product call = {
         {left.data, left.stride, iq_share_start(rows, action->bands, band + 1) - row},
@@ -106,7 +107,7 @@ static void multiply_unpacked_stacks(const iq_task *task, int64_t begin, int64_t
   const stacked_action *action = (const stacked_action *)task->action;
   const iq_kernels *kernels = task->frame->kernels;
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, task->frame, &epilogue);
+  iq_epilogue_resolve(&action->epilogue, task->frame, &epilogue);
   iq_epilogue_as_stages(&epilogue);
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t matrix = unit / action->panels;
@@ -126,11 +127,11 @@ static void multiply_unpacked_stacks(const iq_task *task, int64_t begin, int64_t
 static iq_status *bind_stacks(iq_binding *binding, const iq_step *step) {
   const stacked_plan *plan = step->plan;
   const iq_kernels *kernels = iq_kernels_of(binding->program);
-  const iq_shape *shape = iq_shape_of(binding, plan->tail.head);
+  const iq_shape *shape = iq_shape_of(binding, plan->epilogue.head);
   stacked_action action = {{multiply_stacks, .flushes_denormals = true}};
   IQ_TRY(iq_stack_bind(binding, &plan->left, shape, true, &action.left));
   IQ_TRY(iq_stack_bind(binding, &plan->right, shape, false, &action.right));
-  IQ_TRY(iq_tail_bind(binding, &plan->tail, step->result, IQ_ROW_MAJOR, &action.tail));
+  IQ_TRY(iq_epilogue_bind(binding, &plan->epilogue, step->result, IQ_ROW_MAJOR, &action.epilogue));
   iq_weights weights;
   action.packed_bytes = iq_stack_lay_out(&action.right, kernels, kernels->panel_columns, &weights);
   action.bands = iq_divide_up(iq_stack_rows(&action.left.tensor), BAND_ROWS);
@@ -168,7 +169,8 @@ iq_status *iq_lower_stacks(iq_program *program, iq_node *node) {
   step->arithmetic = as_integers ? IQ_I8 : IQ_F32;
   IQ_TRY(iq_step_read_operand(program, step, &plan->left));
   IQ_TRY(iq_step_read_operand(program, step, &plan->right));
-  return iq_tail_fuse(program, step, IQ_TAIL_OPERANDS | IQ_TAIL_RESHAPES, &plan->tail);
+  return iq_epilogue_fuse(program, step, IQ_EPILOGUE_OPERANDS | IQ_EPILOGUE_RESHAPES,
+                          &plan->epilogue);
 }
 
 iq_status *iq_lower_matmul(iq_program *program, iq_node *node) {

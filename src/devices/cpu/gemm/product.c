@@ -44,7 +44,7 @@ iq_status *iq_layer_finish(iq_program *program, const iq_node *node, iq_layer *l
   step->takes_a_home = true;
   layer->input = iq_operand_of(node->inputs[0], step->arithmetic == IQ_I8);
   IQ_TRY(iq_step_read_operand(program, step, &layer->input));
-  return iq_tail_fuse(program, step, abilities, &layer->tail);
+  return iq_epilogue_fuse(program, step, abilities, &layer->epilogue);
 }
 
 iq_status *iq_product_start(iq_binding *binding, const iq_layer *layer,
@@ -205,7 +205,7 @@ static void open_band(iq_band *own, const iq_bound_product *product, const iq_ta
   left->run_length = left->run_gap ? read->x.output : 0;
   own->group_stride =
       product->groups > 1 ? product->input.channels / product->groups * read->channel_stride : 0;
-  own->has_float_output = product->tail.type == IQ_F32;
+  own->has_float_output = product->epilogue.type == IQ_F32;
   own->is_poolable = product->is_poolable;
 }
 
@@ -251,7 +251,7 @@ static void open_numbered_band(iq_band *own, const iq_task *task, int64_t number
             iq_address(task->frame, input->place) + image * input->image_stride, first,
             end - first);
   const iq_scatter *scatter = &action->scatter;
-  iq_tail_resolve(&action->product.tail, task->frame, epilogue);
+  iq_epilogue_resolve(&action->product.epilogue, task->frame, epilogue);
   iq_epilogue_select(epilogue,
                      scatter->first + image * scatter->image_step + first * scatter->line_step,
                      scatter->pixel_step);

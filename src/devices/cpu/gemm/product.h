@@ -14,7 +14,7 @@ typedef struct iq_layer {
   int64_t groups;
   bool is_depthwise;  // only set for a transposed convolution, which then has one group
   const float *gains; // for Winograd's methods: see winograd_guard.h
-  iq_tail tail;
+  iq_epilogue_plan epilogue;
 } iq_layer;
 
 // Starts a step of one group whose input is the node's first. The caller packs the `matrices`
@@ -57,7 +57,7 @@ typedef struct iq_bound_product {
   const iq_weights *weights;
   int64_t groups;
   iq_image input;
-  iq_bound_tail tail;
+  iq_bound_epilogue epilogue;
   iq_bound_levels levels;
   int64_t band_lines; // the most output lines that are computed at once
 

@@ -19,7 +19,7 @@ typedef struct attention_plan {
   iq_math after_softmax; // a copy stands for nothing
   float probability_scale;
   int32_t probability_zero_point;
-  iq_tail tail;
+  iq_epilogue_plan epilogue;
 } attention_plan;
 
 // A unit is one block of one head.
@@ -32,7 +32,7 @@ typedef struct attention_action {
   iq_strided mask;
   iq_strided kept;
   iq_strided output;
-  iq_bound_tail tail;
+  iq_bound_epilogue epilogue;
   iq_weights packed_keys;
   iq_weights packed_values;
   int64_t blocks;
@@ -89,7 +89,7 @@ static void attend(const iq_task *task, int64_t begin, int64_t end) {
   const attention_plan *plan = action->plan;
   iq_rows scores = {task->scratch + action->scores_offset, action->scores_stride};
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, task->frame, &epilogue);
+  iq_epilogue_resolve(&action->epilogue, task->frame, &epilogue);
   head at = {-1};
   for (int64_t unit = begin; unit < end; unit++) {
     if (at.index != unit / action->blocks) {
@@ -119,7 +119,7 @@ static void attend_unpacked(const iq_task *task, int64_t begin, int64_t end) {
   iq_rows scores = {task->scratch, action->scores_stride};
   iq_rows sums = {scores.data + rows * scores.stride, width * 4};
   iq_epilogue epilogue;
-  iq_tail_resolve(&action->tail, frame, &epilogue);
+  iq_epilogue_resolve(&action->epilogue, frame, &epilogue);
   iq_epilogue_as_stages(&epilogue);
   for (int64_t index = begin; index < end; index++) {
     iq_rows queries = iq_stack_matrix(&action->queries.tensor, frame, index, 0);
@@ -184,7 +184,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   int64_t keys = iq_stack_columns(&action.keys.tensor);
   int64_t width = iq_stack_columns(&action.values.tensor);
   IQ_TRY(store_output(binding, step->result, &action.output));
-  iq_tail_bind_functions(&plan->tail, &action.tail);
+  iq_epilogue_bind_functions(&plan->epilogue, &action.epilogue);
 
   action.values_offset = iq_stack_lay_out(&action.keys, kernels, keys, &action.packed_keys);
   action.scores_offset = action.values_offset +
@@ -264,5 +264,5 @@ iq_status *iq_lower_attention(iq_program *program, iq_node *node) {
   IQ_TRY(iq_step_read_operand(program, step, &plan->values));
   IQ_TRY(iq_step_read(program, step, iq_node_input(node, 3)));
   IQ_TRY(iq_step_read(program, step, iq_node_input(node, 4)));
-  return iq_tail_fuse(program, step, 0, &plan->tail);
+  return iq_epilogue_fuse(program, step, 0, &plan->epilogue);
 }
