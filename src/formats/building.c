@@ -17,11 +17,6 @@ void iq_value_list_append(iq_builder *builder, iq_arena *arena, iq_value_list *l
   items[list->count++] = value;
 }
 
-iq_value *iq_emit_gather(iq_builder *builder, iq_value *value, iq_value *indices, int64_t axis) {
-  return iq_emit_with(builder, "Gather", IQ_VALUES(value, indices),
-                      IQ_ATTRIBUTES(IQ_INT("axis", axis)));
-}
-
 iq_value *iq_emit_reversed(iq_builder *builder, iq_value *value, int64_t axis) {
   iq_value *back = iq_emit_list(builder, -1);
   iq_value *end = iq_emit_list(builder, INT64_MIN);

@@ -20,7 +20,5 @@ static inline iq_values iq_values_of(iq_value_list list) {
   return (iq_values){list.items, list.count};
 }
 
-iq_value *iq_emit_gather(iq_builder *builder, iq_value *value, iq_value *indices, int64_t axis);
-
 // The value with one axis in the opposite order.
 iq_value *iq_emit_reversed(iq_builder *builder, iq_value *value, int64_t axis);

@@ -13,9 +13,14 @@ const iq_attribute *iq_attribute_find(iq_attributes attributes, const char *name
   return NULL;
 }
 
-int64_t iq_attribute_int(iq_attributes attributes, const char *name, int64_t fallback) {
+int64_t iq_attribute_entry(iq_attributes attributes, const char *name, size_t index,
+                           int64_t fallback) {
   const iq_attribute *found = iq_attribute_find(attributes, name, IQ_ATTRIBUTE_INTS);
-  return found && found->count ? *(const int64_t *)found->data : fallback;
+  return found && index < found->count ? ((const int64_t *)found->data)[index] : fallback;
+}
+
+int64_t iq_attribute_int(iq_attributes attributes, const char *name, int64_t fallback) {
+  return iq_attribute_entry(attributes, name, 0, fallback);
 }
 
 float iq_attribute_float(iq_attributes attributes, const char *name, float fallback) {
@@ -26,6 +31,22 @@ float iq_attribute_float(iq_attributes attributes, const char *name, float fallb
 const char *iq_attribute_string(iq_attributes attributes, const char *name, const char *fallback) {
   const iq_attribute *found = iq_attribute_find(attributes, name, IQ_ATTRIBUTE_STRING);
   return found ? found->data : fallback;
+}
+
+bool iq_attributes_set(iq_arena *arena, iq_attributes *attributes, iq_attribute attribute) {
+  iq_attribute *items = iq_arena_allocate(arena, attributes->count + 1, sizeof *items);
+  if (!items) {
+    return false;
+  }
+  bool is_new = true;
+  for (size_t i = 0; i < attributes->count; i++) {
+    bool matches = strcmp(attributes->items[i].name, attribute.name) == 0;
+    items[i] = matches ? attribute : attributes->items[i];
+    is_new = is_new && !matches;
+  }
+  items[attributes->count] = attribute;
+  *attributes = (iq_attributes){items, attributes->count + is_new};
+  return true;
 }
 
 static const char **copy_strings(iq_arena *arena, const char *const *strings, size_t count) {

@@ -29,5 +29,13 @@ int64_t iq_attribute_int(iq_attributes attributes, const char *name, int64_t fal
 float iq_attribute_float(iq_attributes attributes, const char *name, float fallback);
 const char *iq_attribute_string(iq_attributes attributes, const char *name, const char *fallback);
 
+// One entry of a list of integers. `fallback` if the list is absent or too short.
+int64_t iq_attribute_entry(iq_attributes attributes, const char *name, size_t index,
+                           int64_t fallback);
+
+// Adds the attribute, or puts it in the place of any of that name. The new list lies in the arena
+// and borrows from the arguments. False if memory is short.
+bool iq_attributes_set(iq_arena *arena, iq_attributes *attributes, iq_attribute attribute);
+
 // A deep copy, except of graphs. False if memory is short.
 bool iq_attributes_copy(iq_arena *arena, iq_attributes attributes, iq_attributes *out_copy);

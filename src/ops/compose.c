@@ -118,13 +118,15 @@ iq_value *iq_emit_part(iq_builder *builder, iq_value *value, int axis, iq_value 
   return iq_emit(builder, "Slice", value, start, end, iq_emit_list(builder, axis));
 }
 
-iq_value *iq_emit_item(iq_builder *builder, iq_value *value, int axis, int64_t index) {
-  if (!value) {
-    return NULL;
-  }
-  iq_value *position = iq_emit_scalar(builder, IQ_I64, (double)index);
-  return iq_emit_with(builder, "Gather", IQ_VALUES(value, position),
+iq_value *iq_emit_gather(iq_builder *builder, iq_value *value, iq_value *indices, int64_t axis) {
+  return iq_emit_with(builder, "Gather", IQ_VALUES(value, indices),
                       IQ_ATTRIBUTES(IQ_INT("axis", axis)));
+}
+
+iq_value *iq_emit_item(iq_builder *builder, iq_value *value, int axis, int64_t index) {
+  return value
+             ? iq_emit_gather(builder, value, iq_emit_scalar(builder, IQ_I64, (double)index), axis)
+             : NULL;
 }
 
 iq_value *iq_emit_reduced(iq_builder *builder, const char *op_name, iq_value *value, int axis) {

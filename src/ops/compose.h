@@ -47,6 +47,9 @@ iq_value *iq_emit_reshaped(iq_builder *builder, iq_value *value, iq_values sizes
 iq_value *iq_emit_part(iq_builder *builder, iq_value *value, int axis, iq_value *start,
                        iq_value *end);
 
+// Gather.
+iq_value *iq_emit_gather(iq_builder *builder, iq_value *value, iq_value *indices, int64_t axis);
+
 // One index along an axis, which the result lacks. Null stays null.
 iq_value *iq_emit_item(iq_builder *builder, iq_value *value, int axis, int64_t index);
 

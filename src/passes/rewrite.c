@@ -35,18 +35,10 @@ bool iq_rewriter_spend(iq_rewriter *rewriter, size_t bytes) {
 
 iq_attributes iq_rewriter_set(iq_rewriter *rewriter, iq_attributes attributes,
                               iq_attribute attribute) {
-  iq_attribute *items = iq_rewriter_allocate(rewriter, attributes.count + 1, sizeof *items);
-  if (!items) {
-    return attributes;
+  if (!iq_attributes_set(&rewriter->scratch, &attributes, attribute)) {
+    iq_builder_fail(&rewriter->builder, iq_out_of_memory());
   }
-  size_t count = 0;
-  for (size_t i = 0; i < attributes.count; i++) {
-    if (strcmp(attributes.items[i].name, attribute.name) != 0) {
-      items[count++] = attributes.items[i];
-    }
-  }
-  items[count++] = attribute;
-  return (iq_attributes){items, count};
+  return attributes;
 }
 
 iq_value *iq_emit_copy(iq_rewriter *rewriter, const iq_node *node, size_t index, iq_value *value) {

@@ -20,8 +20,7 @@ static iq_value *spread(iq_builder *builder, const iq_node *node, iq_value *para
   }
   iq_value *blocks = iq_emit(builder, "Div", iq_emit_positions(builder, input, axis),
                              iq_emit_list(builder, block));
-  return iq_emit_with(builder, "Gather", IQ_VALUES(parameter, blocks),
-                      IQ_ATTRIBUTES(IQ_INT("axis", axis)));
+  return iq_emit_gather(builder, parameter, blocks, axis);
 }
 
 // Sizes that are not known might not match, which the arithmetic would not always refuse.

@@ -46,7 +46,7 @@ iq_status *iq_gpu_bind_pool(iq_binding *binding, const iq_step *step) {
       .launch = {.count = iq_shape_count(iq_shape_of(binding, step->result)), IQ_GPU_POOL}};
   IQ_TRY(iq_window_resolve(iq_call_of(binding, node), &window));
   IQ_TRY(describe_axes(&window, &action.launch.window));
-  bool counts_padding = iq_attribute_int(node->attributes, "count_include_pad", 0);
+  bool counts_padding = iq_pool_counts_padding(node->attributes);
   action.launch.window.pooling = iq_node_is(node, "MaxPool") ? IQ_GPU_POOL_LARGEST
                                  : counts_padding            ? IQ_GPU_POOL_PADDED_MEAN
                                                              : IQ_GPU_POOL_MEAN;
@@ -64,7 +64,7 @@ static iq_status *begin_convolution(iq_binding *binding, const iq_step *step, bo
   iq_gpu_window window = {.batch = (int32_t)image->dims[0],
                           (int32_t)(is_backwards ? result : image)->dims[1],
                           (int32_t)(is_backwards ? image : result)->dims[1],
-                          (int32_t)iq_attribute_int(node->attributes, "group", 1),
+                          (int32_t)iq_conv_groups(node->attributes),
                           is_backwards,
                           binding->program->precision != IQ_PRECISION_F32};
   *out_action = (iq_gpu_action){

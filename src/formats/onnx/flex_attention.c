@@ -12,8 +12,7 @@ static iq_value *share_heads(iq_builder *builder, iq_value *shared, iq_value *qu
   iq_value *group =
       iq_emit(builder, "Div", iq_emit_size(builder, queries, 1), iq_emit_size(builder, shared, 1));
   iq_value *heads = iq_emit(builder, "Div", iq_emit_positions(builder, queries, 1), group);
-  return iq_emit_with(builder, "Gather", IQ_VALUES(shared, heads),
-                      IQ_ATTRIBUTES(IQ_INT("axis", 1)));
+  return iq_emit_gather(builder, shared, heads, 1);
 }
 
 static iq_value *emit_scores(iq_builder *builder, iq_value *queries, iq_value *keys,

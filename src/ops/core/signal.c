@@ -55,8 +55,7 @@ IQ_EXPANSION(expand_short_time) {
   iq_value *starts = iq_emit(builder, "Range", iq_emit_scalar(builder, IQ_I64, 0), end, step);
   starts = iq_emit_unsqueezed(builder, starts, 1);
   iq_value *places = iq_emit(builder, "Add", starts, iq_emit_count(builder, length));
-  iq_value *frames =
-      iq_emit_with(builder, "Gather", IQ_VALUES(signal, places), IQ_ATTRIBUTES(IQ_INT("axis", 1)));
+  iq_value *frames = iq_emit_gather(builder, signal, places, 1);
   if (window) {
     frames = iq_emit(builder, "Mul", frames, iq_emit_unsqueezed(builder, window, 1));
   }

@@ -73,8 +73,7 @@ IQ_EXPANSION(expand_extractor) {
     input = iq_emit_unsqueezed(builder, input, 0);
   }
   iq_value *places = iq_emit(builder, "Reshape", inputs.items[1], iq_emit_list(builder, -1));
-  outputs[0] =
-      iq_emit_with(builder, "Gather", IQ_VALUES(input, places), IQ_ATTRIBUTES(IQ_INT("axis", -1)));
+  outputs[0] = iq_emit_gather(builder, input, places, -1);
 }
 
 // Each input is cut or padded to its stated width.

@@ -167,8 +167,7 @@ iq_value *iq_emit_forest(iq_builder *builder, iq_trees *trees, iq_value *feature
   int64_t columns = iq_max(t.column_count, 1);
   iq_value *operands[IQ_FOREST_INPUTS];
   iq_value *chosen = iq_emit_integers(builder, t.features, (size_t)columns);
-  operands[IQ_FOREST_COLUMNS] = iq_emit_with(builder, "Gather", IQ_VALUES(features, chosen),
-                                             IQ_ATTRIBUTES(IQ_INT("axis", 1)));
+  operands[IQ_FOREST_COLUMNS] = iq_emit_gather(builder, features, chosen, 1);
   operands[IQ_FOREST_NAN_IS_LOW] =
       iq_emit_constant(builder, &(iq_view){IQ_BOOL, {1, {columns}}, t.nan_is_low});
   operands[IQ_FOREST_ROOTS] = iq_emit_integers(builder, trees->roots, (size_t)trees->root_count);

@@ -17,7 +17,7 @@ static iq_status *count_output_channels(const iq_call *call, int64_t *out_channe
   const convolution_kind *kind = call->op->variant;
   const iq_shape *input = &call->inputs[0]->shape;
   const iq_shape *weights = &call->inputs[1]->shape;
-  int64_t groups = iq_attribute_int(call->attributes, "group", 1);
+  int64_t groups = iq_conv_groups(call->attributes);
   int64_t whole = weights->dims[0];
   int64_t grouped = IQ_UNKNOWN;
   if (groups < 1 || (whole >= 0 && whole % groups != 0) ||
@@ -131,7 +131,7 @@ static void add_tap(const tap *at, double weight, const double *input, double *o
 static iq_status *convolve_plane(const iq_call *call, const iq_window *window, const iq_wide *wide,
                                  int64_t plane) {
   const convolution_kind *kind = call->op->variant;
-  int64_t groups = iq_attribute_int(call->attributes, "group", 1);
+  int64_t groups = iq_conv_groups(call->attributes);
   int64_t inputs = call->inputs[0]->shape.dims[1] / groups;
   int64_t outputs = call->outputs[0]->shape.dims[1] / groups;
   int64_t taps = iq_window_volume(window->kernel);

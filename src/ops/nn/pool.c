@@ -182,7 +182,7 @@ static iq_status *pool_plane(const iq_call *call, const pooling *how, const iq_w
 static iq_status *pool(const iq_call *call) {
   const pooling how = {
       *(const pool_kind *)call->op->variant, (double)iq_attribute_int(call->attributes, "p", 2),
-      iq_attribute_int(call->attributes, "count_include_pad", 0),
+      iq_pool_counts_padding(call->attributes),
       iq_attribute_int(call->attributes, "storage_order", 0), lowest_of(call->inputs[0]->type)};
   iq_window window;
   IQ_TRY(iq_window_resolve(call, &window));

@@ -8,19 +8,12 @@
 // A stride or a dilation this large, times any size, still leaves room to add in 64 bits.
 #define LARGEST_STEP (INT64_C(1) << 21)
 
-typedef enum padding {
-  EXPLICIT,
-  VALID,
-  SAME_UPPER,
-  SAME_LOWER,
-} padding;
-
-static iq_status *read_padding(iq_attributes attributes, padding *out_padding) {
+static iq_status *read_padding(iq_attributes attributes, iq_auto_pad *out_padding) {
   static const char *const names[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"};
   const char *name = iq_attribute_string(attributes, "auto_pad", "");
   for (size_t i = 0; i < IQ_COUNT_OF(names); i++) {
     if (!*name || strcmp(name, names[i]) == 0) {
-      *out_padding = (padding)i;
+      *out_padding = (iq_auto_pad)i;
       return NULL;
     }
   }
@@ -42,12 +35,13 @@ static iq_status *read_list(iq_attributes attributes, const char *name, int coun
                     list->count, count);
   }
   for (int i = 0; i < count; i++) {
-    values[i] = ((const int64_t *)list->data)[skipped + i];
-    if (values[i] < lowest || values[i] > highest) {
+    int64_t value = ((const int64_t *)list->data)[skipped + i];
+    if (value < lowest || value > highest) {
       return iq_error(IQ_INVALID_ARGUMENT,
-                      "%s holds %" PRId64 " but must lie from %" PRId64 " to %" PRId64, name,
-                      values[i], lowest, highest);
+                      "%s holds %" PRId64 " but must lie from %" PRId64 " to %" PRId64, name, value,
+                      lowest, highest);
     }
+    values[i] = value;
   }
   return NULL;
 }
@@ -79,23 +73,24 @@ static int64_t extent(const iq_window *window, int axis) {
   return (window->kernel[axis] - 1) * window->dilations[axis] + 1;
 }
 
-static void share_padding(iq_window *window, int axis, padding mode, int64_t total) {
+static void share_padding(iq_window *window, int axis, iq_auto_pad mode, int64_t total) {
   int64_t half = iq_max(total, 0) / 2;
-  window->pads_begin[axis] = mode == SAME_UPPER ? half : iq_max(total, 0) - half;
+  window->pads_begin[axis] = mode == IQ_PADS_SAME_UPPER ? half : iq_max(total, 0) - half;
   window->pads_end[axis] = total - window->pads_begin[axis];
 }
 
-static iq_status *resolve_sliding(iq_attributes attributes, padding mode, int axis,
+static iq_status *resolve_sliding(iq_attributes attributes, iq_auto_pad mode, int axis,
                                   iq_window *window) {
   int64_t input = window->input[axis];
   int64_t stride = window->strides[axis];
   int64_t pads = window->pads_begin[axis] + window->pads_end[axis];
   if (input < 0) {
-    bool keeps_size = stride == 1 && (mode >= SAME_UPPER || pads == extent(window, axis) - 1);
+    bool keeps_size =
+        stride == 1 && (mode >= IQ_PADS_SAME_UPPER || pads == extent(window, axis) - 1);
     window->output[axis] = keeps_size ? input : IQ_UNKNOWN;
     return NULL;
   }
-  if (mode >= SAME_UPPER) {
+  if (mode >= IQ_PADS_SAME_UPPER) {
     window->output[axis] = iq_divide_up(input, stride);
     int64_t reach = (window->output[axis] - 1) * stride + extent(window, axis);
     share_padding(window, axis, mode, iq_max(reach - input, 0));
@@ -120,7 +115,7 @@ static iq_status *resolve_sliding(iq_attributes attributes, padding mode, int ax
 }
 
 // `wanted` is negative unless output_shape gives it.
-static iq_status *resolve_transposed(padding mode, int64_t extra, int64_t wanted, int axis,
+static iq_status *resolve_transposed(iq_auto_pad mode, int64_t extra, int64_t wanted, int axis,
                                      iq_window *window) {
   int64_t input = window->input[axis];
   if (input < 0) {
@@ -128,7 +123,7 @@ static iq_status *resolve_transposed(padding mode, int64_t extra, int64_t wanted
     return NULL;
   }
   int64_t reach = (input - 1) * window->strides[axis] + extent(window, axis) + extra;
-  if (wanted >= 0 || mode >= SAME_UPPER) {
+  if (wanted >= 0 || mode >= IQ_PADS_SAME_UPPER) {
     share_padding(window, axis, mode,
                   reach - (wanted >= 0 ? wanted : input * window->strides[axis]));
   }
@@ -140,50 +135,69 @@ static iq_status *resolve_transposed(padding mode, int64_t extra, int64_t wanted
   return NULL;
 }
 
-static iq_status *read_attributes(const iq_call *call, int axes, padding mode, iq_window *window) {
-  iq_attributes attributes = call->attributes;
-  int first = IQ_WINDOW_AXES - axes;
-  int64_t pads[2 * IQ_WINDOW_AXES] = {0};
-  IQ_TRY(read_kernel(call, axes, window->kernel + first));
-  IQ_TRY(read_list(attributes, "strides", axes, 1, LARGEST_STEP, window->strides + first));
-  IQ_TRY(read_list(attributes, "dilations", axes, 1, LARGEST_STEP, window->dilations + first));
-  if (mode == EXPLICIT) {
-    IQ_TRY(read_list(attributes, "pads", 2 * axes, 0, IQ_MAX_ELEMENTS, pads));
-  }
-  for (int i = 0; i < axes; i++) {
-    window->input[first + i] = call->inputs[0]->shape.dims[2 + i];
-    window->pads_begin[first + i] = pads[i];
-    window->pads_end[first + i] = pads[axes + i];
-  }
-  return NULL;
+static bool is_transposed(const iq_call *call) {
+  return strcmp(call->op->name, "ConvTranspose") == 0;
 }
 
-iq_status *iq_window_resolve(const iq_call *call, iq_window *out_window) {
-  const iq_shape *shape = &call->inputs[0]->shape;
+static iq_status *read_attributes(const iq_call *call, const iq_shape *shape,
+                                  iq_window_attributes *out) {
+  iq_attributes given = call->attributes;
   int axes = shape->rank - 2;
-  *out_window = (iq_window){{1, 1, 1}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}};
+  int first = IQ_WINDOW_AXES - axes;
+  *out = (iq_window_attributes){IQ_PADS_EXPLICIT,
+                                {1, 1, 1},
+                                {1, 1, 1},
+                                {1, 1, 1},
+                                .output_shape = {IQ_UNKNOWN, IQ_UNKNOWN, IQ_UNKNOWN}};
   if (axes < 1 || axes > IQ_WINDOW_AXES) {
     return iq_error(axes < 1 ? IQ_INVALID_ARGUMENT : IQ_UNSUPPORTED,
                     "the input is %s but must have a batch, channels and one to three more axes",
                     iq_shape_format(shape).text);
   }
-  padding mode = EXPLICIT;
-  IQ_TRY(read_padding(call->attributes, &mode));
-  IQ_TRY(read_attributes(call, axes, mode, out_window));
-  bool transposed = strcmp(call->op->name, "ConvTranspose") == 0;
-  int64_t extra[IQ_WINDOW_AXES] = {0};
-  int64_t wanted[IQ_WINDOW_AXES] = {IQ_UNKNOWN, IQ_UNKNOWN, IQ_UNKNOWN};
-  if (transposed) {
-    IQ_TRY(read_list(call->attributes, "output_padding", axes, 0, IQ_MAX_ELEMENTS, extra));
-    IQ_TRY(read_list(call->attributes, "output_shape", axes, 0, IQ_MAX_ELEMENTS, wanted));
+  IQ_TRY(read_padding(given, &out->auto_pad));
+  IQ_TRY(read_kernel(call, axes, out->kernel + first));
+  IQ_TRY(read_list(given, "strides", axes, 1, LARGEST_STEP, out->strides + first));
+  IQ_TRY(read_list(given, "dilations", axes, 1, LARGEST_STEP, out->dilations + first));
+  if (out->auto_pad == IQ_PADS_EXPLICIT) {
+    int64_t pads[2 * IQ_WINDOW_AXES] = {0};
+    IQ_TRY(read_list(given, "pads", 2 * axes, 0, IQ_MAX_ELEMENTS, pads));
+    memcpy(out->pads_begin + first, pads, (size_t)axes * sizeof *pads);
+    memcpy(out->pads_end + first, pads + axes, (size_t)axes * sizeof *pads);
   }
-  for (int i = 0; i < axes; i++) {
-    int axis = IQ_WINDOW_AXES - axes + i;
-    if (out_window->kernel[axis] < 0) {
-      out_window->output[axis] = wanted[i];
-    } else {
-      IQ_TRY(transposed ? resolve_transposed(mode, extra[i], wanted[i], axis, out_window)
-                        : resolve_sliding(call->attributes, mode, axis, out_window));
+  if (!is_transposed(call)) {
+    return NULL;
+  }
+  IQ_TRY(read_list(given, "output_padding", axes, 0, IQ_MAX_ELEMENTS, out->output_padding + first));
+  return read_list(given, "output_shape", axes, 0, IQ_MAX_ELEMENTS, out->output_shape + first);
+}
+
+iq_window_attributes iq_window_attributes_of(const iq_node *node) {
+  const iq_view *inputs[] = {&node->inputs[0]->view,
+                             iq_node_input(node, 1) ? &node->inputs[1]->view : NULL};
+  iq_window_attributes stated;
+  iq_status_free(read_attributes(&(iq_call){node->op, node->attributes, inputs, 2},
+                                 &inputs[inputs[1] != NULL]->shape, &stated));
+  return stated;
+}
+
+iq_status *iq_window_resolve(const iq_call *call, iq_window *out_window) {
+  const iq_shape *shape = &call->inputs[0]->shape;
+  iq_window_attributes stated;
+  *out_window = (iq_window){{1, 1, 1}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}};
+  IQ_TRY(read_attributes(call, shape, &stated));
+  for (int axis = IQ_WINDOW_AXES + 2 - shape->rank; axis < IQ_WINDOW_AXES; axis++) {
+    out_window->input[axis] = shape->dims[shape->rank - IQ_WINDOW_AXES + axis];
+    out_window->output[axis] = stated.output_shape[axis];
+    out_window->kernel[axis] = stated.kernel[axis];
+    out_window->strides[axis] = stated.strides[axis];
+    out_window->dilations[axis] = stated.dilations[axis];
+    out_window->pads_begin[axis] = stated.pads_begin[axis];
+    out_window->pads_end[axis] = stated.pads_end[axis];
+    if (stated.kernel[axis] >= 0) {
+      IQ_TRY(is_transposed(call)
+                 ? resolve_transposed(stated.auto_pad, stated.output_padding[axis],
+                                      stated.output_shape[axis], axis, out_window)
+                 : resolve_sliding(call->attributes, stated.auto_pad, axis, out_window));
     }
   }
   return NULL;

@@ -2,11 +2,41 @@
 #pragma once
 
 #include "base/sizes.h"
-#include "graph/op.h"
+#include "graph/graph.h"
 
 enum {
   IQ_WINDOW_AXES = 3
 };
+
+typedef enum iq_auto_pad {
+  IQ_PADS_EXPLICIT,
+  IQ_PADS_VALID,
+  IQ_PADS_SAME_UPPER,
+  IQ_PADS_SAME_LOWER,
+} iq_auto_pad;
+
+// What the attributes say, whatever the input's sizes. The lists end with the last spatial axis.
+typedef struct iq_window_attributes {
+  iq_auto_pad auto_pad;
+  int64_t kernel[IQ_WINDOW_AXES]; // the weights' sizes, if there are weights
+  int64_t strides[IQ_WINDOW_AXES];
+  int64_t dilations[IQ_WINDOW_AXES];
+  int64_t pads_begin[IQ_WINDOW_AXES]; // 0 unless the pads are explicit
+  int64_t pads_end[IQ_WINDOW_AXES];
+  int64_t output_padding[IQ_WINDOW_AXES];
+  int64_t output_shape[IQ_WINDOW_AXES]; // IQ_UNKNOWN where it is not stated
+} iq_window_attributes;
+
+// A node that the shape rule will refuse gets defaults for what is wrong.
+iq_window_attributes iq_window_attributes_of(const iq_node *node);
+
+static inline int64_t iq_conv_groups(iq_attributes attributes) {
+  return iq_attribute_int(attributes, "group", 1);
+}
+
+static inline bool iq_pool_counts_padding(iq_attributes attributes) {
+  return iq_attribute_int(attributes, "count_include_pad", 0);
+}
 
 // Fewer spatial axes are padded at the front with axes of size 1 that have no effect. `input` and
 // `output` are the operator's own. A pool's last window may reach past `pads_end` under ceil_mode,

@@ -202,8 +202,7 @@ static iq_value *by_row(iq_builder *builder, iq_value *parameters, iq_value *own
     return parameters;
   }
   parameters = iq_emit(builder, "Squeeze", parameters, iq_emit_list(builder, 2));
-  return iq_emit_with(builder, "Gather", IQ_VALUES(parameters, owners),
-                      IQ_ATTRIBUTES(IQ_INT("axis", 1)));
+  return iq_emit_gather(builder, parameters, owners, 1);
 }
 
 // From [columns, blocks, block] to [columns, depth], without the last block's padding.
@@ -322,9 +321,8 @@ static iq_value *gather_parameters(const packed_table *t, iq_value *table, bool 
       iq_emit(builder, "Div", iq_emit_count(builder, iq_emit_list(builder, t->length)),
               iq_emit_list(builder, t->block));
   int axis = t->quantized - (t->quantized > t->gathered ? table->view.shape.rank : 0);
-  return iq_emit_with(builder, "Gather",
-                      IQ_VALUES(as_floats(t, gather_or_zero(t, table, indices), blocks), owners),
-                      IQ_ATTRIBUTES(IQ_INT("axis", axis)));
+  return iq_emit_gather(builder, as_floats(t, gather_or_zero(t, table, indices), blocks), owners,
+                        axis);
 }
 
 static int read_axis(iq_builder *builder, iq_attributes attributes, const char *name,

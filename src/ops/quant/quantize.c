@@ -45,7 +45,7 @@ iq_status *iq_integer_product_types(const iq_call *call) {
 
 static iq_status *quantize_types(const iq_call *call) {
   const iq_view *zero_point = iq_call_input(call, 2);
-  int64_t type = iq_attribute_int(call->attributes, "output_dtype", 0);
+  int64_t type = iq_linear_attributes_of(call->attributes).output_type;
   if (type == 0) {
     type = zero_point ? zero_point->type : IQ_U8;
   }
@@ -57,7 +57,7 @@ static iq_status *quantize_types(const iq_call *call) {
 }
 
 static iq_status *dequantize_types(const iq_call *call) {
-  int64_t type = iq_attribute_int(call->attributes, "output_dtype", 0);
+  int64_t type = iq_linear_attributes_of(call->attributes).output_type;
   type = type ? type : call->inputs[1]->type;
   IQ_TRY(require_levels("the input", call->inputs[0]->type, sizeof(int32_t)));
   IQ_TRY(require_float("the scale", call->inputs[1]->type));
@@ -84,7 +84,8 @@ static iq_status *require_shape(const iq_call *call, size_t index, const iq_shap
 static iq_status *linear_shapes(const iq_call *call) {
   const iq_view *scale = call->inputs[1];
   const iq_view *zero_point = iq_call_input(call, 2);
-  int64_t block = iq_attribute_int(call->attributes, "block_size", 0);
+  iq_linear_attributes stated = iq_linear_attributes_of(call->attributes);
+  int64_t block = stated.block_size;
   if (block < 0 || block > IQ_MAX_ELEMENTS) {
     return iq_error(IQ_INVALID_ARGUMENT, "block_size is %" PRId64 " but must be from 0 to 2^40",
                     block);
@@ -96,7 +97,7 @@ static iq_status *linear_shapes(const iq_call *call) {
     return iq_same_shape(call);
   }
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, 1, &axis));
+  IQ_TRY(iq_normalize_axis(stated.axis, call->inputs[0]->shape.rank, &axis));
   iq_shape expected = call->inputs[0]->shape;
   if (block == 0) {
     expected = (iq_shape){1, {expected.dims[axis]}};
@@ -154,8 +155,9 @@ static iq_status *convert_linearly(const iq_call *call) {
     return convert_run(call, 0, count, 0, 0);
   }
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, 1, &axis));
-  int64_t block = iq_attribute_int(call->attributes, "block_size", 0);
+  iq_linear_attributes stated = iq_linear_attributes_of(call->attributes);
+  IQ_TRY(iq_normalize_axis(stated.axis, shape->rank, &axis));
+  int64_t block = stated.block_size;
   int64_t size = shape->dims[axis];
   int64_t inner = iq_shape_product(shape, axis + 1, shape->rank);
   int64_t length = block == 0 && inner == 1 ? size : inner;
@@ -222,7 +224,7 @@ static iq_status *fake_types(const iq_call *call) {
 }
 
 static iq_status *fake_shapes(const iq_call *call) {
-  int64_t levels = iq_attribute_int(call->attributes, "levels", 0);
+  int64_t levels = iq_fake_quantize_levels(call->attributes);
   if (levels < 2) {
     return iq_error(IQ_INVALID_ARGUMENT, "levels is %" PRId64 " but must be at least 2", levels);
   }
@@ -246,7 +248,7 @@ static double snap_to_level(double value, const double *limits, double steps) {
 
 static iq_status *fake_quantize(const iq_call *call) {
   const iq_shape *shape = &call->inputs[0]->shape;
-  double steps = (double)iq_attribute_int(call->attributes, "levels", 0) - 1;
+  double steps = (double)iq_fake_quantize_levels(call->attributes) - 1;
   iq_wide wide;
   IQ_TRY(iq_widen(call, &wide));
   iq_walk walks[4];

@@ -5,6 +5,7 @@
 
 #include "base/sizes.h"
 #include "ops/compose.h"
+#include "ops/nn/window.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/vision/taps.h"
@@ -358,9 +359,8 @@ IQ_EXPANSION(expand_deformed) {
       iq_emit_reshaped(builder, weights, IQ_VALUES(iq_emit_dims(builder, weights, 0, 2), kernel));
   weights = iq_emit(builder, "Flatten", iq_emit_permuted(builder, weights, 0, 2, 1));
   weights = iq_emit(builder, "Unsqueeze", weights, iq_emit_axes(builder, 2, 2 + axes));
-  outputs[0] =
-      iq_emit_with(builder, "Conv", IQ_VALUES(samples, weights, iq_values_at(inputs, 3)),
-                   IQ_ATTRIBUTES(IQ_INT("group", iq_attribute_int(attributes, "group", 1))));
+  outputs[0] = iq_emit_with(builder, "Conv", IQ_VALUES(samples, weights, iq_values_at(inputs, 3)),
+                            IQ_ATTRIBUTES(IQ_INT("group", iq_conv_groups(attributes))));
 }
 
 static const iq_op ops[] = {

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "ops/quant/quantize.h"
 #include "passes/quant/quantized.h"
 #include "passes/rules.h"
 
@@ -23,7 +24,7 @@ static bool read_limits(const iq_node *node, size_t low, int64_t index, iq_level
     const iq_view *view = &node->inputs[low + i]->view;
     limits[i] = iq_view_float(view, iq_view_count(view) == 1 ? 0 : index);
   }
-  double highest = (double)iq_attribute_int(node->attributes, "levels", 0) - 1;
+  double highest = (double)iq_fake_quantize_levels(node->attributes) - 1;
   double scale = (limits[1] - limits[0]) / highest;
   double zero_point = -limits[0] / scale;
   *out_levels = (iq_levels){scale, rint(zero_point), 0, highest};
@@ -115,7 +116,7 @@ iq_value *iq_split_fake_quantization(iq_rewriter *rewriter, iq_node *node) {
   if (!iq_node_is(node, "org.openvinotoolkit.FakeQuantize") || !iq_gives_floats(node)) {
     return NULL;
   }
-  bool fits = iq_attribute_int(node->attributes, "levels", 0) <= MOST_LEVELS;
+  bool fits = iq_fake_quantize_levels(node->attributes) <= MOST_LEVELS;
   for (size_t i = INPUT_LOW; i < node->input_count; i++) {
     fits = fits && node->inputs[i]->constant;
   }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "ops/compose.h"
+#include "ops/quant/quantize.h"
 #include "ops/support.h"
 #include "passes/fuse/scaling.h"
 
@@ -56,9 +57,10 @@ int iq_quantized_axis(const iq_node *node) {
   if (iq_view_count(&node->inputs[1]->view) == 1) {
     return IQ_PER_TENSOR;
   }
-  bool has_axis = iq_attribute_int(node->attributes, "block_size", 0) == 0 &&
-                  iq_succeeds(iq_normalize_axis(iq_attribute_int(node->attributes, "axis", 1),
-                                                node->inputs[0]->view.shape.rank, &axis));
+  iq_linear_attributes stated = iq_linear_attributes_of(node->attributes);
+  bool has_axis =
+      stated.block_size == 0 &&
+      iq_succeeds(iq_normalize_axis(stated.axis, node->inputs[0]->view.shape.rank, &axis));
   return has_axis ? axis : IQ_PER_BLOCK;
 }
 

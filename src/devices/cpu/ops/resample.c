@@ -3,6 +3,7 @@
 #include "devices/cpu/gemm/image.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/ops/planes.h"
+#include "ops/nn/window.h"
 #include "ops/vision/resize.h"
 
 enum {
@@ -156,7 +157,7 @@ static reach window_of(const iq_call *call, const iq_window *window, int index, 
   float weight = 1;
   float divisor = 0;
   if (strcmp(call->op->name, "AveragePool") == 0) {
-    bool counts_padding = iq_attribute_int(call->attributes, "count_include_pad", 0);
+    bool counts_padding = iq_pool_counts_padding(call->attributes);
     iq_window_span counted = counts_padding ? iq_axis_taps(&padded, output) : taps;
     float count = (float)(counted.end - counted.first);
     if (needs_division(window)) {

@@ -193,21 +193,15 @@ iq_status *iq_onnx_emit_loop(iq_onnx_scope *scope, iq_bytes message, iq_onnx_nod
 
 // ---- Scan ----
 
-// 0 where the list is absent or too short.
-static int64_t setting(iq_attributes attributes, const char *name, size_t index) {
-  const iq_attribute *found = iq_attribute_find(attributes, name, IQ_ATTRIBUTE_INTS);
-  return found && index < found->count ? ((const int64_t *)found->data)[index] : 0;
-}
-
 static void append_slices(const loop *form, iq_onnx_level *level, iq_value *counter,
                           iq_value_list *to) {
   iq_builder *builder = &form->reader->builder;
   for (size_t i = 0; i < form->scanned.count; i++) {
     iq_value *whole = iq_onnx_capture(form->reader, level, form->scanned.items[i]);
-    iq_value *index = setting(form->layout, "scan_input_directions", i)
+    iq_value *index = iq_attribute_entry(form->layout, "scan_input_directions", i, 0)
                           ? iq_emit(builder, "Sub", iq_emit_scalar(builder, IQ_I64, -1), counter)
                           : counter;
-    int64_t axis = setting(form->layout, "scan_input_axes", i);
+    int64_t axis = iq_attribute_entry(form->layout, "scan_input_axes", i, 0);
     iq_onnx_append(form->reader, to, whole ? iq_emit_gather(builder, whole, index, axis) : NULL);
   }
 }
@@ -237,7 +231,8 @@ static iq_status *emit_slicing_loop(loop form, iq_value_list inputs, size_t scan
   iq_value_list lengths = {0};
   for (size_t i = 0; i < scanned_count; i++) {
     iq_value *sizes = iq_emit(builder, "Shape", form.scanned.items[i]);
-    iq_value *axis = iq_emit_list(builder, setting(form.layout, "scan_input_axes", i));
+    iq_value *axis =
+        iq_emit_list(builder, iq_attribute_entry(form.layout, "scan_input_axes", i, 0));
     iq_onnx_append(reader, &lengths, iq_emit_gather(builder, sizes, axis, 0));
   }
   count_to(&form, lengths);
@@ -261,10 +256,10 @@ static void move_first_axis(iq_builder *builder, int64_t opset, iq_onnx_node *no
 static void lay_out(const iq_onnx_scope *scope, iq_attributes layout, iq_value **stacks,
                     size_t count) {
   for (size_t i = 0; i < count; i++) {
-    if (setting(layout, "scan_output_directions", i)) {
+    if (iq_attribute_entry(layout, "scan_output_directions", i, 0)) {
       stacks[i] = iq_emit_reversed(&scope->reader->builder, stacks[i], 0);
     }
-    int64_t axis = setting(layout, "scan_output_axes", i);
+    int64_t axis = iq_attribute_entry(layout, "scan_output_axes", i, 0);
     iq_attribute target = IQ_INTS("axis", &axis, 1);
     iq_value *stack = stacks[i];
     iq_onnx_node mover = {"Scan", &stack, 1, &target, 1, &stacks[i], 1};
