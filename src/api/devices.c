@@ -64,15 +64,15 @@ bool iq_model_device(const iq_model *model, size_t index, iq_device_report *out_
     *out_report = (iq_device_report){model->device_name, .runs = iq_model_statistics(model).runs};
     return index == 0;
   }
-  const iq_fleet *fleet = iq_fleet_of(model->program);
+  const iq_fleet *fleet = iq_fleet_of(model->executable);
   if (index >= fleet->count) {
     return false;
   }
   *out_report = (iq_device_report){fleet->specs[index].text, fleet->specs[index].lanes,
                                    .runs = iq_lanes_count_runs(model->lanes, index)};
-  iq_member *member = fleet->members[index];
-  if (member->count_helpers) {
-    member->count_helpers(member, &out_report->helper, &out_report->restarts);
+  iq_executable *member = fleet->members[index];
+  if (member->device->count_helpers) {
+    member->device->count_helpers(member, &out_report->helper, &out_report->restarts);
   }
   return true;
 }

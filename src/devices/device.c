@@ -2,9 +2,6 @@
 
 #include "base/sizes.h"
 
-extern const iq_device iq_cpu_device;
-extern const iq_device iq_reference_device;
-
 static const iq_device *const devices[] = {&iq_cpu_device, &iq_reference_device};
 
 const iq_device *iq_device_named(const char *name) {
@@ -14,4 +11,23 @@ const iq_device *iq_device_named(const char *name) {
     }
   }
   return NULL;
+}
+
+void iq_executable_run(iq_executable *executable, iq_run *const *runs, size_t count) {
+  const iq_device *device = executable->device;
+  if (device->run_together) {
+    device->run_together(executable, runs, count);
+  }
+  for (size_t i = 0; i < count; i++) {
+    runs[i]->status = device->run ? device->run(executable, runs[i]) : runs[i]->status;
+    for (size_t j = 0; runs[i]->status && j < executable->output_count; j++) {
+      iq_tensor_drop(&runs[i]->outputs[j]);
+    }
+  }
+}
+
+void iq_executable_release(iq_executable *executable) {
+  if (executable) {
+    executable->device->release(executable);
+  }
 }

@@ -1,10 +1,8 @@
-// What the runtime asks of a device.
+// The one contract of all devices. Control flow, a fleet and a helper process keep it too, and hand
+// their work to other devices through it.
 #pragma once
 
 #include "graph/graph.h"
-
-// A compiled graph. Each device defines its own.
-typedef struct iq_program iq_program;
 
 // The most requests that one thread runs together.
 enum {
@@ -31,23 +29,71 @@ static inline void iq_run_publish_step(const iq_run *run, const iq_node *node) {
   }
 }
 
-typedef struct iq_device {
+// What a graph is compiled with. The spec and the signature outlive the result, and the rest the
+// call.
+typedef struct iq_setup {
+  const iq_model_options *options;
+  const iq_graph *signature;  // the whole model's ports
+  const iq_source *source;    // null for a graph that was built or edited
+  const struct iq_spec *spec; // of a fleet's member, with its lanes chosen; else null
+  void *context;              // what a device gives to the parts that it compiles
+} iq_setup;
+
+typedef struct iq_device iq_device;
+
+// A compiled graph. It is the first field of each device's own struct.
+typedef struct iq_executable {
+  const iq_device *device;
+  size_t output_count;
+  size_t step_count; // in a profile
+} iq_executable;
+
+struct iq_device {
   const char *name;
 
-  // Consumes the graph, even on failure. `options` is not null.
-  iq_status *(*compile)(iq_graph *graph, const iq_model_options *options, iq_program **out_program);
-  void (*release)(iq_program *program);
+  // Consumes the graph, even on failure. A device that reads the source itself is given none.
+  iq_status *(*compile)(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable);
+  void (*release)(iq_executable *executable);
 
-  // How many requests with inputs like these gain from running together: 1 to IQ_MAX_LOCKSTEP.
-  size_t (*lockstep_limit)(const iq_program *program, const iq_view *inputs);
+  // Blocks until the run has ended. Any number of threads may call it at once, but each lane has
+  // one run at a time. After a failure it may leave outputs behind.
+  iq_status *(*run)(iq_executable *executable, iq_run *run);
 
-  // Runs up to IQ_MAX_LOCKSTEP requests on the calling thread. Each succeeds or fails alone. Any
-  // number of threads may call this at once.
-  void (*run)(iq_program *program, iq_run *const *runs, size_t count);
+  // A device that gains from running requests together has these two in place of `run`. The second
+  // says how many with inputs like these gain: 1 to IQ_MAX_LOCKSTEP.
+  void (*run_together)(iq_executable *executable, iq_run *const *runs, size_t count);
+  size_t (*lockstep_limit)(const iq_executable *executable, const iq_view *inputs);
 
-  size_t (*step_count)(const iq_program *program);
-} iq_device;
+  // Null for a device without a helper process.
+  void (*count_helpers)(iq_executable *executable, int *out_process, uint64_t *out_restarts);
+};
 
-// A null name means the default device. Null if there is none. Only devices/control/staged.h takes
-// graphs with control flow, and any other name is for devices/fleet.
+extern const iq_device iq_cpu_device;
+extern const iq_device iq_reference_device;
+extern const iq_device iq_cuda_device;
+extern const iq_device iq_provider_device;
+extern const iq_device iq_isolated_device;
+extern const iq_device iq_fleet_device;
+
+// A device without lanes, or the default one for a null name. Null for any other name, which is for
+// the fleet.
 const iq_device *iq_device_named(const char *name);
+
+// Runs up to IQ_MAX_LOCKSTEP requests on the calling thread. Each succeeds or fails alone.
+void iq_executable_run(iq_executable *executable, iq_run *const *runs, size_t count);
+
+static inline size_t iq_lockstep_limit(const iq_executable *executable, const iq_view *inputs) {
+  const iq_device *device = executable->device;
+  return device->lockstep_limit ? device->lockstep_limit(executable, inputs) : 1;
+}
+
+// Accepts null.
+void iq_executable_release(iq_executable *executable);
+
+// Ends a device's `compile`: hands over the executable, or releases it and returns the failure.
+static inline iq_status *iq_compile_end(iq_executable *executable, iq_status *status,
+                                        iq_executable **out_executable) {
+  iq_executable_release(status ? executable : NULL);
+  *out_executable = status ? NULL : executable;
+  return status;
+}

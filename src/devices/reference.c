@@ -1,7 +1,4 @@
 // The oracle for every fast path: the graph as read, one plain evaluation after another.
-#include <stdlib.h>
-
-#include "base/sizes.h"
 #include "devices/device.h"
 #include "ops/infer.h"
 
@@ -11,22 +8,26 @@ typedef struct slot {
   size_t uses;
 } slot;
 
-static iq_status *compile(iq_graph *graph, const iq_model_options *options,
-                          iq_program **out_program) {
-  (void)options;
+typedef struct reference {
+  iq_executable executable;
+  iq_graph *graph; // its arena holds this
+} reference;
+
+static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable) {
+  (void)setup;
   iq_graph_prune(graph);
-  *out_program = (iq_program *)graph;
+  reference *self = iq_arena_allocate(&graph->arena, 1, sizeof *self);
+  if (!self) {
+    iq_graph_release(graph);
+    return iq_out_of_memory();
+  }
+  *self = (reference){{&iq_reference_device, graph->output_count}, graph};
+  *out_executable = &self->executable;
   return NULL;
 }
 
-static void release(iq_program *program) {
-  iq_graph_release((iq_graph *)program);
-}
-
-static size_t lockstep_limit(const iq_program *program, const iq_view *inputs) {
-  (void)program;
-  (void)inputs;
-  return 1;
+static void release(iq_executable *executable) {
+  iq_graph_release(((reference *)executable)->graph);
 }
 
 static const iq_view *view_of(const slot *slots, const iq_value *value) {
@@ -57,7 +58,8 @@ static iq_status *run_node(const iq_node *node, slot *slots, iq_arena *arena, co
   return NULL;
 }
 
-static iq_status *run_graph(const iq_graph *graph, iq_run *run) {
+static iq_status *run_graph(iq_executable *executable, iq_run *run) {
+  const iq_graph *graph = ((reference *)executable)->graph;
   iq_arena arena = {0};
   slot *slots = iq_arena_allocate(&arena, graph->value_count, sizeof *slots);
   if (!slots) {
@@ -74,10 +76,6 @@ static iq_status *run_graph(const iq_graph *graph, iq_run *run) {
   for (size_t i = 0; i < graph->output_count && !status; i++) {
     status = iq_tensor_from_view(view_of(slots, graph->outputs[i].value), &run->outputs[i]);
   }
-  for (size_t i = 0; i < graph->output_count && status; i++) {
-    iq_tensor_release(run->outputs[i]);
-    run->outputs[i] = NULL;
-  }
   for (size_t i = 0; i < graph->value_count; i++) {
     iq_tensor_release(slots[i].owned);
   }
@@ -85,16 +83,4 @@ static iq_status *run_graph(const iq_graph *graph, iq_run *run) {
   return status;
 }
 
-static void run(iq_program *program, iq_run *const *runs, size_t count) {
-  for (size_t i = 0; i < count; i++) {
-    runs[i]->status = run_graph((const iq_graph *)program, runs[i]);
-  }
-}
-
-static size_t step_count(const iq_program *program) {
-  (void)program;
-  return 0;
-}
-
-const iq_device iq_reference_device = {"reference",    compile, release,
-                                       lockstep_limit, run,     step_count};
+const iq_device iq_reference_device = {"reference", compile, release, run_graph};

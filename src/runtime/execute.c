@@ -18,7 +18,7 @@ iq_interval iq_model_execute(const iq_model *model, const iq_model *variant, iq_
   iq_tally *tally = tally_for(model, activity.record);
   iq_interval time = {iq_nanoseconds()};
   int64_t cpu = iq_tally_start_cpu(tally, time.started);
-  variant->device->run(variant->program, runs, count);
+  iq_executable_run(variant->executable, runs, count);
   cpu = iq_tally_stop_cpu(cpu);
   time.ended = iq_nanoseconds();
   iq_activity_end(&activity);

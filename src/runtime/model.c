@@ -139,22 +139,23 @@ static iq_status *prepare(iq_model *model, iq_graph *graph, const char *label,
 static iq_status *compile(iq_model *model, iq_graph *graph, const iq_source *source,
                           const iq_model_options *options) {
   const iq_device *named = iq_device_named(options->device);
+  iq_setup setup = {options, model->signature, source};
   if (named) {
-    model->device = &iq_staged_device;
     model->device_name = named->name;
-    return model->device->compile(graph, options, &model->program);
+    return iq_compile_in_stages(named, graph, &setup, &model->executable);
   }
-  model->device = &iq_fleet_device;
-  iq_status *status =
-      iq_fleet_open((iq_order){NULL, model->signature, graph, source, options}, &model->program);
-  iq_graph_release(graph);
-  IQ_TRY(status);
-  model->lanes = iq_lanes_create(iq_fleet_of(model->program));
-  if (!model->lanes) {
-    model->device->release(model->program);
-    return iq_out_of_memory();
-  }
-  return NULL;
+  IQ_TRY(iq_fleet_device.compile(graph, &setup, &model->executable));
+  model->lanes = iq_lanes_create(iq_fleet_of(model->executable));
+  return model->lanes ? NULL : iq_out_of_memory();
+}
+
+static void free_model(iq_model *model) {
+  iq_variants_release(model->variants);
+  iq_lanes_release(model->lanes);
+  iq_executable_release(model->executable);
+  iq_graph_release(model->signature);
+  free(model->accounts);
+  free(model);
 }
 
 iq_status *iq_model_create(iq_graph *graph, const iq_source *source, const char *label,
@@ -175,9 +176,7 @@ iq_status *iq_model_create(iq_graph *graph, const iq_source *source, const char 
   // The weights that packing replaced are of no use to a run.
   iq_buffer_trim();
   if (status) {
-    iq_graph_release(model->signature);
-    free(model->accounts);
-    free(model);
+    free_model(model);
     return status;
   }
   atomic_init(&model->references, 1);
@@ -199,12 +198,7 @@ iq_model *iq_model_retain(iq_model *model) {
 void iq_model_release(iq_model *model) {
   if (model && atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) == 1) {
     delist(model);
-    iq_variants_release(model->variants);
-    iq_lanes_release(model->lanes);
-    model->device->release(model->program);
-    iq_graph_release(model->signature);
-    free(model->accounts);
-    free(model);
+    free_model(model);
     iq_buffer_trim();
   }
 }
@@ -214,5 +208,5 @@ const iq_graph *iq_model_signature(const iq_model *model) {
 }
 
 size_t iq_model_step_count(const iq_model *model) {
-  return model->device->step_count(model->program);
+  return model->executable->step_count;
 }

@@ -23,8 +23,7 @@ typedef struct iq_lanes iq_lanes;
 typedef struct iq_variants iq_variants;
 
 struct iq_model {
-  const iq_device *device;
-  iq_program *program;
+  iq_executable *executable;
   iq_lanes *lanes;      // null unless the device is a fleet
   iq_graph *signature;  // its arena holds the rest
   const char *label;    // the file's path, or null

@@ -21,7 +21,7 @@ typedef struct outlook {
 } outlook;
 
 // One request on its way through one graph's stages.
-typedef struct errand {
+typedef struct invocation {
   const iq_run *request;
   outlook *seen;
   bool is_watched;          // a whole node is one step, or an endless Loop would look like progress
@@ -30,17 +30,16 @@ typedef struct errand {
   iq_status *status;
   iq_tensor **tensors;  // by slot, what the stages have made and still need
   iq_tensor **operands; // of the present stage: its inputs, then its outputs
-} errand;
+} invocation;
 
 // Requests at the same stage, none of which has failed.
-typedef struct party {
-  const iq_device *device;
+typedef struct stage_group {
   const iq_graph_stage *stage;
-  errand *members[IQ_MAX_LOCKSTEP];
+  invocation *members[IQ_MAX_LOCKSTEP];
   size_t count;
-} party;
+} stage_group;
 
-static iq_tensor **results_of(const errand *own, const iq_graph_stage *stage) {
+static iq_tensor **results_of(const invocation *own, const iq_graph_stage *stage) {
   return own->operands + stage->inputs.count;
 }
 
@@ -54,15 +53,16 @@ static void add_reports(iq_step_report *totals, const iq_step_report *reports, s
 }
 
 // The run's inputs are `usual`, or are for the caller to free, as its reports are.
-static iq_status *prepare_run(const party *group, const errand *own, iq_view *usual,
+static iq_status *prepare_run(const stage_group *group, const invocation *own, iq_view *usual,
                               iq_run *out_run) {
   const iq_graph_stage *stage = group->stage;
   size_t count = stage->inputs.count;
   iq_view *views = count <= USUAL_VIEWS ? usual : calloc(count, sizeof *views);
-  *out_run = (iq_run){views, results_of(own, stage), own->request->stop,
-                      .step = own->is_watched ? own->request->step : NULL};
+  *out_run =
+      (iq_run){views, results_of(own, stage), own->request->stop,
+               .step = own->is_watched ? own->request->step : NULL, .lane = own->request->lane};
   if (own->request->reports) {
-    size_t steps = group->device->step_count(stage->program);
+    size_t steps = stage->executable->step_count;
     out_run->reports = calloc(steps + 1, sizeof *out_run->reports);
   }
   if (!views || (own->request->reports && !out_run->reports)) {
@@ -74,20 +74,19 @@ static iq_status *prepare_run(const party *group, const errand *own, iq_view *us
   return NULL;
 }
 
-static void note_run(const party *group, const errand *own, const iq_run *run) {
-  const iq_device *device = group->device;
+static void note_run(const stage_group *group, const invocation *own, const iq_run *run) {
   const iq_graph_stage *stage = group->stage;
-  size_t steps = device->step_count(stage->program);
+  size_t steps = stage->executable->step_count;
   if (run->reports) {
     add_reports(own->request->reports + stage->first_step, run->reports, steps);
   }
   if (steps > own->seen->most_steps) {
     own->seen->most_steps = steps;
-    own->seen->gains = device->lockstep_limit(stage->program, run->inputs) > 1;
+    own->seen->gains = iq_lockstep_limit(stage->executable, run->inputs) > 1;
   }
 }
 
-static void run_part(const party *group) {
+static void run_part(const stage_group *group) {
   iq_view usual[IQ_MAX_LOCKSTEP][USUAL_VIEWS];
   iq_run runs[IQ_MAX_LOCKSTEP];
   iq_run *ready[IQ_MAX_LOCKSTEP];
@@ -99,7 +98,7 @@ static void run_part(const party *group) {
     count += !status;
   }
   if (count > 0) {
-    group->device->run(group->stage->program, ready, count);
+    iq_executable_run(group->stage->executable, ready, count);
   }
   for (size_t i = 0; i < group->count; i++) {
     group->members[i]->status = runs[i].status;
@@ -113,8 +112,7 @@ static void run_part(const party *group) {
   }
 }
 
-static void run_stages(const iq_device *device, const iq_stages *stages, errand *errands,
-                       size_t count);
+static void run_stages(const iq_stages *stages, invocation *invocations, size_t count);
 
 static const iq_stages *stages_of(const iq_graph_stage *stage, const iq_attribute *subgraph) {
   return stage->subgraphs[subgraph - stage->node->attributes.items];
@@ -122,37 +120,38 @@ static const iq_stages *stages_of(const iq_graph_stage *stage, const iq_attribut
 
 static iq_status *run_body(const iq_computation *computation, const iq_attribute *subgraph,
                            iq_tensor *const *inputs, iq_tensor **outputs) {
-  const party *alone = computation->context;
-  errand inner = {alone->members[0]->request, alone->members[0]->seen, false, inputs, outputs};
+  const stage_group *alone = computation->context;
+  invocation inner = {alone->members[0]->request, alone->members[0]->seen, false, inputs, outputs};
   inner.seen->loops = true;
-  run_stages(alone->device, stages_of(alone->stage, subgraph), &inner, 1);
+  run_stages(stages_of(alone->stage, subgraph), &inner, 1);
   return inner.status;
 }
 
 // Takes through a branch those members that chose it.
-static void run_branch(const party *group, const iq_attribute *const *choices,
+static void run_branch(const stage_group *group, const iq_attribute *const *choices,
                        const iq_attribute *branch) {
   const iq_graph_stage *stage = group->stage;
-  errand inner[IQ_MAX_LOCKSTEP];
-  errand *outer[IQ_MAX_LOCKSTEP];
+  invocation inner[IQ_MAX_LOCKSTEP];
+  invocation *outer[IQ_MAX_LOCKSTEP];
   size_t count = 0;
   for (size_t i = 0; i < group->count; i++) {
     if (choices[i] == branch) {
-      errand *own = outer[count] = group->members[i];
+      invocation *own = outer[count] = group->members[i];
       iq_tensor *const *captures =
           own->operands + iq_subgraph_captures(stage->node, branch).first_operand;
-      inner[count++] = (errand){own->request, own->seen, false, captures, results_of(own, stage)};
+      inner[count++] =
+          (invocation){own->request, own->seen, false, captures, results_of(own, stage)};
     }
   }
   if (count > 0) {
-    run_stages(group->device, stages_of(stage, branch), inner, count);
+    run_stages(stages_of(stage, branch), inner, count);
   }
   for (size_t i = 0; i < count; i++) {
     outer[i]->status = iq_status_annotate(inner[i].status, "%s", branch->name);
   }
 }
 
-static void run_if(const party *group) {
+static void run_if(const stage_group *group) {
   const iq_node *node = group->stage->node;
   const iq_attribute *choices[IQ_MAX_LOCKSTEP] = {NULL};
   for (size_t i = 0; i < group->count; i++) {
@@ -183,14 +182,14 @@ static iq_status *move_strings(const iq_node *node, iq_tensor *const *inputs, co
   return status;
 }
 
-static iq_status *run_node(const party *group, errand *own) {
+static iq_status *run_node(const stage_group *group, invocation *own) {
   const iq_node *node = group->stage->node;
   const iq_stop *stop = own->request->stop;
   iq_tensor **outputs = results_of(own, group->stage);
   if (!iq_dynamic_rules_of(node->op)) {
     return move_strings(node, own->operands, stop, outputs);
   }
-  party alone = {group->device, group->stage, {own}, 1};
+  stage_group alone = {group->stage, {own}, 1};
   iq_computation computation = {node,
                                 own->operands,
                                 outputs,
@@ -201,14 +200,14 @@ static iq_status *run_node(const party *group, errand *own) {
   return iq_node_annotate(iq_dynamic_rules_of(node->op)->compute(&computation), node);
 }
 
-static iq_tensor *tensor_in(const errand *own, const iq_stages *stages, const iq_slot *slot) {
+static iq_tensor *tensor_in(const invocation *own, const iq_stages *stages, const iq_slot *slot) {
   if (!slot || slot->constant) {
     return slot ? slot->constant : NULL;
   }
   return (slot->index < stages->inputs.count ? own->inputs : own->tensors)[slot->index];
 }
 
-static void release_finished(const errand *own, const iq_graph_stage *stage, iq_slots slots) {
+static void release_finished(const invocation *own, const iq_graph_stage *stage, iq_slots slots) {
   for (size_t i = 0; i < slots.count; i++) {
     if (slots.items[i] && slots.items[i]->last_stage == stage) {
       iq_tensor_drop(&own->tensors[slots.items[i]->index]);
@@ -216,7 +215,7 @@ static void release_finished(const errand *own, const iq_graph_stage *stage, iq_
   }
 }
 
-static void join_party(party *group, const iq_stages *stages, errand *own) {
+static void join_group(stage_group *group, const iq_stages *stages, invocation *own) {
   const iq_graph_stage *stage = group->stage;
   if (!own->status && stage->node) {
     own->status = iq_stop_error(iq_stop_reason(own->request->stop));
@@ -234,16 +233,16 @@ static void join_party(party *group, const iq_stages *stages, errand *own) {
   group->members[group->count++] = own;
 }
 
-static void run_stage(const party *group) {
+static void run_stage(const stage_group *group) {
   const iq_graph_stage *stage = group->stage;
   bool is_if = iq_node_is(stage->node, "If");
   if (is_if) {
     run_if(group);
-  } else if (stage->program) {
+  } else if (stage->executable) {
     run_part(group);
   }
   for (size_t i = 0; i < group->count; i++) {
-    errand *own = group->members[i];
+    invocation *own = group->members[i];
     own->status = stage->node && !is_if ? run_node(group, own) : own->status;
     for (size_t j = 0; j < stage->outputs.count; j++) {
       own->tensors[stage->outputs.items[j]->index] = results_of(own, stage)[j];
@@ -253,7 +252,7 @@ static void run_stage(const party *group) {
   }
 }
 
-static iq_status *start_errand(errand *own, const iq_stages *stages, iq_tensor **usual) {
+static iq_status *start_invocation(invocation *own, const iq_stages *stages, iq_tensor **usual) {
   size_t count = stages->slot_count + stages->most_operands;
   if (stages->failure) {
     return iq_error(IQ_INVALID_ARGUMENT, "%s", iq_status_message(stages->failure));
@@ -264,7 +263,7 @@ static iq_status *start_errand(errand *own, const iq_stages *stages, iq_tensor *
   return own->tensors ? NULL : iq_out_of_memory();
 }
 
-static void end_errand(errand *own, const iq_stages *stages, iq_tensor **usual) {
+static void end_invocation(invocation *own, const iq_stages *stages, iq_tensor **usual) {
   for (size_t i = 0; own->tensors && !own->status && i < stages->outputs.count; i++) {
     own->status =
         iq_tensor_keep(tensor_in(own, stages, stages->outputs.items[i]), &own->outputs[i]);
@@ -280,18 +279,18 @@ static void end_errand(errand *own, const iq_stages *stages, iq_tensor **usual) 
   }
 }
 
-// An errand that has failed already is passed over.
-static void run_stages(const iq_device *device, const iq_stages *stages, errand *errands,
-                       size_t count) {
+// An invocation that has failed already is passed over.
+static void run_stages(const iq_stages *stages, invocation *invocations, size_t count) {
   iq_tensor *usual[IQ_MAX_LOCKSTEP][USUAL_TENSORS];
   for (size_t i = 0; i < count; i++) {
-    errands[i].status =
-        errands[i].status ? errands[i].status : start_errand(&errands[i], stages, usual[i]);
+    invocations[i].status = invocations[i].status
+                                ? invocations[i].status
+                                : start_invocation(&invocations[i], stages, usual[i]);
   }
   for (const iq_graph_stage *stage = stages->first; stage; stage = stage->next) {
-    party group = {device, stage};
+    stage_group group = {stage};
     for (size_t i = 0; i < count; i++) {
-      join_party(&group, stages, &errands[i]);
+      join_group(&group, stages, &invocations[i]);
     }
     if (group.count == 0) {
       break;
@@ -299,12 +298,13 @@ static void run_stages(const iq_device *device, const iq_stages *stages, errand 
     run_stage(&group);
   }
   for (size_t i = 0; i < count; i++) {
-    end_errand(&errands[i], stages, usual[i]);
+    end_invocation(&invocations[i], stages, usual[i]);
   }
 }
 
-// Gives the errand the request's inputs as borrowed tensors, which the caller frees.
-static iq_status *borrow_inputs(const iq_stages *stages, errand *own, iq_tensor **out_borrowed) {
+// Gives the invocation the request's inputs as borrowed tensors, which the caller frees.
+static iq_status *borrow_inputs(const iq_stages *stages, invocation *own,
+                                iq_tensor **out_borrowed) {
   const iq_run *request = own->request;
   size_t count = stages->inputs.count;
   for (size_t i = 0; i < count; i++) {
@@ -325,29 +325,25 @@ static iq_status *borrow_inputs(const iq_stages *stages, errand *own, iq_tensor 
   return NULL;
 }
 
-static void finish_request(const iq_stages *stages, iq_run *request, const errand *own) {
+static void finish_request(const iq_stages *stages, iq_run *request, const invocation *own) {
   request->status = own->status;
   for (size_t i = 0; !request->status && i < stages->outputs.count; i++) {
     request->status = iq_tensor_unshare(&request->outputs[i]);
   }
-  for (size_t i = 0; request->status && i < stages->outputs.count; i++) {
-    iq_tensor_drop(&request->outputs[i]);
-  }
 }
 
-bool iq_stages_run(const iq_device *device, const iq_stages *stages, iq_run *const *runs,
-                   size_t count) {
-  errand errands[IQ_MAX_LOCKSTEP];
+bool iq_stages_run(const iq_stages *stages, iq_run *const *runs, size_t count) {
+  invocation invocations[IQ_MAX_LOCKSTEP];
   outlook seen[IQ_MAX_LOCKSTEP] = {{0}};
   iq_tensor *borrowed[IQ_MAX_LOCKSTEP] = {NULL};
   for (size_t i = 0; i < count; i++) {
-    errands[i] = (errand){runs[i], &seen[i], true, .outputs = runs[i]->outputs};
-    errands[i].status = borrow_inputs(stages, &errands[i], &borrowed[i]);
+    invocations[i] = (invocation){runs[i], &seen[i], true, .outputs = runs[i]->outputs};
+    invocations[i].status = borrow_inputs(stages, &invocations[i], &borrowed[i]);
   }
-  run_stages(device, stages, errands, count);
+  run_stages(stages, invocations, count);
   for (size_t i = 0; i < count; i++) {
     free(borrowed[i]);
-    finish_request(stages, runs[i], &errands[i]);
+    finish_request(stages, runs[i], &invocations[i]);
   }
   return seen[count - 1].gains && !seen[count - 1].loops;
 }

@@ -4,10 +4,11 @@
 
 #include "devices/device.h"
 
-// Hands its work to the device that the options name. A plain graph goes there whole.
-extern const iq_device iq_staged_device;
+// As `device->compile`, for any graph. A plain one goes to the device whole.
+iq_status *iq_compile_in_stages(const iq_device *device, iq_graph *graph, const iq_setup *setup,
+                                iq_executable **out_executable);
 
-// ---- What cutting (cut.c), compiling (staged.c) and running (errands.c) share ----
+// ---- What cutting (cut.c), compiling (staged.c) and running (run.c) share ----
 
 // The place of a tensor that passes between stages.
 typedef struct iq_slot {
@@ -29,7 +30,7 @@ typedef struct iq_graph_stage {
   iq_slots inputs;
   iq_slots outputs;
   iq_graph *part; // until it is compiled
-  iq_program *program;
+  iq_executable *executable;
   const iq_node *node;
   iq_stages **subgraphs;      // by the node's attributes
   size_t first_step;          // among those of the whole model
@@ -59,10 +60,6 @@ iq_status *iq_stages_cut(iq_graph *graph, iq_stages **out_stages);
 // Keeps a subgraph's failure for the run that needs it, or returns it if it cannot wait.
 iq_status *iq_stages_defer(iq_stages *subgraph, const iq_node *node, iq_status *status);
 
-// As a device's `run`, once `device` has compiled the parts. Returns whether requests like the last
+// As a device's `run_together`, once the parts are compiled. Returns whether requests like the last
 // of these gain from running in lockstep.
-bool iq_stages_run(const iq_device *device, const iq_stages *stages, iq_run *const *runs,
-                   size_t count);
-
-// Accepts null, and stages that were not compiled.
-void iq_stages_release(const iq_device *device, iq_stages *stages);
+bool iq_stages_run(const iq_stages *stages, iq_run *const *runs, size_t count);

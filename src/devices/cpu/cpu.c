@@ -9,24 +9,29 @@
 #include "parallel/parallel.h"
 #include "passes/passes.h"
 
-static void release(iq_program *program) {
-  if (!program) {
-    return;
+void iq_constant_packed(iq_program *program, iq_value *value) {
+  if (value->constant && value->port_count == 0 &&
+      ++iq_cpu_of(program)->packed_uses[value->id] == value->use_count) {
+    iq_tensor_drop(&value->constant);
+    value->view.data = NULL;
   }
-  for (iq_binding *binding = atomic_load(&iq_cpu_of(program)->bindings); binding;) {
-    iq_binding *older = binding->older;
-    iq_binding_free(binding);
+}
+
+static void release(iq_executable *executable) {
+  iq_cpu_program *cpu = (iq_cpu_program *)executable;
+  for (iq_cpu_binding *binding = atomic_load(&cpu->bindings); binding;) {
+    iq_cpu_binding *older = binding->older;
+    iq_binding_close(&binding->plan);
+    free(binding);
     binding = older;
   }
-  iq_free_weights(program);
-  iq_graph_release(program->graph);
-  free(program);
+  iq_free_weights(&cpu->plan);
+  iq_graph_release(cpu->plan.graph);
+  free(cpu);
 }
 
 static iq_status *prepare(iq_program *program, iq_graph *graph, const iq_model_options *options) {
-  if (!program) {
-    return iq_out_of_memory();
-  }
+  iq_cpu_of(program)->executable = (iq_executable){&iq_cpu_device, graph->output_count};
   program->target = &iq_cpu_target;
   iq_cpu_of(program)->kernels = iq_kernels_best();
   if (!iq_kernels_of(program)) {
@@ -45,24 +50,22 @@ static iq_status *prepare(iq_program *program, iq_graph *graph, const iq_model_o
   return iq_graph_duplicate(graph, true, &program->graph);
 }
 
-static iq_status *compile(iq_graph *graph, const iq_model_options *options,
-                          iq_program **out_program) {
-  iq_program *program = calloc(1, sizeof(iq_cpu_program));
-  iq_status *status = prepare(program, graph, options);
-  iq_graph_release(graph);
-  status = status ? status : iq_program_lower(program);
-  if (status) {
-    release(program);
-    return status;
-  }
-  iq_trim_weights(program);
-  *out_program = program;
+static iq_status *lower(iq_cpu_program *cpu) {
+  iq_graph *graph = cpu->plan.graph;
+  cpu->packed_uses = iq_arena_allocate(&graph->arena, graph->value_count, sizeof(size_t));
+  IQ_TRY(cpu->packed_uses ? iq_program_lower(&cpu->plan) : iq_out_of_memory());
+  iq_trim_weights(&cpu->plan);
+  cpu->executable.step_count = cpu->plan.step_count;
   return NULL;
 }
 
-static size_t step_count(const iq_program *program) {
-  return program->step_count;
+static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable) {
+  iq_cpu_program *cpu = calloc(1, sizeof *cpu);
+  iq_status *status = cpu ? prepare(&cpu->plan, graph, setup->options) : iq_out_of_memory();
+  iq_graph_release(graph);
+  status = status || !cpu ? status : lower(cpu);
+  return iq_compile_end((iq_executable *)cpu, status, out_executable);
 }
 
-const iq_device iq_cpu_device = {"cpu",          compile,   release, iq_program_lockstep_limit,
-                                 iq_program_run, step_count};
+const iq_device iq_cpu_device = {"cpu", compile, release, .run_together = iq_cpu_run,
+                                 .lockstep_limit = iq_cpu_lockstep_limit};

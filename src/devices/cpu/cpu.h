@@ -1,6 +1,7 @@
-// What the CPU adds to the planner's program.
+// The CPU device's executable: the planner's program, and what the CPU adds to it.
 #pragma once
 
+#include "devices/device.h"
 #include "devices/plan/program.h"
 #include "kernels/kernels.h"
 
@@ -10,20 +11,25 @@ enum {
 
 // Its last three fields alone change while running.
 typedef struct iq_cpu_program {
+  iq_executable executable;
   iq_program plan;
   const iq_kernels *kernels;
   int threads;
   struct iq_slab *slabs; // the packed weights
   iq_table packings;     // which weights have been packed, and how
-  _Atomic(iq_binding *) bindings;
+  size_t *packed_uses;   // by value id
+  _Atomic(struct iq_cpu_binding *) bindings;
   atomic_uint_fast64_t cache_misses; // a clock for the bindings that a warm run only reads
   atomic_bool gains_from_lockstep[IQ_SHAPE_BUCKETS]; // by a hash of the input shapes
 } iq_cpu_program;
 
 static inline iq_cpu_program *iq_cpu_of(const iq_program *program) {
-  return (iq_cpu_program *)program;
+  return IQ_CONTAINER_OF(program, iq_cpu_program, plan);
 }
 
 static inline const iq_kernels *iq_kernels_of(const iq_program *program) {
   return iq_cpu_of(program)->kernels;
 }
+
+// Says that one use of a constant has been packed. After the last, its elements are freed.
+void iq_constant_packed(iq_program *program, iq_value *value);

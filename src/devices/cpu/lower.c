@@ -68,4 +68,5 @@ static bool find_recipe(const iq_program *program, const iq_node *node, iq_recip
 }
 
 const iq_target iq_cpu_target = {take_fast_paths, iq_add_tiled_map, .find_recipe = find_recipe,
-                                 .bind_other = iq_bind_reference_step, .add_bundle = iq_add_bundle};
+                                 .bind_other = iq_bind_reference_step,
+                                 .write_interleaved = iq_write_interleaved};

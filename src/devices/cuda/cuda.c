@@ -1,11 +1,12 @@
-// The CUDA device, as a member of a fleet.
+// The CUDA device, as a member of a fleet. It owns the lanes, and each plain part of the model owns
+// its plan and its weights.
 #include <stdlib.h>
 
 #include "devices/control/staged.h"
 #include "devices/cuda/lane.h"
 #include "devices/cuda/steps.h"
 #include "devices/cuda/weights.h"
-#include "devices/fleet/member.h"
+#include "devices/fleet/spec.h"
 #include "passes/passes.h"
 
 #define TRIM_NANOSECONDS INT64_C(5000000000)
@@ -17,14 +18,75 @@ typedef struct guarded_lane {
 } guarded_lane;
 
 typedef struct cuda_device {
-  iq_member member;
+  iq_executable executable;
   const iq_spec *spec;
   iq_gpu_access access;
-  iq_program program;
-  void *weights;
+  iq_executable *model; // one part, or control flow over several
   _Atomic int64_t next_trim;
   guarded_lane lanes[];
 } cuda_device;
+
+typedef struct cuda_part {
+  iq_executable executable;
+  cuda_device *owner;
+  iq_program program;
+  void *weights;
+} cuda_part;
+
+// The child of a fork leaves the GPU's objects alone.
+static bool may_free(void) {
+  iq_status *inherited = iq_gpu_check_process();
+  bool may = !inherited;
+  iq_status_free(inherited);
+  return may;
+}
+
+// ---- Parts ----
+
+static iq_status *run_part(iq_executable *executable, iq_run *run) {
+  cuda_part *part = (cuda_part *)executable;
+  return iq_gpu_lane_run(&part->owner->lanes[run->lane].lane, &part->program, run);
+}
+
+static void release_part(iq_executable *executable) {
+  cuda_part *part = (cuda_part *)executable;
+  if (part->weights && may_free()) {
+    part->owner->access.module->free(part->owner->access.gpu, IQ_GPU_ON_DEVICE, part->weights);
+  }
+  iq_graph_release(part->program.graph);
+  free(part);
+}
+
+static iq_status *optimize(iq_graph *graph, iq_graph **out_graph) {
+  IQ_TRY(iq_optimize(graph));
+  IQ_TRY(iq_gpu_legalize(graph));
+  // The copy numbers the nodes in order.
+  return iq_graph_duplicate(graph, true, out_graph);
+}
+
+static const iq_device part_device;
+
+static iq_status *compile_part(iq_graph *graph, const iq_setup *setup,
+                               iq_executable **out_executable) {
+  cuda_part *part = malloc(sizeof *part);
+  if (!part) {
+    iq_graph_release(graph);
+    return iq_out_of_memory();
+  }
+  *part = (cuda_part){{&part_device, graph->output_count},
+                      setup->context,
+                      {&iq_gpu_target, .precision = setup->options->precision}};
+  iq_status *status = optimize(graph, &part->program.graph);
+  iq_graph_release(graph);
+  status = status ? status : iq_program_lower(&part->program);
+  status = status ? status
+                  : iq_gpu_upload_constants(part->owner->access, &part->program, &part->weights);
+  return iq_compile_end(&part->executable, status, out_executable);
+}
+
+static const iq_device part_device = {"cuda", compile_part, release_part, run_part};
+
+// ---- The whole ----
 
 // Runs do this, and not a thread of the engine's own, because freeing waits for the GPU.
 static void trim_if_due(cuda_device *self) {
@@ -44,90 +106,61 @@ static void trim_if_due(cuda_device *self) {
   }
 }
 
-static void run_one(iq_member *member, iq_run *run) {
-  cuda_device *self = (cuda_device *)member;
+static iq_status *run_on_lane(iq_executable *executable, iq_run *run) {
+  cuda_device *self = (cuda_device *)executable;
   guarded_lane *own = &self->lanes[run->lane];
-  run->status = iq_gpu_check_process();
-  if (!run->status) {
-    pthread_mutex_lock(&own->lock);
-    run->status = iq_gpu_lane_run(&own->lane, run);
-    run->has_lost_device =
-        iq_status_code(run->status) == IQ_SYSTEM_ERROR && iq_gpu_lane_is_lost(&own->lane);
-    if (!run->status && atomic_exchange(&own->owes_trim, false)) {
-      iq_gpu_lane_trim(&own->lane);
-    }
-    pthread_mutex_unlock(&own->lock);
+  IQ_TRY(iq_gpu_check_process());
+  pthread_mutex_lock(&own->lock);
+  iq_executable_run(self->model, &run, 1);
+  run->has_lost_device =
+      iq_status_code(run->status) == IQ_SYSTEM_ERROR && iq_gpu_lane_is_lost(&own->lane);
+  if (!run->status && atomic_exchange(&own->owes_trim, false)) {
+    iq_gpu_lane_trim(&own->lane);
   }
+  pthread_mutex_unlock(&own->lock);
   if (run->has_lost_device) {
-    run->status = iq_status_annotate(
+    return iq_status_annotate(
         run->status, "the process has lost the GPU, which only \"cuda(isolate=1)\" survives");
   }
-  if (run->status) {
-    iq_run_drop_outputs(run, self->program.graph->output_count);
-  } else {
+  if (!run->status) {
     trim_if_due(self);
   }
+  return run->status;
 }
 
-// The child of a fork leaves the GPU's objects alone.
-static void release(iq_member *member) {
-  cuda_device *self = (cuda_device *)member;
-  iq_status *inherited = iq_gpu_check_process();
-  for (int i = 0; !inherited && self->weights && i < self->spec->lanes; i++) {
+// The lanes go first, since work that was given up may still read the weights.
+static void release(iq_executable *executable) {
+  cuda_device *self = (cuda_device *)executable;
+  for (int i = 0; self->model && i < self->spec->lanes && may_free(); i++) {
     iq_gpu_lane_close(&self->lanes[i].lane);
   }
-  if (!inherited && self->weights) {
-    self->access.module->free(self->access.gpu, IQ_GPU_ON_DEVICE, self->weights);
-  }
-  iq_status_free(inherited);
-  iq_graph_release(self->program.graph);
+  iq_executable_release(self->model);
   free(self);
 }
 
-static iq_status *optimize(iq_graph *graph, iq_graph **out_graph) {
-  IQ_TRY(iq_graph_check_types(graph));
-  if (iq_graph_needs_stages(graph)) {
-    return iq_error(
-        IQ_UNSUPPORTED,
-        "this device has no control flow, sequences, random numbers or shapes that depend on data");
-  }
-  IQ_TRY(iq_optimize(graph));
-  IQ_TRY(iq_gpu_legalize(graph));
-  // The copy numbers the nodes in order.
-  return iq_graph_duplicate(graph, true, out_graph);
-}
-
-static iq_status *compile(cuda_device *self, const iq_order *order) {
+static iq_status *open_lanes(cuda_device *self, const iq_setup *setup) {
+  self->executable = (iq_executable){&iq_cuda_device, setup->signature->output_count};
+  self->spec = setup->spec;
   IQ_TRY(iq_gpu_open(self->spec->library, self->spec->device_id, &self->access));
   for (int i = 0; i < self->spec->lanes; i++) {
     pthread_mutex_init(&self->lanes[i].lock, NULL);
     self->lanes[i].lane.access = self->access;
-    self->lanes[i].lane.program = &self->program;
   }
-  self->program.target = &iq_gpu_target;
-  self->program.precision = order->options->precision;
-  iq_graph *copy = NULL;
-  IQ_TRY(iq_graph_duplicate(order->graph, true, &copy));
-  iq_status *status = optimize(copy, &self->program.graph);
-  iq_graph_release(copy);
-  IQ_TRY(status);
-  IQ_TRY(iq_program_lower(&self->program));
-  IQ_TRY(iq_gpu_add_opening(&self->program));
-  return iq_gpu_upload_constants(self->access, &self->program, &self->weights);
-}
-
-iq_status *iq_cuda_open(const iq_order *order, iq_member **out_member) {
-  cuda_device *self = calloc(1, sizeof *self + (size_t)order->spec->lanes * sizeof(guarded_lane));
-  if (!self) {
-    return iq_out_of_memory();
-  }
-  self->member = (iq_member){run_one, release};
-  self->spec = order->spec;
-  iq_status *status = compile(self, order);
-  if (status) {
-    release(&self->member);
-    return iq_status_annotate(status, "%s", order->spec->name);
-  }
-  *out_member = &self->member;
   return NULL;
 }
+
+static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable) {
+  cuda_device *self = calloc(1, sizeof *self + (size_t)setup->spec->lanes * sizeof(guarded_lane));
+  iq_status *status = self ? open_lanes(self, setup) : iq_out_of_memory();
+  if (status || !self) {
+    iq_graph_release(graph);
+  } else {
+    iq_setup for_parts = *setup;
+    for_parts.context = self;
+    status = iq_compile_in_stages(&part_device, graph, &for_parts, &self->model);
+  }
+  return iq_compile_end((iq_executable *)self, iq_status_annotate(status, "%s", setup->spec->name),
+                        out_executable);
+}
+
+const iq_device iq_cuda_device = {"cuda", compile, release, run_on_lane};

@@ -1,4 +1,6 @@
 // A lane's bound shapes, their graphs, and the memory whose addresses those hold.
+#include <stdlib.h>
+
 #include "base/memory/buffer.h"
 #include "devices/cuda/lane.h"
 #include "devices/cuda/steps.h"
@@ -82,22 +84,45 @@ static void lay_out(iq_gpu_shapes *shapes) {
   binding->bases[IQ_BASE_ARENA] = place_next(&shapes->bytes, binding->arena_bytes);
 }
 
-static iq_status *bind(const iq_gpu_lane *lane, const iq_run *run, iq_gpu_shapes *shapes) {
+static void drop_binding(iq_gpu_shapes *shapes) {
+  if (shapes->binding) {
+    iq_binding_close(shapes->binding);
+    free(iq_gpu_binding_of(shapes->binding));
+    shapes->binding = NULL;
+  }
+}
+
+static iq_status *replace_binding(iq_gpu_shapes *shapes, const iq_program *program) {
+  drop_binding(shapes);
+  iq_gpu_binding *fresh = malloc(sizeof *fresh);
+  shapes->binding = fresh ? &fresh->plan : NULL;
+  if (fresh && iq_binding_open(&fresh->plan, program)) {
+    return NULL;
+  }
+  drop_binding(shapes);
+  return iq_out_of_memory();
+}
+
+static iq_status *bind(const iq_gpu_lane *lane, const iq_program *program, const iq_run *run,
+                       iq_gpu_shapes *shapes) {
   drop_graph(lane, shapes);
   *shapes = (iq_gpu_shapes){shapes->binding};
-  IQ_TRY(shapes->binding ? NULL : iq_binding_create(lane->program, &shapes->binding));
+  bool suits = shapes->binding && shapes->binding->program == program;
+  IQ_TRY(suits ? NULL : replace_binding(shapes, program));
   iq_binding_end_run(shapes->binding);
   iq_binding_start(shapes->binding, run->inputs);
-  IQ_TRY(iq_binding_bind(shapes->binding, &lane->program->first_segment, run->stop));
+  IQ_TRY(iq_binding_bind(shapes->binding, &program->first_segment, run->stop));
   lay_out(shapes);
   return NULL;
 }
 
 // Null if they are new. `out_stalest` is then the place for them.
-static iq_gpu_shapes *find(iq_gpu_lane *lane, const iq_view *inputs, iq_gpu_shapes **out_stalest) {
+static iq_gpu_shapes *find(iq_gpu_lane *lane, const iq_program *program, const iq_view *inputs,
+                           iq_gpu_shapes **out_stalest) {
   *out_stalest = lane->kept;
   for (iq_gpu_shapes *each = lane->kept; each < lane->kept + IQ_GPU_KEPT_SHAPES; each++) {
-    if (each->last_run && iq_binding_has_shapes(each->binding, inputs)) {
+    if (each->last_run && each->binding->program == program &&
+        iq_binding_has_shapes(each->binding, inputs)) {
       return each;
     }
     *out_stalest = each->last_run < (*out_stalest)->last_run ? each : *out_stalest;
@@ -105,13 +130,14 @@ static iq_gpu_shapes *find(iq_gpu_lane *lane, const iq_view *inputs, iq_gpu_shap
   return NULL;
 }
 
-iq_status *iq_gpu_lane_prepare(iq_gpu_lane *lane, const iq_run *run, iq_gpu_shapes **out_shapes) {
+iq_status *iq_gpu_lane_prepare(iq_gpu_lane *lane, const iq_program *program, const iq_run *run,
+                               iq_gpu_shapes **out_shapes) {
   if (!lane->stream) {
     IQ_TRY(iq_gpu_status(lane->access.module->create_stream(lane->access.gpu, &lane->stream)));
   }
   iq_gpu_shapes *stalest = NULL;
-  iq_gpu_shapes *shapes = find(lane, run->inputs, &stalest);
-  IQ_TRY(shapes ? NULL : bind(lane, run, stalest));
+  iq_gpu_shapes *shapes = find(lane, program, run->inputs, &stalest);
+  IQ_TRY(shapes ? NULL : bind(lane, program, run, stalest));
   *out_shapes = shapes = shapes ? shapes : stalest;
   shapes->last_run = ++lane->runs;
   IQ_TRY(reserve(lane, IQ_GPU_ON_DEVICE, shapes->bytes));
@@ -177,8 +203,7 @@ void iq_gpu_lane_close(iq_gpu_lane *lane) {
   drop_buffer(lane, IQ_GPU_ON_DEVICE);
   drop_buffer(lane, IQ_GPU_PINNED);
   drop_results(lane, false);
-  for (size_t i = 0; i < IQ_GPU_KEPT_SHAPES && lane->kept[i].binding; i++) {
-    iq_binding_end_run(lane->kept[i].binding);
-    iq_binding_free(lane->kept[i].binding);
+  for (size_t i = 0; i < IQ_GPU_KEPT_SHAPES; i++) {
+    drop_binding(&lane->kept[i]);
   }
 }

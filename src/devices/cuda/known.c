@@ -1,12 +1,28 @@
 // Puts what the host knows, which is constants and what follows from shapes, where kernels read it.
 #include "devices/cuda/steps.h"
 
+iq_status *iq_gpu_add(iq_binding *binding, const iq_gpu_action *action) {
+  if (action->launch.count == 0) {
+    return NULL;
+  }
+  iq_gpu_binding *own = iq_gpu_binding_of(binding);
+  iq_gpu_action *copy = *own->next_action =
+      iq_arena_copy(&binding->current, action, 1, sizeof *copy);
+  if (!copy) {
+    return iq_out_of_memory();
+  }
+  copy->node = binding->step->node;
+  own->next_action = &copy->next;
+  return NULL;
+}
+
 iq_status *iq_gpu_add_known(iq_binding *binding, const void *data, size_t bytes,
                             iq_place *out_place) {
-  iq_gpu_known known = {data, iq_gpu_known_bytes(binding), bytes, binding->context};
+  iq_gpu_binding *own = iq_gpu_binding_of(binding);
+  iq_gpu_known known = {data, iq_gpu_known_bytes(binding), bytes, own->newest_known};
   *out_place = (iq_place){iq_gpu_known_base(binding->program->graph), (ptrdiff_t)known.offset};
-  binding->context = iq_arena_copy(&binding->current, &known, 1, sizeof known);
-  return binding->context ? NULL : iq_out_of_memory();
+  own->newest_known = iq_arena_copy(&binding->current, &known, 1, sizeof known);
+  return own->newest_known ? NULL : iq_out_of_memory();
 }
 
 iq_status *iq_gpu_check_size(const iq_shape *shape) {
@@ -42,24 +58,26 @@ static iq_status *store_early(iq_binding *binding, const iq_value *value) {
 }
 
 static iq_status *bind_opening(iq_binding *binding, const iq_step *step) {
-  (void)step;
+  iq_storage *const *constants = step->plan;
   const iq_program *program = binding->program;
-  binding->context = NULL;
+  iq_gpu_binding *own = iq_gpu_binding_of(binding);
+  own->first_action = NULL;
+  own->next_action = &own->first_action;
+  own->newest_known = NULL;
   for (const iq_value *value = program->graph->newest_value; value; value = value->older) {
-    const iq_value_plan *plan = iq_plan_of(program, value);
     IQ_TRY(iq_gpu_check_size(iq_shape_of(binding, value)));
-    if (plan->packed) {
-      binding->stored[value->id] = (iq_storage *)plan->packed;
-    } else if (plan->is_early && iq_gpu_reads(program, value)) {
+    if (constants[value->id]) {
+      binding->stored[value->id] = constants[value->id];
+    } else if (iq_plan_of(program, value)->is_early && iq_gpu_reads(program, value)) {
       IQ_TRY(store_early(binding, value));
     }
   }
   return NULL;
 }
 
-iq_status *iq_gpu_add_opening(iq_program *program) {
+iq_status *iq_gpu_add_opening(iq_program *program, iq_storage *const *constants) {
   iq_step *step = NULL;
-  IQ_TRY(iq_step_create(program, NULL, "opening", bind_opening, NULL, &step));
+  IQ_TRY(iq_step_create(program, NULL, "opening", bind_opening, constants, &step));
   step->next = program->first_step;
   program->first_segment.first_step = step;
   return NULL;

@@ -31,11 +31,12 @@ static iq_status *send_pieces(const iq_gpu_lane *lane, size_t end, size_t *sent)
 static iq_status *stage_inputs(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes,
                                const iq_view *inputs) {
   char *pinned = lane->buffers[IQ_GPU_PINNED].data;
-  for (const iq_gpu_known *known = shapes->binding->context; known; known = known->older) {
+  for (const iq_gpu_known *known = iq_gpu_binding_of(shapes->binding)->newest_known; known;
+       known = known->older) {
     memcpy(pinned + known->offset, known->data, known->bytes);
   }
   size_t sent = 0;
-  for (size_t i = 0; i < lane->program->graph->input_count; i++) {
+  for (size_t i = 0; i < shapes->binding->program->graph->input_count; i++) {
     size_t start = shapes->binding->bases[IQ_BASE_PORTS + i];
     size_t bytes = iq_view_bytes(&inputs[i]);
     for (size_t done = 0, count; done < bytes; done += count) {
@@ -49,7 +50,7 @@ static iq_status *stage_inputs(const iq_gpu_lane *lane, const iq_gpu_shapes *sha
 }
 
 static void *resolve(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes, iq_place place) {
-  const iq_graph *graph = lane->program->graph;
+  const iq_graph *graph = shapes->binding->program->graph;
   if (place.base == IQ_BASE_ABSOLUTE) {
     return (void *)place.offset; // NOLINT(performance-no-int-to-ptr)
   }
@@ -65,13 +66,13 @@ static iq_status *launch_each(const iq_gpu_lane *lane, const iq_gpu_shapes *shap
   size_t fault = shapes->fault_offset;
   size_t sent = fault - fault % PIECE_BYTES;
   IQ_TRY(transfer(lane, device + sent, pinned + sent, fault - sent + sizeof(iq_gpu_fault)));
-  for (iq_action *each = shapes->binding->first_action; each; each = each->next) {
-    iq_gpu_action *action = (iq_gpu_action *)each;
+  for (iq_gpu_action *action = iq_gpu_binding_of(shapes->binding)->first_action; action;
+       action = action->next) {
     for (int i = 0; i < IQ_GPU_OPERANDS; i++) {
       action->launch.operands[i] = resolve(lane, shapes, action->places[i]);
     }
     iq_status *status = iq_gpu_status(lane->access.module->launch(lane->stream, &action->launch));
-    IQ_TRY(each->node ? iq_node_annotate(status, each->node) : status);
+    IQ_TRY(action->node ? iq_node_annotate(status, action->node) : status);
   }
   return transfer(lane, pinned + fault, device + fault, shapes->small_end - fault);
 }
@@ -79,7 +80,7 @@ static iq_status *launch_each(const iq_gpu_lane *lane, const iq_gpu_shapes *shap
 // Once its shapes repeat, a large output comes straight into a result if the lane has one free.
 static iq_status *fetch_large_outputs(iq_gpu_lane *lane, const iq_gpu_shapes *shapes,
                                       iq_tensor **outputs) {
-  for (size_t i = 0; i < lane->program->graph->output_count; i++) {
+  for (size_t i = 0; i < shapes->binding->program->graph->output_count; i++) {
     size_t offset = *iq_gpu_output_offset(shapes, i);
     const iq_view *view = iq_gpu_output(shapes, i);
     if (iq_view_bytes(view) >= IQ_GPU_LARGE_OUTPUT_BYTES) {
@@ -130,13 +131,13 @@ static iq_status *explain(const iq_graph *graph, const iq_gpu_fault *fault) {
   return iq_node_annotate(iq_index_error(fault->index, fault->size), node);
 }
 
-iq_status *iq_gpu_lane_run(iq_gpu_lane *lane, const iq_run *run) {
-  const iq_graph *graph = lane->program->graph;
+iq_status *iq_gpu_lane_run(iq_gpu_lane *lane, const iq_program *program, const iq_run *run) {
+  const iq_graph *graph = program->graph;
   iq_gpu_shapes *shapes = NULL;
   // Kernels cannot be stopped. A request that gave up has left them for this one to wait for.
   IQ_TRY(iq_gpu_lane_await(lane, run->stop, &(int64_t){0}));
   IQ_TRY(iq_stop_error(iq_stop_reason(run->stop)));
-  IQ_TRY(iq_gpu_lane_prepare(lane, run, &shapes));
+  IQ_TRY(iq_gpu_lane_prepare(lane, program, run, &shapes));
   IQ_TRY(stage_inputs(lane, shapes, run->inputs));
   IQ_TRY(start(lane, shapes, run->outputs));
   IQ_TRY(iq_gpu_lane_await(lane, run->stop, &shapes->quickest));

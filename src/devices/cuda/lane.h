@@ -1,8 +1,10 @@
 // What one request in flight has to itself: a stream, memory on both sides, and the shapes that it
-// has run, each with its launches and its CUDA graph. One thread uses a lane at a time.
+// has run, each with its launches and its CUDA graph. One thread uses a lane at a time. The parts
+// of a model with control flow share it.
 #pragma once
 
 #include "devices/cuda/loader.h"
+#include "devices/device.h"
 #include "devices/plan/binding.h"
 
 enum {
@@ -17,8 +19,8 @@ enum {
 // the large ones and the arena. Pinned memory mirrors all but the arena. Large outputs come down
 // one by one, and the rest in one copy. The binding's bases are offsets.
 typedef struct iq_gpu_shapes {
-  iq_binding *binding;
-  uint64_t last_run; // 0 while it is not bound
+  iq_binding *binding; // within an iq_gpu_binding
+  uint64_t last_run;   // 0 while it is not bound
   size_t fault_offset;
   size_t small_end;
   size_t bytes;
@@ -39,10 +41,9 @@ typedef struct iq_gpu_result {
   bool was_used; // since the last trim
 } iq_gpu_result;
 
-// It is zeroed at first, but for the first two fields.
+// It is zeroed at first, but for the first field.
 typedef struct iq_gpu_lane {
   iq_gpu_access access;
-  const iq_program *program;
   iq_gpu_stream *stream;
   iq_gpu_buffer buffers[2]; // by iq_gpu_memory
   iq_gpu_result results[IQ_GPU_KEPT_RESULTS];
@@ -62,7 +63,7 @@ static inline uintptr_t *iq_gpu_output_offset(const iq_gpu_shapes *shapes, size_
 
 // ---- lane.c: running ----
 
-iq_status *iq_gpu_lane_run(iq_gpu_lane *lane, const iq_run *run);
+iq_status *iq_gpu_lane_run(iq_gpu_lane *lane, const iq_program *program, const iq_run *run);
 
 // ---- wait.c: waiting for the GPU ----
 
@@ -77,7 +78,8 @@ bool iq_gpu_lane_is_lost(const iq_gpu_lane *lane);
 // ---- kept.c: what it keeps between runs ----
 
 // Finds or binds these shapes, and sees to the stream and the memory that they need.
-iq_status *iq_gpu_lane_prepare(iq_gpu_lane *lane, const iq_run *run, iq_gpu_shapes **out_shapes);
+iq_status *iq_gpu_lane_prepare(iq_gpu_lane *lane, const iq_program *program, const iq_run *run,
+                               iq_gpu_shapes **out_shapes);
 
 // A new reference to a tensor like the view that the GPU can write to. Null if none is free.
 iq_tensor *iq_gpu_lane_take_result(iq_gpu_lane *lane, const iq_view *view);

@@ -14,9 +14,10 @@ enum {
 };
 
 typedef struct iq_gpu_action {
-  iq_action base;
   iq_place places[IQ_GPU_OPERANDS]; // these become the launch's operands
   iq_gpu_launch launch;
+  const iq_node *node; // its step's
+  struct iq_gpu_action *next;
 } iq_gpu_action;
 
 // Bytes that binding has worked out, and that go up with the inputs of each run.
@@ -27,7 +28,18 @@ typedef struct iq_gpu_known {
   struct iq_gpu_known *older;
 } iq_gpu_known;
 
-// Two bases follow those of the ports. A binding's context is its newest iq_gpu_known.
+typedef struct iq_gpu_binding {
+  iq_binding plan;
+  iq_gpu_action *first_action;
+  iq_gpu_action **next_action;
+  iq_gpu_known *newest_known;
+} iq_gpu_binding;
+
+static inline iq_gpu_binding *iq_gpu_binding_of(const iq_binding *binding) {
+  return IQ_CONTAINER_OF(binding, iq_gpu_binding, plan);
+}
+
+// Two bases follow those of the ports.
 static inline size_t iq_gpu_known_base(const iq_graph *graph) {
   return IQ_BASE_PORTS + graph->input_count + graph->output_count;
 }
@@ -37,7 +49,7 @@ static inline size_t iq_gpu_fault_base(const iq_graph *graph) {
 }
 
 static inline size_t iq_gpu_known_bytes(const iq_binding *binding) {
-  const iq_gpu_known *newest = binding->context;
+  const iq_gpu_known *newest = iq_gpu_binding_of(binding)->newest_known;
   return newest
              ? (size_t)iq_round_up((int64_t)(newest->offset + newest->bytes), sizeof(iq_gpu_fault))
              : 0;
@@ -56,8 +68,8 @@ bool iq_gpu_use_is_hosts(const iq_program *program, const iq_use *use);
 // Whether a constant or an early value has a reader that needs it on the GPU.
 bool iq_gpu_reads(const iq_program *program, const iq_value *value);
 
-// Adds the step that comes first. It finds each constant's iq_storage in its plan's `packed`.
-iq_status *iq_gpu_add_opening(iq_program *program);
+// Adds the step that comes first. `constants` has, by value id, where the GPU holds each.
+iq_status *iq_gpu_add_opening(iq_program *program, iq_storage *const *constants);
 
 // Null if no single typed kernel computes the node.
 const iq_gpu_typed *iq_gpu_typed_work(const iq_node *node);
@@ -80,10 +92,8 @@ iq_bind_function iq_gpu_bind_softmax;
 iq_bind_function iq_gpu_bind_tile;
 iq_bind_function iq_gpu_bind_typed;
 
-static inline iq_status *iq_gpu_add(iq_binding *binding, iq_gpu_action *action) {
-  action->base.units = action->launch.count;
-  return iq_add_action(binding, &action->base, sizeof *action);
-}
+// Appends a copy, unless its launch counts nothing.
+iq_status *iq_gpu_add(iq_binding *binding, const iq_gpu_action *action);
 
 // The data lasts as long as the binding's shapes.
 iq_status *iq_gpu_add_known(iq_binding *binding, const void *data, size_t bytes,

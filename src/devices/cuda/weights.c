@@ -31,14 +31,15 @@ static bool host_reads(const iq_program *program, const iq_value *value) {
   return reads;
 }
 
-static iq_status *upload(iq_gpu_access access, iq_program *program, iq_value *value, char *to) {
+static iq_status *upload(iq_gpu_access access, iq_program *program, iq_value *value, char *to,
+                         iq_storage **out_storage) {
   iq_view view = {stored_type(program, value), value->view.shape};
   iq_storage *storage = iq_program_allocate(program, sizeof *storage);
   if (!storage) {
     return iq_out_of_memory();
   }
   storage->tensor = iq_strided_dense(iq_place_of(to), view.type, &view.shape, IQ_ROW_MAJOR);
-  iq_plan_of(program, value)->packed = storage;
+  *out_storage = storage;
   iq_tensor *narrow = NULL;
   if (view.type != value->view.type) {
     IQ_TRY(iq_tensor_from_view(&view, &narrow));
@@ -55,6 +56,11 @@ static iq_status *upload(iq_gpu_access access, iq_program *program, iq_value *va
 }
 
 iq_status *iq_gpu_upload_constants(iq_gpu_access access, iq_program *program, void **out_memory) {
+  iq_storage **constants =
+      iq_program_allocate(program, program->graph->value_count * sizeof *constants);
+  if (!constants) {
+    return iq_out_of_memory();
+  }
   size_t bytes = IQ_GPU_ALIGNMENT;
   for (const iq_value *value = program->graph->newest_value; value; value = value->older) {
     bytes += is_uploaded(program, value) ? stored_bytes(program, value) : 0;
@@ -63,9 +69,9 @@ iq_status *iq_gpu_upload_constants(iq_gpu_access access, iq_program *program, vo
   char *to = *out_memory;
   for (iq_value *value = program->graph->newest_value; value; value = value->older) {
     if (is_uploaded(program, value)) {
-      IQ_TRY(upload(access, program, value, to));
+      IQ_TRY(upload(access, program, value, to, &constants[value->id]));
       to += stored_bytes(program, value);
     }
   }
-  return NULL;
+  return iq_gpu_add_opening(program, constants);
 }

@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "devices/control/staged.h"
 #include "devices/provider/kinds.h"
-#include "parallel/parallel.h"
+#include "parallel/pool.h"
 
 enum {
   // Hides a latency of seven times the computing.
@@ -23,48 +24,53 @@ static int automatic_lanes(const iq_spec *spec) {
   return (int)iq_min(iq_pool_size(), kind.overlaps_runs ? IQ_MOST_LANES : MOST_HOST_SESSIONS);
 }
 
-static void release(iq_program *program) {
-  iq_fleet *fleet = iq_fleet_of(program);
-  for (size_t i = 0; i < IQ_MOST_MEMBERS && fleet->members[i]; i++) {
-    fleet->members[i]->release(fleet->members[i]);
+static void release(iq_executable *executable) {
+  iq_fleet *fleet = iq_fleet_of(executable);
+  for (size_t i = 0; i < IQ_MOST_MEMBERS; i++) {
+    iq_executable_release(fleet->members[i]);
   }
   iq_arena_free(&fleet->arena);
   free(fleet);
 }
 
-static iq_status *open_members(iq_fleet *fleet, iq_order order) {
-  IQ_TRY(iq_specs_parse(order.options->device, &fleet->arena, fleet->specs, &fleet->count));
+static iq_status *compile_member(const iq_graph *graph, const iq_setup *setup,
+                                 iq_executable **out_member) {
+  const iq_spec *spec = setup->spec;
+  if (!spec->isolates && !spec->provider) {
+    iq_graph *copy = NULL;
+    IQ_TRY(iq_graph_duplicate(graph, true, &copy));
+    return spec->is_cuda
+               ? iq_cuda_device.compile(copy, setup, out_member)
+               : iq_compile_in_stages(iq_device_named(spec->name), copy, setup, out_member);
+  }
+  if (!setup->source) {
+    return iq_error(IQ_UNSUPPORTED,
+                    "%s: it reads the model's file or bytes, so it cannot take a graph; load the "
+                    "model instead of compiling it",
+                    spec->text);
+  }
+  return (spec->isolates ? &iq_isolated_device : &iq_provider_device)
+      ->compile(NULL, setup, out_member);
+}
+
+static iq_status *compile_members(iq_fleet *fleet, const iq_graph *graph, iq_setup setup) {
+  fleet->executable = (iq_executable){&iq_fleet_device, graph->output_count, .step_count = 1};
+  IQ_TRY(iq_specs_parse(setup.options->device, &fleet->arena, fleet->specs, &fleet->count));
   for (size_t i = 0; i < fleet->count; i++) {
     iq_spec *spec = &fleet->specs[i];
-    if (!order.source && (spec->isolates || spec->provider)) {
-      return iq_error(IQ_UNSUPPORTED,
-                      "%s: it reads the model's file or bytes, so it cannot take a graph; load the "
-                      "model instead of compiling it",
-                      spec->text);
-    }
     spec->lanes = spec->lanes ? spec->lanes : automatic_lanes(spec);
-    order.spec = spec;
-    iq_member_open *open = spec->isolates   ? iq_isolated_open
-                           : spec->provider ? iq_provider_open
-                           : spec->is_cuda  ? iq_cuda_open
-                                            : iq_engine_open;
-    IQ_TRY(open(&order, &fleet->members[i]));
+    setup.spec = spec;
+    IQ_TRY(compile_member(graph, &setup, &fleet->members[i]));
   }
   return NULL;
 }
 
-iq_status *iq_fleet_open(iq_order order, iq_program **out_program) {
+// The graph has no nodes if every member is a provider.
+static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable) {
   iq_fleet *fleet = calloc(1, sizeof *fleet);
-  if (!fleet) {
-    return iq_out_of_memory();
-  }
-  iq_status *status = open_members(fleet, order);
-  if (status) {
-    release((iq_program *)fleet);
-    return status;
-  }
-  *out_program = (iq_program *)fleet;
-  return NULL;
+  iq_status *status = fleet ? compile_members(fleet, graph, *setup) : iq_out_of_memory();
+  iq_graph_release(graph);
+  return iq_compile_end((iq_executable *)fleet, status, out_executable);
 }
 
 iq_status *iq_fleet_is_all_providers(const char *devices, bool *out_answer) {
@@ -78,30 +84,27 @@ iq_status *iq_fleet_is_all_providers(const char *devices, bool *out_answer) {
   return status;
 }
 
-static size_t lockstep_limit(const iq_program *program, const iq_view *inputs) {
-  (void)program, (void)inputs;
-  return 1;
-}
-
 // To a profile, the whole run is one step.
-static void run_all(iq_program *program, iq_run *const *runs, size_t count) {
-  const iq_fleet *fleet = iq_fleet_of(program);
-  for (size_t i = 0; i < count; i++) {
-    iq_run *run = runs[i];
-    iq_step_report *report = run->reports;
-    int64_t start = report ? iq_nanoseconds() : 0;
-    run->reports = NULL;
-    fleet->members[run->member]->run(fleet->members[run->member], run);
-    if (report) {
-      *report = (iq_step_report){"device", fleet->specs[run->member].text, "", IQ_F32,
-                                 .seconds = (double)(iq_nanoseconds() - start) * 1e-9};
-    }
+static iq_status *run_member(iq_executable *executable, iq_run *run) {
+  const iq_fleet *fleet = iq_fleet_of(executable);
+  const iq_spec *spec = &fleet->specs[run->member];
+  iq_step_report *report = run->reports;
+  int64_t start = report ? iq_nanoseconds() : 0;
+  run->reports = NULL;
+  // A lane that computes on this process's pool is a blocking caller.
+  bool uses_pool = !spec->isolates && !spec->provider && !spec->is_cuda;
+  if (uses_pool) {
+    iq_pool_enter();
   }
+  iq_executable_run(fleet->members[run->member], &run, 1);
+  if (uses_pool) {
+    iq_pool_leave();
+  }
+  if (report) {
+    *report = (iq_step_report){"device", spec->text, "", IQ_F32,
+                               .seconds = (double)(iq_nanoseconds() - start) * 1e-9};
+  }
+  return run->status;
 }
 
-static size_t step_count(const iq_program *program) {
-  (void)program;
-  return 1;
-}
-
-const iq_device iq_fleet_device = {"fleet", NULL, release, lockstep_limit, run_all, step_count};
+const iq_device iq_fleet_device = {"fleet", compile, release, run_member};

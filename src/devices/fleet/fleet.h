@@ -2,24 +2,21 @@
 // runtime/schedule/lanes.h hands out.
 #pragma once
 
-#include "devices/fleet/member.h"
+#include "devices/device.h"
+#include "devices/fleet/spec.h"
 
 typedef struct iq_fleet {
+  iq_executable executable;
   iq_arena arena;
   size_t count;
   iq_spec specs[IQ_MOST_MEMBERS];
-  iq_member *members[IQ_MOST_MEMBERS];
+  iq_executable *members[IQ_MOST_MEMBERS];
 } iq_fleet;
-
-// Its programs are fleets. They come from iq_fleet_open, so it has no `compile`.
-extern const iq_device iq_fleet_device;
 
 // Whether the text names providers alone, which read the model's nodes themselves.
 iq_status *iq_fleet_is_all_providers(const char *devices, bool *out_answer);
 
-// Opens each device that the options name. The order's spec is not read.
-iq_status *iq_fleet_open(iq_order order, iq_program **out_program);
-
-static inline iq_fleet *iq_fleet_of(const iq_program *program) {
-  return (iq_fleet *)program;
+// For what iq_fleet_device has compiled.
+static inline iq_fleet *iq_fleet_of(iq_executable *executable) {
+  return (iq_fleet *)executable;
 }

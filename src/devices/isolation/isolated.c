@@ -13,8 +13,7 @@ enum {
 };
 
 typedef struct isolated {
-  iq_member member;
-  const iq_graph *signature;
+  iq_executable executable;
   iq_keeper keeper;
 } isolated;
 
@@ -28,7 +27,7 @@ typedef enum outcome {
 static iq_status *ask(const isolated *self, iq_channel *channel, const iq_run *run) {
   iq_lane_slot *slot = &channel->slots[run->lane];
   iq_message message = {&channel->requests[run->lane]};
-  for (size_t i = 0; i < self->signature->input_count; i++) {
+  for (size_t i = 0; i < self->keeper.signature->input_count; i++) {
     IQ_TRY(iq_message_put_view(&message, &run->inputs[i]));
   }
   atomic_store_explicit(&slot->cancelled, false, memory_order_relaxed);
@@ -79,8 +78,8 @@ static iq_status *read_reply(const isolated *self, iq_channel *channel, const iq
   IQ_TRY(iq_message_open(&channel->replies[run->lane],
                          atomic_load(&channel->slots[run->lane].reply_bytes), &message));
   IQ_TRY(iq_message_take_status(&message));
-  for (size_t i = 0; i < self->signature->output_count; i++) {
-    IQ_TRY(iq_message_take_tensor(&message, self->signature->outputs[i].value->view.type,
+  for (size_t i = 0; i < self->keeper.signature->output_count; i++) {
+    IQ_TRY(iq_message_take_tensor(&message, self->keeper.signature->outputs[i].value->view.type,
                                   &run->outputs[i]));
   }
   return NULL;
@@ -131,39 +130,34 @@ static iq_status *attempt(isolated *self, iq_visit *visit, const iq_run *run) {
   return status;
 }
 
-static void run_one(iq_member *member, iq_run *run) {
-  isolated *self = (isolated *)member;
+static iq_status *run_in_helper(iq_executable *executable, iq_run *run) {
+  isolated *self = (isolated *)executable;
   iq_visit visit = {&self->keeper, run->lane, self->keeper.forks};
   do {
-    run->status = iq_keeper_enter(&visit, run->stop);
-    run->status = run->status ? run->status : attempt(self, &visit, run);
-  } while (!run->status && visit.is_rerun);
-  if (run->status) {
-    iq_run_drop_outputs(run, self->signature->output_count);
-  }
+    IQ_TRY(iq_keeper_enter(&visit, run->stop));
+    IQ_TRY(attempt(self, &visit, run));
+  } while (visit.is_rerun);
+  return NULL;
 }
 
-static void release(iq_member *member) {
-  iq_keeper_close(&((isolated *)member)->keeper);
-  free(member);
+static void release(iq_executable *executable) {
+  iq_keeper_close(&((isolated *)executable)->keeper);
+  free(executable);
 }
 
-static void count_helpers(iq_member *member, int *out_process, uint64_t *out_restarts) {
-  iq_keeper_count(&((isolated *)member)->keeper, out_process, out_restarts);
+static void count_helpers(iq_executable *executable, int *out_process, uint64_t *out_restarts) {
+  iq_keeper_count(&((isolated *)executable)->keeper, out_process, out_restarts);
 }
 
-iq_status *iq_isolated_open(const iq_order *order, iq_member **out_member) {
+static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable) {
+  iq_graph_release(graph);
   isolated *self = calloc(1, sizeof *self);
   if (!self) {
     return iq_out_of_memory();
   }
-  self->member = (iq_member){run_one, release, count_helpers};
-  self->signature = order->signature;
-  iq_status *status = iq_keeper_open(&self->keeper, order);
-  if (status) {
-    release(&self->member);
-    return status;
-  }
-  *out_member = &self->member;
-  return NULL;
+  self->executable = (iq_executable){&iq_isolated_device, setup->signature->output_count};
+  return iq_compile_end(&self->executable, iq_keeper_open(&self->keeper, setup), out_executable);
 }
+
+const iq_device iq_isolated_device = {"isolated", compile, release, run_in_helper,
+                                      .count_helpers = count_helpers};

@@ -231,24 +231,24 @@ __attribute__((constructor)) static void watch_for_forks(void) {
   pthread_atfork(lock, unlock, forget_helpers);
 }
 
-static iq_status *prepare(iq_keeper *keeper, const iq_order *order) {
+static iq_status *prepare(iq_keeper *keeper, const iq_setup *setup) {
   iq_greeting *greeting = &keeper->greeting;
-  IQ_TRY(iq_source_keep(order->source, &greeting->source));
-  greeting->options = *order->options;
+  IQ_TRY(iq_source_keep(setup->source, &greeting->source));
+  greeting->options = *setup->options;
   greeting->options.device = NULL;
-  greeting->input_count = order->signature->input_count;
+  greeting->input_count = setup->signature->input_count;
   greeting->memory_limit = iq_buffer_limit();
-  IQ_TRY(order->spec->provider ? iq_provider_find_library(order->spec, greeting->library) : NULL);
+  IQ_TRY(setup->spec->provider ? iq_provider_find_library(setup->spec, greeting->library) : NULL);
   IQ_TRY(iq_process_find_program(keeper->program));
-  keeper->stall_nanoseconds = (int64_t)(order->spec->stall_seconds * 1e9);
-  keeper->device = iq_spec_without_isolation(order->spec, &keeper->arena);
+  keeper->stall_nanoseconds = (int64_t)(setup->spec->stall_seconds * 1e9);
+  keeper->device = iq_spec_without_isolation(setup->spec, &keeper->arena);
   return keeper->device ? NULL : iq_out_of_memory();
 }
 
-iq_status *iq_keeper_open(iq_keeper *keeper, const iq_order *order) {
-  keeper->spec = order->spec;
-  keeper->signature = order->signature;
-  IQ_TRY(iq_status_annotate(prepare(keeper, order), "%s", order->spec->name));
+iq_status *iq_keeper_open(iq_keeper *keeper, const iq_setup *setup) {
+  keeper->spec = setup->spec;
+  keeper->signature = setup->signature;
+  IQ_TRY(iq_status_annotate(prepare(keeper, setup), "%s", setup->spec->name));
   lock();
   keeper->next = keepers.first;
   keepers.first = keeper;

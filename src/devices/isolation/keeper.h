@@ -2,7 +2,8 @@
 // through iq_keeper_enter and iq_keeper_leave.
 #pragma once
 
-#include "devices/fleet/member.h"
+#include "devices/device.h"
+#include "devices/fleet/spec.h"
 #include "devices/isolation/channel.h"
 #include "devices/isolation/process.h"
 #include "parallel/event.h"
@@ -46,7 +47,7 @@ typedef struct iq_keeper {
 
 // Waits until the first helper has loaded the model. The keeper is zeroed at first, and the caller
 // closes it even after a failure.
-iq_status *iq_keeper_open(iq_keeper *keeper, const iq_order *order);
+iq_status *iq_keeper_open(iq_keeper *keeper, const iq_setup *setup);
 void iq_keeper_close(iq_keeper *keeper);
 
 void iq_keeper_count(iq_keeper *keeper, int *out_process, uint64_t *out_restarts);

@@ -1,8 +1,6 @@
 // Binding: one pass over the nodes for their shapes, and one over the steps for their actions.
 #include "devices/plan/binding.h"
 
-#include <stdlib.h>
-
 #include "base/memory/buffer.h"
 #include "ops/infer.h"
 #include "ops/layout/join.h"
@@ -58,8 +56,9 @@ static bool prepare_call(iq_binding *binding, const iq_node *node) {
   return true;
 }
 
-static bool prepare(iq_binding *binding) {
-  const iq_graph *graph = binding->program->graph;
+bool iq_binding_open(iq_binding *binding, const iq_program *program) {
+  *binding = (iq_binding){program};
+  const iq_graph *graph = program->graph;
   iq_arena *arena = &binding->lasting;
   size_t bases = IQ_BASE_PORTS + graph->input_count + graph->output_count;
   binding->views = iq_arena_allocate(arena, graph->value_count, sizeof *binding->views);
@@ -84,25 +83,10 @@ static bool prepare(iq_binding *binding) {
   return true;
 }
 
-iq_status *iq_binding_create(const iq_program *program, iq_binding **out_binding) {
-  iq_binding *binding = aligned_alloc(IQ_ALIGNMENT, sizeof *binding);
-  if (!binding) {
-    return iq_out_of_memory();
-  }
-  memset(binding, 0, sizeof *binding);
-  binding->program = program;
-  if (!prepare(binding)) {
-    iq_binding_free(binding);
-    return iq_out_of_memory();
-  }
-  *out_binding = binding;
-  return NULL;
-}
-
-void iq_binding_free(iq_binding *binding) {
+void iq_binding_close(iq_binding *binding) {
+  iq_binding_end_run(binding);
   iq_arena_free(&binding->lasting);
   iq_arena_free(&binding->current);
-  free(binding);
 }
 
 void iq_binding_start(iq_binding *binding, const iq_view *inputs) {
@@ -181,8 +165,6 @@ static iq_status *bind_step(iq_binding *binding, const iq_step *step) {
 }
 
 iq_status *iq_binding_bind(iq_binding *binding, const iq_segment *segment, const iq_stop *stop) {
-  binding->first_action = NULL;
-  binding->next_action = &binding->first_action;
   if (segment == &binding->program->first_segment) {
     IQ_TRY(store_inputs(binding));
   }
@@ -194,43 +176,6 @@ iq_status *iq_binding_bind(iq_binding *binding, const iq_segment *segment, const
     IQ_TRY(step->node ? iq_node_annotate(status, step->node) : status);
   }
   return NULL;
-}
-
-iq_status *iq_add_action(iq_binding *binding, const iq_action *action, size_t size) {
-  if (action->units == 0) {
-    return NULL;
-  }
-  iq_action *copy = iq_arena_copy(&binding->current, action, size, 1);
-  if (!copy) {
-    return iq_out_of_memory();
-  }
-  copy->step_index = binding->step->index;
-  copy->node = binding->step->node;
-  copy->scratch_bytes = iq_align(copy->scratch_bytes);
-  copy->scratch = (iq_place){IQ_BASE_ARENA}; // never null, so that adding 0 is defined
-  if (copy->scratch_bytes) {
-    IQ_TRY(iq_reserve(binding, copy->scratch_bytes, &copy->scratch));
-  }
-  *binding->next_action = copy;
-  binding->next_action = &copy->next;
-  return NULL;
-}
-
-void iq_bundle_take(iq_binding *binding, iq_bundle *bundle, iq_action **since) {
-  if (!*since) {
-    return;
-  }
-  while ((*since)->next) {
-    since = &(*since)->next;
-  }
-  iq_action *taken = *since;
-  *since = NULL;
-  binding->next_action = since;
-  // The largest goes first: it streams through the memory that the others only dot.
-  iq_action **link = &bundle->first;
-  link = bundle->first && bundle->first->cycles >= taken->cycles ? &bundle->first->next : link;
-  taken->next = *link;
-  *link = taken;
 }
 
 iq_status *iq_bind_output(iq_binding *binding, const iq_step *step) {

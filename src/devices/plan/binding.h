@@ -1,9 +1,10 @@
-// A program's actions and memory plan for one set of input shapes. One thread holds a binding at a
-// time. Binding again reuses its memory, so after warm-up a new shape allocates nothing.
+// A program's memory plan for one set of input shapes, beside which a device keeps the actions that
+// its steps add. One thread holds a binding at a time. Binding again reuses its memory, so after
+// warm-up a new shape allocates nothing.
 #pragma once
 
-#include "devices/plan/action.h"
 #include "devices/plan/program.h"
+#include "devices/plan/strided.h"
 
 // A stretch of the arena that is in use.
 typedef struct iq_block {
@@ -27,15 +28,8 @@ typedef struct iq_memo {
   const iq_step *step; // within which alone the expression holds
 } iq_memo;
 
-struct iq_binding { // NOLINT(clang-analyzer-optin.performance.Padding)
-  _Alignas(IQ_ALIGNMENT) atomic_bool is_held;
-  atomic_uint_fast64_t last_used; // odd at a miss of the program's, and even between two
-  // On a cache line apart, because every thread reads these.
-  _Alignas(IQ_ALIGNMENT) atomic_uint_fast64_t key; // a hash of the input shapes; 0 if not bound
-  iq_binding *older;
-
-  _Alignas(IQ_ALIGNMENT) const iq_program *program;
-  void *context; // the device's own
+struct iq_binding {
+  const iq_program *program;
   iq_arena lasting;
   iq_view *views;      // by value id; with data only for what is known while binding
   iq_call *calls;      // by node id
@@ -45,8 +39,6 @@ struct iq_binding { // NOLINT(clang-analyzer-optin.performance.Padding)
   bool *has_output;    // by port: whether the actions so far write to it
 
   iq_arena current; // everything below, until the next shapes
-  iq_action *first_action;
-  iq_action **next_action;
   iq_block *highest_block;
   struct iq_temporary *temporaries;
   struct iq_large_value *large_values; // a binding that has any serves only one run
@@ -54,15 +46,16 @@ struct iq_binding { // NOLINT(clang-analyzer-optin.performance.Padding)
   const iq_step *step;
 };
 
-iq_status *iq_binding_create(const iq_program *program, iq_binding **out_binding);
-void iq_binding_free(iq_binding *binding);
+// False if memory is short. It is to be closed either way.
+bool iq_binding_open(iq_binding *binding, const iq_program *program);
+void iq_binding_close(iq_binding *binding);
 
 // Forgets the last shapes and takes those of these inputs.
 void iq_binding_start(iq_binding *binding, const iq_view *inputs);
 
 bool iq_binding_has_shapes(const iq_binding *binding, const iq_view *inputs);
 
-// Replaces the actions with the segment's. Earlier segments have run.
+// Has the segment's steps add their actions. Earlier segments have run.
 iq_status *iq_binding_bind(iq_binding *binding, const iq_segment *segment, const iq_stop *stop);
 void iq_binding_end_run(iq_binding *binding);
 
@@ -84,18 +77,6 @@ static inline const iq_call *iq_call_of(const iq_binding *binding, const iq_node
 static inline void *iq_binding_allocate(iq_binding *binding, size_t count, size_t size) {
   return iq_arena_allocate(&binding->current, count, size);
 }
-
-// Appends a copy of the `size` bytes that start with `action`, unless it has no units.
-iq_status *iq_add_action(iq_binding *binding, const iq_action *action, size_t size);
-
-// Independent actions that are to run as one.
-typedef struct iq_bundle {
-  iq_action *first;
-} iq_bundle;
-
-// Moves the binding's last action into the bundle, if there is any from `since` on. `since` is what
-// binding->next_action was earlier.
-void iq_bundle_take(iq_binding *binding, iq_bundle *bundle, iq_action **since);
 
 // Room in the arena until the step ends. If `value` is not null, it counts as stored until then.
 iq_status *iq_reserve(iq_binding *binding, size_t bytes, iq_place *out_place);
@@ -150,6 +131,10 @@ iq_status *iq_read_as(iq_binding *binding, const iq_value *value, const iq_shape
 
 // Adds the actions that put a value's elements in `to`.
 iq_status *iq_write(iq_binding *binding, const iq_value *value, const iq_strided *to);
+
+// The same for a Concat's input that lies from `start` on along an axis of `to`. Advances `start`.
+iq_status *iq_write_part(iq_binding *binding, const iq_value *value, int axis, int64_t *start,
+                         const iq_strided *to);
 
 // IQ_CHANNELS_LAST if that is how the value, or what it is made from, lies. Else IQ_ROW_MAJOR.
 int iq_natural_order(const iq_binding *binding, const iq_value *value);

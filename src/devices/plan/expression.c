@@ -298,6 +298,18 @@ iq_status *iq_express(iq_binding *binding, const iq_value *value, iq_expression 
   return NULL;
 }
 
+iq_status *iq_write_part(iq_binding *binding, const iq_value *value, int axis, int64_t *start,
+                         const iq_strided *to) {
+  const iq_shape *shape = iq_shape_of(binding, value);
+  if (iq_shape_count(shape) == 0) {
+    return NULL;
+  }
+  iq_strided part = *to;
+  iq_strided_slice(&part, axis, *start, 1, shape->dims[axis]);
+  *start += shape->dims[axis];
+  return iq_write(binding, value, &part);
+}
+
 static iq_status *write_parts(iq_binding *binding, const iq_node *concat, const iq_strided *to) {
   int axis = 0;
   IQ_TRY(iq_normalize_axis(iq_attribute_int(concat->attributes, "axis", 0), to->shape.rank, &axis));
@@ -305,22 +317,14 @@ static iq_status *write_parts(iq_binding *binding, const iq_node *concat, const 
   for (int other = 0; other < to->shape.rank; other++) {
     interleaves |= to->shape.dims[other] > 1 && to->strides[other] > to->strides[axis];
   }
-  iq_bundle bundle = {0};
+  if (interleaves && binding->program->target->write_interleaved) {
+    return binding->program->target->write_interleaved(binding, concat, axis, to);
+  }
   int64_t start = 0;
   for (size_t i = 0; i < concat->input_count; i++) {
-    const iq_shape *shape = iq_shape_of(binding, concat->inputs[i]);
-    iq_action **since = binding->next_action;
-    if (iq_shape_count(shape) > 0) {
-      iq_strided part = *to;
-      iq_strided_slice(&part, axis, start, 1, shape->dims[axis]);
-      IQ_TRY(iq_write(binding, concat->inputs[i], &part));
-      start += shape->dims[axis];
-    }
-    if (interleaves && binding->program->target->add_bundle) {
-      iq_bundle_take(binding, &bundle, since);
-    }
+    IQ_TRY(iq_write_part(binding, concat->inputs[i], axis, &start, to));
   }
-  return bundle.first ? binding->program->target->add_bundle(binding, &bundle) : NULL;
+  return NULL;
 }
 
 static iq_status *write_node(iq_binding *binding, const iq_node *node, const iq_strided *to) {

@@ -1,10 +1,14 @@
-// A compiled graph: its nodes grouped into steps, with their weights packed. It depends
-// on no dynamic size, and does not change once it is made.
+// The plan that a device holds for a graph: its nodes grouped into steps. It depends on no dynamic
+// size, and does not change once it is made.
 #pragma once
 
 #include "base/sizes.h"
-#include "devices/device.h"
+#include "graph/graph.h"
 
+// A device keeps a program or a binding inside a struct of its own, which its steps find by this.
+#define IQ_CONTAINER_OF(pointer, type, field) ((type *)((char *)(pointer)-offsetof(type, field)))
+
+typedef struct iq_program iq_program;
 typedef struct iq_binding iq_binding;
 typedef struct iq_step iq_step;
 
@@ -41,8 +45,6 @@ typedef struct iq_value_plan {
   iq_value *next_release;
   const iq_port *port; // the first output that it is
   const iq_node *home; // a Concat in whose result its step writes it
-  size_t packed_uses;  // of a constant; once they are all of its uses, it is freed
-  const void *packed;  // where a GPU has the constant
 } iq_value_plan;
 
 // Nodes whose shapes can all be known at once, and their steps. The next segment's shapes depend on
@@ -55,7 +57,6 @@ typedef struct iq_segment {
   struct iq_segment *next;
 } iq_segment;
 
-struct iq_bundle;
 struct iq_expression;
 struct iq_recipe;
 struct iq_strided;
@@ -74,8 +75,9 @@ typedef struct iq_target {
   bool (*find_recipe)(const iq_program *program, const iq_node *node, struct iq_recipe *out_recipe);
   // For the nodes that are left over.
   iq_bind_function *bind_other;
-  // Adds maps that write interleaved parts as one action.
-  iq_status *(*add_bundle)(iq_binding *binding, const struct iq_bundle *bundle);
+  // Calls iq_write_part for each input of a Concat whose parts interleave in `to`.
+  iq_status *(*write_interleaved)(iq_binding *binding, const iq_node *concat, int axis,
+                                  const struct iq_strided *to);
 } iq_target;
 
 struct iq_program {

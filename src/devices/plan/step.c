@@ -74,12 +74,3 @@ iq_status *iq_step_join(iq_program *program, const char *kind, iq_bind_function 
   }
   return NULL;
 }
-
-void iq_constant_packed(iq_program *program, iq_value *value) {
-  if (value->constant && value->port_count == 0 &&
-      ++iq_plan_of(program, value)->packed_uses == value->use_count) {
-    iq_tensor_release(value->constant);
-    value->constant = NULL;
-    value->view.data = NULL;
-  }
-}

@@ -29,6 +29,3 @@ void iq_step_take(iq_program *program, iq_step *step, const iq_node *node);
 // go to each other alone.
 iq_status *iq_step_join(iq_program *program, const char *kind, iq_bind_function *bind,
                         const void *plan, const iq_step *const *parts, size_t count);
-
-// Says that one use of a constant has been packed. After the last, its elements are freed.
-void iq_constant_packed(iq_program *program, iq_value *value);

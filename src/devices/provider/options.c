@@ -86,11 +86,11 @@ static void add(table *own, const char *key, const char *value) {
 }
 
 // Each of its sessions would otherwise take every core, and pin its caller to the first.
-static iq_status *share_cores_of_openvino(const iq_order *order, iq_arena *arena, table *own) {
-  const iq_spec *spec = order->spec;
+static iq_status *share_cores_of_openvino(const iq_setup *setup, iq_arena *arena, table *own) {
+  const iq_spec *spec = setup->spec;
   int share = (int)iq_max(iq_pool_size() / spec->lanes, 1);
   char number[sizeof "-2147483648"];
-  snprintf(number, sizeof number, "%d", order->options->threads ? order->options->threads : share);
+  snprintf(number, sizeof number, "%d", setup->options->threads ? setup->options->threads : share);
   const char *threads = iq_arena_string(arena, number);
   if (!iq_spec_setting(spec, "num_of_threads")) {
     add(own, "num_of_threads", threads);
@@ -101,18 +101,18 @@ static iq_status *share_cores_of_openvino(const iq_order *order, iq_arena *arena
   return threads ? NULL : iq_out_of_memory();
 }
 
-static iq_status *configure(const iq_library *library, const iq_order *order, iq_arena *arena,
+static iq_status *configure(const iq_library *library, const iq_setup *setup, iq_arena *arena,
                             iq_ort_session_options *options) {
-  const iq_spec *spec = order->spec;
+  const iq_spec *spec = setup->spec;
   iq_provider_kind kind = iq_provider_kind_of(spec);
-  int threads = order->options->threads ? order->options->threads : iq_pool_size();
+  int threads = setup->options->threads ? setup->options->threads : iq_pool_size();
   // Beside another provider, ONNX Runtime's own threads have only the odd node to run.
   IQ_ORT_TRY(library, SetIntraOpNumThreads, options, strcmp(kind.name, "cpu") == 0 ? threads : 1);
   // A thread that spins takes its core from another lane.
   IQ_ORT_TRY(library, AddSessionConfigEntry, options, "session.intra_op.allow_spinning", "0");
-  if (order->source->weights_path) {
+  if (setup->source->weights_path) {
     IQ_ORT_TRY(library, AddSessionConfigEntry, options, IQ_ORT_EXTERNAL_DATA_ENTRY,
-               order->source->weights_path);
+               setup->source->weights_path);
   }
   table own = {iq_arena_allocate(arena, spec->setting_count + ADDED_SETTINGS, sizeof *own.keys),
                iq_arena_allocate(arena, spec->setting_count + ADDED_SETTINGS, sizeof *own.values)};
@@ -128,16 +128,16 @@ static iq_status *configure(const iq_library *library, const iq_order *order, iq
     }
   }
   if (kind.is_on_host && strcmp(kind.name, "openvino") == 0) {
-    IQ_TRY(share_cores_of_openvino(order, arena, &own));
+    IQ_TRY(share_cores_of_openvino(setup, arena, &own));
   }
   return append(library, &kind, own, arena, options);
 }
 
-iq_status *iq_provider_make_options(const iq_library *library, const iq_order *order,
+iq_status *iq_provider_make_options(const iq_library *library, const iq_setup *setup,
                                     iq_ort_session_options **out_options) {
   IQ_ORT_TRY(library, CreateSessionOptions, out_options);
   iq_arena arena = {0};
-  iq_status *status = configure(library, order, &arena, *out_options);
+  iq_status *status = configure(library, setup, &arena, *out_options);
   iq_arena_free(&arena);
   return status;
 }

@@ -7,7 +7,7 @@
 #include "devices/provider/stopper.h"
 
 typedef struct provider {
-  iq_member member;
+  iq_executable executable;
   const iq_spec *spec;
   const iq_graph *signature;
   pid_t process; // whose threads the library has
@@ -77,12 +77,11 @@ static iq_status *call(provider *self, const iq_run *run, iq_ort_value **values)
   return status;
 }
 
-static void run_one(iq_member *member, iq_run *run) {
-  provider *self = (provider *)member;
+static iq_status *run_session(iq_executable *executable, iq_run *run) {
+  provider *self = (provider *)executable;
   if (getpid() != self->process) {
-    run->status = iq_error(IQ_UNSUPPORTED, "%s: with isolate=0 it cannot be used after a fork",
-                           self->spec->name);
-    return;
+    return iq_error(IQ_UNSUPPORTED, "%s: with isolate=0 it cannot be used after a fork",
+                    self->spec->name);
   }
   iq_ort_value **values = self->values + (size_t)run->lane * port_count(self);
   iq_status *status = call(self, run, values);
@@ -90,15 +89,12 @@ static void run_one(iq_member *member, iq_run *run) {
     self->library.api->ReleaseValue(values[i]);
     values[i] = NULL;
   }
-  if (status) {
-    iq_run_drop_outputs(run, self->signature->output_count);
-  }
-  run->status = iq_status_annotate(status, "%s", self->spec->name);
+  return iq_status_annotate(status, "%s", self->spec->name);
 }
 
 // The child of a fork leaves the library's objects alone, since freeing them waits for threads.
-static void release(iq_member *member) {
-  provider *self = (provider *)member;
+static void release(iq_executable *executable) {
+  provider *self = (provider *)executable;
   if (getpid() == self->process) {
     iq_stopper_close(&self->stopper);
     iq_sessions_close(&self->sessions);
@@ -117,7 +113,7 @@ static iq_status *name_ports(const iq_port *ports, size_t count, const char **ou
   return NULL;
 }
 
-static iq_status *prepare(provider *self, const iq_order *order) {
+static iq_status *prepare(provider *self, const iq_setup *setup) {
   const iq_graph *signature = self->signature;
   self->names = calloc(port_count(self), sizeof *self->names);
   self->values = calloc(port_count(self) * (size_t)self->spec->lanes, sizeof *self->values);
@@ -128,21 +124,22 @@ static iq_status *prepare(provider *self, const iq_order *order) {
   IQ_TRY(name_ports(signature->outputs, signature->output_count,
                     self->names + signature->input_count));
   IQ_TRY(iq_library_open(self->spec, &self->library));
-  IQ_TRY(iq_sessions_open(&self->library, order, &self->sessions));
+  IQ_TRY(iq_sessions_open(&self->library, setup, &self->sessions));
   return iq_stopper_open(&self->library, self->spec->lanes, &self->stopper);
 }
 
-iq_status *iq_provider_open(const iq_order *order, iq_member **out_member) {
+static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable) {
+  iq_graph_release(graph);
   provider *self = malloc(sizeof *self);
   if (!self) {
     return iq_out_of_memory();
   }
-  *self = (provider){{run_one, release}, order->spec, order->signature, getpid()};
-  iq_status *status = prepare(self, order);
-  if (status) {
-    release(&self->member);
-    return iq_status_annotate(status, "%s", order->spec->name);
-  }
-  *out_member = &self->member;
-  return NULL;
+  *self = (provider){{&iq_provider_device, setup->signature->output_count},
+                     setup->spec,
+                     setup->signature,
+                     getpid()};
+  iq_status *status = iq_status_annotate(prepare(self, setup), "%s", setup->spec->name);
+  return iq_compile_end(&self->executable, status, out_executable);
 }
+
+const iq_device iq_provider_device = {"provider", compile, release, run_session};

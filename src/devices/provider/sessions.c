@@ -15,18 +15,18 @@ static iq_status *create(const iq_sessions *sessions, const iq_source *source,
                      out_session);
 }
 
-iq_status *iq_sessions_open(const iq_library *library, const iq_order *order,
+iq_status *iq_sessions_open(const iq_library *library, const iq_setup *setup,
                             iq_sessions *sessions) {
-  const iq_spec *spec = order->spec;
+  const iq_spec *spec = setup->spec;
   int automatic = iq_provider_kind_of(spec).overlaps_runs ? 1 : spec->lanes;
   *sessions =
       (iq_sessions){library, .source = {{-1}, {-1}},
                     .most = (int)iq_min(spec->sessions ? spec->sessions : automatic, spec->lanes),
                     .lock = PTHREAD_MUTEX_INITIALIZER};
-  IQ_TRY(iq_provider_make_options(library, order, &sessions->options));
-  IQ_TRY(create(sessions, order->source, &sessions->items[0]));
+  IQ_TRY(iq_provider_make_options(library, setup, &sessions->options));
+  IQ_TRY(create(sessions, setup->source, &sessions->items[0]));
   sessions->count = sessions->wanted = 1;
-  return sessions->most > 1 ? iq_source_keep(order->source, &sessions->source) : NULL;
+  return sessions->most > 1 ? iq_source_keep(setup->source, &sessions->source) : NULL;
 }
 
 // Null if that fails, as when the device's memory is full.

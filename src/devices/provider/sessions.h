@@ -22,7 +22,7 @@ typedef struct iq_sessions {
 } iq_sessions;
 
 // The caller closes them even after a failure.
-iq_status *iq_sessions_open(const iq_library *library, const iq_order *order,
+iq_status *iq_sessions_open(const iq_library *library, const iq_setup *setup,
                             iq_sessions *sessions);
 void iq_sessions_close(iq_sessions *sessions);
 

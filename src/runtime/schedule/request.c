@@ -95,7 +95,7 @@ iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_reques
   request->level = IQ_PRIORITY_HIGH - job->priority;
   request->submitted = now;
   const iq_model *variant = variant_of(request);
-  request->lockstep_limit = variant->device->lockstep_limit(variant->program, request->run.inputs);
+  request->lockstep_limit = iq_lockstep_limit(variant->executable, request->run.inputs);
   *out_request = request;
   return NULL;
 }

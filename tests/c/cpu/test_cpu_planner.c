@@ -1,5 +1,6 @@
 // The planner's cost rule: what a binding computes and holds grows no faster than the graph's own
 // work, and the results are the reference's.
+#include "devices/cpu/exec/action.h"
 #include "devices/cpu/lower.h"
 #include "devices/plan/expression.h"
 #include "ops/compose.h"
@@ -23,7 +24,7 @@ static work counted;
 
 static iq_status *count_map(iq_binding *binding, const iq_expression *expression,
                             const iq_strided *to) {
-  iq_action **next = binding->next_action;
+  iq_action **next = iq_cpu_binding_of(binding)->next_action;
   IQ_TRY(iq_cpu_target.add_map(binding, expression, to));
   if (*next) {
     counted.maps++;
@@ -36,21 +37,19 @@ static iq_status *count_map(iq_binding *binding, const iq_expression *expression
 // Binds the graph for one input of SIDE by SIDE, and releases it.
 static work measure(iq_builder *builder, iq_value *result) {
   test_output(builder, "y", result);
-  const iq_device *device = iq_device_named("cpu");
-  iq_program *program = NULL;
-  assert_ok(device->compile(builder->graph, &(iq_model_options){0}, &program));
+  iq_program *program = test_plan(builder->graph);
   iq_target counting = iq_cpu_target;
   counting.add_map = count_map;
   program->target = &counting;
-  iq_binding *binding = NULL;
-  assert_ok(iq_binding_create(program, &binding));
+  iq_cpu_binding own = {.next_action = &own.first_action};
+  iq_binding *binding = &own.plan;
+  assert_true(iq_binding_open(binding, program));
   counted = (work){0};
   iq_binding_start(binding, &(iq_view){IQ_F32, TEST_SHAPE(SIDE, SIDE)});
   assert_ok(iq_binding_bind(binding, &program->first_segment, &(iq_stop){0}));
   counted.arena_bytes = binding->arena_bytes;
-  iq_binding_end_run(binding);
-  iq_binding_free(binding);
-  device->release(program);
+  iq_binding_close(binding);
+  iq_executable_release(&iq_cpu_of(program)->executable);
   return counted;
 }
 
@@ -244,9 +243,7 @@ static void weights_before_a_predicted_length_are_not_dequantized_while_binding(
   iq_value *length = iq_emit_cast(&builder, iq_emit(&builder, "ReduceMax", product), IQ_I64);
   length = iq_emit(&builder, "Reshape", length, iq_emit_list(&builder, 1));
   test_output(&builder, "y", iq_emit(&builder, "Expand", length, length));
-  const iq_device *device = iq_device_named("cpu");
-  iq_program *program = NULL;
-  assert_ok(device->compile(builder.graph, &(iq_model_options){0}, &program));
+  iq_program *program = test_plan(builder.graph);
   int found = 0;
   IQ_FOR_EACH_NODE (node, program->graph) {
     if (iq_node_is(node, "DequantizeLinear")) {
@@ -255,7 +252,7 @@ static void weights_before_a_predicted_length_are_not_dequantized_while_binding(
     }
   }
   assert_int_equal(found, 1);
-  device->release(program);
+  iq_executable_release(&iq_cpu_of(program)->executable);
 }
 
 int main(void) {

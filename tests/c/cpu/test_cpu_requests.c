@@ -118,7 +118,7 @@ static bool misses_cache(iq_program *program, const iq_tensor *tokens, int64_t l
   iq_tensor *output = NULL;
   iq_run run = {&input, &output, &never};
   uint64_t before = iq_cpu_of(program)->cache_misses;
-  iq_device_named("cpu")->run(program, (iq_run *[]){&run}, 1);
+  iq_executable_run(&iq_cpu_of(program)->executable, (iq_run *[]){&run}, 1);
   assert_ok(run.status);
   iq_tensor_release(output);
   return iq_cpu_of(program)->cache_misses > before;
@@ -126,10 +126,8 @@ static bool misses_cache(iq_program *program, const iq_tensor *tokens, int64_t l
 
 static void the_shapes_in_recent_use_stay_bound(void **state) {
   (void)state;
-  const iq_device *device = iq_device_named("cpu");
   iq_tensor *tokens = test_random_tensor(&(test_random){3}, IQ_F32, TEST_SHAPE(LONGEST, WIDTH));
-  iq_program *program = NULL;
-  assert_ok(device->compile(build_encoder(NOTHING), &(iq_model_options){0}, &program));
+  iq_program *program = test_plan(build_encoder(NOTHING));
   // One shape keeps coming back among many that do not.
   for (int64_t length = 21; length <= LONGEST; length++) {
     assert_true(misses_cache(program, tokens, length));
@@ -141,11 +139,11 @@ static void the_shapes_in_recent_use_stay_bound(void **state) {
       assert_int_equal(misses_cache(program, tokens, length), round == 0);
     }
   }
-  device->release(program);
+  iq_executable_release(&iq_cpu_of(program)->executable);
   iq_tensor_release(tokens);
 }
 
-static void check_group(const iq_device *device, iq_program *program, test_random *random) {
+static void check_group(iq_program *program, test_random *random) {
   static const iq_stop never;
   static const iq_stop cancelled = {true};
   size_t count = 2 + test_random_below(random, IQ_MAX_LOCKSTEP - 1);
@@ -161,19 +159,19 @@ static void check_group(const iq_device *device, iq_program *program, test_rando
     runs[i] = (iq_run){&inputs[i]->view, &outputs[i], i == victim ? &cancelled : &never};
     group[i] = &runs[i];
   }
-  device->run(program, group, count);
+  iq_executable_run(&iq_cpu_of(program)->executable, group, count);
   for (size_t i = 0; i < count; i++) {
     assert_int_equal(test_code(runs[i].status), i == victim ? IQ_CANCELLED : IQ_OK);
     iq_tensor *alone = NULL;
     runs[i] = (iq_run){&inputs[i]->view, &alone, &never};
-    device->run(program, &group[i], 1);
+    iq_executable_run(&iq_cpu_of(program)->executable, &group[i], 1);
     assert_ok(runs[i].status);
     if (i != victim) {
       // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the run succeeded
       assert_memory_equal(outputs[i]->view.data, alone->view.data, iq_tensor_bytes(alone));
     }
     assert_true(inputs[i]->view.shape.dims[0] > 3 ||
-                device->lockstep_limit(program, &inputs[i]->view) > 1);
+                iq_lockstep_limit(&iq_cpu_of(program)->executable, &inputs[i]->view) > 1);
     iq_tensor_release(alone);
     iq_tensor_release(outputs[i]);
     iq_tensor_release(inputs[i]);
@@ -182,16 +180,14 @@ static void check_group(const iq_device *device, iq_program *program, test_rando
 
 static void lockstep_changes_no_bit(void **state) {
   (void)state;
-  const iq_device *device = iq_device_named("cpu");
   test_random random = {2};
   for (size_t i = 0; iq_kernels_at(i / FORMS); i++) {
     assert_int_equal(setenv("INFERQ_ISA", iq_kernels_at(i / FORMS)->name, 1), 0);
-    iq_program *program = NULL;
-    assert_ok(device->compile(build_encoder((int)(i % FORMS)), &(iq_model_options){0}, &program));
+    iq_program *program = test_plan(build_encoder((int)(i % FORMS)));
     for (int round = 0; round < 8; round++) {
-      check_group(device, program, &random);
+      check_group(program, &random);
     }
-    device->release(program);
+    iq_executable_release(&iq_cpu_of(program)->executable);
   }
 }
 

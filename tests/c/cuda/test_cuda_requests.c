@@ -263,6 +263,80 @@ static void an_index_out_of_range_is_an_error(void **state) {
   iq_graph_release(builder.graph);
 }
 
+// A Loop around an If, which takes 2 from a list that has a positive element, and otherwise applies
+// the operator and adds 1.
+static iq_graph *build_loop(const char *other_op) {
+  iq_graph *branches[2];
+  for (int i = 0; i < 2; i++) {
+    iq_builder branch = test_builder();
+    iq_value *x = test_input(&branch, "x", IQ_F32, TEST_SHAPE(IQ_UNKNOWN));
+    test_output(&branch, "y",
+                iq_emit(&branch, "Add", i ? iq_emit(&branch, other_op, x) : x,
+                        iq_emit_scalar(&branch, IQ_F32, i ? 1 : -2)));
+    branches[i] = branch.graph;
+  }
+  iq_builder body = test_builder();
+  test_input(&body, "turn", IQ_I64, (iq_shape){0});
+  test_output(&body, "more", test_input(&body, "condition", IQ_BOOL, (iq_shape){0}));
+  iq_value *x = test_input(&body, "x", IQ_F32, TEST_SHAPE(IQ_UNKNOWN));
+  iq_value *is_positive =
+      iq_emit(&body, "Greater", iq_emit(&body, "ReduceMax", x), iq_emit_scalar(&body, IQ_F32, 0));
+  test_output(&body, "next",
+              iq_emit_with(&body, "If", IQ_VALUES(is_positive, x, x),
+                           IQ_ATTRIBUTES(IQ_GRAPH("then_branch", branches[0]),
+                                         IQ_GRAPH("else_branch", branches[1]))));
+  iq_builder builder = test_builder();
+  iq_value *start =
+      iq_emit(&builder, "Neg", test_input(&builder, "x", IQ_F32, TEST_SHAPE(IQ_UNKNOWN)));
+  iq_value *count = test_input(&builder, "count", IQ_I64, (iq_shape){0});
+  iq_value *end =
+      iq_emit_with(&builder, "Loop", IQ_VALUES(count, iq_emit_scalar(&builder, IQ_BOOL, 1), start),
+                   IQ_ATTRIBUTES(IQ_GRAPH("body", body.graph), IQ_INT("carried_count", 1)));
+  test_output(&builder, "y", iq_emit(&builder, "Add", end, start));
+  iq_graph_release(body.graph);
+  iq_graph_release(branches[0]);
+  iq_graph_release(branches[1]);
+  return builder.graph;
+}
+
+static void the_parts_of_control_flow_share_a_lane(void **state) {
+  (void)state;
+  iq_graph *graph = build_loop("Neg");
+  long earlier = counts->allocations;
+  iq_model *models[] = {test_compile(graph, "reference"), test_compile(graph, "cuda(lanes=2)")};
+  long weights = counts->allocations;
+  long replays = counts->replays;
+  // More shapes than a lane keeps, so that bindings pass from one part to another.
+  for (int64_t i = 0; i < IQ_GPU_KEPT_SHAPES / 2; i++) {
+    test_random random = {(uint64_t)i};
+    iq_tensor *inputs[] = {
+        test_random_tensor(&random, IQ_F32,
+                           TEST_SHAPE(i == 9 ? IQ_GPU_LARGE_OUTPUT_BYTES / 4 : i + 1)),
+        test_random_tensor(&random, IQ_I64, (iq_shape){0})};
+    *(int64_t *)inputs[1]->view.data = i % 7;
+    iq_tensor *outputs[2];
+    test_run(models[0], inputs, &outputs[0]);
+    test_run(models[1], inputs, &outputs[1]);
+    assert_true(iq_shape_equal(&outputs[0]->view.shape, &outputs[1]->view.shape));
+    assert_memory_equal(outputs[0]->view.data, outputs[1]->view.data, iq_tensor_bytes(outputs[0]));
+    for (int j = 0; j < 2; j++) {
+      iq_tensor_release(inputs[j]);
+      iq_tensor_release(outputs[j]);
+    }
+  }
+  assert_true(counts->replays > replays);
+  // One lane has run, with a buffer on each side.
+  assert_int_equal(counts->allocations, weights + 2);
+  iq_model_release(models[0]);
+  iq_model_release(models[1]);
+  iq_graph_release(graph);
+  graph = build_loop("Atan");
+  assert_error(iq_model_compile(graph, &(iq_model_options){"cuda"}, models), IQ_UNSUPPORTED,
+               "Atan");
+  iq_graph_release(graph);
+  assert_int_equal(counts->allocations, earlier);
+}
+
 static void refusals_name_their_cause(void **state) {
   (void)state;
   static const char *const ops[][2] = {{"Atan", "Atan"}, {"NonZero", "depend"}};
@@ -307,6 +381,7 @@ int main(int count, char **arguments) {
       cmocka_unit_test(a_forked_child_keeps_its_results_and_cannot_run),
       cmocka_unit_test(a_program_may_exit_with_requests_in_flight),
       cmocka_unit_test(an_index_out_of_range_is_an_error),
+      cmocka_unit_test(the_parts_of_control_flow_share_a_lane),
       cmocka_unit_test(refusals_name_their_cause),
       cmocka_unit_test(without_a_helper_a_spoilt_context_fails_every_request),
   };

@@ -1,23 +1,29 @@
 #include "gated_model.h"
 
-#include "devices/control/staged.h"
+#include <stdlib.h>
+
 #include "runtime/model.h"
 
 struct test_gate test_gate;
 
-static void release(iq_program *program) {
-  iq_staged_device.release(program);
+typedef struct gated {
+  iq_executable executable;
+  iq_executable *inner;
+} gated;
+
+static void release(iq_executable *executable) {
+  iq_executable_release(((gated *)executable)->inner);
+  free(executable);
   test_gate.released++;
 }
 
-static size_t lockstep_limit(const iq_program *program, const iq_view *inputs) {
-  (void)program;
-  (void)inputs;
+static size_t lockstep_limit(const iq_executable *executable, const iq_view *inputs) {
+  (void)executable, (void)inputs;
   size_t limit = test_gate.lockstep_limit;
   return limit ? limit : 1;
 }
 
-static void run(iq_program *program, iq_run *const *runs, size_t count) {
+static void run(iq_executable *executable, iq_run *const *runs, size_t count) {
   size_t largest = test_gate.largest_group;
   while (count > largest &&
          !atomic_compare_exchange_weak(&test_gate.largest_group, &largest, count)) {
@@ -30,20 +36,22 @@ static void run(iq_program *program, iq_run *const *runs, size_t count) {
     if (iq_view_count(runs[i]->inputs) && iq_view_integer(runs[i]->inputs, 0) == TEST_POISON) {
       runs[i]->status = iq_error(IQ_INVALID_ARGUMENT, "poisoned");
     } else {
-      iq_staged_device.run(program, &runs[i], 1);
+      iq_executable_run(((gated *)executable)->inner, &runs[i], 1);
     }
   }
 }
 
 iq_model *test_gated_model(void) {
-  static const iq_device gated = {
-      .name = "gated", .release = release, .lockstep_limit = lockstep_limit, .run = run};
+  static const iq_device gate = {
+      .name = "gated", .release = release, .lockstep_limit = lockstep_limit, .run_together = run};
   iq_builder builder = test_builder();
   iq_value *x = test_input(&builder, "x", IQ_I64, TEST_SHAPE(IQ_UNKNOWN));
   test_output(&builder, "y", iq_emit(&builder, "Neg", x));
   iq_model *model = test_compile(builder.graph, "reference");
   iq_graph_release(builder.graph);
-  model->device = &gated;
+  gated *wrapper = malloc(sizeof *wrapper);
+  *wrapper = (gated){{&gate, 1}, model->executable};
+  model->executable = &wrapper->executable;
   return model;
 }
 

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "devices/cpu/cpu.h"
+
 iq_code test_code(iq_status *status) {
   iq_code code = iq_status_code(status);
   iq_status_free(status);
@@ -84,6 +86,12 @@ iq_model *test_compile(const iq_graph *graph, const char *device) {
   iq_model *model = NULL;
   assert_ok(iq_model_compile(graph, &(iq_model_options){.device = device}, &model));
   return model;
+}
+
+iq_program *test_plan(iq_graph *graph) {
+  iq_executable *executable = NULL;
+  assert_ok(iq_cpu_device.compile(graph, &(iq_setup){&(iq_model_options){0}}, &executable));
+  return &((iq_cpu_program *)executable)->plan;
 }
 
 iq_input test_as_input(const char *name, const iq_tensor *tensor) {

@@ -46,6 +46,9 @@ void test_output(iq_builder *builder, const char *name, iq_value *value);
 // The graph stays the caller's. A null device is the default one.
 iq_model *test_compile(const iq_graph *graph, const char *device);
 
+// The CPU device's program for a graph, which it consumes. Release iq_cpu_of's executable.
+struct iq_program *test_plan(iq_graph *graph);
+
 // Borrows the tensor. `name` may be null.
 iq_input test_as_input(const char *name, const iq_tensor *tensor);
 

@@ -5,6 +5,50 @@
 #include "devices/cpu/cpu.h"
 #include "devices/plan/binding.h"
 
+typedef struct iq_action iq_action;
+typedef struct iq_task iq_task;
+
+// Does the units from `begin` up to `end`. In lockstep a request may have fewer.
+typedef void iq_work(const iq_task *task, int64_t begin, int64_t end);
+
+// A step's work for one set of shapes, and the first member of each kind's own struct.
+struct iq_action {
+  iq_work *work;
+  int64_t units;
+  int64_t coarse_units; // if not 0, a run of this many shares work, and is best kept whole
+  int64_t cycles;       // a rough guess at one core's time, to decide how finely to split
+  size_t scratch_bytes; // for each thread
+  double operations;
+  const void *weights; // set if reading them takes the time, and `work` serves partners
+  size_t weight_bytes;
+  bool flushes_denormals; // only products do: one denormal weight could slow a whole layer
+
+  iq_place scratch; // of the thread that leads the request; its helpers bring their own
+  size_t step_index;
+  const iq_node *node; // the step's
+  iq_action *next;
+};
+
+// A binding with its actions, in the program's cache.
+typedef struct iq_cpu_binding { // NOLINT(clang-analyzer-optin.performance.Padding)
+  _Alignas(IQ_ALIGNMENT) atomic_bool is_held;
+  atomic_uint_fast64_t last_used; // odd at a miss of the program's, and even between two
+  // On a cache line apart, because every thread reads these.
+  _Alignas(IQ_ALIGNMENT) atomic_uint_fast64_t key; // a hash of the input shapes; 0 if not bound
+  struct iq_cpu_binding *older;
+
+  _Alignas(IQ_ALIGNMENT) iq_binding plan;
+  iq_action *first_action;
+  iq_action **next_action;
+} iq_cpu_binding;
+
+static inline iq_cpu_binding *iq_cpu_binding_of(iq_binding *binding) {
+  return IQ_CONTAINER_OF(binding, iq_cpu_binding, plan);
+}
+
+// Appends a copy of the `size` bytes that start with `action`, unless it has no units.
+iq_status *iq_add_action(iq_binding *binding, const iq_action *action, size_t size);
+
 // One request while it runs.
 typedef struct iq_frame {
   const iq_kernels *kernels;

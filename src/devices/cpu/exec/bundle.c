@@ -21,6 +21,24 @@ static void work(const iq_task *task, int64_t begin, int64_t end) {
   }
 }
 
+void iq_bundle_take(iq_binding *binding, iq_bundle *bundle) {
+  iq_action **since = bundle->since;
+  if (!*since) {
+    return;
+  }
+  while ((*since)->next) {
+    since = &(*since)->next;
+  }
+  iq_action *taken = *since;
+  *since = NULL;
+  iq_cpu_binding_of(binding)->next_action = since;
+  // The largest goes first: it streams through the memory that the others only dot.
+  iq_action **link = &bundle->first;
+  link = bundle->first && bundle->first->cycles >= taken->cycles ? &bundle->first->next : link;
+  taken->next = *link;
+  *link = taken;
+}
+
 iq_status *iq_add_bundle(iq_binding *binding, const iq_bundle *bundle) {
   if (!bundle->first) {
     return NULL;
@@ -34,4 +52,16 @@ iq_status *iq_add_bundle(iq_binding *binding, const iq_bundle *bundle) {
         (size_t)iq_max((int64_t)action.base.scratch_bytes, (int64_t)member->scratch_bytes);
   }
   return iq_add_action(binding, &action.base, sizeof action);
+}
+
+iq_status *iq_write_interleaved(iq_binding *binding, const iq_node *concat, int axis,
+                                const iq_strided *to) {
+  iq_bundle bundle = {0};
+  int64_t start = 0;
+  for (size_t i = 0; i < concat->input_count; i++) {
+    bundle.since = iq_cpu_binding_of(binding)->next_action;
+    IQ_TRY(iq_write_part(binding, concat->inputs[i], axis, &start, to));
+    iq_bundle_take(binding, &bundle);
+  }
+  return iq_add_bundle(binding, &bundle);
 }

@@ -23,6 +23,26 @@ typedef struct job {
   int64_t shares;
 } job;
 
+iq_status *iq_add_action(iq_binding *binding, const iq_action *action, size_t size) {
+  if (action->units == 0) {
+    return NULL;
+  }
+  iq_action *copy = iq_arena_copy(&binding->current, action, size, 1);
+  if (!copy) {
+    return iq_out_of_memory();
+  }
+  copy->step_index = binding->step->index;
+  copy->node = binding->step->node;
+  copy->scratch_bytes = iq_align(copy->scratch_bytes);
+  copy->scratch = (iq_place){IQ_BASE_ARENA}; // never null, so that adding 0 is defined
+  if (copy->scratch_bytes) {
+    IQ_TRY(iq_reserve(binding, copy->scratch_bytes, &copy->scratch));
+  }
+  *iq_cpu_binding_of(binding)->next_action = copy;
+  iq_cpu_binding_of(binding)->next_action = &copy->next;
+  return NULL;
+}
+
 static void run_share(void *context, size_t index, int slot) {
   const job *shared = context;
   iq_task tasks[IQ_MAX_LOCKSTEP];

@@ -2,6 +2,8 @@
 // where they read the same weights.
 #include "devices/cpu/exec/run.h"
 
+#include <stdlib.h>
+
 #include "base/memory/workspace.h"
 #include "devices/cpu/exec/action.h"
 #include "devices/cpu/exec/execute.h"
@@ -18,7 +20,7 @@ enum {
 
 typedef struct request {
   iq_run *run;
-  iq_binding *binding;
+  iq_cpu_binding *binding;
   iq_frame frame;
   const iq_action *next;
 } request;
@@ -35,27 +37,27 @@ static uint64_t hash_shapes(const iq_graph *graph, const iq_view *inputs) {
   return hash | UINT64_C(1) << 63;
 }
 
-size_t iq_program_lockstep_limit(const iq_program *program, const iq_view *inputs) {
-  size_t bucket = hash_shapes(program->graph, inputs) % IQ_SHAPE_BUCKETS;
-  bool gains =
-      atomic_load_explicit(&iq_cpu_of(program)->gains_from_lockstep[bucket], memory_order_relaxed);
+size_t iq_cpu_lockstep_limit(const iq_executable *executable, const iq_view *inputs) {
+  const iq_cpu_program *cpu = (const iq_cpu_program *)executable;
+  size_t bucket = hash_shapes(cpu->plan.graph, inputs) % IQ_SHAPE_BUCKETS;
+  bool gains = atomic_load_explicit(&cpu->gains_from_lockstep[bucket], memory_order_relaxed);
   return gains ? IQ_MAX_LOCKSTEP : 1;
 }
 
-static bool try_hold(iq_binding *binding) {
+static bool try_hold(iq_cpu_binding *binding) {
   return !atomic_load_explicit(&binding->is_held, memory_order_relaxed) &&
          !atomic_exchange_explicit(&binding->is_held, true, memory_order_acquire);
 }
 
-static bool has_key(iq_binding *binding, uint64_t key) {
+static bool has_key(iq_cpu_binding *binding, uint64_t key) {
   return atomic_load_explicit(&binding->key, memory_order_relaxed) == key;
 }
 
 // Of the bindings that are free, one that keeps no shapes, or else the least recently used.
-static iq_binding *find_victim(iq_binding *newest) {
-  iq_binding *victim = NULL;
+static iq_cpu_binding *find_victim(iq_cpu_binding *newest) {
+  iq_cpu_binding *victim = NULL;
   uint64_t earliest = UINT64_MAX;
-  for (iq_binding *each = newest; each && earliest > 0; each = each->older) {
+  for (iq_cpu_binding *each = newest; each && earliest > 0; each = each->older) {
     uint64_t used =
         has_key(each, 0) ? 0 : atomic_load_explicit(&each->last_used, memory_order_relaxed);
     if (used <= earliest && !atomic_load_explicit(&each->is_held, memory_order_relaxed)) {
@@ -66,30 +68,53 @@ static iq_binding *find_victim(iq_binding *newest) {
   return victim;
 }
 
+// It is held. Null if memory is short.
+static iq_cpu_binding *create_binding(const iq_program *program) {
+  iq_cpu_binding *binding = aligned_alloc(IQ_ALIGNMENT, sizeof *binding);
+  if (!binding) {
+    return NULL;
+  }
+  *binding = (iq_cpu_binding){.is_held = true};
+  if (!iq_binding_open(&binding->plan, program)) {
+    iq_binding_close(&binding->plan);
+    free(binding);
+    return NULL;
+  }
+  return binding;
+}
+
+static iq_status *bind_segment(const request *own, const iq_segment *segment) {
+  own->binding->first_action = NULL;
+  own->binding->next_action = &own->binding->first_action;
+  return iq_binding_bind(&own->binding->plan, segment, own->run->stop);
+}
+
 // Never waits: a thread that finds every binding held makes another.
-static iq_status *hold_binding(iq_program *program, uint64_t key, iq_binding **out_binding) {
-  iq_binding *newest = atomic_load_explicit(&iq_cpu_of(program)->bindings, memory_order_acquire);
+static iq_status *hold_binding(iq_cpu_program *cpu, uint64_t key, iq_cpu_binding **out_binding) {
+  iq_cpu_binding *newest = atomic_load_explicit(&cpu->bindings, memory_order_acquire);
   size_t count = 0;
   for (*out_binding = newest; *out_binding; *out_binding = (*out_binding)->older, count++) {
     if (has_key(*out_binding, key) && try_hold(*out_binding)) {
       return NULL;
     }
   }
-  bool may_keep_another = count < KEPT_BINDINGS && !program->first_segment.next;
+  bool may_keep_another = count < KEPT_BINDINGS && !cpu->plan.first_segment.next;
   while ((*out_binding = find_victim(newest)) && (!may_keep_another || has_key(*out_binding, 0))) {
     if (try_hold(*out_binding)) {
       return NULL;
     }
   }
-  IQ_TRY(iq_binding_create(program, out_binding));
-  atomic_init(&(*out_binding)->is_held, true);
+  *out_binding = create_binding(&cpu->plan);
+  if (!*out_binding) {
+    return iq_out_of_memory();
+  }
   do {
     (*out_binding)->older = newest;
-  } while (!atomic_compare_exchange_weak(&iq_cpu_of(program)->bindings, &newest, *out_binding));
+  } while (!atomic_compare_exchange_weak(&cpu->bindings, &newest, *out_binding));
   return NULL;
 }
 
-static bool gains_from_lockstep(const iq_binding *binding) {
+static bool gains_from_lockstep(const iq_cpu_binding *binding) {
   int64_t cycles = 0;
   int64_t reading = 0;
   for (const iq_action *action = binding->first_action; action; action = action->next) {
@@ -99,49 +124,48 @@ static bool gains_from_lockstep(const iq_binding *binding) {
   return reading * LEAST_LOCKSTEP_SAVING > cycles;
 }
 
-static iq_status *bind_first_segment(iq_program *program, request *own) {
+static iq_status *bind_first_segment(iq_cpu_program *cpu, request *own) {
   const iq_view *inputs = own->run->inputs;
-  uint64_t key = hash_shapes(program->graph, inputs);
-  IQ_TRY(hold_binding(program, key, &own->binding));
-  iq_binding *binding = own->binding;
-  if (!has_key(binding, key) || !iq_binding_has_shapes(binding, inputs)) {
+  uint64_t key = hash_shapes(cpu->plan.graph, inputs);
+  IQ_TRY(hold_binding(cpu, key, &own->binding));
+  iq_cpu_binding *binding = own->binding;
+  if (!has_key(binding, key) || !iq_binding_has_shapes(&binding->plan, inputs)) {
     atomic_store_explicit(&binding->key, 0, memory_order_relaxed);
-    iq_binding_start(binding, inputs);
-    IQ_TRY(iq_binding_bind(binding, &program->first_segment, own->run->stop));
-    if (!program->first_segment.next && !binding->large_values) {
+    iq_binding_start(&binding->plan, inputs);
+    IQ_TRY(bind_segment(own, &cpu->plan.first_segment));
+    if (!cpu->plan.first_segment.next && !binding->plan.large_values) {
       atomic_store_explicit(&binding->key, key, memory_order_relaxed);
-      uint64_t misses =
-          atomic_fetch_add_explicit(&iq_cpu_of(program)->cache_misses, 1, memory_order_relaxed);
+      uint64_t misses = atomic_fetch_add_explicit(&cpu->cache_misses, 1, memory_order_relaxed);
       atomic_store_explicit(&binding->last_used, 2 * misses + 1, memory_order_relaxed);
-      atomic_store_explicit(&iq_cpu_of(program)->gains_from_lockstep[key % IQ_SHAPE_BUCKETS],
+      atomic_store_explicit(&cpu->gains_from_lockstep[key % IQ_SHAPE_BUCKETS],
                             gains_from_lockstep(binding), memory_order_relaxed);
     }
   } else {
-    uint64_t misses = atomic_load_explicit(&iq_cpu_of(program)->cache_misses, memory_order_relaxed);
+    uint64_t misses = atomic_load_explicit(&cpu->cache_misses, memory_order_relaxed);
     atomic_store_explicit(&binding->last_used, 2 * misses, memory_order_relaxed);
   }
-  own->frame.bases = binding->bases;
-  for (size_t i = 0; i < program->graph->input_count; i++) {
-    binding->bases[IQ_BASE_PORTS + i] = (uintptr_t)inputs[i].data;
+  own->frame.bases = binding->plan.bases;
+  for (size_t i = 0; i < cpu->plan.graph->input_count; i++) {
+    binding->plan.bases[IQ_BASE_PORTS + i] = (uintptr_t)inputs[i].data;
   }
   return NULL;
 }
 
 // Gives the request what the actions that were just bound write to.
 static iq_status *provide_memory(request *own, const char *arena) {
-  const iq_binding *binding = own->binding;
-  const iq_graph *graph = binding->program->graph;
+  const iq_cpu_binding *binding = own->binding;
+  const iq_graph *graph = binding->plan.program->graph;
   if (!arena) {
     return iq_error(IQ_OUT_OF_MEMORY, "no memory for %zu bytes of intermediate tensors",
-                    binding->arena_bytes);
+                    binding->plan.arena_bytes);
   }
-  binding->bases[IQ_BASE_ARENA] = (uintptr_t)arena;
+  binding->plan.bases[IQ_BASE_ARENA] = (uintptr_t)arena;
   for (size_t i = 0; i < graph->output_count; i++) {
-    if (binding->has_output[i] && !own->run->outputs[i]) {
-      iq_view view = *iq_view_of(binding, graph->outputs[i].value);
+    if (binding->plan.has_output[i] && !own->run->outputs[i]) {
+      iq_view view = *iq_view_of(&binding->plan, graph->outputs[i].value);
       view.data = NULL;
       IQ_TRY(iq_tensor_from_view(&view, &own->run->outputs[i]));
-      binding->bases[IQ_BASE_PORTS + graph->input_count + i] =
+      binding->plan.bases[IQ_BASE_PORTS + graph->input_count + i] =
           (uintptr_t)own->run->outputs[i]->view.data;
     }
   }
@@ -149,7 +173,7 @@ static iq_status *provide_memory(request *own, const char *arena) {
   return NULL;
 }
 
-static void run_next(const iq_program *program, request *const *group, size_t count) {
+static void run_next(const iq_cpu_program *cpu, request *const *group, size_t count) {
   const iq_action *actions[IQ_MAX_LOCKSTEP];
   iq_frame *frames[IQ_MAX_LOCKSTEP];
   for (size_t i = 0; i < count; i++) {
@@ -159,7 +183,7 @@ static void run_next(const iq_program *program, request *const *group, size_t co
   iq_step_report *reports = group[0]->run->reports;
   int64_t start = reports ? iq_nanoseconds() : 0;
   iq_run_publish_step(group[0]->run, actions[0]->node);
-  iq_execute(actions, frames, count, iq_cpu_of(program)->threads);
+  iq_execute(actions, frames, count, cpu->threads);
   if (reports) {
     reports[actions[0]->step_index].seconds += (double)(iq_nanoseconds() - start) * 1e-9;
     reports[actions[0]->step_index].operations += actions[0]->operations;
@@ -171,13 +195,13 @@ static void run_next(const iq_program *program, request *const *group, size_t co
 
 // Each request runs alone, while its data is in cache, up to an action that is bound by weights.
 // Those that wait at the earliest such action then take it together.
-static void run_actions(const iq_program *program, request *requests, size_t count) {
+static void run_actions(const iq_cpu_program *cpu, request *requests, size_t count) {
   for (;;) {
     request *group[IQ_MAX_LOCKSTEP];
     size_t waiting = 0;
     for (request *own = requests; own < requests + count; own++) {
       while (own->next && (count == 1 || !own->next->weights)) {
-        run_next(program, &own, 1);
+        run_next(cpu, &own, 1);
       }
       if (own->next && waiting > 0 && own->next->step_index < group[0]->next->step_index) {
         waiting = 0;
@@ -189,46 +213,42 @@ static void run_actions(const iq_program *program, request *requests, size_t cou
     if (waiting == 0) {
       return;
     }
-    run_next(program, group, waiting);
+    run_next(cpu, group, waiting);
   }
 }
 
-static iq_status *run_later_segments(const iq_program *program, request *own) {
-  for (const iq_segment *segment = program->first_segment.next; segment && !own->frame.status;
+static iq_status *run_later_segments(const iq_cpu_program *cpu, request *own) {
+  for (const iq_segment *segment = cpu->plan.first_segment.next; segment && !own->frame.status;
        segment = segment->next) {
-    size_t kept_bytes = own->binding->arena_bytes;
-    IQ_TRY(iq_binding_bind(own->binding, segment, own->run->stop));
-    IQ_TRY(provide_memory(own, iq_workspace_reserve(own->binding->arena_bytes, kept_bytes)));
-    run_actions(program, own, 1);
+    size_t kept_bytes = own->binding->plan.arena_bytes;
+    IQ_TRY(bind_segment(own, segment));
+    IQ_TRY(provide_memory(own, iq_workspace_reserve(own->binding->plan.arena_bytes, kept_bytes)));
+    run_actions(cpu, own, 1);
   }
   return own->frame.status;
 }
 
-static void start_reports(const iq_program *program, iq_step_report *reports) {
-  for (const iq_step *step = program->first_step; step; step = step->next) {
+static void start_reports(const iq_cpu_program *cpu, iq_step_report *reports) {
+  for (const iq_step *step = cpu->plan.first_step; step; step = step->next) {
     const iq_node *node = step->node ? step->node : step->reads[0]->producer;
     reports[step->index] =
         (iq_step_report){step->kind, node ? node->name : "", step->note, step->arithmetic};
   }
 }
 
-static void finish(const iq_program *program, request *own) {
-  iq_run *run = own->run;
-  run->status = run_later_segments(program, own);
-  for (size_t i = 0; run->status && i < program->graph->output_count; i++) {
-    iq_tensor_release(run->outputs[i]);
-    run->outputs[i] = NULL;
-  }
+static void finish(const iq_cpu_program *cpu, request *own) {
+  own->run->status = run_later_segments(cpu, own);
   if (own->binding) {
-    iq_binding_end_run(own->binding);
+    iq_binding_end_run(&own->binding->plan);
     atomic_store_explicit(&own->binding->is_held, false, memory_order_release);
   }
 }
 
-void iq_program_run(iq_program *program, iq_run *const *runs, size_t count) {
-  if (count > 1 && program->first_segment.next) {
+void iq_cpu_run(iq_executable *executable, iq_run *const *runs, size_t count) {
+  iq_cpu_program *cpu = (iq_cpu_program *)executable;
+  if (count > 1 && cpu->plan.first_segment.next) {
     for (size_t i = 0; i < count; i++) {
-      iq_program_run(program, &runs[i], 1);
+      iq_cpu_run(executable, &runs[i], 1);
     }
     return;
   }
@@ -236,11 +256,11 @@ void iq_program_run(iq_program *program, iq_run *const *runs, size_t count) {
   size_t offsets[IQ_MAX_LOCKSTEP + 1] = {0};
   for (size_t i = 0; i < count; i++) {
     request *own = &requests[i];
-    *own = (request){runs[i], .frame = {iq_kernels_of(program), .stop = runs[i]->stop}};
-    own->frame.status = bind_first_segment(program, own);
-    offsets[i + 1] = offsets[i] + (own->frame.status ? 0 : own->binding->arena_bytes);
+    *own = (request){runs[i], .frame = {cpu->kernels, .stop = runs[i]->stop}};
+    own->frame.status = bind_first_segment(cpu, own);
+    offsets[i + 1] = offsets[i] + (own->frame.status ? 0 : own->binding->plan.arena_bytes);
     if (runs[i]->reports) {
-      start_reports(program, runs[i]->reports);
+      start_reports(cpu, runs[i]->reports);
     }
   }
   iq_workspace *outer = iq_workspace_enter();
@@ -251,13 +271,14 @@ void iq_program_run(iq_program *program, iq_run *const *runs, size_t count) {
       own->frame.status = provide_memory(own, arena + offsets[i]);
     } else if (!own->frame.status) {
       // There is no room for all at once, and only one that is too large alone should fail.
-      own->frame.status = provide_memory(own, iq_workspace_reserve(own->binding->arena_bytes, 0));
-      run_actions(program, own, 1);
+      own->frame.status =
+          provide_memory(own, iq_workspace_reserve(own->binding->plan.arena_bytes, 0));
+      run_actions(cpu, own, 1);
     }
   }
-  run_actions(program, requests, count);
+  run_actions(cpu, requests, count);
   for (size_t i = 0; i < count; i++) {
-    finish(program, &requests[i]);
+    finish(cpu, &requests[i]);
   }
   iq_workspace_leave(outer);
 }

@@ -87,17 +87,16 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   IQ_TRY(iq_express(binding, node->inputs[0], &from));
   find_middle(amounts, &from, &done);
   // The last axis's borders share cache lines with the middle, so they take turns with it.
-  iq_bundle bundle = {0};
-  iq_action **since = binding->next_action;
+  iq_bundle bundle = {iq_cpu_binding_of(binding)->next_action};
   IQ_TRY(iq_add_map(binding, &from, &done));
-  iq_bundle_take(binding, &bundle, since);
+  iq_bundle_take(binding, &bundle);
   // What is done grows by one axis's borders at a time.
   for (int axis = shape->rank - 1; axis >= 0; axis--) {
     bool is_last = axis == shape->rank - 1;
     for (int side = 0; side < 2; side++) {
       IQ_TRY(add_border(binding, mode, filler.place, from, done, axis, side, amounts[side][axis]));
       if (is_last) {
-        iq_bundle_take(binding, &bundle, since);
+        iq_bundle_take(binding, &bundle);
       }
     }
     IQ_TRY(is_last ? iq_add_bundle(binding, &bundle) : NULL);

@@ -98,7 +98,7 @@ static void *serve(void *argument) {
 
 static iq_status *start_lanes(void) {
   size_t port_count = model->signature->input_count + model->signature->output_count;
-  for (int i = 0; i < iq_fleet_of(model->program)->specs[0].lanes; i++) {
+  for (int i = 0; i < iq_fleet_of(model->executable)->specs[0].lanes; i++) {
     lanes[i] =
         (lane){i, calloc(port_count, sizeof(iq_view)), calloc(port_count, sizeof(iq_tensor *))};
     if (!lanes[i].inputs || !lanes[i].tensors) {
