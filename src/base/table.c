@@ -67,3 +67,12 @@ void **iq_table_slot(iq_table *table, iq_arena *arena, const void *key, size_t l
   }
   return &found->value;
 }
+
+void *iq_table_intern(iq_table *table, iq_arena *arena, const void *key, size_t length,
+                      void *value) {
+  void **slot = value ? iq_table_slot(table, arena, key, length) : NULL;
+  if (slot && !*slot) {
+    *slot = value;
+  }
+  return slot ? *slot : NULL;
+}

@@ -3,6 +3,9 @@
 
 #include "ops/compose.h"
 
+// Keeps `status`, if there is one, unless there is an earlier error.
+void iq_builder_check(iq_builder *builder, iq_status *status);
+
 // Hands the builder's error, if any, to the caller, and lets the builder go on.
 iq_status *iq_builder_take_status(iq_builder *builder);
 
@@ -22,3 +25,6 @@ static inline iq_values iq_values_of(iq_value_list list) {
 
 // The value with one axis in the opposite order.
 iq_value *iq_emit_reversed(iq_builder *builder, iq_value *value, int64_t axis);
+
+// Exchanges the axes from `first` up to `middle` with those from `middle` up to `end`.
+iq_value *iq_emit_rotated(iq_builder *builder, iq_value *value, int first, int middle, int end);

@@ -10,6 +10,7 @@
 
 #include "base/sizes.h"
 #include "formats/foreign.h"
+#include "ops/walk.h"
 #include "tensor/tensor.h"
 
 static const char magic[] = "\x93NUMPY";
@@ -135,12 +136,14 @@ static iq_status *read_header(FILE *file, header *out_header) {
 
 // The first axis changes fastest in the file. Returns the bytes read.
 static size_t read_fortran(FILE *file, const iq_view *view) {
-  const int64_t *dims = view->shape.dims;
   int64_t strides[IQ_MAX_RANK];
   iq_shape_strides(&view->shape, strides);
   size_t size = iq_type_size(view->type);
-  int64_t index[IQ_MAX_RANK] = {0};
-  int64_t offset = 0;
+  iq_walk walk;
+  iq_walk_begin(&walk, 0);
+  for (int axis = view->shape.rank - 1; axis >= 0; axis--) {
+    iq_walk_add_axis(&walk, view->shape.dims[axis], strides[axis]);
+  }
   uint8_t chunk[CHUNK_BYTES];
   for (size_t done = 0, total = iq_view_bytes(view); done < total;) {
     size_t wanted = (size_t)iq_min(CHUNK_BYTES, (int64_t)(total - done));
@@ -150,15 +153,7 @@ static size_t read_fortran(FILE *file, const iq_view *view) {
       return done;
     }
     for (size_t used = 0; used < got; used += size) {
-      memcpy((uint8_t *)view->data + offset * size, chunk + used, size);
-      for (int axis = 0; axis < view->shape.rank; axis++) {
-        offset += strides[axis];
-        if (++index[axis] < dims[axis]) {
-          break;
-        }
-        offset -= dims[axis] * strides[axis];
-        index[axis] = 0;
-      }
+      iq_copy_slice((uint8_t *)view->data + iq_walk_next(&walk) * size, chunk + used, size);
     }
   }
   return iq_view_bytes(view);

@@ -16,11 +16,10 @@ iq_status *iq_stamps_check(iq_stamps *stamps, const char *name, const iq_file *f
                : iq_error(IQ_NOT_FOUND, "the file has changed since the model was loaded");
   }
   const char *key = iq_arena_string(&stamps->arena, name);
-  void **slot = key ? iq_table_slot(&stamps->by_name, &stamps->arena, key, strlen(key)) : NULL;
-  if (slot) {
-    *slot = iq_arena_copy(&stamps->arena, &file->stamp, 1, sizeof file->stamp);
-  }
-  return slot && *slot ? NULL : iq_out_of_memory();
+  void *stamp = key ? iq_arena_copy(&stamps->arena, &file->stamp, 1, sizeof file->stamp) : NULL;
+  return iq_table_intern(&stamps->by_name, &stamps->arena, key, strlen(name), stamp)
+             ? NULL
+             : iq_out_of_memory();
 }
 
 iq_status *iq_read_any_format(const iq_reading *reading, const iq_file *file, iq_graph *graph) {

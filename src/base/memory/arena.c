@@ -1,7 +1,9 @@
 #include "base/memory/arena.h"
 
 #include <stdalign.h>
+#include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -71,6 +73,20 @@ char *iq_arena_text(iq_arena *arena, const char *text, size_t length) {
 
 char *iq_arena_string(iq_arena *arena, const char *string) {
   return iq_arena_text(arena, string, strlen(string));
+}
+
+char *iq_arena_format(iq_arena *arena, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  int length = vsnprintf(NULL, 0, format, arguments);
+  va_end(arguments);
+  char *text = length < 0 ? NULL : iq_arena_allocate(arena, (size_t)length + 1, 1);
+  if (text) {
+    va_start(arguments, format);
+    vsnprintf(text, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+  }
+  return text;
 }
 
 void *iq_arena_grow(iq_arena *arena, void *items, size_t count, size_t size) {

@@ -15,6 +15,8 @@ void *iq_arena_copy(iq_arena *arena, const void *items, size_t count, size_t siz
 // A terminated copy of `length` bytes.
 char *iq_arena_text(iq_arena *arena, const char *text, size_t length);
 char *iq_arena_string(iq_arena *arena, const char *string);
+__attribute__((format(printf, 2, 3))) char *iq_arena_format(iq_arena *arena, const char *format,
+                                                            ...);
 
 // Returns `items` or a larger copy, with room for item number `count`. The array must have been
 // grown by this function alone, one item at a time from null.

@@ -4,17 +4,12 @@
 
 #include "formats/ir/layer.h"
 
-static void fail(const iq_ir_layer *layer, iq_status *status) {
-  if (status) {
-    iq_builder_fail(layer->net->builder, status);
-  }
-}
-
 static void complain(const iq_ir_layer *layer, const char *name, const char *expected) {
   const char *text = iq_xml_attribute(layer->data, name);
-  fail(layer,
-       text ? iq_error(IQ_INVALID_MODEL, "%s is \"%.80s\" but must be %s", name, text, expected)
-            : iq_error(IQ_INVALID_MODEL, "the attribute %s is missing", name));
+  iq_builder_fail(
+      layer->net->builder,
+      text ? iq_error(IQ_INVALID_MODEL, "%s is \"%.80s\" but must be %s", name, text, expected)
+           : iq_error(IQ_INVALID_MODEL, "the attribute %s is missing", name));
 }
 
 static bool parse_real(const char *text, double *out_number) {
@@ -57,7 +52,8 @@ size_t iq_ir_choose(const iq_ir_layer *layer, const char *name, const char *cons
       return i;
     }
   }
-  fail(layer, iq_error(IQ_UNSUPPORTED, "%s=\"%.80s\" is not supported", name, text));
+  iq_builder_fail(layer->net->builder,
+                  iq_error(IQ_UNSUPPORTED, "%s=\"%.80s\" is not supported", name, text));
   return 0;
 }
 
@@ -65,10 +61,11 @@ size_t iq_ir_choose(const iq_ir_layer *layer, const char *name, const char *cons
 static void *split(const iq_ir_layer *layer, const char *name, size_t size, const char ***out_items,
                    size_t *out_count) {
   iq_arena *arena = &layer->net->reader->arena;
-  fail(layer, iq_ir_split(arena, iq_xml_attribute(layer->data, name), out_items, out_count));
+  iq_builder_check(layer->net->builder,
+                   iq_ir_split(arena, iq_xml_attribute(layer->data, name), out_items, out_count));
   void *numbers = iq_arena_allocate(arena, *out_count, size);
   if (!numbers) {
-    fail(layer, iq_out_of_memory());
+    iq_builder_fail(layer->net->builder, iq_out_of_memory());
     *out_count = 0;
   }
   return numbers;
@@ -105,6 +102,6 @@ iq_attribute iq_ir_reals(const iq_ir_layer *layer, const char *name) {
 iq_type iq_ir_held_type(const iq_ir_layer *layer, const char *name, iq_type fallback) {
   const char *text = iq_xml_attribute(layer->data, name);
   const iq_ir_type *type = NULL;
-  fail(layer, text ? iq_ir_find_type(text, &type) : NULL);
+  iq_builder_check(layer->net->builder, text ? iq_ir_find_type(text, &type) : NULL);
   return type ? type->held : fallback;
 }

@@ -1,6 +1,5 @@
 // The constants in the file of weights.
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -20,16 +19,12 @@ enum {
 // The path with ".bin" for its extension, or with ".BIN" if only that exists.
 static const char *default_weights_path(iq_arena *arena, const char *path) {
   const char *dot = strrchr(path, '.');
-  size_t stem = dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path);
-  char *paths[2];
-  for (size_t i = 0; i < 2; i++) {
-    paths[i] = iq_arena_allocate(arena, stem + sizeof ".bin", 1);
-    if (!paths[i]) {
-      return NULL;
-    }
-    snprintf(paths[i], stem + sizeof ".bin", "%.*s%s", (int)stem, path, i ? ".BIN" : ".bin");
-  }
-  return paths[access(paths[0], F_OK) != 0 && access(paths[1], F_OK) == 0];
+  int stem = (int)(dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path));
+  const char *lower = iq_arena_format(arena, "%.*s.bin", stem, path);
+  const char *upper = iq_arena_format(arena, "%.*s.BIN", stem, path);
+  return !lower || !upper                                       ? NULL
+         : access(lower, F_OK) != 0 && access(upper, F_OK) == 0 ? upper
+                                                                : lower;
 }
 
 static iq_status *open_weights(iq_ir_reader *reader) {
@@ -88,12 +83,37 @@ static iq_status *find_bytes(iq_ir_reader *reader, const iq_xml *data, int64_t n
   return NULL;
 }
 
+// What each code of a type without a `port` stands for, in its `held` type.
+typedef union code_table {
+  float reals[1 << 8];
+  uint8_t levels[1 << 8];
+} code_table;
+
+// The first element is in the lowest bits of a byte, except for u1.
+static void unpack(const iq_ir_type *type, const code_table *table, const uint8_t *bytes,
+                   void *elements, int64_t count) {
+  unsigned mask = (1U << type->bits) - 1;
+  for (int64_t i = 0; i < count; i++) {
+    int64_t bit = i * type->bits;
+    unsigned code = bytes[bit / 8] >> (type->bits == 1 ? 7 - bit % 8 : bit % 8) & mask;
+    if (type->held == IQ_F32) {
+      ((float *)elements)[i] = table->reals[code];
+    } else {
+      ((uint8_t *)elements)[i] = table->levels[code];
+    }
+  }
+}
+
 // In pieces, because the file's bytes may be misaligned and should not all stay in memory.
 static iq_status *widen(iq_ir_reader *reader, const iq_ir_type *type, iq_bytes bytes,
                         const iq_view *view) {
   uint8_t *chunk = malloc(CHUNK_BYTES);
   if (!chunk) {
     return iq_out_of_memory();
+  }
+  code_table table = {0};
+  for (int code = 0; type->port == IQ_TYPE_NONE && code < 1 << type->bits; code++) {
+    iq_store_float(type->held, &table, code, iq_ir_decode(type, (uint8_t)code));
   }
   for (size_t done = 0; done < bytes.size; done += CHUNK_BYTES) {
     iq_bytes part = {bytes.data + done, (size_t)iq_min(CHUNK_BYTES, (int64_t)(bytes.size - done))};
@@ -102,7 +122,7 @@ static iq_status *widen(iq_ir_reader *reader, const iq_ir_type *type, iq_bytes b
     int64_t count = iq_min((int64_t)part.size * 8 / type->bits, iq_view_count(view) - first);
     void *elements = (uint8_t *)view->data + (size_t)first * iq_type_size(view->type);
     if (type->port == IQ_TYPE_NONE) {
-      iq_ir_unpack(type, chunk, elements, count);
+      unpack(type, &table, chunk, elements, count);
     } else {
       iq_convert(type->port, chunk, view->type, elements, count);
     }

@@ -51,6 +51,11 @@ int64_t iq_ir_integer(const iq_ir_layer *layer, const char *name, int64_t fallba
 double iq_ir_real(const iq_ir_layer *layer, const char *name, double fallback);
 bool iq_ir_flag(const iq_ir_layer *layer, const char *name, bool fallback);
 
+// The same as a node's attribute of that name.
+#define IQ_IR_INT(layer, name, fallback) IQ_INT(name, iq_ir_integer(layer, name, fallback))
+#define IQ_IR_FLOAT(layer, name, fallback) IQ_FLOAT(name, (float)iq_ir_real(layer, name, fallback))
+#define IQ_IR_FLAG(layer, name, fallback) IQ_INT(name, iq_ir_flag(layer, name, fallback))
+
 // An absent list is empty.
 iq_ir_integers iq_ir_list(const iq_ir_layer *layer, const char *name);
 iq_attribute iq_ir_reals(const iq_ir_layer *layer, const char *name);
@@ -105,6 +110,3 @@ iq_value *iq_ir_emit_search(iq_builder *builder, iq_value *sorted, iq_value *val
 
 // Div, except that a quotient of integers is rounded down.
 iq_value *iq_ir_emit_floor_division(iq_builder *builder, iq_value *dividend, iq_value *divisor);
-
-// Exchanges the axes from `first` up to `middle` with those from `middle` up to `end`.
-iq_value *iq_ir_emit_rotated(iq_builder *builder, iq_value *value, int first, int middle, int end);

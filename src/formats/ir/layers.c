@@ -65,29 +65,24 @@ typedef struct listing {
 static bool add_to_listing(iq_arena *arena, listing *missing, const iq_xml *layer) {
   const char *type = iq_xml_attribute(layer, "type");
   const char *version = iq_xml_attribute(layer, "version");
-  char label[LABEL_BYTES];
-  snprintf(label, sizeof label, "%.40s (%.40s)", type ? type : "no type",
-           version ? version : "no version");
-  if (missing->labels.count > MOST_LISTED_TYPES ||
-      iq_table_find(&missing->labels, label, strlen(label))) {
-    return true;
-  }
-  char *key = iq_arena_string(arena, label);
-  void **slot = key ? iq_table_slot(&missing->labels, arena, key, strlen(key)) : NULL;
-  if (slot) {
-    *slot = key;
+  char *label = iq_arena_format(arena, "%.40s (%.40s)", type ? type : "no type",
+                                version ? version : "no version");
+  const char *first =
+      label ? iq_table_intern(&missing->labels, arena, label, strlen(label), label) : NULL;
+  if (first && first == label) {
     missing->length += (size_t)snprintf(
         missing->text + missing->length, LABEL_BYTES, "%s%s", missing->length ? ", " : "",
-        missing->labels.count > MOST_LISTED_TYPES ? "and more" : key);
+        missing->labels.count > MOST_LISTED_TYPES ? "and more" : label);
   }
-  return slot != NULL;
+  return first != NULL;
 }
 
 iq_status *iq_ir_check_layers(iq_ir_reader *reader, const iq_xml *root) {
   listing missing = {0};
   for (const iq_xml *at = root->first_child; at; at = iq_xml_following(at, root)) {
     bool is_layer = strcmp(at->tag, "layer") == 0 && strcmp(at->parent->tag, "layers") == 0;
-    if (is_layer && !kind_of(at) && !add_to_listing(&reader->arena, &missing, at)) {
+    bool has_room = missing.labels.count <= MOST_LISTED_TYPES;
+    if (is_layer && has_room && !kind_of(at) && !add_to_listing(&reader->arena, &missing, at)) {
       return iq_out_of_memory();
     }
   }
@@ -117,7 +112,7 @@ iq_status *iq_ir_translate(iq_ir_net *net, iq_ir_vertex *vertex) {
   iq_ir_layer layer = {
       net,
       vertex,
-      iq_xml_child(vertex->element, "data"),
+      vertex->data,
       opset_of(vertex->element),
       kind->variant,
       iq_arena_allocate(arena, vertex->input_count + IQ_IR_PLACES, sizeof(iq_value *)),

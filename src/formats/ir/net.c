@@ -43,28 +43,26 @@ static iq_status *read_ports(iq_ir_net *net, iq_ir_vertex *vertex, bool are_outp
   IQ_FOR_EACH_CHILD (element, list, "port") {
     *port = (iq_ir_port){element, vertex, {vertex->id, 0, are_outputs}, layout_in(element)};
     IQ_TRY(read_id(element, "id", &port->key[1]));
-    void **slot = iq_table_slot(&net->ports, arena, port->key, sizeof port->key);
-    if (!slot) {
-      return iq_out_of_memory();
+    const iq_ir_port *first =
+        iq_table_intern(&net->ports, arena, port->key, sizeof port->key, port);
+    if (first != port) {
+      return first ? iq_error(IQ_INVALID_MODEL, "port %" PRId64 " is defined twice", port->key[1])
+                   : iq_out_of_memory();
     }
-    if (*slot) {
-      return iq_error(IQ_INVALID_MODEL, "port %" PRId64 " is defined twice", port->key[1]);
-    }
-    *slot = port++;
+    port++;
   }
   return NULL;
 }
 
 static iq_status *read_vertex(iq_ir_net *net, iq_ir_vertex *vertex) {
   IQ_TRY(read_id(vertex->element, "id", &vertex->id));
-  void **slot = iq_table_slot(&net->layers, &net->reader->arena, &vertex->id, sizeof vertex->id);
-  if (!slot) {
-    return iq_out_of_memory();
+  const iq_ir_vertex *first =
+      iq_table_intern(&net->layers, &net->reader->arena, &vertex->id, sizeof vertex->id, vertex);
+  if (first != vertex) {
+    return first
+               ? iq_error(IQ_INVALID_MODEL, "another layer has the id %" PRId64 " too", vertex->id)
+               : iq_out_of_memory();
   }
-  if (*slot) {
-    return iq_error(IQ_INVALID_MODEL, "another layer has the id %" PRId64 " too", vertex->id);
-  }
-  *slot = vertex;
   IQ_TRY(read_ports(net, vertex, false, &vertex->inputs, &vertex->input_count));
   IQ_TRY(read_ports(net, vertex, true, &vertex->outputs, &vertex->output_count));
   if (iq_ir_vertex_is(vertex, "Parameter") && (vertex->input_count || vertex->output_count != 1)) {
@@ -115,7 +113,8 @@ iq_status *iq_ir_link(iq_ir_net *net, const iq_xml *element) {
   IQ_FOR_EACH_CHILD (layer, layers, "layer") {
     const char *name = iq_xml_attribute(layer, "name");
     const char *type = iq_xml_attribute(layer, "type");
-    *vertex = (iq_ir_vertex){layer, .name = name ? name : "", .type = type ? type : ""};
+    *vertex = (iq_ir_vertex){layer, iq_xml_child(layer, "data"), .name = name ? name : "",
+                             .type = type ? type : ""};
     IQ_TRY(iq_ir_annotate(read_vertex(net, vertex), vertex));
     vertex++;
   }

@@ -1,6 +1,4 @@
 // The model's inputs and outputs, with their names and layouts.
-#include <stdio.h>
-
 #include "formats/ir/reader.h"
 #include "ops/symbols.h"
 
@@ -33,7 +31,7 @@ static iq_status *label(iq_ir_net *net, iq_port *port, const char *list, const c
 
 static iq_status *add_input(iq_ir_net *net, iq_ir_vertex *parameter) {
   iq_graph *graph = net->builder->graph;
-  const iq_xml *data = iq_xml_child(parameter->element, "data");
+  const iq_xml *data = parameter->data;
   const iq_ir_type *type = NULL;
   IQ_TRY(iq_ir_find_type(iq_xml_attribute(data, "element_type"), &type));
   if (type->port == IQ_TYPE_NONE) {
@@ -70,15 +68,9 @@ static iq_type output_type(const iq_ir_net *net, const iq_ir_port *source) {
 // The layer's name, and the port's position if the layer has several. Null if memory is short.
 static const char *old_name_of(iq_arena *arena, const iq_ir_port *source) {
   const iq_ir_vertex *owner = source->owner;
-  if (owner->output_count == 1) {
-    return owner->name;
-  }
-  size_t size = strlen(owner->name) + sizeof ".18446744073709551615";
-  char *name = iq_arena_allocate(arena, size, 1);
-  if (name) {
-    snprintf(name, size, "%s.%zu", owner->name, (size_t)(source - owner->outputs));
-  }
-  return name;
+  return owner->output_count == 1
+             ? owner->name
+             : iq_arena_format(arena, "%s.%td", owner->name, source - owner->outputs);
 }
 
 // Outputs copy their producer's names, so many on one port with long names must be bounded.

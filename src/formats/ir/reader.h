@@ -40,6 +40,7 @@ typedef struct iq_ir_port {
 // A layer's place in its net.
 typedef struct iq_ir_vertex {
   const iq_xml *element;
+  const iq_xml *data; // the child that holds its attributes, or null
   int64_t id;
   const char *name; // never null
   const char *type;
@@ -77,8 +78,8 @@ iq_status *iq_ir_parse_shape(iq_arena *arena, const char *text, iq_shape *out_sh
 // types.c
 iq_status *iq_ir_find_type(const char *name, const iq_ir_type **out_type);
 
-// Widens `count` elements of a type that has no `port` to its `held` one.
-void iq_ir_unpack(const iq_ir_type *type, const uint8_t *bytes, void *elements, int64_t count);
+// The number that a code of a type without a `port` stands for.
+double iq_ir_decode(const iq_ir_type *type, uint8_t code);
 
 // Rounds or wraps to what such a type holds. The result is still to be cast to `held`.
 iq_value *iq_ir_emit_narrowed(iq_builder *builder, iq_value *value, const iq_ir_type *type);

@@ -52,28 +52,26 @@ iq_status *iq_ir_find_type(const char *name, const iq_ir_type **out_type) {
 }
 
 // Quantiles of the normal distribution, scaled to end at -1 and 1.
-static double decode_nf4(uint8_t code) {
-  static const float levels[] = {-1.0F,         -0.696192801F, -0.525073051F,  -0.394917488F,
-                                 -0.284441382F, -0.18477343F,  -0.0910500363F, 0.0F,
-                                 0.0795802996F, 0.160930201F,  0.246112302F,   0.337915242F,
-                                 0.440709829F,  0.562617004F,  0.722956836F,   1.0F};
-  return levels[code];
+static const float nf4_levels[] = {-1.0F,         -0.696192801F, -0.525073051F,  -0.394917488F,
+                                   -0.284441382F, -0.18477343F,  -0.0910500363F, 0.0F,
+                                   0.0795802996F, 0.160930201F,  0.246112302F,   0.337915242F,
+                                   0.440709829F,  0.562617004F,  0.722956836F,   1.0F};
+
+double iq_ir_decode(const iq_ir_type *type, uint8_t code) {
+  return type->narrow ? iq_narrow_decode(type->narrow, code) : nf4_levels[code];
 }
 
 static iq_value *emit_nearest_nf4(iq_builder *builder, iq_value *value) {
   enum {
-    LEVELS = 16
+    LEVELS = IQ_COUNT_OF(nf4_levels)
   };
-  float levels[LEVELS];
   float middles[LEVELS - 1];
-  for (int code = 0; code < LEVELS; code++) {
-    levels[code] = (float)decode_nf4((uint8_t)code);
-  }
   for (int code = 0; code < LEVELS - 1; code++) {
-    middles[code] = (levels[code] + levels[code + 1]) / 2;
+    middles[code] = (nf4_levels[code] + nf4_levels[code + 1]) / 2;
   }
   iq_value *bounds = iq_emit_constant(builder, &(iq_view){IQ_F32, {1, {LEVELS - 1}}, middles});
-  iq_value *table = iq_emit_constant(builder, &(iq_view){IQ_F32, {1, {LEVELS}}, levels});
+  iq_value *table =
+      iq_emit_constant(builder, &(iq_view){IQ_F32, {1, {LEVELS}}, (void *)nf4_levels});
   return iq_emit(builder, "Gather", table, iq_ir_emit_search(builder, bounds, value, false));
 }
 
@@ -121,27 +119,4 @@ iq_value *iq_ir_emit_narrowed(iq_builder *builder, iq_value *value, const iq_ir_
   // OpenVINO reaches its 8-bit floats by way of f16, and so rounds twice.
   value = type->bits == 8 ? iq_emit_cast(builder, value, IQ_F16) : value;
   return emit_nearest(builder, value, type->narrow);
-}
-
-// The first element is in the lowest bits of a byte, except for u1.
-void iq_ir_unpack(const iq_ir_type *type, const uint8_t *bytes, void *elements, int64_t count) {
-  union {
-    float reals[1 << 8];
-    uint8_t levels[1 << 8];
-  } table;
-  unsigned mask = (1U << type->bits) - 1;
-  for (unsigned code = 0; code <= mask; code++) {
-    double number =
-        type->narrow ? iq_narrow_decode(type->narrow, (uint8_t)code) : decode_nf4((uint8_t)code);
-    iq_store_float(type->held, &table, code, number);
-  }
-  for (int64_t i = 0; i < count; i++) {
-    int64_t bit = i * type->bits;
-    unsigned code = bytes[bit / 8] >> (type->bits == 1 ? 7 - bit % 8 : bit % 8) & mask;
-    if (type->held == IQ_F32) {
-      ((float *)elements)[i] = table.reals[code];
-    } else {
-      ((uint8_t *)elements)[i] = table.levels[code];
-    }
-  }
 }

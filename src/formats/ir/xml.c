@@ -60,8 +60,7 @@ static void end_size(parsing *state, iq_xml *element) {
   state->size_depth = 0;
   XML_SetCharacterDataHandler(state->parser, NULL);
   if (state->text_length < TEXT_BYTES) {
-    state->text[state->text_length] = 0;
-    element->text = iq_arena_string(state->arena, state->text);
+    element->text = iq_arena_text(state->arena, state->text, state->text_length);
     if (!element->text) {
       give_up(state, iq_out_of_memory());
     }

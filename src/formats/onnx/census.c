@@ -13,16 +13,16 @@ typedef struct census {
 
 static iq_status *note_function(census *state, const iq_bytes *function) {
   iq_arena *arena = &state->reader->node_arena;
-  void **slot = iq_table_slot(&state->found, arena, &function->data, sizeof function->data);
-  if (slot && *slot) {
+  const void *key = &function->data;
+  if (iq_table_find(&state->found, key, sizeof function->data)) {
     return NULL;
   }
   state->functions =
       iq_arena_grow(arena, state->functions, state->function_count, sizeof *function);
-  if (!slot || !state->functions) {
+  if (!state->functions ||
+      !iq_table_intern(&state->found, arena, key, sizeof function->data, state)) {
     return iq_out_of_memory();
   }
-  *slot = state;
   state->functions[state->function_count++] = *function;
   return NULL;
 }
@@ -31,13 +31,12 @@ static iq_status *note_operator(census *state, iq_bytes node) {
   iq_arena *arena = &state->reader->node_arena;
   const char *name = iq_onnx_operator_name(arena, iq_wire_bytes(node, NODE_DOMAIN),
                                            iq_wire_bytes(node, NODE_OP_TYPE));
-  void **slot = name ? iq_table_slot(&state->seen, arena, name, strlen(name)) : NULL;
-  if (!slot) {
+  const char *first =
+      name ? iq_table_intern(&state->seen, arena, name, strlen(name), (void *)name) : NULL;
+  if (!first) {
     return iq_out_of_memory();
   }
-  bool is_new = !*slot;
-  *slot = state;
-  if (!is_new || iq_onnx_find_control(name) || iq_onnx_supports(name)) {
+  if (first != name || iq_onnx_find_control(name) || iq_onnx_supports(name)) {
     return NULL;
   }
   state->missing = iq_arena_grow(arena, state->missing, state->missing_count, sizeof name);

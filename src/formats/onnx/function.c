@@ -21,15 +21,13 @@ iq_status *iq_onnx_index_functions(iq_onnx_reader *reader, iq_bytes model) {
     iq_bytes name = iq_wire_bytes(function, FUNCTION_NAME);
     iq_bytes key = key_of(arena, iq_wire_bytes(function, FUNCTION_DOMAIN), name,
                           iq_wire_bytes(function, FUNCTION_OVERLOAD));
-    void **slot = key.data ? iq_table_slot(&reader->functions, arena, key.data, key.size) : NULL;
-    if (slot && *slot) {
+    iq_bytes *copy = key.data ? iq_arena_copy(arena, &function, 1, sizeof function) : NULL;
+    const iq_bytes *first = iq_table_intern(&reader->functions, arena, key.data, key.size, copy);
+    IQ_TRY(first ? NULL : iq_out_of_memory());
+    if (first != copy) {
       return iq_error(IQ_INVALID_MODEL, "the function \"%s\" is defined twice",
                       iq_onnx_label(reader, name));
     }
-    if (slot) {
-      *slot = iq_arena_copy(arena, &function, 1, sizeof function);
-    }
-    IQ_TRY(slot && *slot ? NULL : iq_out_of_memory());
   }
   return NULL;
 }
@@ -58,11 +56,9 @@ static iq_status *bind_attributes(iq_onnx_scope *writer, iq_bytes message, uint3
     if (!argument.message.data || name.size == 0) {
       continue;
     }
-    void **slot = iq_table_slot(arguments, arena, name.data, name.size);
-    if (slot && !*slot) {
-      *slot = iq_arena_copy(arena, &argument, 1, sizeof argument);
-    }
-    IQ_TRY(slot && *slot ? NULL : iq_out_of_memory());
+    void *copy = iq_arena_copy(arena, &argument, 1, sizeof argument);
+    IQ_TRY(iq_table_intern(arguments, arena, name.data, name.size, copy) ? NULL
+                                                                         : iq_out_of_memory());
   }
   return NULL;
 }

@@ -5,17 +5,8 @@
 #include "formats/onnx/upgrade.h"
 #include "ops/compose.h"
 
-static int64_t int_of(const iq_onnx_node *node, const char *name, int64_t fallback) {
-  return iq_attribute_int(iq_onnx_node_attributes(node), name, fallback);
-}
-
 static float float_of(const iq_onnx_node *node, const char *name, float fallback) {
   return iq_attribute_float(iq_onnx_node_attributes(node), name, fallback);
-}
-
-// An attribute that the node has already comes first, and so counts.
-static void add_default(iq_onnx_node *node, iq_attribute attribute) {
-  node->attributes[node->attribute_count++] = attribute;
 }
 
 static int rank_of(iq_builder *builder, const iq_onnx_node *node, size_t input) {
@@ -26,7 +17,7 @@ static int rank_of(iq_builder *builder, const iq_onnx_node *node, size_t input) 
 
 // The second operand's axes lie along those of the first from "axis" on.
 static void emit_aligned(iq_builder *builder, iq_onnx_node *node) {
-  int64_t axis = int_of(node, "broadcast", 0) ? int_of(node, "axis", -1) : -1;
+  int64_t axis = iq_onnx_node_int(node, "broadcast", 0) ? iq_onnx_node_int(node, "axis", -1) : -1;
   if (axis >= 0 && iq_onnx_expect_inputs(builder, node, 2)) {
     int rank = rank_of(builder, node, 0);
     int own = rank_of(builder, node, 1);
@@ -57,19 +48,19 @@ static void emit_cast_by_name(iq_builder *builder, iq_onnx_node *node) {
   iq_attributes attributes = iq_onnx_node_attributes(node);
   int64_t type = 1 + iq_require_choice(builder, attributes, "to", names);
   if (iq_attribute_string(attributes, "to", NULL)) {
-    add_default(node, IQ_INTS("to", &type, 1));
+    iq_onnx_node_add_default(node, IQ_INTS("to", &type, 1));
   }
   iq_onnx_emit_any(builder, 6, node);
 }
 
 static void emit_channel_concat(iq_builder *builder, iq_onnx_node *node) {
-  add_default(node, IQ_INT("axis", 1));
+  iq_onnx_node_add_default(node, IQ_INT("axis", 1));
   iq_onnx_emit_as(builder, node->op_name, node);
 }
 
 static void emit_rounded_selu(iq_builder *builder, iq_onnx_node *node) {
-  add_default(node, IQ_FLOAT("alpha", 1.6732F));
-  add_default(node, IQ_FLOAT("gamma", 1.0507F));
+  iq_onnx_node_add_default(node, IQ_FLOAT("alpha", 1.6732F));
+  iq_onnx_node_add_default(node, IQ_FLOAT("gamma", 1.0507F));
   iq_onnx_emit_as(builder, node->op_name, node);
 }
 
@@ -86,7 +77,7 @@ static void emit_float_power_pool(iq_builder *builder, iq_onnx_node *node) {
   float power = float_of(node, "p", 2);
   bool is_whole = power >= 1 && power <= INT16_MAX && power == (float)(int)power;
   iq_refuse(builder, !is_whole, "a pool whose \"p\" is not a positive whole number");
-  add_default(node, IQ_INT("p", is_whole ? (int)power : 1));
+  iq_onnx_node_add_default(node, IQ_INT("p", is_whole ? (int)power : 1));
   iq_onnx_emit_as(builder, node->op_name, node);
 }
 
@@ -138,7 +129,7 @@ static void emit_dropout_7(iq_builder *builder, iq_onnx_node *node) {
 
 // As in opset 7, a node that does not say is not training.
 static void emit_dropout_1(iq_builder *builder, iq_onnx_node *node) {
-  if (int_of(node, "is_test", 1) == 0) {
+  if (iq_onnx_node_int(node, "is_test", 1) == 0) {
     iq_onnx_set_input(node, 2, iq_emit_scalar(builder, IQ_BOOL, 1));
   }
   emit_dropout_7(builder, node);
@@ -151,14 +142,14 @@ static void emit_old_batch_normalization(iq_builder *builder, iq_onnx_node *node
     iq_onnx_emit_as(builder, node->op_name, node);
     return;
   }
-  bool trains = !int_of(node, "is_test", 0);
-  if (trains && !int_of(node, "spatial", 1)) {
+  bool trains = !iq_onnx_node_int(node, "is_test", 0);
+  if (trains && !iq_onnx_node_int(node, "spatial", 1)) {
     iq_onnx_refuse(builder, node, IQ_UNSUPPORTED, "training with spatial=0 is not supported");
   }
   iq_values inputs = {node->inputs, node->input_count};
   iq_value *results[5] = {NULL, node->inputs[3], iq_values_at(inputs, 4)};
   iq_value *batch[3] = {NULL, results[1], results[2]};
-  add_default(node, IQ_INT("training_mode", trains));
+  iq_onnx_node_add_default(node, IQ_INT("training_mode", trains));
   iq_emit_many(builder, node->op_name, inputs, iq_onnx_node_attributes(node), results,
                trains ? 3 : 1);
   if (trains) {
@@ -193,8 +184,7 @@ static void emit_scaler(iq_builder *builder, iq_onnx_node *node) {
   }
   iq_value *input = node->inputs[0];
   iq_value *result = iq_emit_scaled(builder, input, float_of(node, "scale", 1));
-  const iq_attribute *bias =
-      iq_attribute_find(iq_onnx_node_attributes(node), "bias", IQ_ATTRIBUTE_FLOATS);
+  const iq_attribute *bias = iq_onnx_node_find(node, "bias", IQ_ATTRIBUTE_FLOATS);
   if (bias && bias->count > 0) {
     int rank = iq_require_rank(builder, "the input", input, 2, IQ_MAX_RANK);
     iq_view view = {IQ_F32, {1, {(int64_t)bias->count}}, (void *)bias->data};
@@ -245,7 +235,7 @@ static void emit_crop(iq_builder *builder, iq_onnx_node *node) {
 // Before opset 9, two flags stand in place of "axes". Like ONNX Runtime, this leaves out the
 // default axes that the input lacks.
 static void emit_mean_variance(iq_builder *builder, iq_onnx_node *node) {
-  if (iq_attribute_find(iq_onnx_node_attributes(node), "axes", IQ_ATTRIBUTE_INTS) ||
+  if (iq_onnx_node_find(node, "axes", IQ_ATTRIBUTE_INTS) ||
       !iq_onnx_expect_inputs(builder, node, 1)) {
     iq_onnx_emit_as(builder, node->op_name, node);
     return;
@@ -256,10 +246,10 @@ static void emit_mean_variance(iq_builder *builder, iq_onnx_node *node) {
   size_t count = 0;
   for (int axis = 0; axis < iq_min(rank, 4); axis++) {
     axes[count] = axis;
-    count += axis != 1 || int_of(node, "across_channels", 0);
+    count += axis != 1 || iq_onnx_node_int(node, "across_channels", 0);
   }
-  if (int_of(node, "normalize_variance", 1)) {
-    add_default(node, IQ_INTS("axes", axes, count));
+  if (iq_onnx_node_int(node, "normalize_variance", 1)) {
+    iq_onnx_node_add_default(node, IQ_INTS("axes", axes, count));
     iq_onnx_emit_as(builder, node->op_name, node);
   } else {
     iq_value *mean = iq_emit(builder, "ReduceMean", input, iq_emit_integers(builder, axes, count));

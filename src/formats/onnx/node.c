@@ -1,5 +1,4 @@
 // A node's operator and attributes.
-#include <stdio.h>
 
 #include "formats/onnx/scope.h"
 
@@ -21,19 +20,13 @@ bool iq_onnx_is_own_domain(iq_bytes domain) {
   return domain.size == 0 || iq_bytes_equal(domain, "ai.onnx");
 }
 
-// Null if memory is short, or if a part is null.
-static const char *join(iq_arena *arena, const char *first, const char *middle, const char *last) {
-  size_t size = first && last ? strlen(first) + strlen(middle) + strlen(last) + 1 : 0;
-  char *joined = size ? iq_arena_allocate(arena, size, 1) : NULL;
-  if (joined) {
-    snprintf(joined, size, "%s%s%s", first, middle, last);
-  }
-  return joined;
-}
-
 const char *iq_onnx_operator_name(iq_arena *arena, iq_bytes domain, iq_bytes type) {
   const char *name = iq_onnx_text(arena, type);
-  return iq_onnx_is_own_domain(domain) ? name : join(arena, iq_onnx_text(arena, domain), ".", name);
+  if (iq_onnx_is_own_domain(domain)) {
+    return name;
+  }
+  const char *prefix = iq_onnx_text(arena, domain);
+  return prefix && name ? iq_arena_format(arena, "%s.%s", prefix, name) : NULL;
 }
 
 // Sets the data of an attribute whose kind is set. A single number that is left out is zero.

@@ -7,10 +7,6 @@ enum {
   FIRST_IR_VERSION_WITH_DEFAULTS = 4
 };
 
-static iq_bytes tensor_type_of(iq_bytes info) {
-  return iq_wire_bytes(iq_wire_bytes(info, VALUE_INFO_TYPE), TYPE_TENSOR);
-}
-
 // Callers find a port by its name, so the name must reach them unchanged.
 static iq_status *read_port_name(iq_onnx_reader *reader, iq_bytes info, const char **out_name) {
   iq_bytes name = iq_wire_bytes(info, VALUE_INFO_NAME);
@@ -40,7 +36,7 @@ static iq_status *describe_dims(iq_graph *graph, iq_bytes info, iq_port *port, b
   if (!port) {
     return iq_out_of_memory();
   }
-  iq_bytes shape = iq_wire_bytes(tensor_type_of(info), TENSOR_TYPE_SHAPE);
+  iq_bytes shape = iq_onnx_declared_shape(info);
   int rank = port->value->view.shape.rank;
   size_t count = iq_wire_count(shape, SHAPE_DIM);
   if (rank < 0 ? count > IQ_MAX_RANK : count != (size_t)rank) {
@@ -84,9 +80,8 @@ static iq_status *declare_input(iq_onnx_reader *reader, iq_bytes info, iq_value 
   if (!value) {
     return iq_out_of_memory();
   }
-  iq_bytes type = tensor_type_of(info);
   IQ_TRY(iq_onnx_read_type(iq_wire_bytes(info, VALUE_INFO_TYPE), &value->view.type));
-  IQ_TRY(read_input_shape(graph, iq_wire_bytes(type, TENSOR_TYPE_SHAPE), &value->view.shape));
+  IQ_TRY(read_input_shape(graph, iq_onnx_declared_shape(info), &value->view.shape));
   return describe_dims(graph, info, iq_graph_add_input(graph, value, name), false);
 }
 

@@ -109,8 +109,7 @@ static iq_status *add_inputs(outline *ports, iq_bytes graph, uint32_t field,
     if (!text || !ports->inputs) {
       return iq_out_of_memory();
     }
-    iq_bytes tensor = iq_wire_bytes(iq_wire_bytes(info, VALUE_INFO_TYPE), TYPE_TENSOR);
-    int64_t type = iq_wire_integer(tensor, TENSOR_TYPE_ELEM_TYPE);
+    int64_t type = iq_wire_integer(iq_onnx_tensor_type(info), TENSOR_TYPE_ELEM_TYPE);
     IQ_TRY(iq_provider_check_port(text, type > 0 && type < IQ_MAP ? (iq_type)type : IQ_TYPE_NONE));
     ports->inputs[ports->input_count++] = info;
   }

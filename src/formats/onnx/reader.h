@@ -37,6 +37,21 @@ static inline iq_attributes iq_onnx_node_attributes(const iq_onnx_node *node) {
   return (iq_attributes){node->attributes, node->attribute_count};
 }
 
+static inline const iq_attribute *iq_onnx_node_find(const iq_onnx_node *node, const char *name,
+                                                    iq_attribute_kind kind) {
+  return iq_attribute_find(iq_onnx_node_attributes(node), name, kind);
+}
+
+static inline int64_t iq_onnx_node_int(const iq_onnx_node *node, const char *name,
+                                       int64_t fallback) {
+  return iq_attribute_int(iq_onnx_node_attributes(node), name, fallback);
+}
+
+// An attribute that the node has already comes first, and so counts.
+static inline void iq_onnx_node_add_default(iq_onnx_node *node, iq_attribute attribute) {
+  node->attributes[node->attribute_count++] = attribute;
+}
+
 // The constant in an attribute, or null.
 static inline iq_value *iq_onnx_node_tensor(const iq_onnx_node *node, const char *name) {
   return iq_table_find(&node->tensors, name, strlen(name));

@@ -25,15 +25,13 @@ iq_onnx_definition *iq_onnx_find(const iq_onnx_scope *scope, iq_bytes name) {
 
 iq_status *iq_onnx_define(iq_onnx_scope *scope, iq_bytes name, iq_onnx_definition meaning) {
   iq_arena *arena = &scope->reader->arena;
-  void **slot = iq_table_slot(&scope->definitions, arena, name.data, name.size);
-  if (slot && *slot) {
+  void *copy = iq_arena_copy(arena, &meaning, 1, sizeof meaning);
+  const void *first = iq_table_intern(&scope->definitions, arena, name.data, name.size, copy);
+  if (first && first != copy) {
     return iq_error(IQ_INVALID_MODEL, "the name \"%s\" is defined twice",
                     iq_onnx_label(scope->reader, name));
   }
-  if (slot) {
-    *slot = iq_arena_copy(arena, &meaning, 1, sizeof meaning);
-  }
-  return slot && *slot ? NULL : iq_out_of_memory();
+  return first ? NULL : iq_out_of_memory();
 }
 
 // Some converters write a shared weight once for each user.

@@ -13,7 +13,7 @@ static iq_type input_type(const iq_onnx_node *node, size_t index) {
 
 // `fallback` if it is absent, and IQ_TYPE_NONE if it is no element type.
 static iq_type type_attribute(const iq_onnx_node *node, const char *name, iq_type fallback) {
-  int64_t number = iq_attribute_int(iq_onnx_node_attributes(node), name, 0);
+  int64_t number = iq_onnx_node_int(node, name, 0);
   return number == 0 ? fallback : number > 0 && number < IQ_MAP ? (iq_type)number : IQ_TYPE_NONE;
 }
 
@@ -69,8 +69,7 @@ static iq_value *emit_equal(iq_builder *builder, const iq_onnx_node *node) {
 }
 
 static iq_value *emit_constant(iq_builder *builder, const iq_onnx_node *node) {
-  const iq_attribute *list =
-      iq_attribute_find(iq_onnx_node_attributes(node), "value_strings", IQ_ATTRIBUTE_STRINGS);
+  const iq_attribute *list = iq_onnx_node_find(node, "value_strings", IQ_ATTRIBUTE_STRINGS);
   const char *single = iq_attribute_string(iq_onnx_node_attributes(node), "value_string", NULL);
   if (single) {
     return iq_emit(builder, "Squeeze", iq_emit_strings(builder, &single, 1));
@@ -80,9 +79,8 @@ static iq_value *emit_constant(iq_builder *builder, const iq_onnx_node *node) {
 
 static iq_value *emit_zip_map(iq_builder *builder, const iq_onnx_node *node) {
   const iq_attribute *strings =
-      iq_attribute_find(iq_onnx_node_attributes(node), "classlabels_strings", IQ_ATTRIBUTE_STRINGS);
-  const iq_attribute *numbers =
-      iq_attribute_find(iq_onnx_node_attributes(node), "classlabels_int64s", IQ_ATTRIBUTE_INTS);
+      iq_onnx_node_find(node, "classlabels_strings", IQ_ATTRIBUTE_STRINGS);
+  const iq_attribute *numbers = iq_onnx_node_find(node, "classlabels_int64s", IQ_ATTRIBUTE_INTS);
   iq_value *keys = strings && strings->count
                        ? iq_emit_strings(builder, strings->data, strings->count)
                    : numbers ? iq_emit_integers(builder, numbers->data, numbers->count)

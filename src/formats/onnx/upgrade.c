@@ -166,7 +166,7 @@ static void emit_flattened(iq_builder *builder, iq_onnx_node *node) {
     return;
   }
   iq_value *input = node->inputs[0];
-  int64_t axis = iq_attribute_int(iq_onnx_node_attributes(node), "axis", 1);
+  int64_t axis = iq_onnx_node_int(node, "axis", 1);
   if (axis == -1 || (axis >= 0 && axis == input->view.shape.rank - 1)) {
     node->outputs[0] = iq_emit(builder, node->op_name, input);
     return;
@@ -174,9 +174,7 @@ static void emit_flattened(iq_builder *builder, iq_onnx_node *node) {
   iq_value *rows =
       iq_emit_with(builder, "Flatten", IQ_VALUES(input), IQ_ATTRIBUTES(IQ_INT("axis", axis)));
   iq_value *result = iq_emit(builder, node->op_name, rows);
-  node->outputs[0] =
-      iq_emit_with(builder, "Reshape", IQ_VALUES(result, iq_emit(builder, "Shape", input)),
-                   IQ_ATTRIBUTES(IQ_INT("allowzero", 1)));
+  node->outputs[0] = iq_emit_shaped_like(builder, result, input);
 }
 
 // Opset 10 does not say how "nearest" rounds. ONNX Runtime's way is "simple".
@@ -194,7 +192,7 @@ static void emit_old_resize(iq_builder *builder, iq_onnx_node *node) {
 static void emit_old_split(iq_builder *builder, iq_onnx_node *node) {
   int64_t count = (int64_t)node->output_count;
   if (!node->inputs[1]) {
-    node->attributes[node->attribute_count++] = IQ_INTS("num_outputs", &count, 1);
+    iq_onnx_node_add_default(node, IQ_INTS("num_outputs", &count, 1));
   } else {
     // Opset 1 gives the sizes the type of the data.
     node->inputs[1] = iq_emit_cast(builder, node->inputs[1], IQ_I64);
@@ -207,9 +205,8 @@ static void emit_old_group_normalization(iq_builder *builder, iq_onnx_node *node
   if (!iq_onnx_expect_inputs(builder, node, 3)) {
     return;
   }
-  int64_t groups = iq_max(iq_attribute_int(iq_onnx_node_attributes(node), "num_groups", 1), 1);
-  iq_value *channels = iq_emit_with(builder, "Shape", IQ_VALUES(node->inputs[0]),
-                                    IQ_ATTRIBUTES(IQ_INT("start", 1), IQ_INT("end", 2)));
+  int64_t groups = iq_max(iq_onnx_node_int(node, "num_groups", 1), 1);
+  iq_value *channels = iq_emit_size(builder, node->inputs[0], 1);
   iq_value *group_size = iq_emit(builder, "Div", channels, iq_emit_list(builder, groups));
   for (size_t i = 1; i < node->input_count; i++) {
     iq_value *column =
@@ -229,16 +226,15 @@ static void emit_old_transform(iq_builder *builder, iq_onnx_node *node) {
 }
 
 static void emit_old_region_align(iq_builder *builder, iq_onnx_node *node) {
-  node->attributes[node->attribute_count++] =
-      IQ_STRING("coordinate_transformation_mode", "output_half_pixel");
+  iq_onnx_node_add_default(node, IQ_STRING("coordinate_transformation_mode", "output_half_pixel"));
   iq_onnx_emit_as(builder, node->op_name, node);
 }
 
 static void emit_old_hamming(iq_builder *builder, iq_onnx_node *node) {
   static const float weights[] = {25.0F / 46, 21.0F / 46};
   for (size_t i = 0; i < IQ_COUNT_OF(weights); i++) {
-    node->attributes[node->attribute_count++] =
-        (iq_attribute){i ? "beta" : "alpha", IQ_ATTRIBUTE_FLOATS, 1, &weights[i]};
+    iq_onnx_node_add_default(
+        node, (iq_attribute){i ? "beta" : "alpha", IQ_ATTRIBUTE_FLOATS, 1, &weights[i]});
   }
   iq_onnx_emit_as(builder, node->op_name, node);
 }

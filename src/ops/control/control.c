@@ -247,12 +247,12 @@ static iq_status *infer_loop(const iq_node *node) {
 }
 
 // The rows of a scan output so far.
-typedef struct pile {
+typedef struct scan_output {
   iq_shape row;
   char *bytes;
   size_t used;
   size_t capacity;
-} pile;
+} scan_output;
 
 typedef struct loop {
   const iq_computation *computation;
@@ -261,10 +261,10 @@ typedef struct loop {
   bool goes_on;
   iq_tensor **inputs; // the body's; the carried ones are held in the computation's outputs
   iq_tensor **outputs;
-  pile *piles; // by output
+  scan_output *scans; // by output
 } loop;
 
-static iq_status *add_row(pile *rows, int64_t index, const iq_view *row) {
+static iq_status *add_row(scan_output *rows, int64_t index, const iq_view *row) {
   rows->row = index == 0 ? row->shape : rows->row;
   if (!iq_shape_equal(&rows->row, &row->shape)) {
     return iq_error(IQ_INVALID_ARGUMENT, "a scan output changes its shape from %s to %s",
@@ -292,7 +292,7 @@ static iq_status *add_row(pile *rows, int64_t index, const iq_view *row) {
   return NULL;
 }
 
-static void free_pile(const pile *rows, iq_type type) {
+static void free_scan(const scan_output *rows, iq_type type) {
   int64_t count = (int64_t)(rows->used / sizeof(iq_tensor *));
   iq_view_release_items(&(iq_view){type, {1, {count}}, rows->bytes});
   iq_buffer_free(rows->bytes, rows->capacity);
@@ -313,7 +313,7 @@ static iq_status *iterate(loop *state, const iq_attribute *body) {
       *result = previous;
     } else if (!status) {
       iq_view item = {computation->node->outputs[i]->view.type, {0}, result};
-      status = add_row(&state->piles[i], state->iteration,
+      status = add_row(&state->scans[i], state->iteration,
                        gives_sequences(computation->node) ? &item : &(*result)->view);
     }
     iq_tensor_drop(result);
@@ -347,9 +347,9 @@ static iq_shape absent_row(const iq_node *node, size_t index) {
   return row;
 }
 
-static iq_status *finish_pile(const loop *state, size_t index) {
+static iq_status *finish_scan(const loop *state, size_t index) {
   const iq_node *node = state->computation->node;
-  const pile *rows = &state->piles[index];
+  const scan_output *rows = &state->scans[index];
   iq_shape row =
       state->iteration > 0 || gives_sequences(node) ? rows->row : absent_row(node, index);
   iq_view view = {node->outputs[index]->view.type, .data = rows->bytes};
@@ -372,7 +372,7 @@ static iq_status *run_loop(loop *state) {
     IQ_TRY(status ? iq_status_annotate(status, "iteration %" PRId64, state->iteration) : NULL);
   }
   for (size_t i = state->carried; i < computation->node->output_count; i++) {
-    IQ_TRY(finish_pile(state, i));
+    IQ_TRY(finish_scan(state, i));
   }
   return NULL;
 }
@@ -383,9 +383,9 @@ static iq_status *compute_loop(const iq_computation *computation) {
   iq_tensor counter = {{IQ_I64, {0}, &state.iteration}};
   iq_tensor condition = {{IQ_BOOL, {0}, &state.goes_on}};
   state.inputs = calloc(node->input_count + 1 + node->output_count, sizeof *state.inputs);
-  state.piles = calloc(node->output_count, sizeof *state.piles);
+  state.scans = calloc(node->output_count, sizeof *state.scans);
   iq_status *status = NULL;
-  if (state.inputs && state.piles) {
+  if (state.inputs && state.scans) {
     memcpy(state.inputs, computation->inputs, node->input_count * sizeof *state.inputs);
     state.inputs[COUNTER] = &counter;
     state.inputs[CONDITION] = &condition;
@@ -394,10 +394,10 @@ static iq_status *compute_loop(const iq_computation *computation) {
   } else {
     status = iq_out_of_memory();
   }
-  for (size_t i = 0; state.piles && i < node->output_count; i++) {
-    free_pile(&state.piles[i], node->outputs[i]->view.type);
+  for (size_t i = 0; state.scans && i < node->output_count; i++) {
+    free_scan(&state.scans[i], node->outputs[i]->view.type);
   }
-  free(state.piles);
+  free(state.scans);
   free(state.inputs);
   return status;
 }

@@ -6,6 +6,7 @@
 #include "ops/infer.h"
 #include "ops/symbols.h"
 #include "ops/vision/resize.h"
+#include "ops/walk.h"
 #include "tensor/narrow.h"
 
 // The only rule that is applied whatever the ranks, so it does all the work.
@@ -30,6 +31,16 @@ iq_status *iq_dynamic_evaluate(const iq_call *call) {
     call->outputs[i]->data = NULL;
   }
   return NULL;
+}
+
+iq_status *iq_create_output(const iq_computation *computation, size_t index, iq_shape shape) {
+  IQ_TRY(iq_shape_check(&shape));
+  iq_view view = {computation->node->outputs[index]->view.type, shape};
+  return iq_tensor_from_view(&view, &computation->outputs[index]);
+}
+
+iq_status *iq_computation_poll(const iq_computation *computation, int64_t iteration) {
+  return iq_call_poll(&(iq_call){.stop = computation->stop}, iteration);
 }
 
 bool iq_node_needs_stage(const iq_node *node) {

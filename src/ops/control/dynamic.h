@@ -21,6 +21,12 @@ struct iq_computation {
   atomic_uint_fast64_t *draws; // where the node is in its stream of random numbers, for all threads
 };
 
+// Of the type that inference gave it.
+iq_status *iq_create_output(const iq_computation *computation, size_t index, iq_shape shape);
+
+// As iq_call_poll.
+iq_status *iq_computation_poll(const iq_computation *computation, int64_t iteration);
+
 typedef struct iq_dynamic_rules {
   // Checks the inputs, whose ranks may be unknown, and sets what is known of the outputs.
   iq_status *(*infer)(const iq_node *node);

@@ -49,8 +49,7 @@ static iq_view item_of(const iq_value *holder) {
 
 static iq_status *create_output(const iq_computation *computation, int64_t count,
                                 iq_tensor ***out_items) {
-  iq_view view = {computation->node->outputs[0]->view.type, {1, {count}}};
-  IQ_TRY(iq_tensor_from_view(&view, computation->outputs));
+  IQ_TRY(iq_create_output(computation, 0, (iq_shape){1, {count}}));
   *out_items = computation->outputs[0]->view.data;
   return NULL;
 }
@@ -172,8 +171,7 @@ static iq_status *infer_length(const iq_node *node) {
 }
 
 static iq_status *count_items(const iq_computation *computation) {
-  IQ_TRY(iq_tensor_from_view(&(iq_view){computation->node->outputs[0]->view.type},
-                             computation->outputs));
+  IQ_TRY(iq_create_output(computation, 0, (iq_shape){0}));
   const iq_view *count = &computation->outputs[0]->view;
   iq_store_integer(count->type, count->data, 0, length_of(computation->inputs[0]));
   return NULL;

@@ -8,6 +8,7 @@
 #include "ops/quant/quantize.h"
 #include "ops/registry.h"
 #include "ops/support.h"
+#include "ops/walk.h"
 #include "ops/wide.h"
 
 // An operand as a stack of matrices.
@@ -87,7 +88,7 @@ static iq_status *multiply(const iq_call *call, iq_type type, const void *left, 
   IQ_TRY(plan_product(&call->inputs[0]->shape, &call->inputs[1]->shape, &plan));
   int64_t rows = plan.result.rows;
   for (int64_t row = 0; row < iq_shape_count(&plan.result.batch) * rows; row++) {
-    IQ_TRY(iq_stop_error(iq_stop_reason(call->stop)));
+    IQ_TRY(iq_call_stopped(call));
     int64_t a = matrix_start(&plan.left, &plan.result, row / rows) + row % rows * plan.left.columns;
     int64_t b = matrix_start(&plan.right, &plan.result, row / rows);
     int64_t c = row * plan.result.columns;
@@ -330,7 +331,7 @@ static iq_status *attend(const iq_call *call) {
   IQ_TRY(iq_widen(call, &wide));
   double *scores = wide.spare;
   for (int64_t i = 0; i < iq_shape_count(&result->batch) * result->rows; i++) {
-    IQ_TRY(iq_stop_error(iq_stop_reason(call->stop)));
+    IQ_TRY(iq_call_stopped(call));
     int64_t matrix = i / result->rows;
     memset(scores, 0, (size_t)keys->columns * sizeof *scores);
     add_row_product(row_of(call, &wide, 0, result, i).data,

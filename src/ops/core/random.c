@@ -72,7 +72,7 @@ static iq_status *compute_bits(const iq_computation *computation) {
   iq_twister_seed(&twister, (uint32_t)key);
   uint32_t words[IQ_PHILOX_WORDS] = {0};
   for (int64_t i = 0; i < count; i++) {
-    IQ_TRY(iq_call_poll(&(iq_call){.stop = computation->stop}, i));
+    IQ_TRY(iq_computation_poll(computation, i));
     if (!twists && i % IQ_PHILOX_WORDS == 0) {
       iq_philox(key, stream, block++, words);
     }

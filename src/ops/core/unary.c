@@ -237,13 +237,8 @@ static iq_status *cast_types(const iq_call *call) {
 static iq_status *evaluate_cast(const iq_call *call) {
   const iq_view *input = call->inputs[0];
   const iq_view *output = call->outputs[0];
-  int64_t total = iq_view_count(input);
-  for (int64_t done = 0; done < total; done += IQ_CHUNK) {
-    IQ_TRY(iq_call_poll(call, done));
-    iq_convert(input->type, iq_view_at(input, done), output->type, iq_view_at(output, done),
-               iq_min(IQ_CHUNK, total - done));
-  }
-  return NULL;
+  return iq_convert_all(call, input->type, input->data, output->type, output->data,
+                        iq_view_count(input));
 }
 
 IQ_EXPANSION(expand_cast_like) {

@@ -11,14 +11,10 @@
 // The first of the lists that the node has. If it has none, the builder fails.
 static iq_value *first_listed(iq_builder *builder, iq_attributes attributes,
                               const char *const *names) {
-  for (size_t i = 0; names[i]; i++) {
-    iq_value *list = iq_emit_listed(builder, attributes, names[i]);
-    if (list) {
-      return list;
-    }
-  }
-  return iq_builder_fail(builder,
-                         iq_error(IQ_INVALID_ARGUMENT, "it needs %s or its like", names[0]));
+  iq_value *list = iq_emit_first_listed(builder, attributes, names);
+  return list ? list
+              : iq_builder_fail(builder,
+                                iq_error(IQ_INVALID_ARGUMENT, "it needs %s or its like", names[0]));
 }
 
 IQ_EXPANSION(expand_scaler) {

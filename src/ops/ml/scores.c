@@ -69,18 +69,22 @@ iq_value *iq_emit_listed(iq_builder *builder, iq_attributes attributes, const ch
       &(iq_view){integers ? IQ_I64 : IQ_F32, {1, {(int64_t)list->count}}, (void *)list->data});
 }
 
-iq_value *iq_emit_labels(iq_builder *builder, iq_attributes attributes, int64_t *out_count) {
-  static const char *const names[] = {"classlabels_strings", "classlabels_int64s",
-                                      "classlabels_ints"};
-  for (size_t i = 0; i < IQ_COUNT_OF(names); i++) {
-    iq_value *labels = iq_emit_listed(builder, attributes, names[i]);
-    if (labels) {
-      *out_count = iq_view_count(&labels->view);
-      return labels;
-    }
+iq_value *iq_emit_first_listed(iq_builder *builder, iq_attributes attributes,
+                               const char *const *names) {
+  iq_value *list = NULL;
+  for (; !list && *names; names++) {
+    list = iq_emit_listed(builder, attributes, *names);
   }
-  *out_count = 0;
-  return iq_builder_fail(builder, iq_error(IQ_INVALID_ARGUMENT, "it has no class labels"));
+  return list;
+}
+
+iq_value *iq_emit_labels(iq_builder *builder, iq_attributes attributes, int64_t *out_count) {
+  iq_value *labels = iq_emit_first_listed(
+      builder, attributes,
+      IQ_CHOICES("classlabels_strings", "classlabels_int64s", "classlabels_ints"));
+  *out_count = labels ? iq_view_count(&labels->view) : 0;
+  return labels ? labels
+                : iq_builder_fail(builder, iq_error(IQ_INVALID_ARGUMENT, "it has no class labels"));
 }
 
 iq_value *iq_emit_both_scores(iq_builder *builder, iq_value *scores, bool complements) {

@@ -22,6 +22,10 @@ iq_value *iq_emit_rows(iq_builder *builder, iq_value *features);
 // A list attribute of any kind as a constant. Null if it is absent or empty.
 iq_value *iq_emit_listed(iq_builder *builder, iq_attributes attributes, const char *name);
 
+// The same for the first that is neither, of `names`, which end with null.
+iq_value *iq_emit_first_listed(iq_builder *builder, iq_attributes attributes,
+                               const char *const *names);
+
 // A classifier's labels, and their number.
 iq_value *iq_emit_labels(iq_builder *builder, iq_attributes attributes, int64_t *out_count);
 

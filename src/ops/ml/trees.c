@@ -41,12 +41,11 @@ static uint32_t column_of(translation *t, int64_t feature, bool nan_is_low) {
     return (uint32_t)(known - t->features);
   }
   const void *copy = iq_arena_copy(&t->trees->arena, key, 1, sizeof key);
-  void **slot = copy ? iq_table_slot(&t->columns, &t->trees->arena, copy, sizeof key) : NULL;
-  if (!slot) {
+  if (!copy || !iq_table_intern(&t->columns, &t->trees->arena, copy, sizeof key,
+                                &t->features[t->column_count])) {
     iq_builder_fail(t->builder, iq_out_of_memory());
     return 0;
   }
-  *slot = &t->features[t->column_count];
   t->features[t->column_count] = feature;
   t->nan_is_low[t->column_count] = nan_is_low;
   return (uint32_t)t->column_count++;

@@ -149,13 +149,11 @@ typedef struct trie {
 
 // The pointer that the table has for the key, which is `fresh` if the key is new.
 static void *intern(iq_builder *builder, trie *t, iq_table *table, iq_text key, void *fresh) {
-  void **slot = iq_table_slot(table, &t->arena, key.data, key.size);
-  if (!slot) {
+  void *first = iq_table_intern(table, &t->arena, key.data, key.size, fresh);
+  if (!first) {
     iq_builder_fail(builder, iq_out_of_memory());
-    return fresh;
   }
-  *slot = *slot ? *slot : fresh;
-  return *slot;
+  return first ? first : fresh;
 }
 
 // Returns the distinct words.

@@ -1,7 +1,6 @@
 // Runs on PCRE2's DFA matcher, which follows all alternatives at once.
 #include "ops/text/regex.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -77,16 +76,14 @@ static int on_callout(pcre2_callout_block *block, void *data) {
 }
 
 static iq_status *compile(iq_regex *regex, const char *prefix, pcre2_code **out_code) {
-  static const char settings[] = "(*LF)";
-  size_t size = sizeof settings + strlen(prefix) + strlen(regex->pattern);
-  char *whole = iq_arena_allocate(&regex->arena, size, 1);
+  char *whole = iq_arena_format(&regex->arena, "(*LF)%s%s", prefix, regex->pattern);
   if (!whole) {
     return iq_out_of_memory();
   }
-  snprintf(whole, size, "%s%s%s", settings, prefix, regex->pattern);
   uint32_t options = PCRE2_UTF | PCRE2_ALT_CIRCUMFLEX | PCRE2_NO_AUTO_POSSESS;
   int error = 0;
-  *out_code = pcre2_compile((PCRE2_SPTR)whole, size - 1, options, &error, &(PCRE2_SIZE){0}, NULL);
+  *out_code =
+      pcre2_compile((PCRE2_SPTR)whole, strlen(whole), options, &error, &(PCRE2_SIZE){0}, NULL);
   return *out_code ? NULL : library_error(error);
 }
 

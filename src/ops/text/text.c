@@ -28,16 +28,6 @@ iq_status *iq_require_strings(const iq_node *node) {
   return NULL;
 }
 
-iq_status *iq_create_output(const iq_computation *computation, size_t index, iq_shape shape) {
-  IQ_TRY(iq_shape_check(&shape));
-  iq_view view = {computation->node->outputs[index]->view.type, shape};
-  return iq_tensor_from_view(&view, &computation->outputs[index]);
-}
-
-iq_status *iq_computation_poll(const iq_computation *computation, int64_t iteration) {
-  return iq_call_poll(&(iq_call){.stop = computation->stop}, iteration);
-}
-
 iq_status *iq_compute_in_locale(const iq_computation *computation, const char *locale,
                                 iq_status *(*compute)(const iq_computation *, iq_arena *)) {
   // Its other categories are those of "C".
@@ -239,11 +229,7 @@ static iq_status *index_stop_words(const iq_node *node, bool folds, iq_arena *ar
     const char *string = ((const char *const *)list->data)[i];
     iq_text word = {string, strlen(string)};
     IQ_TRY(folds ? change_case(arena, towlower, &word) : NULL);
-    void **slot = iq_table_slot(table, arena, word.data, word.size);
-    if (!slot) {
-      return iq_out_of_memory();
-    }
-    *slot = table;
+    IQ_TRY(iq_table_intern(table, arena, word.data, word.size, table) ? NULL : iq_out_of_memory());
   }
   return NULL;
 }

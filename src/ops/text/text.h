@@ -20,12 +20,6 @@ static inline bool iq_text_equal(iq_text a, iq_text b) {
 // Checks that all inputs are strings.
 iq_status *iq_require_strings(const iq_node *node);
 
-// Of the type that inference gave it.
-iq_status *iq_create_output(const iq_computation *computation, size_t index, iq_shape shape);
-
-// As iq_call_poll.
-iq_status *iq_computation_poll(const iq_computation *computation, int64_t iteration);
-
 // Calls `compute` with a temporary arena, and with the thread in a locale whatever the program's.
 iq_status *iq_compute_in_locale(const iq_computation *computation, const char *locale,
                                 iq_status *(*compute)(const iq_computation *, iq_arena *));

@@ -27,12 +27,6 @@ typedef struct body {
   iq_value_list scanned;
 } body;
 
-static void check(iq_builder *builder, iq_status *status) {
-  if (status) {
-    iq_builder_fail(builder, status);
-  }
-}
-
 static void append(body *b, iq_value_list *to, iq_value *value) {
   iq_value_list_append(&b->builder, &b->net.reader->arena, to, value);
 }
@@ -53,13 +47,14 @@ static void open_body(body *b, const iq_ir_layer *layer, const char *tag, const 
               {iq_graph_create(), .name = layer->net->builder->name},
               {layer->net->reader, &b->builder},
               iq_xml_child(element, map_tag)};
-  check(&b->builder, b->builder.graph ? NULL : iq_out_of_memory());
+  iq_builder_check(&b->builder, b->builder.graph ? NULL : iq_out_of_memory());
   iq_require(&b->builder, b->map && iq_xml_child(element, tag), "a body or its map is missing");
-  check(&b->builder, b->builder.status ? NULL : iq_ir_link(&b->net, iq_xml_child(element, tag)));
+  iq_builder_check(&b->builder,
+                   b->builder.status ? NULL : iq_ir_link(&b->net, iq_xml_child(element, tag)));
 }
 
 static void hand_on_error(body *b) {
-  check(b->outer, iq_builder_take_status(&b->builder));
+  iq_builder_check(b->outer, iq_builder_take_status(&b->builder));
 }
 
 static void close_body(body *b) {
@@ -81,8 +76,8 @@ static iq_ir_vertex *find_layer(body *b, const iq_xml *entry, const char *name, 
   int64_t id = setting(b, entry, name, IQ_IR_REQUIRED);
   iq_ir_vertex *found = iq_table_find(&b->net.layers, &id, sizeof id);
   if (!found || !iq_ir_vertex_is(found, type)) {
-    check(&b->builder,
-          iq_error(IQ_INVALID_MODEL, "its body has no %s with the id %" PRId64, type, id));
+    iq_builder_fail(&b->builder, iq_error(IQ_INVALID_MODEL,
+                                          "its body has no %s with the id %" PRId64, type, id));
   }
   return has_failed(b) ? NULL : found;
 }
@@ -125,7 +120,8 @@ static iq_value *capture(body *b, iq_value *outer) {
 // Adds the nodes behind a Result.
 static iq_value *emit_result(body *b, iq_ir_vertex *result) {
   iq_value *value = NULL;
-  check(&b->builder, result && !has_failed(b) ? iq_ir_add_result(&b->net, result, &value) : NULL);
+  iq_builder_check(&b->builder,
+                   result && !has_failed(b) ? iq_ir_add_result(&b->net, result, &value) : NULL);
   b->builder.name = b->outer->name;
   return value ? value : &b->builder.placeholder;
 }
@@ -134,7 +130,7 @@ static void add_ports(body *b, iq_value_list values, bool are_inputs) {
   for (size_t i = 0; i < values.count && !has_failed(b); i++) {
     bool added = (are_inputs ? iq_graph_add_input : iq_graph_add_output)(b->builder.graph,
                                                                          values.items[i], NULL);
-    check(&b->builder, added ? NULL : iq_out_of_memory());
+    iq_builder_check(&b->builder, added ? NULL : iq_out_of_memory());
   }
 }
 
@@ -189,14 +185,14 @@ static iq_value *branch(iq_builder *builder, const iq_ir_layer *layer) {
 // ---- Loops ----
 
 static iq_shape declared_shape(body *b, const iq_ir_vertex *parameter) {
-  const char *text = iq_xml_attribute(iq_xml_child(parameter->element, "data"), "shape");
+  const char *text = iq_xml_attribute(parameter->data, "shape");
   iq_shape shape = {0};
-  check(&b->builder, iq_ir_parse_shape(&b->net.reader->arena, text, &shape));
+  iq_builder_check(&b->builder, iq_ir_parse_shape(&b->net.reader->arena, text, &shape));
   return has_failed(b) ? (iq_shape){0} : shape;
 }
 
 static iq_value *emit_counter(body *b, const iq_ir_vertex *parameter) {
-  iq_ir_layer declaration = {&b->net, .data = iq_xml_child(parameter->element, "data")};
+  iq_ir_layer declaration = {&b->net, .data = parameter->data};
   iq_value *counter =
       iq_emit_cast(&b->builder, b->counter, iq_ir_held_type(&declaration, "element_type", IQ_I64));
   return declared_shape(b, parameter).rank == 1 ? iq_emit_unsqueezed(&b->builder, counter, 0)
@@ -337,7 +333,7 @@ static iq_value *emit_concatenation(body *b, const iq_xml *entry, iq_value *stac
   iq_value *front = iq_emit_dims(outer, stack, 1, axis + 1);
   iq_value *length = iq_emit(outer, "Mul", count, iq_emit_size(outer, stack, axis + 1));
   iq_value *rest = iq_emit_dims(outer, stack, axis + 2, IQ_MAX_RANK);
-  return iq_emit_reshaped(outer, iq_ir_emit_rotated(outer, stack, 0, 1, axis + 1),
+  return iq_emit_reshaped(outer, iq_emit_rotated(outer, stack, 0, 1, axis + 1),
                           IQ_VALUES(front, length, rest));
 }
 
@@ -359,11 +355,10 @@ static iq_value **emit_loop(body *b, iq_value *first_condition, iq_value *condit
   iq_value_list operands = {0};
   iq_value_list inputs = {0};
   iq_value_list outputs = {0};
-  extend(b, &operands, (iq_value_list){(iq_value *[]){b->limit, first_condition}, 2});
-  extend(
-      b, &inputs,
-      (iq_value_list){
-          (iq_value *[]){b->counter, iq_emit_parameter(&b->builder, IQ_BOOL, (iq_shape){0})}, 2});
+  append(b, &operands, b->limit);
+  append(b, &operands, first_condition);
+  append(b, &inputs, b->counter);
+  append(b, &inputs, iq_emit_parameter(&b->builder, IQ_BOOL, (iq_shape){0}));
   extend(b, &operands, b->firsts);
   extend(b, &inputs, b->taken);
   extend(b, &operands, b->captured);

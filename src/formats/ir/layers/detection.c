@@ -6,22 +6,18 @@ static iq_value *detection_output(iq_builder *builder, const iq_ir_layer *layer)
   iq_require(builder, kept.count > 0, "the attribute keep_top_k is missing");
   size_t code = iq_ir_choice(layer, "code_type", "caffe.PriorBoxParameter.CORNER",
                              "caffe.PriorBoxParameter.CENTER_SIZE");
-#define INTEGER(name, fallback) IQ_INT(name, iq_ir_integer(layer, name, fallback))
-#define FLAG(name, fallback) IQ_INT(name, iq_ir_flag(layer, name, fallback))
-#define REAL(name, fallback) IQ_FLOAT(name, (float)iq_ir_real(layer, name, fallback))
   return iq_emit_with(
       builder, "inferq.Detections", (iq_values){layer->inputs, layer->input_count},
-      IQ_ATTRIBUTES(IQ_INT("keep_top_k", kept.count ? kept.items[0] : 0),
-                    IQ_INT("codes_centres", code == 1), INTEGER("top_k", -1),
-                    INTEGER("background_label_id", 0), INTEGER("input_height", 1),
-                    INTEGER("input_width", 1), FLAG("variance_encoded_in_target", false),
-                    FLAG("share_location", true), FLAG("clip_before_nms", false),
-                    FLAG("clip_after_nms", false), FLAG("decrease_label_id", false),
-                    FLAG("normalized", false), REAL("nms_threshold", IQ_IR_REQUIRED),
-                    REAL("confidence_threshold", 0)));
-#undef INTEGER
-#undef FLAG
-#undef REAL
+      IQ_ATTRIBUTES(
+          IQ_INT("keep_top_k", kept.count ? kept.items[0] : 0), IQ_INT("codes_centres", code == 1),
+          IQ_IR_INT(layer, "top_k", -1), IQ_IR_INT(layer, "background_label_id", 0),
+          IQ_IR_INT(layer, "input_height", 1), IQ_IR_INT(layer, "input_width", 1),
+          IQ_IR_FLAG(layer, "variance_encoded_in_target", false),
+          IQ_IR_FLAG(layer, "share_location", true), IQ_IR_FLAG(layer, "clip_before_nms", false),
+          IQ_IR_FLAG(layer, "clip_after_nms", false), IQ_IR_FLAG(layer, "decrease_label_id", false),
+          IQ_IR_FLAG(layer, "normalized", false),
+          IQ_IR_FLOAT(layer, "nms_threshold", IQ_IR_REQUIRED),
+          IQ_IR_FLOAT(layer, "confidence_threshold", 0)));
 }
 
 static iq_value *emit_rows(iq_builder *builder, iq_value *value, int64_t start, int64_t end) {

@@ -165,8 +165,7 @@ static iq_value *parametric_relu(iq_builder *builder, const iq_ir_layer *layer) 
 }
 
 static iq_value *elu(iq_builder *builder, const iq_ir_layer *layer) {
-  float alpha = (float)iq_ir_real(layer, "alpha", IQ_IR_REQUIRED);
-  return tuned(builder, layer, "Elu", IQ_ATTRIBUTES(IQ_FLOAT("alpha", alpha)));
+  return tuned(builder, layer, "Elu", IQ_ATTRIBUTES(IQ_IR_FLOAT(layer, "alpha", IQ_IR_REQUIRED)));
 }
 
 static iq_value *selu(iq_builder *builder, const iq_ir_layer *layer) {
@@ -199,10 +198,9 @@ static iq_value *gelu(iq_builder *builder, const iq_ir_layer *layer) {
 }
 
 static iq_value *is_infinite(iq_builder *builder, const iq_ir_layer *layer) {
-  return apply(
-      builder, layer,
-      IQ_ATTRIBUTES(IQ_INT("detect_negative", iq_ir_flag(layer, "detect_negative", true)),
-                    IQ_INT("detect_positive", iq_ir_flag(layer, "detect_positive", true))));
+  return apply(builder, layer,
+               IQ_ATTRIBUTES(IQ_IR_FLAG(layer, "detect_negative", true),
+                             IQ_IR_FLAG(layer, "detect_positive", true)));
 }
 
 static iq_value *is_finite(iq_builder *builder, const iq_ir_layer *layer) {
@@ -211,8 +209,7 @@ static iq_value *is_finite(iq_builder *builder, const iq_ir_layer *layer) {
 }
 
 static iq_value *fake_quantize(iq_builder *builder, const iq_ir_layer *layer) {
-  int64_t levels = iq_ir_integer(layer, "levels", IQ_IR_REQUIRED);
-  return apply(builder, layer, IQ_ATTRIBUTES(IQ_INT("levels", levels)));
+  return apply(builder, layer, IQ_ATTRIBUTES(IQ_IR_INT(layer, "levels", IQ_IR_REQUIRED)));
 }
 
 #define UNARY(type, op_name)                                                                       \

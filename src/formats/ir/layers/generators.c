@@ -77,8 +77,7 @@ static iq_value *random_uniform(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *shape = iq_ir_emit_vector(builder, layer->inputs[0]);
   iq_value *draws = iq_emit_with(
       builder, "inferq.RandomBits", IQ_VALUES(iq_emit_reduced(builder, "ReduceProd", shape, 0)),
-      IQ_ATTRIBUTES(IQ_INT("global_seed", iq_ir_integer(layer, "global_seed", 0)),
-                    IQ_INT("op_seed", iq_ir_integer(layer, "op_seed", 0)),
+      IQ_ATTRIBUTES(IQ_IR_INT(layer, "global_seed", 0), IQ_IR_INT(layer, "op_seed", 0),
                     IQ_INT("twister", twists)));
   iq_value *lowest = iq_emit_cast(builder, layer->inputs[1], wide);
   iq_value *range = iq_emit(builder, "Sub", iq_emit_cast(builder, layer->inputs[2], wide), lowest);

@@ -156,7 +156,7 @@ static iq_value *gather_batches(iq_builder *builder, const iq_ir_layer *layer, i
   iq_value *above = iq_emit(builder, "GreaterOrEqual", indices, iq_emit(builder, "Neg", size));
   iq_value *inside = iq_emit(builder, "And", above, iq_emit(builder, "Less", indices, size));
   indices = iq_emit(builder, "Where", inside, indices, iq_emit_scalar(builder, IQ_I64, 0));
-  iq_value *moved = iq_ir_emit_rotated(builder, data, batch, axis, axis + 1);
+  iq_value *moved = iq_emit_rotated(builder, data, batch, axis, axis + 1);
   iq_value *found =
       iq_emit_with(builder, "GatherND", IQ_VALUES(moved, iq_emit_unsqueezed(builder, indices, -1)),
                    IQ_ATTRIBUTES(IQ_INT("batch_dims", batch)));
@@ -166,7 +166,7 @@ static iq_value *gather_batches(iq_builder *builder, const iq_ir_layer *layer, i
   iq_value *rest = iq_emit_axes(builder, index_rank, index_rank + rank - batch - 1);
   inside = iq_emit(builder, "Unsqueeze", inside, rest);
   found = iq_emit(builder, "Where", inside, found, iq_emit_scalar(builder, data->view.type, 0));
-  return iq_ir_emit_rotated(builder, found, batch, index_rank, index_rank + axis - batch);
+  return iq_emit_rotated(builder, found, batch, index_rank, index_rank + axis - batch);
 }
 
 // Before version 8, a negative index is out of range. But it counts from the end where OpenVINO
@@ -186,7 +186,7 @@ static iq_value *gather(iq_builder *builder, const iq_ir_layer *layer) {
 
 static iq_value *gather_elements(iq_builder *builder, const iq_ir_layer *layer) {
   return iq_emit_with(builder, "GatherElements", (iq_values){layer->inputs, 2},
-                      IQ_ATTRIBUTES(IQ_INT("axis", iq_ir_integer(layer, "axis", IQ_IR_REQUIRED))));
+                      IQ_ATTRIBUTES(IQ_IR_INT(layer, "axis", IQ_IR_REQUIRED)));
 }
 
 // Before version 8, the batch's axes become one.
@@ -214,7 +214,7 @@ static iq_value *one_hot(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *on = iq_emit(builder, "Reshape", layer->inputs[2], one);
   return iq_emit_with(builder, "OneHot",
                       IQ_VALUES(indices, depth, iq_emit_joined(builder, IQ_VALUES(off, on), 0)),
-                      IQ_ATTRIBUTES(IQ_INT("axis", iq_ir_integer(layer, "axis", IQ_IR_REQUIRED))));
+                      IQ_ATTRIBUTES(IQ_IR_INT(layer, "axis", IQ_IR_REQUIRED)));
 }
 
 static iq_value *non_zero(iq_builder *builder, const iq_ir_layer *layer) {
@@ -254,7 +254,7 @@ static iq_value *top_k(iq_builder *builder, const iq_ir_layer *layer) {
 static iq_value *unique(iq_builder *builder, const iq_ir_layer *layer) {
   const iq_value *axis = layer->inputs[1];
   iq_attributes attributes =
-      IQ_ATTRIBUTES(IQ_INT("sorted", iq_ir_flag(layer, "sorted", true)),
+      IQ_ATTRIBUTES(IQ_IR_FLAG(layer, "sorted", true),
                     IQ_INT("axis", axis ? iq_ir_known_integer(builder, "the axis", axis) : 0));
   attributes.count -= !axis;
   iq_emit_many(builder, "Unique", IQ_VALUES(layer->inputs[DATA]), attributes, layer->outputs, 4);
@@ -273,13 +273,12 @@ static iq_value *reverse_sequences(iq_builder *builder, const iq_ir_layer *layer
   int time = iq_ir_axis(builder, iq_ir_integer(layer, "seq_axis", 1), rank);
   iq_require(builder, batch != time, "batch_axis and seq_axis must differ");
   time += time < batch;
-  iq_value *data = iq_ir_emit_rotated(builder, layer->inputs[DATA], 0, batch, batch + 1);
-  data = iq_ir_emit_rotated(builder, data, 1, time, time + 1);
+  iq_value *data = iq_emit_rotated(builder, layer->inputs[DATA], 0, batch, batch + 1);
+  data = iq_emit_rotated(builder, data, 1, time, time + 1);
   data = iq_emit_with(builder, "ReverseSequence",
                       IQ_VALUES(data, iq_ir_emit_vector(builder, layer->inputs[1])),
                       IQ_ATTRIBUTES(IQ_INT("batch_axis", 0), IQ_INT("time_axis", 1)));
-  return iq_ir_emit_rotated(builder, iq_ir_emit_rotated(builder, data, 1, 2, time + 1), 0, 1,
-                            batch + 1);
+  return iq_emit_rotated(builder, iq_emit_rotated(builder, data, 1, 2, time + 1), 0, 1, batch + 1);
 }
 
 static iq_value *emit_places(iq_builder *builder, const iq_ir_layer *layer, iq_value *sorted,

@@ -12,6 +12,12 @@ static iq_value *vector_at(iq_builder *builder, const iq_ir_layer *layer, size_t
   return iq_ir_emit_vector(builder, layer->inputs[index]);
 }
 
+// Pad's list, from the beginnings in input `first` and the ends in the next.
+static iq_value *emit_pads(iq_builder *builder, const iq_ir_layer *layer, size_t first) {
+  iq_value *begins = vector_at(builder, layer, first);
+  return iq_emit_joined(builder, IQ_VALUES(begins, vector_at(builder, layer, first + 1)), 0);
+}
+
 static iq_value *shape_of(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *sizes = iq_emit(builder, "Shape", layer->inputs[0]);
   return iq_emit_cast(builder, sizes, iq_ir_held_type(layer, "output_type", IQ_I64));
@@ -167,8 +173,7 @@ static iq_value *pad(iq_builder *builder, const iq_ir_layer *layer) {
   if (!modes[mode + 1]) {
     return pad_symmetrically(builder, layer);
   }
-  iq_value *begins = vector_at(builder, layer, 1);
-  iq_value *pads = iq_emit_joined(builder, IQ_VALUES(begins, vector_at(builder, layer, 2)), 0);
+  iq_value *pads = emit_pads(builder, layer, 1);
   return iq_emit_with(builder, "Pad",
                       IQ_VALUES(layer->inputs[0], pads, mode == 0 ? layer->inputs[3] : NULL),
                       IQ_ATTRIBUTES(IQ_STRING("mode", modes[mode])));
@@ -207,18 +212,13 @@ static iq_value *emit_block_move(iq_builder *builder, iq_value *data, int axis, 
   iq_values parts = to_batch ? IQ_VALUES(batch, between, new_size, block, rest)
                              : IQ_VALUES(block, new_batch, between, size, rest);
   data = iq_emit_reshaped(builder, data, parts);
-  data = iq_ir_emit_rotated(builder, data, 0, to_batch ? axis + 1 : 1, axis + 2);
+  data = iq_emit_rotated(builder, data, 0, to_batch ? axis + 1 : 1, axis + 2);
   return iq_emit_reshaped(builder, data, IQ_VALUES(new_batch, between, new_size, rest));
-}
-
-static iq_value *emit_margins(iq_builder *builder, const iq_ir_layer *layer) {
-  iq_value *begins = vector_at(builder, layer, 2);
-  return iq_emit_joined(builder, IQ_VALUES(begins, vector_at(builder, layer, 3)), 0);
 }
 
 static iq_value *space_to_batch(iq_builder *builder, const iq_ir_layer *layer) {
   iq_shape blocks = read_blocks(builder, layer);
-  iq_value *data = iq_emit(builder, "Pad", layer->inputs[0], emit_margins(builder, layer));
+  iq_value *data = iq_emit(builder, "Pad", layer->inputs[0], emit_pads(builder, layer, 2));
   for (int axis = blocks.rank - 1; axis > 0; axis--) {
     if (blocks.dims[axis] > 1) {
       data = emit_block_move(builder, data, axis, blocks.dims[axis], true);
@@ -235,7 +235,7 @@ static iq_value *batch_to_space(iq_builder *builder, const iq_ir_layer *layer) {
       data = emit_block_move(builder, data, axis, blocks.dims[axis], false);
     }
   }
-  return iq_emit(builder, "Pad", data, iq_emit(builder, "Neg", emit_margins(builder, layer)));
+  return iq_emit(builder, "Pad", data, iq_emit(builder, "Neg", emit_pads(builder, layer, 2)));
 }
 
 static iq_value *shuffle_channels(iq_builder *builder, const iq_ir_layer *layer) {
@@ -252,8 +252,8 @@ static iq_value *shuffle_channels(iq_builder *builder, const iq_ir_layer *layer)
       IQ_VALUES(iq_emit_dims(builder, data, 0, axis), count, members, iq_emit_list(builder, -1)),
       0);
   iq_value *grouped = iq_emit(builder, "Reshape", data, sizes);
-  return iq_emit_shaped_like(builder,
-                             iq_ir_emit_rotated(builder, grouped, axis, axis + 1, axis + 2), data);
+  return iq_emit_shaped_like(builder, iq_emit_rotated(builder, grouped, axis, axis + 1, axis + 2),
+                             data);
 }
 
 static iq_value *roll(iq_builder *builder, const iq_ir_layer *layer) {

@@ -94,7 +94,7 @@ static iq_value *attention(iq_builder *builder, const iq_ir_layer *layer) {
 
 static iq_value *softmax(iq_builder *builder, const iq_ir_layer *layer) {
   return iq_emit_with(builder, layer->variant, IQ_VALUES(layer->inputs[0]),
-                      IQ_ATTRIBUTES(IQ_INT("axis", iq_ir_integer(layer, "axis", 1))));
+                      IQ_ATTRIBUTES(IQ_IR_INT(layer, "axis", 1)));
 }
 
 static iq_value *emit_reduction(iq_builder *builder, const char *op_name, iq_value *value,
@@ -111,9 +111,9 @@ static iq_value *reduce(iq_builder *builder, const iq_ir_layer *layer) {
 
 static iq_value *cumulative_sum(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *axis = layer->inputs[1] ? layer->inputs[1] : iq_emit_scalar(builder, IQ_I64, 0);
-  return iq_emit_with(builder, "CumSum", IQ_VALUES(layer->inputs[0], axis),
-                      IQ_ATTRIBUTES(IQ_INT("exclusive", iq_ir_flag(layer, "exclusive", false)),
-                                    IQ_INT("reverse", iq_ir_flag(layer, "reverse", false))));
+  return iq_emit_with(
+      builder, "CumSum", IQ_VALUES(layer->inputs[0], axis),
+      IQ_ATTRIBUTES(IQ_IR_FLAG(layer, "exclusive", false), IQ_IR_FLAG(layer, "reverse", false)));
 }
 
 // The first version takes no axes, and adds epsilon inside the root.
@@ -125,7 +125,7 @@ static iq_value *emit_averaged_axes(iq_builder *builder, const iq_ir_layer *laye
   return iq_emit_axes(builder, iq_ir_flag(layer, "across_channels", false) ? 1 : 2, rank);
 }
 
-// Spelled out. Over the last axes, the passes make it a LayerNormalization.
+// Over the last axes, the passes fuse these nodes into a LayerNormalization.
 static iq_value *mean_variance(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *input = layer->inputs[0];
   iq_value *axes = emit_averaged_axes(builder, layer);
@@ -153,35 +153,30 @@ static iq_value *unit_length(iq_builder *builder, const iq_ir_layer *layer) {
   return iq_emit(builder, "Div", input, iq_emit(builder, "Sqrt", sum));
 }
 
-static float epsilon_of(const iq_ir_layer *layer) {
-  return (float)iq_ir_real(layer, "epsilon", IQ_IR_REQUIRED);
-}
-
 // Before version 5, the data comes after the scale and the bias.
 static iq_value *batch_normalization(iq_builder *builder, const iq_ir_layer *layer) {
   iq_value *const *inputs = layer->inputs;
   iq_values reordered = IQ_VALUES(inputs[2], inputs[0], inputs[1], inputs[3], inputs[4]);
   return iq_emit_with(builder, "BatchNormalization",
                       layer->opset < 5 ? reordered : (iq_values){inputs, reordered.count},
-                      IQ_ATTRIBUTES(IQ_FLOAT("epsilon", epsilon_of(layer))));
+                      IQ_ATTRIBUTES(IQ_IR_FLOAT(layer, "epsilon", IQ_IR_REQUIRED)));
 }
 
 static iq_value *group_normalization(iq_builder *builder, const iq_ir_layer *layer) {
   int64_t groups = iq_ir_integer(layer, "num_groups", IQ_IR_REQUIRED);
   return iq_emit_with(
       builder, "GroupNormalization", (iq_values){layer->inputs, 3},
-      IQ_ATTRIBUTES(IQ_INT("num_groups", groups), IQ_FLOAT("epsilon", epsilon_of(layer))));
+      IQ_ATTRIBUTES(IQ_INT("num_groups", groups), IQ_IR_FLOAT(layer, "epsilon", IQ_IR_REQUIRED)));
 }
 
 static iq_value *local_response(iq_builder *builder, const iq_ir_layer *layer) {
   iq_shape axes = iq_ir_known_list(builder, "the list of axes", layer->inputs[1]);
   iq_refuse(builder, axes.rank != 1 || axes.dims[0] != 1, "any other axis than the channels'");
-  return iq_emit_with(
-      builder, "LRN", IQ_VALUES(layer->inputs[0]),
-      IQ_ATTRIBUTES(IQ_FLOAT("alpha", (float)iq_ir_real(layer, "alpha", IQ_IR_REQUIRED)),
-                    IQ_FLOAT("beta", (float)iq_ir_real(layer, "beta", IQ_IR_REQUIRED)),
-                    IQ_FLOAT("bias", (float)iq_ir_real(layer, "bias", IQ_IR_REQUIRED)),
-                    IQ_INT("size", iq_ir_integer(layer, "size", IQ_IR_REQUIRED))));
+  return iq_emit_with(builder, "LRN", IQ_VALUES(layer->inputs[0]),
+                      IQ_ATTRIBUTES(IQ_IR_FLOAT(layer, "alpha", IQ_IR_REQUIRED),
+                                    IQ_IR_FLOAT(layer, "beta", IQ_IR_REQUIRED),
+                                    IQ_IR_FLOAT(layer, "bias", IQ_IR_REQUIRED),
+                                    IQ_IR_INT(layer, "size", IQ_IR_REQUIRED)));
 }
 
 const iq_ir_kind iq_ir_network_kinds[] = {

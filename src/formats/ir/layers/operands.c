@@ -109,17 +109,3 @@ iq_value *iq_ir_emit_floor_division(iq_builder *builder, iq_value *dividend, iq_
   }
   return iq_emit(builder, "Div", dividend, divisor);
 }
-
-iq_value *iq_ir_emit_rotated(iq_builder *builder, iq_value *value, int first, int middle, int end) {
-  if (first == middle || middle == end) {
-    return value;
-  }
-  int rank = iq_require_rank(builder, "an operand", value, end, IQ_MAX_RANK);
-  int64_t order[IQ_MAX_RANK];
-  for (int axis = 0; !builder->status && axis < rank; axis++) {
-    bool moves = axis >= first && axis < end;
-    order[axis] = moves ? first + (axis + middle - 2 * first) % (end - first) : axis;
-  }
-  return iq_emit_with(builder, "Transpose", IQ_VALUES(value),
-                      IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)rank)));
-}

@@ -51,11 +51,8 @@ static iq_attribute read_activations(iq_builder *builder, const iq_ir_layer *lay
                                      const cell *kind, const char **storage) {
   const char **names;
   size_t count;
-  iq_status *status = iq_ir_split(&layer->net->reader->arena,
-                                  iq_xml_attribute(layer->data, "activations"), &names, &count);
-  if (status) {
-    iq_builder_fail(builder, status);
-  }
+  const char *text = iq_xml_attribute(layer->data, "activations");
+  iq_builder_check(builder, iq_ir_split(&layer->net->reader->arena, text, &names, &count));
   size_t each = count < kind->activation_count ? 0 : kind->activation_count;
   for (size_t i = 0; i < 2 * each; i++) {
     storage[i] = names[i % each];
@@ -79,7 +76,7 @@ static void emit_recurrence(iq_builder *builder, const iq_ir_layer *layer, iq_va
                IQ_ATTRIBUTES(
                    IQ_INT("layout", 1), IQ_INT("linear_before_reset", kind == &late_reset_cell),
                    IQ_STRING("direction", directions[iq_ir_choose(layer, "direction", directions)]),
-                   IQ_FLOAT("clip", (float)iq_ir_real(layer, "clip", 0)),
+                   IQ_IR_FLOAT(layer, "clip", 0),
                    read_activations(builder, layer, kind, activations)),
                out_results, 1 + kind->state_count);
 }

@@ -139,7 +139,7 @@ static iq_value *sample_grid(iq_builder *builder, const iq_ir_layer *layer) {
       IQ_ATTRIBUTES(
           IQ_STRING("mode", modes[mode]),
           IQ_STRING("padding_mode", paddings[iq_ir_choose(layer, "padding_mode", paddings)]),
-          IQ_INT("align_corners", iq_ir_flag(layer, "align_corners", false))));
+          IQ_IR_FLAG(layer, "align_corners", false)));
 }
 
 // IR's "half_pixel" shifts the regions both before and after scaling them; ONNX's only after.
@@ -160,8 +160,7 @@ static iq_value *align_regions(iq_builder *builder, const iq_ir_layer *layer) {
           IQ_STRING("mode", mode),
           IQ_INT("output_height", iq_ir_integer(layer, "pooled_h", IQ_IR_REQUIRED)),
           IQ_INT("output_width", iq_ir_integer(layer, "pooled_w", IQ_IR_REQUIRED)),
-          IQ_INT("sampling_ratio", iq_ir_integer(layer, "sampling_ratio", 0)),
-          IQ_FLOAT("spatial_scale", (float)iq_ir_real(layer, "spatial_scale", 1))));
+          IQ_IR_INT(layer, "sampling_ratio", 0), IQ_IR_FLOAT(layer, "spatial_scale", 1)));
 }
 
 static iq_value *pool_regions(iq_builder *builder, const iq_ir_layer *layer) {
@@ -170,8 +169,7 @@ static iq_value *pool_regions(iq_builder *builder, const iq_ir_layer *layer) {
   int64_t sizes[] = {height, iq_ir_integer(layer, "pooled_w", IQ_IR_REQUIRED)};
   return iq_emit_with(
       builder, "MaxRoiPool", (iq_values){layer->inputs, 2},
-      IQ_ATTRIBUTES(IQ_INTS("pooled_shape", sizes, 2),
-                    IQ_FLOAT("spatial_scale", (float)iq_ir_real(layer, "spatial_scale", 1))));
+      IQ_ATTRIBUTES(IQ_INTS("pooled_shape", sizes, 2), IQ_IR_FLOAT(layer, "spatial_scale", 1)));
 }
 
 const iq_ir_kind iq_ir_sampling_kinds[] = {

@@ -96,11 +96,10 @@ static iq_value *scatter_slices(iq_builder *builder, const iq_ir_layer *layer) {
   int axis =
       iq_ir_axis(builder, given_axis, iq_require_rank(builder, "the data", data, 0, IQ_MAX_RANK));
   int index_rank = iq_require_rank(builder, "the indices", layer->inputs[INDICES], 0, IQ_MAX_RANK);
-  data = iq_ir_emit_rotated(builder, data, 0, axis, axis + 1);
-  iq_value *updates =
-      iq_ir_emit_rotated(builder, layer->inputs[UPDATES], 0, axis, axis + index_rank);
+  data = iq_emit_rotated(builder, data, 0, axis, axis + 1);
+  iq_value *updates = iq_emit_rotated(builder, layer->inputs[UPDATES], 0, axis, axis + index_rank);
   data = emit_scatter(builder, rows_at(builder, layer->inputs[INDICES]), NONE, data, updates);
-  return iq_ir_emit_rotated(builder, data, 0, 1, axis + 1);
+  return iq_emit_rotated(builder, data, 0, 1, axis + 1);
 }
 
 // data, updates, start, stop, step, axes. The same slice of the elements' numbers says where.

@@ -44,10 +44,8 @@ static variable *add_variable(iq_ir_net *net, const char *id, iq_type type, iq_s
 static iq_shape declared_shape(iq_builder *builder, const iq_ir_layer *layer) {
   const char *text = iq_xml_attribute(layer->data, "variable_shape");
   iq_shape shape = {IQ_UNKNOWN};
-  iq_status *status = text ? iq_ir_parse_shape(&layer->net->reader->arena, text, &shape) : NULL;
-  if (status) {
-    iq_builder_fail(builder, status);
-  }
+  iq_builder_check(builder,
+                   text ? iq_ir_parse_shape(&layer->net->reader->arena, text, &shape) : NULL);
   shape = shape.rank < 0 && layer->inputs[0] ? layer->inputs[0]->view.shape : shape;
   iq_refuse(builder, shape.rank < 0, "a variable whose rank is not fixed");
   iq_shape_forget_symbols(&shape, 0);
@@ -102,11 +100,7 @@ static iq_status *add_output(iq_ir_net *net, const variable *state) {
   iq_value *next = iq_emit_cast(builder, state->next, state->input->view.type);
   next = next->view.shape.rank == 0 ? iq_emit_unsqueezed(builder, next, 0) : next;
   IQ_TRY(iq_builder_take_status(builder));
-  size_t size = strlen(state->id) + sizeof ".next";
-  char *name = iq_arena_allocate(&net->reader->arena, size, 1);
-  if (name) {
-    snprintf(name, size, "%s.next", state->id);
-  }
+  char *name = iq_arena_format(&net->reader->arena, "%s.next", state->id);
   return name && iq_graph_add_output(builder->graph, next, name) ? NULL : iq_out_of_memory();
 }
 
@@ -121,7 +115,7 @@ iq_status *iq_ir_add_variables(iq_ir_net *net) {
   }
   // Only now has every variable been read.
   for (const iq_ir_vertex *vertex = net->vertices; vertex < end; vertex++) {
-    const char *id = iq_xml_attribute(iq_xml_child(vertex->element, "data"), "variable_id");
+    const char *id = iq_xml_attribute(vertex->data, "variable_id");
     variable *state = id ? iq_table_find(&net->variables, id, strlen(id)) : NULL;
     if (state && is_assignment(vertex)) {
       state->next = vertex->inputs[0].source->value;

@@ -1,7 +1,6 @@
 #include "formats/onnx/control/control.h"
 
 #include "base/sizes.h"
-#include "formats/onnx/flex_attention.h"
 
 void iq_onnx_append(iq_onnx_reader *reader, iq_value_list *to, iq_value *value) {
   iq_value_list_append(&reader->builder, &reader->arena, to, value);

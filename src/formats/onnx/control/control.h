@@ -46,3 +46,6 @@ iq_status *iq_onnx_emit_branches(iq_onnx_branches branches, iq_value *condition,
 iq_onnx_control iq_onnx_emit_loop;
 iq_onnx_control iq_onnx_emit_scan;
 iq_onnx_control iq_onnx_emit_sequence_map;
+
+// flex_attention.c
+iq_onnx_control iq_onnx_emit_flex_attention;

@@ -23,11 +23,6 @@ struct loop {
                      iq_value_list carried, iq_value_list *outputs);
 };
 
-static iq_bytes declared_shape(iq_bytes info) {
-  iq_bytes type = iq_wire_bytes(iq_wire_bytes(info, VALUE_INFO_TYPE), TYPE_TENSOR);
-  return iq_wire_bytes(type, TENSOR_TYPE_SHAPE);
-}
-
 static iq_value *add_input(iq_builder *builder, iq_type type, iq_shape shape) {
   iq_value *input = iq_emit_parameter(builder, type, shape);
   bool is_added = !builder->status && iq_graph_add_input(builder->graph, input, NULL);
@@ -84,7 +79,7 @@ static iq_status *read_declared_rows(const loop *form, size_t count, iq_attribut
     if (left > count) {
       continue;
     }
-    iq_bytes shape = declared_shape(info);
+    iq_bytes shape = iq_onnx_declared_shape(info);
     row[0] = shape.data ? (int64_t)iq_wire_count(shape, SHAPE_DIM) : IQ_UNKNOWN;
     iq_bytes dim;
     for (int axis = 0; axis < IQ_MAX_RANK && iq_wire_next_bytes(&shape, SHAPE_DIM, &dim); axis++) {
@@ -155,7 +150,7 @@ static iq_status *require_inputs(const iq_onnx_node *node, size_t first) {
 static iq_value *as_declared(iq_builder *builder, iq_bytes *rest, iq_value *scalar) {
   iq_bytes info = {0};
   iq_wire_next_bytes(rest, GRAPH_INPUT, &info);
-  bool is_list = iq_wire_count(declared_shape(info), SHAPE_DIM) == 1;
+  bool is_list = iq_wire_count(iq_onnx_declared_shape(info), SHAPE_DIM) == 1;
   return is_list ? iq_emit(builder, "Reshape", scalar, iq_emit_list(builder, 1)) : scalar;
 }
 
@@ -245,12 +240,7 @@ static void move_first_axis(iq_builder *builder, int64_t opset, iq_onnx_node *no
   (void)opset;
   int rank = iq_require_rank(builder, "a scan output", node->inputs[0], 1, IQ_MAX_RANK);
   int target = iq_require_axis(builder, iq_onnx_node_attributes(node), rank);
-  int64_t order[IQ_MAX_RANK];
-  for (int i = 0; i < rank; i++) {
-    order[i] = i < target ? i + 1 : i == target ? 0 : i;
-  }
-  node->outputs[0] = iq_emit_with(builder, "Transpose", IQ_VALUES(node->inputs[0]),
-                                  IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)rank)));
+  node->outputs[0] = iq_emit_rotated(builder, node->inputs[0], 0, 1, target + 1);
 }
 
 static void lay_out(const iq_onnx_scope *scope, iq_attributes layout, iq_value **stacks,
@@ -270,7 +260,7 @@ static void lay_out(const iq_onnx_scope *scope, iq_attributes layout, iq_value *
 }
 
 static size_t scan_input_count(const iq_onnx_node *node) {
-  return (size_t)iq_attribute_int(iq_onnx_node_attributes(node), "num_scan_inputs", 0);
+  return (size_t)iq_onnx_node_int(node, "num_scan_inputs", 0);
 }
 
 // Cuts the last `count` operands down to `length`, and returns the pads that restore their size.
@@ -300,8 +290,7 @@ static iq_status *fill_batch(const loop *form, iq_onnx_level *level, iq_value *c
     pads = shorten(builder, carried, scanned, carried.items[0]);
     carried = (iq_value_list){carried.items + 1, carried.count - 1};
   }
-  const iq_attribute *directions =
-      iq_attribute_find(iq_onnx_node_attributes(form->node), "directions", IQ_ATTRIBUTE_INTS);
+  const iq_attribute *directions = iq_onnx_node_find(form->node, "directions", IQ_ATTRIBUTE_INTS);
   iq_attribute renamed = IQ_INTS("scan_input_directions", directions ? directions->data : NULL,
                                  directions ? directions->count : 0);
   loop inner = {form->reader,

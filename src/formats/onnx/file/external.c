@@ -103,16 +103,14 @@ static iq_status *open_location(iq_onnx_reader *reader, const char *location) {
   IQ_TRY(iq_file_open(path, &reader->external_file));
   IQ_TRY(iq_stamps_check(reader->reading->stamps, location, &reader->external_file));
   const char *key = iq_arena_string(&reader->arena, path);
-  allowance *fresh = iq_arena_allocate(&reader->arena, 1, sizeof *fresh);
-  void **slot = key && fresh
-                    ? iq_table_slot(&reader->external_files, &reader->arena, key, strlen(key))
-                    : NULL;
-  if (!slot) {
+  allowance whole = {reader->external_file.bytes.size * MOST_READS_OF_A_FILE};
+  allowance *fresh = iq_arena_copy(&reader->arena, &whole, 1, sizeof whole);
+  reader->external_allowance =
+      key ? iq_table_intern(&reader->external_files, &reader->arena, key, strlen(key), fresh)
+          : NULL;
+  if (!reader->external_allowance) {
     return iq_out_of_memory();
   }
-  fresh->bytes = reader->external_file.bytes.size * MOST_READS_OF_A_FILE;
-  *slot = *slot ? *slot : fresh;
-  reader->external_allowance = *slot;
   reader->external_location = location;
   return NULL;
 }

@@ -102,5 +102,14 @@ enum {
   DIMENSION_DENOTATION = 3,
 };
 
+// The TypeProto.Tensor of a ValueInfoProto.
+static inline iq_bytes iq_onnx_tensor_type(iq_bytes info) {
+  return iq_wire_bytes(iq_wire_bytes(info, VALUE_INFO_TYPE), TYPE_TENSOR);
+}
+
+static inline iq_bytes iq_onnx_declared_shape(iq_bytes info) {
+  return iq_wire_bytes(iq_onnx_tensor_type(info), TENSOR_TYPE_SHAPE);
+}
+
 // Checks the framing of every message that the reader visits, so that it need not.
 iq_status *iq_onnx_check_framing(iq_bytes model);

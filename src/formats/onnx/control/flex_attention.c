@@ -1,5 +1,4 @@
-#include "formats/onnx/flex_attention.h"
-
+// FlexAttention, whose subgraphs are read into the graph around it.
 #include "formats/onnx/control/control.h"
 #include "ops/compose.h"
 
