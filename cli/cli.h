@@ -31,6 +31,10 @@ double now(void);                                          // in seconds
 // Returns the list, which has `count` items, with room for one more.
 void *grow(void *list, size_t count, size_t size);
 
+// These release each item, which may be null, and then free the list.
+void release_tensors(iq_tensor **tensors, size_t count);
+void free_texts(char **texts, size_t count);
+
 // Empty for a port without a name.
 const char *port_name(const iq_port *port);
 const char *input_name(const iq_graph *graph, size_t index);
@@ -99,6 +103,5 @@ typedef struct listing {
 } listing;
 
 bool is_folder(const char *path);
-listing list_folder(const char *folder);
-void release_listing(listing *files);
-void make_folders(const char *path); // and its parents
+listing list_folder(const char *folder); // the caller frees the paths
+void make_folders(const char *path);     // and its parents

@@ -90,13 +90,14 @@ void set_seconds(options *parsed, argument given) {
   parsed->seconds = parse_positive(given);
 }
 
+bool names_type(const char *typed, const char *name) {
+  bool has_p = name[0] == 'f' && strncasecmp(typed, "fp", 2) == 0;
+  return has_p ? strcasecmp(typed + 2, name + 1) == 0 : strcasecmp(typed, name) == 0;
+}
+
 void set_precision(options *parsed, argument given) {
-  // benchmark_app's users write FP32 and FP16.
-  bool has_p = strncasecmp(given.value, "fp", 2) == 0;
   for (iq_precision each = IQ_PRECISION_F32; iq_precision_name(each); each++) {
-    const char *name = iq_precision_name(each);
-    if (has_p ? name[0] == 'f' && strcmp(given.value + 2, name + 1) == 0
-              : strcasecmp(given.value, name) == 0) {
+    if (names_type(given.value, iq_precision_name(each))) {
       parsed->model.precision = each;
       return;
     }

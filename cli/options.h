@@ -117,6 +117,9 @@ void add_assignment(assignments *list, assignment added);
 // "?", -1 or a range, which all leave it open.
 char *parse_sizes(char *text, bool may_be_open, iq_partial_shape *out_shape);
 
+// In any case, and with FP32 for f32, as benchmark_app's users write it.
+bool names_type(const char *typed, const char *name);
+
 // The setters that benchmark_app's flags share.
 void set_threads(options *parsed, argument given);
 void set_precision(options *parsed, argument given);

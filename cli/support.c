@@ -66,6 +66,20 @@ void *grow(void *list, size_t count, size_t size) {
   return count & (count - 1) ? list : or_fail(reallocarray(list, count ? 2 * count : 1, size));
 }
 
+void release_tensors(iq_tensor **tensors, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    iq_tensor_release(tensors[i]);
+  }
+  free(tensors);
+}
+
+void free_texts(char **texts, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    free(texts[i]);
+  }
+  free(texts);
+}
+
 char *format_text(const char *format, ...) {
   char *text = NULL;
   va_list arguments;

@@ -165,7 +165,7 @@ static void add_files(choices *list, const iq_port *port, const char *path) {
   for (size_t i = 0; i < files.count && i < MOST_FILES_OF_A_FOLDER; i++) {
     add_choice(list, require_input(files.paths[i], port));
   }
-  release_listing(&files);
+  free_texts(files.paths, files.count);
 }
 
 static void add_shape(choices *list, const iq_port *port, const iq_partial_shape *shape) {
@@ -248,20 +248,14 @@ workload make_workload(iq_model *model, const options *given) {
     make_set(lists, &work, turn);
   }
   for (size_t i = 0; i < work.input_count; i++) {
-    for (size_t j = 0; j < lists[i].count; j++) {
-      iq_tensor_release(lists[i].tensors[j]);
-    }
-    free(lists[i].tensors);
+    release_tensors(lists[i].tensors, lists[i].count);
   }
   free(lists);
   return work;
 }
 
 void release_workload(workload *work) {
-  for (size_t i = 0; work->tensors && i < work->set_count * work->input_count; i++) {
-    iq_tensor_release(work->tensors[i]);
-  }
-  free(work->tensors);
+  release_tensors(work->tensors, work->tensors ? work->set_count * work->input_count : 0);
   free(work->inputs);
   iq_model_release(work->model);
 }
@@ -308,8 +302,5 @@ iq_tensor **run_workload(const workload *work, size_t turn) {
 }
 
 void release_outputs(const workload *work, iq_tensor **outputs) {
-  for (size_t i = 0; i < iq_graph_output_count(iq_model_signature(work->model)); i++) {
-    iq_tensor_release(outputs[i]);
-  }
-  free(outputs);
+  release_tensors(outputs, iq_graph_output_count(iq_model_signature(work->model)));
 }

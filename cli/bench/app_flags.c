@@ -31,12 +31,8 @@ static argument without_device(argument given) {
 }
 
 iq_type parse_type(argument given) {
-  // FP32 is f32.
-  if (strncasecmp(given.value, "fp", 2) == 0) {
-    *++given.value = 'f';
-  }
   for (iq_type type = IQ_F32; type <= IQ_BF16; type++) {
-    if (iq_type_size(type) && type != IQ_TEXT && strcasecmp(given.value, iq_type_name(type)) == 0) {
+    if (iq_type_size(type) && type != IQ_TEXT && names_type(given.value, iq_type_name(type))) {
       return type;
     }
   }

@@ -14,12 +14,18 @@ typedef struct wishes {
   int *batch_axes;
 } wishes;
 
+// The outputs count on from the inputs.
+static const iq_port *port_at(const iq_graph *graph, size_t index) {
+  size_t inputs = iq_graph_input_count(graph);
+  return index < inputs ? iq_graph_input(graph, index) : iq_graph_output(graph, index - inputs);
+}
+
 static void print_ports(const iq_graph *graph) {
   printf("[ INFO ] Model inputs:\n");
   size_t inputs = iq_graph_input_count(graph);
   for (size_t i = 0; i < inputs + iq_graph_output_count(graph); i++) {
     printf("%s[ INFO ]     ", i == inputs ? "[ INFO ] Model outputs:\n" : "");
-    print_port(i < inputs ? iq_graph_input(graph, i) : iq_graph_output(graph, i - inputs));
+    print_port(port_at(graph, i));
     printf("\n");
   }
 }
@@ -97,8 +103,10 @@ static wishes read_wishes(const options *given, const iq_graph *graph) {
 }
 
 // Puts a Cast between the model and its caller, who then sees `type`.
-static void retype(iq_graph *graph, bool is_input, size_t index, iq_type type) {
-  const iq_port *port = is_input ? iq_graph_input(graph, index) : iq_graph_output(graph, index);
+static void retype(iq_graph *graph, size_t position, iq_type type) {
+  const iq_port *port = port_at(graph, position);
+  bool is_input = position < iq_graph_input_count(graph);
+  size_t index = is_input ? position : position - iq_graph_input_count(graph);
   iq_type inner = iq_port_type(port);
   if (type == IQ_TYPE_NONE || type == inner) {
     return;
@@ -125,10 +133,8 @@ static void choose_port_type(const iq_graph *graph, char *text, iq_type *types) 
     fail(EXIT_USAGE, "-iop takes NAME:TYPE,NAME:TYPE, not \"%s\"", text);
   }
   *colon = '\0';
-  size_t inputs = iq_graph_input_count(graph);
-  for (size_t i = 0; i < inputs + iq_graph_output_count(graph); i++) {
-    if (is_called(i < inputs ? iq_graph_input(graph, i) : iq_graph_output(graph, i - inputs),
-                  text)) {
+  for (size_t i = 0; port_at(graph, i); i++) {
+    if (is_called(port_at(graph, i), text)) {
       types[i] = parse_type((argument){"-iop", colon + 1});
       return;
     }
@@ -148,7 +154,7 @@ static void retype_ports(const app_options *app, iq_graph *graph) {
     choose_port_type(graph, strsep(&rest, ","), types);
   }
   for (size_t i = 0; i < count; i++) {
-    retype(graph, i < inputs, i < inputs ? i : i - inputs, types[i]);
+    retype(graph, i, types[i]);
   }
   free(types);
 }

@@ -117,13 +117,6 @@ results prepare_results(const char *path, const iq_graph *graph, const samples *
              : prepare_folder(path, graph, all);
 }
 
-void release_results(results *saved) {
-  for (size_t i = 0; i < saved->count; i++) {
-    free(saved->stems[i]);
-  }
-  free(saved->stems);
-}
-
 bool has_results(const results *saved, const sample *chosen) {
   bool has_all = true;
   for (size_t i = 0; has_all && i < saved->count; i++) {
@@ -168,9 +161,7 @@ bool save_results(const results *saved, const sample *chosen, const iq_request *
     if (!is_whole) {
       unlink(drafts[i]);
     }
-    free(paths[i]);
-    free(drafts[i]);
   }
-  free(paths);
+  free_texts(paths, 2 * saved->count);
   return is_whole;
 }

@@ -121,10 +121,7 @@ static void deliver(batch *state, const slot *done) {
 }
 
 static void empty_slot(const batch *state, slot *used) {
-  for (size_t i = 0; i < iq_graph_input_count(state->graph); i++) {
-    iq_tensor_release(used->tensors[i]);
-  }
-  free(used->tensors);
+  release_tensors(used->tensors, iq_graph_input_count(state->graph));
   iq_request_release(used->request);
 }
 
@@ -289,7 +286,7 @@ void run_command(const options *given) {
   free(state.slots);
   free(state.inputs);
   iq_queue_release(state.queue);
-  release_results(&saved);
+  free_texts(saved.stems, saved.count);
   release_samples(&all, iq_graph_input_count(graph));
   iq_model_release(model);
   if (!is_complete) {

@@ -56,9 +56,8 @@ typedef struct results {
   size_t count;
 } results;
 
-// Makes the folders, and checks that no result would replace an input.
+// Makes the folders, and checks that no result would replace an input. The caller frees the stems.
 results prepare_results(const char *path, const iq_graph *graph, const samples *all);
-void release_results(results *saved);
 char *result_path(const results *saved, size_t output, const sample *chosen); // the caller frees it
 bool has_results(const results *saved, const sample *chosen);
 

@@ -115,13 +115,10 @@ samples find_samples(const options *given, const iq_graph *graph) {
 }
 
 void release_samples(samples *all, size_t input_count) {
-  for (size_t i = 0; i < input_count; i++) {
-    iq_tensor_release(all->shared[i]);
-  }
+  release_tensors(all->shared, input_count);
   for (size_t i = 0; i < all->file_count; i++) {
     free(all->files[i].path);
   }
-  free(all->shared);
   free(all->items);
   free(all->files);
   free(all->identities);

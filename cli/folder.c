@@ -47,13 +47,6 @@ listing list_folder(const char *folder) {
   return files;
 }
 
-void release_listing(listing *files) {
-  for (size_t i = 0; i < files->count; i++) {
-    free(files->paths[i]);
-  }
-  free(files->paths);
-}
-
 void make_folders(const char *path) {
   for (const char *end = path; *end;) {
     end = strchrnul(end + 1, '/');
