@@ -1,6 +1,5 @@
 // ONNX Runtime's C API on inferq's engine. Each file fills its part of the table.
-#ifndef COMPAT_COMPAT_H
-#define COMPAT_COMPAT_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -146,6 +145,9 @@ extern iq_ort_allocator iq_ort_heap;
 iq_ort_status *iq_ort_allocate(iq_ort_allocator *allocator, size_t size, void **out_memory);
 iq_ort_status *iq_ort_copy_text(iq_ort_allocator *allocator, const char *text, char **out_copy);
 
+// Puts a copy in place of a text on the heap. Null clears it, and a failure leaves it.
+iq_ort_status *iq_ort_replace_text(char **kept, const char *text);
+
 // ---- types.c ----
 
 void iq_ort_fill_types(iq_ort_api *api);
@@ -235,5 +237,3 @@ iq_ort_status *iq_ort_run(iq_ort_session *session, const iq_ort_run_options *opt
                           const char *const *input_names, const iq_ort_value *const *inputs,
                           size_t input_count, const char *const *output_names, size_t output_count,
                           iq_ort_value **outputs);
-
-#endif

@@ -142,6 +142,16 @@ iq_ort_status *iq_ort_copy_text(iq_ort_allocator *allocator, const char *text, c
   return NULL;
 }
 
+iq_ort_status *iq_ort_replace_text(char **kept, const char *text) {
+  char *copy = text ? strdup(text) : NULL;
+  if (text && !copy) {
+    return iq_ort_out_of_memory();
+  }
+  free(*kept);
+  *kept = copy;
+  return NULL;
+}
+
 static iq_ort_status *free_memory(iq_ort_allocator *allocator, void *memory) {
   allocator->Free(allocator, memory);
   return NULL;

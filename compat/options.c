@@ -19,13 +19,6 @@ static void release(iq_ort_session_options *options) {
   }
 }
 
-// Null clears it.
-static iq_ort_status *replace_text(char **kept, const char *text) {
-  free(*kept);
-  *kept = text ? strdup(text) : NULL;
-  return *kept || !text ? NULL : iq_ort_out_of_memory();
-}
-
 static iq_ort_status *clone_options(const iq_ort_session_options *options,
                                     iq_ort_session_options **out_copy) {
   iq_ort_session_options *copy = NULL;
@@ -35,8 +28,8 @@ static iq_ort_status *clone_options(const iq_ort_session_options *options,
                                    .severity = options->severity};
   iq_ort_status *status = iq_ort_entries_copy(options->configuration, &copy->configuration);
   status = status ? status : iq_ort_overrides_copy(&options->fixed_sizes, &copy->fixed_sizes);
-  status = status ? status : replace_text(&copy->profile_prefix, options->profile_prefix);
-  status = status ? status : replace_text(&copy->optimized_path, options->optimized_path);
+  status = status ? status : iq_ort_replace_text(&copy->profile_prefix, options->profile_prefix);
+  status = status ? status : iq_ort_replace_text(&copy->optimized_path, options->optimized_path);
   if (status) {
     release(copy);
     return status;
@@ -56,15 +49,15 @@ static iq_ort_status *use_global_threads(iq_ort_session_options *options) {
 }
 
 static iq_ort_status *enable_profile(iq_ort_session_options *options, const char *prefix) {
-  return replace_text(&options->profile_prefix, prefix ? prefix : "");
+  return iq_ort_replace_text(&options->profile_prefix, prefix ? prefix : "");
 }
 
 static iq_ort_status *disable_profile(iq_ort_session_options *options) {
-  return replace_text(&options->profile_prefix, NULL);
+  return iq_ort_replace_text(&options->profile_prefix, NULL);
 }
 
 static iq_ort_status *set_optimized_file(iq_ort_session_options *options, const char *path) {
-  return replace_text(&options->optimized_path, path && *path ? path : NULL);
+  return iq_ort_replace_text(&options->optimized_path, path && *path ? path : NULL);
 }
 
 static iq_ort_status *set_cancelled(iq_ort_session_options *options, bool is_cancelled) {

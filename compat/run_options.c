@@ -1,6 +1,5 @@
 // A run's options. Termination has an effect; the rest are only kept for reading back.
 #include <stdlib.h>
-#include <string.h>
 
 #include "compat.h"
 
@@ -59,13 +58,7 @@ static iq_ort_status *get_verbosity(const iq_ort_run_options *options, int *out_
 }
 
 static iq_ort_status *set_tag(iq_ort_run_options *options, const char *tag) {
-  char *copy = strdup(tag ? tag : "");
-  if (!copy) {
-    return iq_ort_out_of_memory();
-  }
-  free(options->tag);
-  options->tag = copy;
-  return NULL;
+  return iq_ort_replace_text(&options->tag, tag);
 }
 
 static iq_ort_status *get_tag(const iq_ort_run_options *options, const char **out_tag) {

@@ -18,7 +18,7 @@ struct iq_ort_tensor_info {
 
 // For a sequence or a map, `tensor` has only the engine's type, and this serves as its info too.
 struct iq_ort_type_info {
-  iq_ort_tensor_info *tensor;
+  iq_ort_tensor_info tensor;
   iq_type map_values;
 };
 
@@ -94,10 +94,7 @@ static iq_ort_status *set_dims(iq_ort_tensor_info *info, const int64_t *sizes, s
 }
 
 static iq_ort_status *name_dim(dimension *dim, const char *name) {
-  char *copy = name && *name ? strdup(name) : NULL;
-  free(dim->name);
-  dim->name = copy;
-  return copy || !name || !*name ? NULL : iq_ort_out_of_memory();
+  return iq_ort_replace_text(&dim->name, name && *name ? name : NULL);
 }
 
 // Names past the rank add dynamic axes, and axes past the names lose theirs.
@@ -118,16 +115,30 @@ static iq_ort_status *set_dim_names(iq_ort_tensor_info *info, const char **names
   return NULL;
 }
 
-// Takes ownership of `info`, which is complete unless there is a status.
-static iq_ort_status *wrap(iq_ort_status *status, iq_ort_tensor_info *info,
-                           iq_ort_type_info **out_info) {
-  *out_info = status ? NULL : malloc(sizeof **out_info);
+// Gives the caller a new description, which has the type and no shape yet.
+static iq_ort_status *describe_type(int type, iq_type map_values, iq_ort_type_info **out_info) {
+  *out_info = malloc(sizeof **out_info);
   if (!*out_info) {
-    release_tensor_info(info);
-    return status ? status : iq_ort_out_of_memory();
+    return iq_ort_out_of_memory();
   }
-  **out_info = (iq_ort_type_info){info, IQ_F32};
+  **out_info = (iq_ort_type_info){{type}, map_values};
   return NULL;
+}
+
+static void release_type_info(iq_ort_type_info *info) {
+  if (info) {
+    free_dims(&info->tensor);
+    free(info);
+  }
+}
+
+// Takes the description back if its shape could not be set.
+static iq_ort_status *finish(iq_ort_status *status, iq_ort_type_info **info) {
+  if (status) {
+    release_type_info(*info);
+    *info = NULL;
+  }
+  return status;
 }
 
 // As in ONNX Runtime, what the file declares stands wherever inference leaves a size open.
@@ -157,10 +168,8 @@ static iq_ort_status *copy_port_shape(const iq_port *port, const iq_ort_override
 
 iq_ort_status *iq_ort_describe_port(const iq_port *port, const iq_ort_overrides *fixed_sizes,
                                     iq_ort_type_info **out_info) {
-  iq_ort_tensor_info *info = NULL;
-  IQ_ORT_TRY(create_tensor_info(&info));
-  info->type = iq_port_type(port);
-  return wrap(copy_port_shape(port, fixed_sizes, info), info, out_info);
+  IQ_ORT_TRY(describe_type(iq_port_type(port), IQ_F32, out_info));
+  return finish(copy_port_shape(port, fixed_sizes, &(*out_info)->tensor), out_info);
 }
 
 static iq_ort_status *describe_tensor(const iq_ort_value *value, iq_ort_tensor_info **out_info) {
@@ -175,50 +184,33 @@ static iq_ort_status *describe_tensor(const iq_ort_value *value, iq_ort_tensor_i
   return status;
 }
 
-static iq_ort_status *describe_type(int type, iq_type map_values, iq_ort_type_info **out_info) {
-  iq_ort_tensor_info *info = NULL;
-  IQ_ORT_TRY(create_tensor_info(&info));
-  info->type = type;
-  IQ_ORT_TRY(wrap(NULL, info, out_info));
-  (*out_info)->map_values = map_values;
-  return NULL;
-}
-
 static iq_ort_status *describe_value(const iq_ort_value *value, iq_ort_type_info **out_info) {
+  IQ_ORT_TRY(describe_type(value->type, iq_ort_map_value_type(value), out_info));
   if (iq_ort_kind(value->type) != IQ_ORT_TYPE_TENSOR) {
-    return describe_type(value->type, iq_ort_map_value_type(value), out_info);
+    return NULL;
   }
-  iq_ort_tensor_info *info = NULL;
-  IQ_ORT_TRY(describe_tensor(value, &info));
-  return wrap(NULL, info, out_info);
-}
-
-static void release_type_info(iq_ort_type_info *info) {
-  if (info) {
-    release_tensor_info(info->tensor);
-    free(info);
-  }
+  return finish(set_dims(&(*out_info)->tensor, value->dims, value->rank), out_info);
 }
 
 static iq_ort_status *get_kind(const iq_ort_type_info *info, int *out_kind) {
-  *out_kind = iq_ort_kind(info->tensor->type);
+  *out_kind = iq_ort_kind(info->tensor.type);
   return NULL;
 }
 
 static iq_ort_status *cast_to_tensor(const iq_ort_type_info *info,
                                      const iq_ort_tensor_info **out_tensor) {
-  *out_tensor = iq_ort_kind(info->tensor->type) == IQ_ORT_TYPE_TENSOR ? info->tensor : NULL;
+  *out_tensor = iq_ort_kind(info->tensor.type) == IQ_ORT_TYPE_TENSOR ? &info->tensor : NULL;
   return NULL;
 }
 
 static iq_ort_status *cast_to_sequence(const iq_ort_type_info *info,
                                        const iq_ort_type_info **out_sequence) {
-  *out_sequence = iq_ort_kind(info->tensor->type) == IQ_ORT_TYPE_SEQUENCE ? info : NULL;
+  *out_sequence = iq_ort_kind(info->tensor.type) == IQ_ORT_TYPE_SEQUENCE ? info : NULL;
   return NULL;
 }
 
 static iq_ort_status *cast_to_map(const iq_ort_type_info *info, const iq_ort_type_info **out_map) {
-  *out_map = iq_ort_kind(info->tensor->type) == IQ_ORT_TYPE_MAP ? info : NULL;
+  *out_map = iq_ort_kind(info->tensor.type) == IQ_ORT_TYPE_MAP ? info : NULL;
   return NULL;
 }
 
@@ -231,11 +223,11 @@ static iq_ort_status *cast_to_optional(const iq_ort_type_info *info,
 }
 
 static iq_ort_status *describe_item(const iq_ort_type_info *sequence, iq_ort_type_info **out_info) {
-  return describe_type(sequence->tensor->type & ~IQ_SEQUENCE, sequence->map_values, out_info);
+  return describe_type(sequence->tensor.type & ~IQ_SEQUENCE, sequence->map_values, out_info);
 }
 
 static iq_ort_status *get_key_type(const iq_ort_type_info *map, int *out_type) {
-  *out_type = map->tensor->type & ~IQ_MAP;
+  *out_type = map->tensor.type & ~IQ_MAP;
   return NULL;
 }
 

@@ -17,13 +17,8 @@ static PyObject *token_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     return NULL;
   }
   core_token *self = (core_token *)type->tp_alloc(type, 0);
-  if (!self) {
-    return NULL;
-  }
-  iq_status *status = iq_token_create(&self->handle);
-  if (status) {
-    Py_DECREF(self);
-    return core_raise(status);
+  if (self && !core_succeeded(iq_token_create(&self->handle))) {
+    Py_CLEAR(self);
   }
   return (PyObject *)self;
 }

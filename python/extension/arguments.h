@@ -1,6 +1,5 @@
 // Arguments of fast calls, which CPython has no public parser for.
-#ifndef INFERQ_PYTHON_ARGUMENTS_H
-#define INFERQ_PYTHON_ARGUMENTS_H
+#pragma once
 
 #include "core.h"
 
@@ -22,5 +21,3 @@ bool core_timeout_parse(PyObject *timeout, double *out_seconds);
 bool core_limits_parse(PyObject *timeout, PyObject *token, iq_job *job);
 
 extern PyTypeObject core_token_type;
-
-#endif

@@ -126,11 +126,7 @@ PyObject *core_array_from_tensor(iq_tensor *tensor) {
 
 static PyObject *array_from_foreign(PyObject *object) {
   static PyObject *convert;
-  if (!convert) {
-    PyObject *module = PyImport_ImportModule("inferq._arrays");
-    convert = module ? PyObject_GetAttrString(module, "to_array") : NULL;
-    Py_XDECREF(module);
-  }
+  convert = convert ? convert : core_import("inferq._arrays", "to_array");
   PyObject *array = convert ? PyObject_CallOneArg(convert, object) : NULL;
   if (array && !PyArray_Check(array)) {
     Py_SETREF(array, PyArray_FROM_O(array));

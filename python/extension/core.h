@@ -2,8 +2,7 @@
 //
 // Functions need the GIL. One that fails sets a Python exception and returns null, false or -1.
 // Returned objects are new references.
-#ifndef INFERQ_PYTHON_CORE_H
-#define INFERQ_PYTHON_CORE_H
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -29,7 +28,18 @@ static inline void core_sequence_fill(PyObject **container, size_t index, PyObje
   }
 }
 
+// Takes over `item` and appends it to a list. A null item is a failure, and clears the list.
+static inline void core_list_append(PyObject **list, PyObject *item) {
+  if (!item || PyList_Append(*list, item) < 0) {
+    Py_CLEAR(*list);
+  }
+  Py_XDECREF(item);
+}
+
 // ---- The process (module.c) ----
+
+// As in "from module import name".
+PyObject *core_import(const char *module, const char *name);
 
 // Has `in_child` called after each fork, and `at_exit`, unless null, before the interpreter leaves.
 bool core_process_hook(void (*in_child)(void), PyMethodDef *at_exit);
@@ -41,11 +51,14 @@ bool core_errors_import(void);
 // The class in inferq.errors for a code; for IQ_OK, the base of all. Borrowed.
 PyObject *core_error_class(iq_code code);
 
-// The exception for a status, not raised.
-PyObject *core_error_from_status(const iq_status *status);
+// Raises a status that stays its owner's. Always returns null.
+PyObject *core_raise_borrowed(const iq_status *status);
 
 // Raises the status and frees it. Always returns null.
 PyObject *core_raise(iq_status *status);
+
+// The same, unless the status is null.
+bool core_succeeded(iq_status *status);
 
 // The same, but gives None for success.
 PyObject *core_none_or_raise(iq_status *status);
@@ -94,7 +107,19 @@ PyObject *core_model_wrap(iq_model *model);
 // A dict of the graph's keys and values.
 PyObject *core_graph_metadata(const iq_graph *graph);
 
-// Fills `precision` from "f32" or "bf16".
-bool core_precision_parse(const char *name, iq_precision *out_precision);
+// ---- Devices (devices.c) ----
 
-#endif
+// If the text names a provider, has ONNX Runtime's wheel sought where an import would seek it.
+bool core_devices_prepare(const char *device);
+PyObject *core_model_device_reports(PyObject *model, PyObject *nothing);
+bool core_devices_install(PyObject *module);
+
+// ---- Monitoring (queue/monitor.c and queue/stalls.c) ----
+
+PyObject *core_model_statistics(PyObject *model, PyObject *nothing);
+
+// Adds the functions that concern the whole process.
+bool core_monitor_install(PyObject *module);
+
+// Has the watchdog's reports logged as warnings of the logger "inferq", and adds set_watchdog.
+bool core_stalls_install(PyObject *module);

@@ -1,4 +1,4 @@
-#include "devices.h"
+// Which devices there are, and which a model is on.
 #include "model.h"
 
 bool core_devices_prepare(const char *device) {
@@ -11,20 +11,16 @@ bool core_devices_prepare(const char *device) {
   iq_status *status = text ? iq_device_set_package_path(text) : NULL;
   Py_XDECREF(folders);
   Py_XDECREF(module);
-  return status ? core_raise(status) != NULL : text != NULL;
+  return text && core_succeeded(status);
 }
 
 PyObject *core_model_device_reports(PyObject *model, PyObject *Py_UNUSED(nothing)) {
   PyObject *list = core_model_check_open((core_model *)model) ? PyList_New(0) : NULL;
   iq_device_report report;
   for (size_t i = 0; list && iq_model_device(((core_model *)model)->handle, i, &report); i++) {
-    PyObject *item =
-        Py_BuildValue("NiiKK", core_text(report.name), report.lanes, report.helper,
-                      (unsigned long long)report.runs, (unsigned long long)report.restarts);
-    if (!item || PyList_Append(list, item) < 0) {
-      Py_CLEAR(list);
-    }
-    Py_XDECREF(item);
+    core_list_append(&list, Py_BuildValue("NiiKK", core_text(report.name), report.lanes,
+                                          report.helper, (unsigned long long)report.runs,
+                                          (unsigned long long)report.restarts));
   }
   return list;
 }

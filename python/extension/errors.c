@@ -4,12 +4,7 @@
 static PyObject *classes_by_code;
 
 bool core_errors_import(void) {
-  PyObject *module = PyImport_ImportModule("inferq.errors");
-  if (!module) {
-    return false;
-  }
-  classes_by_code = PyObject_GetAttrString(module, "BY_CODE");
-  Py_DECREF(module);
+  classes_by_code = core_import("inferq.errors", "BY_CODE");
   return classes_by_code != NULL;
 }
 
@@ -23,19 +18,26 @@ PyObject *core_text(const char *text) {
                               "backslashreplace");
 }
 
-PyObject *core_error_from_status(const iq_status *status) {
-  return PyObject_CallFunction(core_error_class(iq_status_code(status)), "N",
-                               core_text(iq_status_message(status)));
+PyObject *core_raise_borrowed(const iq_status *status) {
+  PyObject *message = core_text(iq_status_message(status));
+  if (message) {
+    PyErr_SetObject(core_error_class(iq_status_code(status)), message);
+    Py_DECREF(message);
+  }
+  return NULL;
 }
 
 PyObject *core_raise(iq_status *status) {
-  PyObject *error = core_error_from_status(status);
+  core_raise_borrowed(status);
   iq_status_free(status);
-  if (error) {
-    PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-    Py_DECREF(error);
-  }
   return NULL;
+}
+
+bool core_succeeded(iq_status *status) {
+  if (status) {
+    core_raise(status);
+  }
+  return !status;
 }
 
 PyObject *core_none_or_raise(iq_status *status) {

@@ -89,7 +89,7 @@ static PyObject *graph_compile(graph_object *self, PyObject *arguments, PyObject
   int gathers_zero = 0;
   if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "sip", names, &precision, &options.threads,
                                    &gathers_zero) ||
-      !core_precision_parse(precision, &options.precision)) {
+      !core_succeeded(iq_precision_parse(precision, &options.precision))) {
     return NULL;
   }
   options.gather_zero_out_of_range = gathers_zero;

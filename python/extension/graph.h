@@ -1,6 +1,5 @@
 // The Graph type, and the conversions between its Python values and the engine's.
-#ifndef INFERQ_PYTHON_GRAPH_H
-#define INFERQ_PYTHON_GRAPH_H
+#pragma once
 
 #include "core.h"
 
@@ -24,5 +23,3 @@ void *core_scratch_allocate(PyObject *scratch, size_t count, size_t size);
 
 // Sets the operation's attributes from a dict. They live as long as `scratch`.
 bool core_parse_attributes(PyObject *dict, PyObject *scratch, iq_operation *operation);
-
-#endif

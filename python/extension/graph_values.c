@@ -1,19 +1,12 @@
 // A graph's ports, nodes, shapes and attributes as plain Python values, and back.
 #include "graph.h"
 
-// Takes over `item`. If it is null or the call fails, the list becomes null.
-static void append(PyObject **list, PyObject *item) {
-  if (!item || PyList_Append(*list, item) < 0) {
-    Py_CLEAR(*list);
-  }
-  Py_XDECREF(item);
-}
-
 static PyObject *describe_numbers(iq_attribute_kind kind, const void *data, size_t count) {
   PyObject *list = PyList_New(0);
   for (size_t i = 0; list && i < count; i++) {
-    append(&list, kind == IQ_ATTRIBUTE_INTS ? PyLong_FromLongLong(((const int64_t *)data)[i])
-                                            : PyFloat_FromDouble(((const float *)data)[i]));
+    core_list_append(&list, kind == IQ_ATTRIBUTE_INTS
+                                ? PyLong_FromLongLong(((const int64_t *)data)[i])
+                                : PyFloat_FromDouble(((const float *)data)[i]));
   }
   return list;
 }
@@ -66,7 +59,7 @@ static PyObject *describe_port(const iq_port *port) {
   iq_port_labels labels = iq_port_get_labels(port);
   PyObject *names = PyList_New(0);
   for (size_t i = 0; names && i < labels.name_count; i++) {
-    append(&names, core_text(labels.names[i]));
+    core_list_append(&names, core_text(labels.names[i]));
   }
   return names
              ? Py_BuildValue(
@@ -79,7 +72,8 @@ PyObject *core_describe_ports(const iq_graph *graph, bool outputs) {
   size_t count = outputs ? iq_graph_output_count(graph) : iq_graph_input_count(graph);
   PyObject *list = PyList_New(0);
   for (size_t i = 0; list && i < count; i++) {
-    append(&list, describe_port(outputs ? iq_graph_output(graph, i) : iq_graph_input(graph, i)));
+    core_list_append(&list,
+                     describe_port(outputs ? iq_graph_output(graph, i) : iq_graph_input(graph, i)));
   }
   return list;
 }
@@ -87,7 +81,7 @@ PyObject *core_describe_ports(const iq_graph *graph, bool outputs) {
 static PyObject *describe_strings(const char *const *strings, size_t count) {
   PyObject *list = PyList_New(0);
   for (size_t i = 0; list && i < count; i++) {
-    append(&list, core_text(strings[i]));
+    core_list_append(&list, core_text(strings[i]));
   }
   return list;
 }
@@ -110,15 +104,15 @@ static PyObject *describe_node(const iq_node *node) {
   iq_operation operation = iq_node_get_operation(node);
   PyObject *inputs = PyList_New(0);
   for (size_t i = 0; inputs && i < operation.input_count; i++) {
-    append(&inputs, describe_value(operation.inputs[i]));
+    core_list_append(&inputs, describe_value(operation.inputs[i]));
   }
   PyObject *attributes = inputs ? PyList_New(0) : NULL;
   for (size_t i = 0; attributes && i < operation.attribute_count; i++) {
-    append(&attributes, describe_attribute(&operation.attributes[i]));
+    core_list_append(&attributes, describe_attribute(&operation.attributes[i]));
   }
   PyObject *outputs = attributes ? PyList_New(0) : NULL;
   for (size_t i = 0; outputs && i < operation.output_count; i++) {
-    append(&outputs, describe_value(iq_node_get_output(node, i)));
+    core_list_append(&outputs, describe_value(iq_node_get_output(node, i)));
   }
   return Py_BuildValue("sNNNN", operation.op, core_text(operation.name), inputs, attributes,
                        outputs);
@@ -128,7 +122,7 @@ PyObject *core_describe_nodes(const iq_graph *graph) {
   PyObject *list = PyList_New(0);
   for (const iq_node *node = iq_graph_next_node(graph, NULL); list && node;
        node = iq_graph_next_node(graph, node)) {
-    append(&list, describe_node(node));
+    core_list_append(&list, describe_node(node));
   }
   return list;
 }

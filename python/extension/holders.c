@@ -73,13 +73,11 @@ PyObject *core_object_from_holder(const iq_tensor *tensor) {
 
 static bool create(iq_type type, int rank, const npy_intp *dims, const void *data,
                    iq_tensor **out_tensor) {
-  iq_status *status = iq_tensor_create(type, (size_t)rank, dims, out_tensor);
-  if (status) {
-    core_raise(status);
-  } else if (data) {
+  bool created = core_succeeded(iq_tensor_create(type, (size_t)rank, dims, out_tensor));
+  if (created && data) {
     memcpy(iq_tensor_data(*out_tensor), data, iq_tensor_bytes(*out_tensor));
   }
-  return !status;
+  return created;
 }
 
 static bool refuse(PyObject *object, const char *expected) {

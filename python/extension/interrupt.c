@@ -40,8 +40,5 @@ bool core_blocking_end(core_blocking *blocking, iq_status *status) {
     iq_status_free(status);
     return false;
   }
-  if (status) {
-    core_raise(status);
-  }
-  return !status;
+  return core_succeeded(status);
 }

@@ -1,6 +1,5 @@
 // Blocking runs during which the main thread still serves signals, so that Ctrl-C ends them.
-#ifndef INFERQ_PYTHON_INTERRUPT_H
-#define INFERQ_PYTHON_INTERRUPT_H
+#pragma once
 
 #include "core.h"
 
@@ -17,5 +16,3 @@ void core_blocking_begin(core_blocking *blocking, iq_job *job);
 // Takes the GIL back and consumes the run's status. Fails with what a signal handler raised, even
 // if the run succeeded, or else with the run's error.
 bool core_blocking_end(core_blocking *blocking, iq_status *status);
-
-#endif

@@ -1,8 +1,6 @@
 // The Model type: loading, blocking runs and profiles.
 #include "model.h"
-#include "devices.h"
 #include "interrupt.h"
-#include "queue/monitor.h"
 #include "queue/request.h"
 
 #include <structmember.h>
@@ -90,14 +88,6 @@ static PyObject *model_share(core_model *self, PyObject *Py_UNUSED(nothing)) {
              : NULL;
 }
 
-bool core_precision_parse(const char *name, iq_precision *out_precision) {
-  iq_status *status = iq_precision_parse(name, out_precision);
-  if (status) {
-    core_raise(status);
-  }
-  return !status;
-}
-
 static int convert_threads(PyObject *threads, void *out_count) {
   return threads == Py_None || PyArg_Parse(threads, "i", out_count);
 }
@@ -144,7 +134,7 @@ static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *keyword
   iq_model_options options = {0};
   if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|ssO&O:Model", names, &source, &options.device,
                                    &precision, convert_threads, &options.threads, &weights) ||
-      !core_precision_parse(precision, &options.precision)) {
+      !core_succeeded(iq_precision_parse(precision, &options.precision))) {
     return NULL;
   }
   PyObject *model = NULL;

@@ -1,6 +1,5 @@
 // The Model type, and what goes into and comes out of its runs.
-#ifndef INFERQ_PYTHON_MODEL_H
-#define INFERQ_PYTHON_MODEL_H
+#pragma once
 
 #include "core.h"
 
@@ -82,5 +81,3 @@ extern PyTypeObject core_outputs_type;
 
 // Takes over `arrays`, a list. Passes null through.
 PyObject *core_outputs_wrap(const core_model *model, PyObject *arrays);
-
-#endif

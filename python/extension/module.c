@@ -1,15 +1,19 @@
 // The module inferq._core.
 #define CORE_IMPORTS_NUMPY
 #include "core.h"
-#include "devices.h"
 #include "graph.h"
 #include "interrupt.h"
 #include "queue/delivery.h"
-#include "queue/monitor.h"
 #include "queue/request.h"
-#include "queue/stalls.h"
 
 #include <pthread.h>
+
+PyObject *core_import(const char *module, const char *name) {
+  PyObject *imported = PyImport_ImportModule(module);
+  PyObject *attribute = imported ? PyObject_GetAttrString(imported, name) : NULL;
+  Py_XDECREF(imported);
+  return attribute;
+}
 
 bool core_process_hook(void (*in_child)(void), PyMethodDef *at_exit) {
   if (pthread_atfork(NULL, NULL, in_child) != 0) {

@@ -1,6 +1,5 @@
 // The one thread that runs Python's callbacks. Workers hand it completions and never take the GIL.
-#ifndef INFERQ_PYTHON_DELIVERY_H
-#define INFERQ_PYTHON_DELIVERY_H
+#pragma once
 
 #include "core.h"
 
@@ -61,5 +60,3 @@ bool core_wait_slice(double deadline, const char *awaited, double *out_seconds);
 
 // Waits one slice or until a notification, without the GIL. The caller then checks its condition.
 bool core_delivery_wait(const void *topic, double deadline, const char *awaited);
-
-#endif

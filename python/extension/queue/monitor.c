@@ -1,4 +1,4 @@
-#include "monitor.h"
+// Statistics, traces and the memory limit.
 #include "model.h"
 
 static PyObject *percentiles_to_dict(iq_percentiles values) {

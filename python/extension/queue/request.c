@@ -33,11 +33,7 @@ static core_request *request_of(core_parcel *parcel) {
 static PyObject *collect_arrays(const core_model *model, const iq_request *request) {
   const iq_status *status = iq_request_status(request);
   if (status) {
-    PyObject *error = core_error_from_status(status);
-    if (error) {
-      core_error_restore(error);
-    }
-    return NULL;
+    return core_raise_borrowed(status);
   }
   size_t count = (size_t)PyTuple_GET_SIZE(model->outputs);
   PyObject *arrays = PyList_New((Py_ssize_t)count);

@@ -1,6 +1,5 @@
 // Asynchronous runs, and the queues that bound them.
-#ifndef INFERQ_PYTHON_REQUEST_H
-#define INFERQ_PYTHON_REQUEST_H
+#pragma once
 
 #include "arguments.h"
 #include "model.h"
@@ -59,5 +58,3 @@ extern PyTypeObject core_request_type;
 // ---- ONNX Runtime's sessions (session.c) ----
 
 extern PyTypeObject core_session_type;
-
-#endif

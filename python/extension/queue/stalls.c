@@ -1,6 +1,6 @@
 // The stalled thread may hold the GIL or a lock of `logging`, so the watchdog never takes either.
 // It hands each report to a thread, and writes to standard error itself if that gets stuck.
-#include "stalls.h"
+#include "core.h"
 
 #include <stdatomic.h>
 #include <unistd.h>
