@@ -5,6 +5,7 @@
 
 #include "base/half.h"
 #include "base/sizes.h"
+#include "base/truncate.h"
 
 typedef struct type_facts {
   const char *names[4]; // by the bits of IQ_SEQUENCE and IQ_OPTIONAL
@@ -79,16 +80,6 @@ bool iq_type_is_signed(iq_type type) {
   return facts(type)->is_signed;
 }
 
-static int64_t truncated(double value) {
-  if (isnan(value)) {
-    return 0;
-  }
-  if (fabs(value) >= 0x1p63) {
-    return value < 0 ? INT64_MIN : INT64_MAX;
-  }
-  return (int64_t)value;
-}
-
 double iq_load_float(iq_type type, const void *data, int64_t index) {
   switch (type) {
   case IQ_F32:
@@ -132,7 +123,7 @@ int64_t iq_load_integer(iq_type type, const void *data, int64_t index) {
   case IQ_BOOL:
     return ((const uint8_t *)data)[index] != 0;
   default:
-    return iq_type_is_float(type) ? truncated(iq_load_float(type, data, index)) : 0;
+    return iq_type_is_float(type) ? iq_truncate(iq_load_float(type, data, index)) : 0;
   }
 }
 
@@ -157,7 +148,7 @@ void iq_store_float(iq_type type, void *data, int64_t index, double value) {
     if (type == IQ_U64 && value >= 0x1p63) {
       ((uint64_t *)data)[index] = value >= 0x1p64 ? UINT64_MAX : (uint64_t)value;
     } else {
-      iq_store_integer(type, data, index, truncated(value));
+      iq_store_integer(type, data, index, iq_truncate(value));
     }
   }
 }

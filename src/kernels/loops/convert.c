@@ -1,21 +1,15 @@
 // Casts, with the results of tensor/type.h.
+#include "base/truncate.h"
 #include "kernels/loops/table.h"
 
 typedef uint8_t truth;
-
-static i64 truncated(double value) {
-  if (fabs(value) < 0x1p63) {
-    return (i64)value;
-  }
-  return isnan(value) ? 0 : value < 0 ? INT64_MIN : INT64_MAX;
-}
 
 // Each entry is X(from, to, is_plain, quick, slow): see DEFINE_LOOP. Every instruction set turns
 // vectors of floats into 32-bit integers, and few into wider ones.
 #define PLAIN(X, T, R, value) X(T, R, true, value, 0)
 #define MAGNITUDE_f32 fabsf
 #define MAGNITUDE_f64 fabs
-#define TRUNCATING(X, T, R) X(T, R, MAGNITUDE_##T(a) < 0x1p31F, (i32)a, truncated(a))
+#define TRUNCATING(X, T, R) X(T, R, MAGNITUDE_##T(a) < 0x1p31F, (i32)a, iq_truncate(a))
 
 // clang-format off
 #define FROM_FLOAT(X, T, other) \

@@ -18,7 +18,8 @@ set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 set(c_sources module.c products.c convolutions.c)
 set_source_files_properties(${c_sources} PROPERTIES COMPILE_OPTIONS "${c_options}")
 if(INFERQ_WERROR)
-  set_source_files_properties(kernels.cu PROPERTIES COMPILE_OPTIONS --Werror=all-warnings)
+  set_source_files_properties(kernels.cu PROPERTIES COMPILE_OPTIONS
+                              "--Werror=all-warnings;-Xcompiler=-Werror=switch")
 endif()
 
 add_library(inferq_cuda MODULE ${c_sources} kernels.cu)

@@ -13,6 +13,7 @@
 #define RARELY static __device__ __noinline__
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
+#define UNREACHABLE __builtin_unreachable
 #define iq_f16_from_float(value) __half_as_ushort(__float2half(value))
 #define iq_bf16_from_float(value) __bfloat16_as_ushort(__float2bfloat16(value))
 #define iq_f16_to_float(bits) __half2float(__ushort_as_half(bits))
@@ -24,6 +25,7 @@
 #define RARELY static inline
 #define UNROLL
 #define ROLLED
+#define UNREACHABLE __builtin_trap
 #endif
 
 // Returns the remainder, and leaves the quotient in `index`.

@@ -153,10 +153,14 @@ cudaError_t iq_start_kernel(const iq_gpu_stream *stream, const iq_gpu_launch *la
     return start_each(stream, each_element<sample_element>, launch);
   case IQ_GPU_POOL:
     return start_each(stream, each_element<pool_element>, launch);
-  default:
+  case IQ_GPU_IM2COL:
     return start_each(stream,
                       only_clamps(&launch->walk) ? each_element<im2col<IQ_MATH_CLAMP>>
                                                  : each_element<im2col<ANY_WALK>>,
                       launch);
+  case IQ_GPU_CONVOLUTION:
+  case IQ_GPU_PRODUCT:
+    break; // the libraries do these
   }
+  return cudaErrorInvalidValue;
 }

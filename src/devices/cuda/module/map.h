@@ -35,7 +35,7 @@ ELEMENT float softplus(float a) {
 
 ELEMENT float compute(int kind, float a, float b, float alpha, float beta) {
   const float root_of_half = 0.70710678F;
-  switch (kind) {
+  switch ((iq_math_kind)kind) {
   case IQ_MATH_ADD:
     return a + b;
   case IQ_MATH_MULTIPLY:
@@ -92,9 +92,21 @@ ELEMENT float compute(int kind, float a, float b, float alpha, float beta) {
     return 1 / a;
   case IQ_MATH_NEGATE:
     return -a;
-  default:
+  case IQ_MATH_ABS:
     return fabsf(a);
+  // The CPU's alone.
+  case IQ_MATH_COPY:
+  case IQ_MATH_ADD_DEQUANTIZED:
+  case IQ_MATH_FAKE_QUANTIZE:
+  case IQ_MATH_QUANTIZE:
+  case IQ_MATH_QUANTIZE_EXACTLY:
+  case IQ_MATH_DEQUANTIZE:
+  case IQ_MATH_DEQUANTIZE_I8:
+  case IQ_MATH_TO_BF16:
+  case IQ_MATH_KIND_COUNT:
+    break;
   }
+  UNREACHABLE();
 }
 
 RARELY quad compute_any(iq_gpu_instruction step, quad a, quad b, int width) {

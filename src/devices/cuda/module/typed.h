@@ -1,6 +1,7 @@
 // Single operators on integers, booleans and floats: what masks and positions are made of.
 #pragma once
 
+#include "base/truncate.h"
 #include "devices/cuda/module/elements.h"
 
 // Only the field that suits the type is set.
@@ -40,20 +41,16 @@ RARELY number load_number(const void *from, int32_t place, int type) {
     return whole_number(((const int8_t *)from)[place]);
   case IQ_BOOL:
     return whole_number(((const uint8_t *)from)[place] != 0);
-  default:
+  case IQ_U8:
     return whole_number(((const uint8_t *)from)[place]);
   }
-}
-
-// As Cast does on the CPU.
-ELEMENT int64_t truncate_real(double real) {
-  return isnan(real) ? 0 : real >= 0x1p63 ? INT64_MAX : real < -0x1p63 ? INT64_MIN : (int64_t)real;
+  UNREACHABLE(); // iq_gpu_typed_work admits no other type
 }
 
 ELEMENT void store_number(const iq_gpu_launch *launch, int32_t place, number value) {
   void *to = launch->operands[IQ_GPU_RESULT];
   int type = launch->walk.types[IQ_GPU_RESULT];
-  int64_t whole = value.is_real ? truncate_real(value.real) : value.whole;
+  int64_t whole = value.is_real ? iq_truncate(value.real) : value.whole;
   if (type == IQ_F32 || type == IQ_F16 || type == IQ_BF16) {
     store_float(to, place, type, value.is_real ? (float)value.real : (float)whole);
   } else if (type == IQ_F64) {
@@ -84,7 +81,7 @@ ELEMENT number apply(int work, number a, number b, number c) {
   bool is_equal = a.whole == b.whole && a.real == b.real;
   bool is_less = a.whole < b.whole || a.real < b.real;
   bool is_greater = a.whole > b.whole || a.real > b.real;
-  switch (work) {
+  switch ((iq_gpu_typed)work) {
   case IQ_GPU_CAST:
     return a;
   case IQ_GPU_WHERE:
@@ -116,9 +113,12 @@ ELEMENT number apply(int work, number a, number b, number c) {
     return real_number(ceil(a.real));
   case IQ_GPU_ROUND:
     return real_number(rint(a.real));
-  default:
+  case IQ_GPU_ADD:
+  case IQ_GPU_SUBTRACT:
+  case IQ_GPU_MULTIPLY:
     return combine(work, a, b);
   }
+  UNREACHABLE();
 }
 
 ELEMENT number leaf(const iq_gpu_launch *launch, const offsets *at, int index) {

@@ -99,26 +99,55 @@ static void row_element(const iq_gpu_launch *launch, uint32_t row) {
       &(member){launch, form_of(launch), launch->walk.work, row * launch->walk.columns, 0, 1});
 }
 
+static void run_map(const iq_gpu_launch *launch) {
+  int width = is_wide(launch) ? WIDEST : 1;
+  for (uint32_t i = 0; i < launch->count; i += (uint32_t)width) {
+    offsets at = locate_in_form(&launch->walk, i, form_of(launch));
+    map_element(launch, &at, form_of(launch), width);
+  }
+}
+
 void host_run_kernel(const iq_gpu_launch *launch) {
-  static void (*const elements[])(const iq_gpu_launch *, uint32_t) = {
-      [IQ_GPU_COPY] = copy_along_walk,      [IQ_GPU_TYPED] = typed_element,
-      [IQ_GPU_RUNNING_SUM] = sum_along_row, [IQ_GPU_ROWS] = row_element,
-      [IQ_GPU_GATHER] = gather_element,     [IQ_GPU_SAMPLE] = sample_element,
-      [IQ_GPU_POOL] = pool_element,         [IQ_GPU_IM2COL] = im2col_on_host,
-      [IQ_GPU_PRODUCT] = product_element};
-  if (launch->kind == IQ_GPU_TRANSFER) {
+  void (*each)(const iq_gpu_launch *, uint32_t) = NULL;
+  switch (launch->kind) {
+  case IQ_GPU_TRANSFER:
     memcpy(launch->operands[IQ_GPU_RESULT], launch->operands[0], (size_t)launch->count);
-  } else if (launch->kind == IQ_GPU_CONVOLUTION) {
+    break;
+  case IQ_GPU_CONVOLUTION:
     convolve(launch);
-  } else if (launch->kind == IQ_GPU_MAP) {
-    int width = is_wide(launch) ? WIDEST : 1;
-    for (uint32_t i = 0; i < launch->count; i += (uint32_t)width) {
-      offsets at = locate_in_form(&launch->walk, i, form_of(launch));
-      map_element(launch, &at, form_of(launch), width);
-    }
-  } else {
-    for (uint32_t i = 0; i < launch->count; i++) {
-      elements[launch->kind](launch, i);
-    }
+    break;
+  case IQ_GPU_MAP:
+    run_map(launch);
+    break;
+  case IQ_GPU_COPY:
+    each = copy_along_walk;
+    break;
+  case IQ_GPU_TYPED:
+    each = typed_element;
+    break;
+  case IQ_GPU_RUNNING_SUM:
+    each = sum_along_row;
+    break;
+  case IQ_GPU_ROWS:
+    each = row_element;
+    break;
+  case IQ_GPU_GATHER:
+    each = gather_element;
+    break;
+  case IQ_GPU_SAMPLE:
+    each = sample_element;
+    break;
+  case IQ_GPU_POOL:
+    each = pool_element;
+    break;
+  case IQ_GPU_IM2COL:
+    each = im2col_on_host;
+    break;
+  case IQ_GPU_PRODUCT:
+    each = product_element;
+    break;
+  }
+  for (uint32_t i = 0; each && i < launch->count; i++) {
+    each(launch, i);
   }
 }
