@@ -6,13 +6,8 @@
 #include "graph/print.h"
 #include "graph/verify.h"
 #include "ops/infer.h"
+#include "passes/decompose/decompose.h"
 #include "passes/rules.h"
-
-// Rules may write this many times the model's constants, plus a fixed allowance. A byte that is
-// widened, scaled and transposed is written twelve times over.
-enum {
-  BUDGET_FACTOR = 16
-};
 
 typedef struct pass {
   const char *name;
@@ -51,21 +46,13 @@ static const pass passes[] = {
          iq_fold_after_convolution, iq_fold_before_convolution, iq_fold_after_product,
          iq_fold_after_normalization, iq_sink_dequantization, iq_lift_quantization, iq_share_heads),
     // After the weights have taken what follows them.
-    PASS("flatten", TIDY, iq_decompose_transposed_convolution, iq_flatten_convolution,
-         iq_flatten_pool, iq_multiply_windows, iq_spell_out),
+    PASS("decompose", TIDY, iq_decompose_transposed_to_pixels, iq_decompose_volume_convolution,
+         iq_decompose_volume_pool, iq_decompose_computed_convolution, iq_decompose_large_operator),
     PASS("normalize", iq_trim_constant, iq_unshare_dequantization),
     // Rules give each user of shared weights a transposed or scaled copy, and those are often
     // equal.
     PASS("merge weights", iq_merge_weights),
 };
-
-static int64_t budget_of(const iq_graph *graph) {
-  int64_t budget = IQ_SWEEP_ALLOWANCE;
-  for (const iq_value *value = graph->newest_value; value; value = value->older) {
-    budget += value->constant ? BUDGET_FACTOR * (int64_t)iq_view_bytes(&value->view) : 0;
-  }
-  return budget;
-}
 
 iq_status *iq_optimize(iq_graph *graph) {
   const char *setting = getenv("INFERQ_DUMP_GRAPH");
@@ -73,9 +60,9 @@ iq_status *iq_optimize(iq_graph *graph) {
   iq_graph_prune(graph);
   IQ_TRY(iq_infer_graph(graph));
   IQ_TRY(dumps ? iq_status_annotate(iq_graph_verify(graph), "before the passes") : NULL);
-  int64_t budget = budget_of(graph);
+  int64_t budget = iq_sweep_budget(graph);
   for (size_t i = 0; i < IQ_COUNT_OF(passes); i++) {
-    IQ_TRY(iq_sweep(graph, passes[i].rules, &budget));
+    IQ_TRY(iq_sweep(graph, passes[i].rules, &budget, NULL));
     IQ_TRY(dumps ? iq_status_annotate(iq_graph_verify(graph), "after \"%s\"", passes[i].name)
                  : NULL);
   }

@@ -8,6 +8,20 @@ enum {
   REWRITES_PER_OPERAND = 32
 };
 
+// Rules may write this many times the model's constants, plus a fixed allowance. A byte that is
+// widened, scaled and transposed is written twelve times over.
+enum {
+  BUDGET_FACTOR = 16
+};
+
+int64_t iq_sweep_budget(const iq_graph *graph) {
+  int64_t budget = IQ_SWEEP_ALLOWANCE;
+  for (const iq_value *value = graph->newest_value; value; value = value->older) {
+    budget += value->constant ? BUDGET_FACTOR * (int64_t)iq_view_bytes(&value->view) : 0;
+  }
+  return budget;
+}
+
 void *iq_rewriter_allocate(iq_rewriter *rewriter, size_t count, size_t size) {
   void *memory = iq_arena_allocate(&rewriter->scratch, count, size);
   if (!memory) {
@@ -129,8 +143,8 @@ static iq_node *visit(iq_rewriter *rewriter, iq_rule *const *rules, iq_node *nod
   return first_added;
 }
 
-iq_status *iq_sweep(iq_graph *graph, iq_rule *const *rules, int64_t *budget) {
-  iq_rewriter rewriter = {.builder.graph = graph, .budget = budget};
+iq_status *iq_sweep(iq_graph *graph, iq_rule *const *rules, int64_t *budget, const void *context) {
+  iq_rewriter rewriter = {.builder.graph = graph, .budget = budget, .context = context};
   size_t rewrites_left = 0;
   IQ_FOR_EACH_NODE (node, graph) {
     rewrites_left += REWRITES_PER_OPERAND * (node->input_count + node->output_count);

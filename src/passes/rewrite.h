@@ -6,12 +6,13 @@
 
 // The state of one sweep. Errors stick in the builder and end the sweep.
 typedef struct iq_rewriter {
-  iq_builder builder; // adds nodes before the one being visited
-  iq_arena scratch;   // freed when the sweep ends
-  iq_table nodes;     // for merge.c
-  iq_table constants; // for merge.c
-  iq_table sizes;     // for sizes.c
-  int64_t *budget;    // the bytes of constants that rules may still write, in all sweeps together
+  iq_builder builder;  // adds nodes before the one being visited
+  iq_arena scratch;    // freed when the sweep ends
+  iq_table nodes;      // for merge.c
+  iq_table constants;  // for merge.c
+  iq_table sizes;      // for sizes.c
+  int64_t *budget;     // the bytes of constants that rules may still write, in all sweeps together
+  const void *context; // what the caller of iq_sweep has for its rules
 } iq_rewriter;
 
 // Returns the value that replaces the node's first output, or null having added nothing. For
@@ -25,9 +26,12 @@ enum {
   IQ_SWEEP_ALLOWANCE = 64 << 20
 };
 
+// That allowance, and a multiple of the graph's constants.
+int64_t iq_sweep_budget(const iq_graph *graph);
+
 // Visits the nodes in order, and applies to each the first rule that matches. `rules` ends with
 // null. Nodes are removed as soon as nothing uses them. The graph ends freshly inferred.
-iq_status *iq_sweep(iq_graph *graph, iq_rule *const *rules, int64_t *budget);
+iq_status *iq_sweep(iq_graph *graph, iq_rule *const *rules, int64_t *budget, const void *context);
 
 // Zeroed memory that lasts for the sweep. Null if memory is short, which fails the builder.
 void *iq_rewriter_allocate(iq_rewriter *rewriter, size_t count, size_t size);

@@ -1,14 +1,11 @@
-// Every rule, by file. docs/passes.md says what each one does.
+// Every rule but the decompositions, by file. docs/passes.md says what each one does.
 #pragma once
 
 #include "passes/rewrite.h"
 
-// fold.c
+// constant_folding.c
 iq_rule iq_fold_constants;
 iq_rule iq_fold_dequantization;
-
-// widen.c
-iq_rule iq_widen_halves;
 
 // merge.c
 iq_rule iq_merge_repeats;
@@ -54,17 +51,8 @@ iq_rule iq_share_heads;
 // one_hot.c
 iq_rule iq_gather_one_hot;
 
-// transposed.c
-iq_rule iq_decompose_transposed_convolution;
-
-// spell.c
-iq_rule iq_spell_out;
-iq_value *iq_spell(iq_builder *builder, const iq_node *node); // whatever its size
-
-// windows.c
-iq_rule iq_flatten_convolution;
-iq_rule iq_flatten_pool;
-iq_rule iq_multiply_windows;
+// siblings.c, for the devices that select it
+iq_rule iq_join_siblings;
 
 // mask.c
 iq_rule iq_narrow_mask;

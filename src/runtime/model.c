@@ -5,6 +5,7 @@
 #include "base/memory/buffer.h"
 #include "devices/control/staged.h"
 #include "parallel/parallel.h"
+#include "passes/decompose/decompose.h"
 #include "runtime/inputs.h"
 #include "runtime/observe/load_log.h"
 #include "runtime/schedule/lanes.h"
@@ -70,48 +71,6 @@ static iq_status *check_options(const iq_model_options *options) {
   return NULL;
 }
 
-static iq_status *make_gathers_lenient(iq_graph *graph);
-
-// Gives the node one attribute in place of any of that name.
-static iq_status *set_attribute(iq_graph *graph, iq_node *node, iq_attribute attribute) {
-  iq_attribute *items = iq_arena_allocate(&graph->arena, node->attributes.count + 1, sizeof *items);
-  if (!items) {
-    return iq_out_of_memory();
-  }
-  size_t place = node->attributes.count;
-  for (size_t i = 0; i < node->attributes.count; i++) {
-    items[i] = node->attributes.items[i];
-    place = strcmp(items[i].name, attribute.name) == 0 ? i : place;
-  }
-  items[place] = attribute;
-  iq_attributes all = {items, node->attributes.count + (place == node->attributes.count)};
-  return iq_node_set_attributes(graph, node, all) ? NULL : iq_out_of_memory();
-}
-
-// Other models may share a body, so the node gets a copy.
-static iq_status *make_body_lenient(iq_graph *graph, iq_node *node, iq_attribute body) {
-  iq_graph *copy = NULL;
-  IQ_TRY(iq_graph_duplicate(body.data, true, &copy));
-  iq_status *status = make_gathers_lenient(copy);
-  status = status ? status : set_attribute(graph, node, IQ_GRAPH(body.name, copy));
-  iq_graph_release(copy);
-  return status;
-}
-
-static iq_status *make_gathers_lenient(iq_graph *graph) {
-  IQ_FOR_EACH_NODE (node, graph) {
-    if (iq_node_is(node, "Gather")) {
-      IQ_TRY(set_attribute(graph, node, IQ_INT("zero_out_of_range", 1)));
-    }
-    for (size_t i = 0; i < node->attributes.count; i++) {
-      if (node->attributes.items[i].kind == IQ_ATTRIBUTE_GRAPH) {
-        IQ_TRY(make_body_lenient(graph, node, node->attributes.items[i]));
-      }
-    }
-  }
-  return NULL;
-}
-
 static size_t constant_bytes(const iq_graph *graph) {
   size_t bytes = 0;
   for (const iq_value *value = graph->newest_value; value; value = value->older) {
@@ -124,7 +83,7 @@ static size_t constant_bytes(const iq_graph *graph) {
 static iq_status *prepare(iq_model *model, iq_graph *graph, const char *label,
                           const iq_model_options *options) {
   IQ_TRY(check_options(options));
-  IQ_TRY(options->gather_zero_out_of_range ? make_gathers_lenient(graph) : NULL);
+  IQ_TRY(options->gather_zero_out_of_range ? iq_make_gathers_lenient(graph) : NULL);
   IQ_TRY(iq_graph_duplicate(graph, false, &model->signature));
   model->label = label ? iq_arena_string(&model->signature->arena, label) : NULL;
   model->weight_bytes = constant_bytes(graph);

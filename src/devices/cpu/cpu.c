@@ -44,8 +44,7 @@ static iq_status *prepare(iq_program *program, iq_graph *graph, const iq_model_o
   iq_cpu_of(program)->threads =
       options->threads > 0 ? (int)iq_min(options->threads, iq_pool_size()) : iq_pool_size();
   IQ_TRY(iq_optimize(graph));
-  IQ_TRY(iq_respell(graph));
-  IQ_TRY(iq_make_activations_unsigned(graph));
+  IQ_TRY(iq_cpu_legalize(graph));
   // The copy numbers the nodes in order, and leaves behind all that the passes discarded.
   return iq_graph_duplicate(graph, true, &program->graph);
 }

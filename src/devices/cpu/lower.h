@@ -64,7 +64,4 @@ iq_bind_function iq_bind_group_norm;
 bool iq_is_depthwise(const iq_node *node);
 
 // Rewrites what has no kernel in terms of what has.
-iq_status *iq_respell(iq_graph *graph);
-
-// Rewrites activations that are quantized to i8 as u8, which is what the products take.
-iq_status *iq_make_activations_unsigned(iq_graph *graph);
+iq_status *iq_cpu_legalize(iq_graph *graph);

@@ -29,11 +29,13 @@ iq_status *iq_gpu_bind_gather(iq_binding *binding, const iq_step *step) {
   return iq_gpu_add(binding, &action);
 }
 
-// Where one index of the result's axis reads from. Negative for the filler.
+// Where one index of the result's axis reads from.
 typedef iq_resize_tap locator(const iq_call *call, int axis, int64_t index);
 
+// Takes either a locator or a padding.
 static iq_status *add_sample(iq_binding *binding, const iq_step *step, locator *locate,
-                             const iq_value *filler) {
+                             const iq_padding *padding) {
+  const iq_value *filler = padding ? iq_node_input(step->node, 2) : NULL;
   const iq_call *call = iq_call_of(binding, step->node);
   const iq_view *result = call->outputs[0];
   int rank = result->shape.rank;
@@ -54,7 +56,8 @@ static iq_status *add_sample(iq_binding *binding, const iq_step *step, locator *
   for (int inner = 0, axis = rank - 1; axis >= 0; inner++, axis--) {
     sample->sizes[inner] = iq_gpu_size_of(result->shape.dims[axis]);
     for (int64_t i = 0; i < result->shape.dims[axis]; i++) {
-      iq_resize_tap tap = locate(call, axis, i);
+      iq_resize_tap tap =
+          padding ? (iq_resize_tap){iq_pad_locate(padding, axis, i)} : locate(call, axis, i);
       *taps++ = (iq_gpu_tap){tap.low < 0 ? -1 : (int32_t)(tap.low * strides[axis]),
                              (int32_t)(tap.high * strides[axis]), tap.fraction};
       sample->blended |= (uint8_t)((tap.fraction != 0) << inner);
@@ -70,12 +73,10 @@ iq_status *iq_gpu_bind_resize(iq_binding *binding, const iq_step *step) {
   return add_sample(binding, step, iq_resize_locate, NULL);
 }
 
-static iq_resize_tap locate_padded(const iq_call *call, int axis, int64_t index) {
-  return (iq_resize_tap){iq_pad_locate(call, axis, index)};
-}
-
 iq_status *iq_gpu_bind_pad(iq_binding *binding, const iq_step *step) {
-  return add_sample(binding, step, locate_padded, iq_node_input(step->node, 2));
+  iq_padding padding;
+  IQ_TRY(iq_padding_read(iq_call_of(binding, step->node), &padding));
+  return add_sample(binding, step, NULL, &padding);
 }
 
 static iq_resize_tap locate_tiled(const iq_call *call, int axis, int64_t index) {

@@ -78,7 +78,7 @@ static iq_status *rotate(const iq_call *call) {
   iq_shape angle_rows = call->inputs[1]->shape;
   int64_t size = rows.dims[--rows.rank];
   int64_t pairs = angle_rows.dims[--angle_rows.rank];
-  bool is_interleaved = iq_attribute_int(call->attributes, "interleaved", 0);
+  bool is_interleaved = iq_rotation_is_interleaved(call->attributes);
   iq_share share = iq_call_share(call, iq_shape_count(&rows));
   iq_walk walk;
   iq_walk_begin_broadcast(&walk, &angle_rows, &rows);

@@ -5,6 +5,10 @@
 
 #include "ops/builder.h"
 
+static inline bool iq_rotation_is_interleaved(iq_attributes given) {
+  return iq_attribute_int(given, "interleaved", 0);
+}
+
 iq_value *iq_emit_rotation(iq_builder *builder, iq_value *value, iq_value *cosines, iq_value *sines,
                            bool is_interleaved);
 

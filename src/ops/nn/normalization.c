@@ -5,14 +5,11 @@
 #include "base/sizes.h"
 #include "ops/compose.h"
 #include "ops/ml/lists.h"
+#include "ops/nn/normalization.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/walk.h"
 #include "ops/wide.h"
-
-static float epsilon_of(iq_attributes attributes) {
-  return iq_attribute_float(attributes, "epsilon", 1e-5F);
-}
 
 static iq_status *normalization_types(const iq_call *call) {
   for (size_t i = 1; i < call->output_count; i++) {
@@ -25,7 +22,7 @@ static iq_status *normalization_types(const iq_call *call) {
 static iq_status *layer_shapes(const iq_call *call) {
   iq_shape shape = call->inputs[0]->shape;
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, -1, &axis));
+  IQ_TRY(iq_normalize_axis(iq_norm_axis(call->attributes), shape.rank, &axis));
   for (size_t i = 1; i < call->input_count; i++) {
     IQ_TRY(iq_require_fills(i == 1 ? "the scale" : "the bias", &call->inputs[i]->shape, &shape));
   }
@@ -49,7 +46,7 @@ static void standardize(const iq_call *call, int64_t row, int64_t length, double
     values[i] -= mean;
     squares += values[i] * values[i];
   }
-  double factor = 1 / sqrt(squares / (double)length + epsilon_of(call->attributes));
+  double factor = 1 / sqrt(squares / (double)length + iq_norm_epsilon(call->attributes));
   for (int64_t i = 0; i < length; i++) {
     values[i] *= factor;
   }
@@ -61,7 +58,7 @@ static void standardize(const iq_call *call, int64_t row, int64_t length, double
 static iq_status *normalize_layer(const iq_call *call) {
   const iq_shape *shape = &call->inputs[0]->shape;
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, -1, &axis));
+  IQ_TRY(iq_normalize_axis(iq_norm_axis(call->attributes), shape->rank, &axis));
   int64_t length = iq_shape_product(shape, axis, shape->rank);
   iq_wide wide;
   IQ_TRY(iq_widen(call, &wide));
@@ -126,7 +123,7 @@ static iq_value *widened(iq_builder *builder, iq_value *value, const iq_value *i
 }
 
 static iq_value *root_of(iq_builder *builder, iq_value *variance, iq_attributes attributes) {
-  iq_value *epsilon = iq_emit_scalar(builder, variance->view.type, epsilon_of(attributes));
+  iq_value *epsilon = iq_emit_scalar(builder, variance->view.type, iq_norm_epsilon(attributes));
   return iq_emit(builder, "Sqrt", iq_emit(builder, "Add", variance, epsilon));
 }
 
@@ -203,9 +200,9 @@ IQ_EXPANSION(expand_groups) {
   }
   iq_value *rows = iq_emit(builder, "Reshape", input, iq_emit_list(builder, 0, groups, -1));
   iq_value *one = iq_emit_scalar(builder, input->view.type, 1);
-  rows =
-      iq_emit_with(builder, "LayerNormalization", IQ_VALUES(rows, one),
-                   IQ_ATTRIBUTES(IQ_INT("axis", -1), IQ_FLOAT("epsilon", epsilon_of(attributes))));
+  rows = iq_emit_with(
+      builder, "LayerNormalization", IQ_VALUES(rows, one),
+      IQ_ATTRIBUTES(IQ_INT("axis", -1), IQ_FLOAT("epsilon", iq_norm_epsilon(attributes))));
   iq_value *standard = iq_emit_shaped_like(builder, rows, input);
   outputs[0] = adjust_channels(builder, standard, rank, inputs.items[1], inputs.items[2]);
 }

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "ops/compose.h"
-#include "ops/ml/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/wide.h"
@@ -36,14 +35,14 @@ static iq_status *softmax_types(const iq_call *call) {
 
 static iq_status *softmax_shapes(const iq_call *call) {
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, -1, &axis));
+  IQ_TRY(iq_normalize_axis(iq_softmax_axis(call->attributes), call->inputs[0]->shape.rank, &axis));
   return iq_same_shape(call);
 }
 
 static iq_status *softmax(const iq_call *call) {
   const iq_shape *shape = &call->inputs[0]->shape;
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, -1, &axis));
+  IQ_TRY(iq_normalize_axis(iq_softmax_axis(call->attributes), call->inputs[0]->shape.rank, &axis));
   int64_t inner = iq_shape_product(shape, axis + 1, shape->rank);
   iq_wide wide;
   IQ_TRY(iq_widen(call, &wide));

@@ -1,19 +1,22 @@
-// Spells operators that devices have no kernel for as a few that they have. It comes after the
-// fusions, whose patterns hold some of these operators.
+// Elementwise operators, reductions and products of vectors in terms of simpler ones. This comes
+// after the fusions, whose patterns hold some of these operators.
 #include <float.h>
 #include <math.h>
 
 #include "base/sizes.h"
 #include "ops/compose.h"
+#include "ops/decoder/rotation.h"
+#include "ops/nn/normalization.h"
+#include "ops/nn/softmax.h"
+#include "passes/decompose/decompose.h"
 #include "passes/match.h"
-#include "passes/rules.h"
 
 // For fewer elements one plain evaluation is quicker than several steps.
 enum {
   LEAST_ELEMENTS = 1024
 };
 
-typedef iq_value *spelling(iq_builder *builder, const iq_node *node);
+typedef iq_value *decomposition(iq_builder *builder, const iq_node *node);
 
 // As a variance is, once it has its epsilon.
 static bool is_padded_mean_square(const iq_value *value) {
@@ -37,7 +40,7 @@ static iq_value *emit_half_power(iq_builder *builder, iq_value *x) {
                  iq_emit_scalar(builder, type, INFINITY), iq_emit(builder, "Abs", root));
 }
 
-static iq_value *spell_power(iq_builder *builder, const iq_node *node) {
+static iq_value *decompose_power(iq_builder *builder, const iq_node *node) {
   iq_value *x = node->inputs[0];
   double exponent = 0;
   if (!iq_is_scalar(node->inputs[1], &exponent) ||
@@ -55,14 +58,14 @@ static iq_value *spell_power(iq_builder *builder, const iq_node *node) {
   return exponent == 2 ? square : iq_emit(builder, "Mul", square, exponent == 3 ? x : square);
 }
 
-static iq_value *spell_norm(iq_builder *builder, const iq_node *node) {
+static iq_value *decompose_norm(iq_builder *builder, const iq_node *node) {
   iq_value *x = node->inputs[0];
   x = iq_node_is(node, "ReduceL1") ? iq_emit(builder, "Abs", x) : iq_emit(builder, "Mul", x, x);
   x = iq_emit_with(builder, "ReduceSum", IQ_VALUES(x, iq_node_input(node, 1)), node->attributes);
   return iq_node_is(node, "ReduceL2") ? iq_emit(builder, "Sqrt", x) : x;
 }
 
-static iq_value *spell_log_sum(iq_builder *builder, const iq_node *node) {
+static iq_value *decompose_log_sum(iq_builder *builder, const iq_node *node) {
   iq_value *x = node->inputs[0];
   iq_value *axes = iq_node_input(node, 1);
   iq_value *shift = NULL;
@@ -81,13 +84,13 @@ static iq_value *spell_log_sum(iq_builder *builder, const iq_node *node) {
   return shift ? iq_emit(builder, "Add", x, iq_emit_shaped_like(builder, shift, x)) : x;
 }
 
-static iq_value *spell_softmax(iq_builder *builder, const iq_node *node) {
+static iq_value *decompose_softmax(iq_builder *builder, const iq_node *node) {
   iq_value *x = node->inputs[0];
   bool is_plain = iq_node_is(node, "Softmax");
   if (is_plain && x->view.type == IQ_F32) {
     return NULL;
   }
-  iq_value *axis = iq_emit_list(builder, iq_attribute_int(node->attributes, "axis", -1));
+  iq_value *axis = iq_emit_list(builder, iq_softmax_axis(node->attributes));
   x = iq_emit(builder, "Sub", x, iq_emit(builder, "ReduceMax", x, axis));
   iq_value *powers = iq_emit(builder, "Exp", x);
   iq_value *total = iq_emit(builder, "ReduceSum", powers, axis);
@@ -95,13 +98,13 @@ static iq_value *spell_softmax(iq_builder *builder, const iq_node *node) {
                   : iq_emit(builder, "Sub", x, iq_emit(builder, "Log", total));
 }
 
-static iq_value *spell_softsign(iq_builder *builder, const iq_node *node) {
+static iq_value *decompose_softsign(iq_builder *builder, const iq_node *node) {
   iq_value *x = node->inputs[0];
   iq_value *one = iq_emit_scalar(builder, x->view.type, 1);
   return iq_emit(builder, "Div", x, iq_emit(builder, "Add", iq_emit(builder, "Abs", x), one));
 }
 
-static iq_value *spell_selu(iq_builder *builder, const iq_node *node) {
+static iq_value *decompose_selu(iq_builder *builder, const iq_node *node) {
   float alpha = iq_attribute_float(node->attributes, "alpha", 1.67326319F);
   iq_value *elu = iq_emit_with(builder, "Elu", IQ_VALUES(node->inputs[0]),
                                IQ_ATTRIBUTES(IQ_FLOAT("alpha", alpha)));
@@ -109,7 +112,7 @@ static iq_value *spell_selu(iq_builder *builder, const iq_node *node) {
 }
 
 // A vector becomes the one row of a left operand, which then reads a matrix where it lies.
-static iq_value *spell_vector_product(iq_builder *builder, const iq_node *node) {
+static iq_value *decompose_vector_product(iq_builder *builder, const iq_node *node) {
   iq_value *left = node->inputs[0];
   iq_value *right = node->inputs[1];
   if (left->view.shape.rank > 1 && right->view.shape.rank == 1) {
@@ -124,37 +127,79 @@ static iq_value *spell_vector_product(iq_builder *builder, const iq_node *node) 
 
 static const struct {
   const char *op_name;
-  spelling *spell;
-} spellings[] = {
-    {"LogSoftmax", spell_softmax},
-    {"MatMul", spell_vector_product},
-    {"Pow", spell_power},
-    {"ReduceL1", spell_norm},
-    {"ReduceL2", spell_norm},
-    {"ReduceLogSum", spell_log_sum},
-    {"ReduceLogSumExp", spell_log_sum},
-    {"ReduceSumSquare", spell_norm},
-    {"Selu", spell_selu},
-    {"Softmax", spell_softmax},
-    {"Softsign", spell_softsign},
+  decomposition *decompose;
+} decompositions[] = {
+    {"LogSoftmax", decompose_softmax},
+    {"MatMul", decompose_vector_product},
+    {"Pow", decompose_power},
+    {"ReduceL1", decompose_norm},
+    {"ReduceL2", decompose_norm},
+    {"ReduceLogSum", decompose_log_sum},
+    {"ReduceLogSumExp", decompose_log_sum},
+    {"ReduceSumSquare", decompose_norm},
+    {"Selu", decompose_selu},
+    {"Softmax", decompose_softmax},
+    {"Softsign", decompose_softsign},
 };
 
-iq_value *iq_spell(iq_builder *builder, const iq_node *node) {
+iq_value *iq_decompose_operator(iq_rewriter *rewriter, iq_node *node) {
   const iq_view *result = &node->outputs[0]->view;
   bool is_real = iq_gives_floats(node) || (result->type == IQ_F64 && result->shape.rank >= 0);
-  for (size_t i = 0; is_real && i < IQ_COUNT_OF(spellings); i++) {
-    if (iq_node_is(node, spellings[i].op_name)) {
-      return spellings[i].spell(builder, node);
+  for (size_t i = 0; is_real && i < IQ_COUNT_OF(decompositions); i++) {
+    if (iq_node_is(node, decompositions[i].op_name)) {
+      return decompositions[i].decompose(&rewriter->builder, node);
     }
   }
   return NULL;
 }
 
-iq_value *iq_spell_out(iq_rewriter *rewriter, iq_node *node) {
+iq_value *iq_decompose_large_operator(iq_rewriter *rewriter, iq_node *node) {
   bool is_large = false;
   for (size_t i = 0; i < node->input_count; i++) {
     int64_t count = node->inputs[i] ? iq_view_count(&node->inputs[i]->view) : 0;
     is_large = is_large || count < 0 || count >= LEAST_ELEMENTS;
   }
-  return is_large ? iq_spell(&rewriter->builder, node) : NULL;
+  return is_large ? iq_decompose_operator(rewriter, node) : NULL;
+}
+
+iq_value *iq_decompose_clip(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  iq_value *value = node->inputs[0];
+  value = iq_node_input(node, 1) ? iq_emit(builder, "Max", value, node->inputs[1]) : value;
+  return iq_node_input(node, 2) ? iq_emit(builder, "Min", value, node->inputs[2]) : value;
+}
+
+iq_value *iq_decompose_minimum(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  iq_value *negated = iq_emit(builder, "Neg", node->inputs[0]);
+  return iq_emit(builder, "Neg",
+                 iq_emit_with(builder, "ReduceMax", IQ_VALUES(negated, iq_node_input(node, 1)),
+                              node->attributes));
+}
+
+iq_value *iq_decompose_rotation(iq_rewriter *rewriter, iq_node *node) {
+  return iq_emit_rotation_in_parts(&rewriter->builder, node->inputs[0], node->inputs[1],
+                                   node->inputs[2], iq_rotation_is_interleaved(node->attributes));
+}
+
+iq_value *iq_decompose_layer_norm(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  iq_value *x = node->inputs[0];
+  int rank = x->view.shape.rank;
+  iq_value *axes = iq_emit_axes(builder, iq_require_axis(builder, node->attributes, rank), rank);
+  iq_value *epsilon = iq_emit_scalar(builder, x->view.type, iq_norm_epsilon(node->attributes));
+  x = iq_emit(builder, "Sub", x, iq_emit(builder, "ReduceMean", x, axes));
+  iq_value *variance = iq_emit(builder, "ReduceMean", iq_emit(builder, "Mul", x, x), axes);
+  iq_value *root = iq_emit(builder, "Sqrt", iq_emit(builder, "Add", variance, epsilon));
+  x = iq_emit(builder, "Mul", x, iq_emit(builder, "Reciprocal", root));
+  return iq_emit_sum(builder, iq_emit(builder, "Mul", x, node->inputs[1]), iq_node_input(node, 2));
+}
+
+iq_value *iq_decompose_norm_factors(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  iq_value *one = iq_emit_scalar(builder, node->inputs[0]->view.type, 1);
+  iq_value *plain =
+      iq_emit_with(builder, node->op->name, IQ_VALUES(node->inputs[0], one), node->attributes);
+  return iq_emit_sum(builder, iq_emit(builder, "Mul", plain, node->inputs[1]),
+                     iq_node_input(node, 2));
 }

@@ -1,34 +1,24 @@
-// A ConvTranspose whose windows do not overlap is a Conv of single pixels, which gives all of a
-// window at once. That suits volumes, and layers with so few filters that a product for each
-// position of the window would leave its vectors nearly empty.
+// ConvTranspose in terms of other operators.
 #include "ops/compose.h"
+#include "ops/nn/window.h"
+#include "passes/decompose/decompose.h"
 #include "passes/match.h"
-#include "passes/rules.h"
 
 enum {
   MOST_FILTERS = 4,
   MOST_AXES = 3
 };
 
-// Whether a list attribute is absent or holds only that number.
-static bool lists_only(const iq_node *node, const char *name, int64_t number) {
-  const iq_attribute *list = iq_attribute_find(node->attributes, name, IQ_ATTRIBUTE_INTS);
-  bool only = true;
-  for (size_t i = 0; list && i < list->count; i++) {
-    only = only && ((const int64_t *)list->data)[i] == number;
-  }
-  return only;
-}
-
 static bool has_separate_windows(const iq_node *node) {
-  const iq_shape *weights = &node->inputs[1]->view.shape;
-  const iq_attribute *strides = iq_attribute_find(node->attributes, "strides", IQ_ATTRIBUTE_INTS);
-  return strides && strides->count == (size_t)weights->rank - 2 &&
-         memcmp(strides->data, weights->dims + 2, strides->count * sizeof(int64_t)) == 0 &&
-         lists_only(node, "dilations", 1) && lists_only(node, "pads", 0) &&
-         lists_only(node, "output_padding", 0) &&
-         iq_attribute_int(node->attributes, "group", 1) == 1 &&
-         !iq_attribute_find(node->attributes, "output_shape", IQ_ATTRIBUTE_INTS);
+  iq_window_attributes window = iq_window_attributes_of(node);
+  bool has = iq_conv_groups(node->attributes) == 1 &&
+             iq_attribute_entry(node->attributes, "strides", 0, 0);
+  for (int axis = 0; axis < IQ_WINDOW_AXES; axis++) {
+    has = has && window.strides[axis] == window.kernel[axis] && window.dilations[axis] == 1 &&
+          !window.pads_begin[axis] && !window.pads_end[axis] && !window.output_padding[axis] &&
+          window.output_shape[axis] < 0;
+  }
+  return has;
 }
 
 // The Conv's filters are the window's positions and then the layer's own filters.
@@ -66,7 +56,10 @@ static iq_value *emit_woven(iq_builder *builder, iq_value *pixels, const iq_shap
                           IQ_VALUES(batch, iq_emit(builder, "Mul", sizes, window), filters));
 }
 
-iq_value *iq_decompose_transposed_convolution(iq_rewriter *rewriter, iq_node *node) {
+// If the windows do not overlap, a Conv of single pixels gives all of a window at once. That suits
+// volumes, and layers with so few filters that a product for each position of the window would
+// leave its vectors nearly empty.
+iq_value *iq_decompose_transposed_to_pixels(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
   iq_value *weights = iq_node_is(node, "ConvTranspose") ? node->inputs[1] : NULL;
   if (!weights || !weights->constant || !iq_gives_floats(node) ||
@@ -88,4 +81,52 @@ iq_value *iq_decompose_transposed_convolution(iq_rewriter *rewriter, iq_node *no
   const int64_t channels_first[] = {0, axes + 1, 1, 2, 3};
   return iq_emit_with(builder, "Transpose", IQ_VALUES(result),
                       IQ_ATTRIBUTES(IQ_INTS("perm", channels_first, (size_t)shape->rank)));
+}
+
+// The output's sizes are the input's times the strides, plus these. False if the attributes do not
+// say so plainly, or if the windows of that output would be more than the input's pixels.
+static bool find_margins(const iq_window_attributes *window, int64_t *margins) {
+  bool found = window->auto_pad == IQ_PADS_EXPLICIT;
+  for (int axis = 0; axis < IQ_WINDOW_AXES; axis++) {
+    int64_t extra = window->output_padding[axis];
+    margins[axis] = (window->kernel[axis] - 1) * window->dilations[axis] + 1 + extra -
+                    window->strides[axis] - window->pads_begin[axis] - window->pads_end[axis];
+    found = found && extra < window->strides[axis] && window->output_shape[axis] < 0;
+  }
+  return found;
+}
+
+// Each pixel's whole window comes from one product, and Col2Im adds them up.
+iq_value *iq_decompose_transposed_to_columns(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  iq_value *input = node->inputs[0];
+  const iq_shape *shape = &node->inputs[1]->view.shape;
+  int axes = shape->rank - 2;
+  int first = IQ_WINDOW_AXES - axes;
+  iq_window_attributes window = iq_window_attributes_of(node);
+  int64_t margins[IQ_WINDOW_AXES];
+  if (node->outputs[0]->view.shape.rank < 0 || iq_shape_count(shape) <= 0 ||
+      !find_margins(&window, margins)) {
+    return NULL;
+  }
+  int64_t groups = iq_conv_groups(node->attributes);
+  iq_value *grouping = iq_emit_list(builder, groups, shape->dims[0] / groups);
+  iq_value *rows = iq_emit_list(builder, iq_shape_product(shape, 1, shape->rank));
+  iq_value *batch = iq_emit_size(builder, input, 0);
+  iq_value *sizes = iq_emit_dims(builder, input, 2, shape->rank);
+  iq_value *pixels = iq_emit(builder, "ReduceProd", sizes);
+  iq_value *weights = iq_emit_reshaped(builder, node->inputs[1], IQ_VALUES(grouping, rows));
+  iq_value *columns = iq_emit(builder, "MatMul", iq_emit_transposed(builder, weights),
+                              iq_emit_reshaped(builder, input, IQ_VALUES(batch, grouping, pixels)));
+  rows = iq_emit(builder, "Mul", rows, iq_emit_list(builder, groups));
+  sizes = iq_emit(builder, "Mul", sizes,
+                  iq_emit_integers(builder, window.strides + first, (size_t)axes));
+  sizes = iq_emit(builder, "Add", sizes, iq_emit_integers(builder, margins + first, (size_t)axes));
+  iq_value *result =
+      iq_emit_with(builder, "Col2Im",
+                   IQ_VALUES(iq_emit_reshaped(builder, columns, IQ_VALUES(batch, rows, pixels)),
+                             sizes, iq_emit_integers(builder, shape->dims + 2, (size_t)axes)),
+                   node->attributes);
+  iq_value *bias = iq_node_input(node, 2);
+  return iq_emit_sum(builder, result, bias ? iq_emit_column(builder, bias, axes) : NULL);
 }

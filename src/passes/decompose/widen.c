@@ -1,8 +1,8 @@
-// Computes in f32 what a model spells in f16 or bf16, for which devices have no kernels. Each node
+// Computes in f32 what a model has in f16 or bf16, for which devices have no kernels. Each node
 // gets casts around it, and those between two such nodes never come to be.
 #include "base/sizes.h"
+#include "passes/decompose/decompose.h"
 #include "passes/quant/quantized.h"
-#include "passes/rules.h"
 
 // Marks the casts that are not the model's own.
 #define MARK "follows_widened"
@@ -66,4 +66,8 @@ iq_value *iq_widen_halves(iq_rewriter *rewriter, iq_node *node) {
     }
   }
   return iq_replace_outputs(rewriter, node, outputs);
+}
+
+iq_value *iq_skip_cast(iq_rewriter *rewriter, iq_node *node) {
+  return iq_emit_copy(rewriter, node, 0, node->inputs[0]->producer->inputs[0]);
 }

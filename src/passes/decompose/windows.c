@@ -3,36 +3,22 @@
 #include "base/sizes.h"
 #include "ops/compose.h"
 #include "ops/nn/window.h"
+#include "passes/decompose/decompose.h"
 #include "passes/match.h"
-#include "passes/rules.h"
 
 enum {
-  AXES = 3,
+  AXES = IQ_WINDOW_AXES,
   // Each of these taps becomes a node.
   MOST_TAPS = 64,
 };
 
-typedef struct window_form {
-  int axes;
-  int64_t kernel[AXES];
-  int64_t strides[AXES];
-  int64_t dilations[AXES];
-  int64_t pads[2 * AXES];
-} window_form;
-
-static void read_list(const iq_node *node, const char *name, int64_t *list, size_t count) {
-  const iq_attribute *found = iq_attribute_find(node->attributes, name, IQ_ATTRIBUTE_INTS);
-  if (found && found->count == count) {
-    memcpy(list, found->data, count * sizeof *list);
-  }
-}
-
 // What auto_pad comes to. With a stride of 1 that does not depend on the size.
-static bool find_pads(const iq_node *node, window_form *window) {
+static bool find_pads(const iq_node *node, iq_window_attributes *window) {
   iq_view input = node->inputs[0]->view;
-  for (int axis = 0; axis < window->axes; axis++) {
-    int64_t *size = &input.shape.dims[2 + axis];
-    if (window->kernel[axis] < 1 || (*size < 0 && window->strides[axis] != 1)) {
+  for (int axis = 2; axis < input.shape.rank; axis++) {
+    int64_t *size = &input.shape.dims[axis];
+    if (node->inputs[1]->view.shape.dims[axis] < 1 ||
+        (*size < 0 && window->strides[AXES - input.shape.rank + axis] != 1)) {
       return false;
     }
     *size = *size < 0 ? IQ_MAX_ELEMENTS : *size;
@@ -40,40 +26,25 @@ static bool find_pads(const iq_node *node, window_form *window) {
   const iq_call call = {node->op, node->attributes,
                         (const iq_view *const[]){&input, &node->inputs[1]->view}, 2};
   iq_window resolved;
-  if (!iq_succeeds(iq_window_resolve(&call, &resolved))) {
-    return false;
-  }
-  for (int axis = 0; axis < window->axes; axis++) {
-    window->pads[axis] = resolved.pads_begin[AXES - window->axes + axis];
-    window->pads[window->axes + axis] = resolved.pads_end[AXES - window->axes + axis];
-  }
-  return true;
+  bool found = iq_succeeds(iq_window_resolve(&call, &resolved));
+  memcpy(window->pads_begin, resolved.pads_begin, sizeof resolved.pads_begin);
+  memcpy(window->pads_end, resolved.pads_end, sizeof resolved.pads_end);
+  return found;
 }
 
-static bool read_window(const iq_node *node, window_form *out) {
-  const char *padding = iq_attribute_string(node->attributes, "auto_pad", "NOTSET");
-  int axes = node->inputs[0]->view.shape.rank - 2;
-  if (!iq_gives_floats(node) || node->output_count > 1 || axes < 1 || axes > AXES) {
+// False unless the node has at least that many spatial axes, and its pads are known.
+static bool read_window(const iq_node *node, int least_axes, iq_window_attributes *out) {
+  if (!iq_gives_floats(node) || node->output_count > 1 ||
+      node->inputs[0]->view.shape.rank < 2 + least_axes) {
     return false;
   }
-  *out = (window_form){axes, {0}, {1, 1, 1}, {1, 1, 1}};
-  read_list(node, "kernel_shape", out->kernel, (size_t)axes);
-  read_list(node, "strides", out->strides, (size_t)axes);
-  read_list(node, "dilations", out->dilations, (size_t)axes);
-  read_list(node, "pads", out->pads, 2 * (size_t)axes);
-  if (iq_node_is(node, "Conv")) {
-    memcpy(out->kernel, node->inputs[1]->view.shape.dims + 2, (size_t)axes * sizeof(int64_t));
-  }
-  return strcmp(padding, "NOTSET") == 0 || (iq_node_is(node, "Conv") && find_pads(node, out));
-}
-
-static bool read_volume(const iq_node *node, window_form *out) {
-  return read_window(node, out) && out->axes == AXES;
+  *out = iq_window_attributes_of(node);
+  return out->auto_pad == IQ_PADS_EXPLICIT || (iq_node_is(node, "Conv") && find_pads(node, out));
 }
 
 // What one tap sees of a padded input along one of the window's axes, which is `axis` of the input.
-static iq_value *emit_tap(iq_builder *builder, iq_value *input, int axis, const window_form *window,
-                          int own_axis, int64_t tap) {
+static iq_value *emit_tap(iq_builder *builder, iq_value *input, int axis,
+                          const iq_window_attributes *window, int own_axis, int64_t tap) {
   int64_t dilation = window->dilations[own_axis];
   int64_t later = window->kernel[own_axis] - 1 - tap;
   return iq_emit(builder, "Slice", input, iq_emit_list(builder, tap * dilation),
@@ -83,9 +54,9 @@ static iq_value *emit_tap(iq_builder *builder, iq_value *input, int axis, const 
 
 // The node again, over the window's axes `first` and `second`. A negative one leaves its axis be.
 static iq_value *emit_over(iq_rewriter *rewriter, const iq_node *node, iq_values inputs,
-                           const window_form *window, int first, int second) {
-  const int64_t *lists[] = {window->kernel, window->strides, window->dilations, window->pads,
-                            window->pads + AXES};
+                           const iq_window_attributes *window, int first, int second) {
+  const int64_t *lists[] = {window->kernel, window->strides, window->dilations, window->pads_begin,
+                            window->pads_end};
   int64_t pairs[2 * IQ_COUNT_OF(lists)];
   for (size_t i = 0; i < IQ_COUNT_OF(lists); i++) {
     pairs[2 * i] = lists[i][first];
@@ -113,8 +84,8 @@ static iq_value *join_axes(iq_builder *builder, iq_value *value, int axis) {
 
 // `slices` is [batch, depth, height, width, channels]. The result is a volume again.
 static iq_value *apply_to_slices(iq_rewriter *rewriter, const iq_node *node,
-                                 const window_form *window, iq_value *slices, iq_value *weights,
-                                 iq_value *bias) {
+                                 const iq_window_attributes *window, iq_value *slices,
+                                 iq_value *weights, iq_value *bias) {
   iq_builder *builder = &rewriter->builder;
   iq_value *inputs[] = {iq_emit_permuted(builder, join_axes(builder, slices, 0), 0, 3, 1, 2),
                         weights, bias};
@@ -128,7 +99,7 @@ static iq_value *apply_to_slices(iq_rewriter *rewriter, const iq_node *node,
 
 // With one channel in each group, further channels would keep it from being a depthwise layer.
 static iq_value *sum_over_depth(iq_rewriter *rewriter, const iq_node *node,
-                                const window_form *window, iq_value *padded) {
+                                const iq_window_attributes *window, iq_value *padded) {
   iq_builder *builder = &rewriter->builder;
   iq_value *sum = NULL;
   for (int64_t tap = 0; tap < window->kernel[0]; tap++) {
@@ -141,10 +112,11 @@ static iq_value *sum_over_depth(iq_rewriter *rewriter, const iq_node *node,
 }
 
 // The taps along the depth become further channels.
-iq_value *iq_flatten_convolution(iq_rewriter *rewriter, iq_node *node) {
+iq_value *iq_decompose_volume_convolution(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
-  window_form window;
-  if (!iq_node_is(node, "Conv") || !node->inputs[1]->constant || !read_volume(node, &window)) {
+  iq_window_attributes window;
+  if (!iq_node_is(node, "Conv") || !node->inputs[1]->constant ||
+      !read_window(node, AXES, &window)) {
     return NULL;
   }
   iq_value *weights = node->inputs[1];
@@ -153,14 +125,14 @@ iq_value *iq_flatten_convolution(iq_rewriter *rewriter, iq_node *node) {
     return NULL;
   }
   iq_value *input = iq_emit_permuted(builder, node->inputs[0], 0, 2, 3, 4, 1);
-  input = iq_emit(builder, "Pad", input, iq_emit_list(builder, window.pads[0], window.pads[AXES]),
-                  NULL, iq_emit_list(builder, 1));
-  if (taps > 1 && weights->view.shape.dims[1] == 1 &&
-      iq_attribute_int(node->attributes, "group", 1) > 1) {
+  input = iq_emit(builder, "Pad", input,
+                  iq_emit_list(builder, window.pads_begin[0], window.pads_end[0]), NULL,
+                  iq_emit_list(builder, 1));
+  bool has_groups = iq_conv_groups(node->attributes) > 1;
+  if (taps > 1 && weights->view.shape.dims[1] == 1 && has_groups) {
     return sum_over_depth(rewriter, node, &window, input);
   }
   // A group's channels must stay together, and otherwise whole pixels are quicker to copy.
-  bool has_groups = iq_attribute_int(node->attributes, "group", 1) > 1;
   iq_value *parts[MOST_TAPS];
   for (int64_t tap = 0; tap < taps; tap++) {
     parts[tap] = emit_tap(builder, input, 1, &window, 0, tap);
@@ -174,11 +146,11 @@ iq_value *iq_flatten_convolution(iq_rewriter *rewriter, iq_node *node) {
 }
 
 // The slices are pooled, and then the depth.
-iq_value *iq_flatten_pool(iq_rewriter *rewriter, iq_node *node) {
+iq_value *iq_decompose_volume_pool(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
-  window_form window;
+  iq_window_attributes window;
   if ((!iq_node_is(node, "MaxPool") && !iq_node_is(node, "AveragePool")) ||
-      !read_volume(node, &window)) {
+      !read_window(node, AXES, &window)) {
     return NULL;
   }
   iq_value *slices = iq_emit_permuted(builder, node->inputs[0], 0, 2, 3, 4, 1);
@@ -190,30 +162,23 @@ iq_value *iq_flatten_pool(iq_rewriter *rewriter, iq_node *node) {
       IQ_VALUES(iq_emit_dims(builder, result, 0, 3), iq_emit_dims(builder, halfway, 3, 5)));
 }
 
-// The number of taps, or 0 if it is not known or too large.
-static int64_t count_taps(const window_form *window) {
-  int64_t taps = 1;
-  for (int axis = 0; axis < window->axes; axis++) {
-    taps = window->kernel[axis] > 0 && window->kernel[axis] <= MOST_TAPS
-               ? taps * window->kernel[axis]
-               : 0;
-  }
-  return taps <= MOST_TAPS ? taps : 0;
-}
-
 // [batch, channels, taps, places...]
-static iq_value *emit_windows(iq_builder *builder, iq_value *input, const window_form *window,
-                              int64_t taps) {
-  input = iq_emit(builder, "Pad", input,
-                  iq_emit_integers(builder, window->pads, 2 * (size_t)window->axes), NULL,
-                  iq_emit_axes(builder, 2, 2 + window->axes));
+static iq_value *emit_windows(iq_builder *builder, iq_value *input,
+                              const iq_window_attributes *window, int64_t taps) {
+  int axes = input->view.shape.rank - 2;
+  int first = AXES - axes;
+  int64_t pads[2 * AXES];
+  memcpy(pads, window->pads_begin + first, (size_t)axes * sizeof *pads);
+  memcpy(pads + axes, window->pads_end + first, (size_t)axes * sizeof *pads);
+  input = iq_emit(builder, "Pad", input, iq_emit_integers(builder, pads, 2 * (size_t)axes), NULL,
+                  iq_emit_axes(builder, 2, 2 + axes));
   iq_value *parts[MOST_TAPS];
   for (int64_t tap = 0; tap < taps; tap++) {
     parts[tap] = iq_emit_unsqueezed(builder, input, 2);
     int64_t rest = tap;
-    for (int axis = window->axes - 1; axis >= 0; axis--) {
+    for (int axis = AXES - 1; axis >= first; axis--) {
       int64_t size = iq_max(window->kernel[axis], 1);
-      parts[tap] = emit_tap(builder, parts[tap], 3 + axis, window, axis, rest % size);
+      parts[tap] = emit_tap(builder, parts[tap], 3 + axis - first, window, axis, rest % size);
       rest /= size;
     }
   }
@@ -221,27 +186,28 @@ static iq_value *emit_windows(iq_builder *builder, iq_value *input, const window
 }
 
 // Each group's filters multiply a matrix with a column for each window.
-iq_value *iq_multiply_windows(iq_rewriter *rewriter, iq_node *node) {
+iq_value *iq_decompose_computed_convolution(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
   iq_value *weights = iq_node_is(node, "Conv") ? node->inputs[1] : NULL;
-  window_form window;
-  if (!weights || !read_window(node, &window)) {
+  iq_window_attributes window;
+  if (!weights || !read_window(node, 1, &window)) {
     return NULL;
   }
   iq_value *bias = iq_node_input(node, 2);
   if (bias && !bias->constant) {
-    return iq_emit(builder, "Add", iq_emit_copy(rewriter, node, 2, NULL),
-                   iq_emit_column(builder, bias, window.axes));
+    return iq_decompose_bias(rewriter, node);
   }
-  int64_t taps = count_taps(&window);
-  if (weights->constant || iq_made_by(weights, "DequantizeLinear") || taps == 0) {
+  int axes = weights->view.shape.rank - 2;
+  int64_t taps = iq_shape_product(&weights->view.shape, 2, 2 + axes);
+  if (weights->constant || iq_made_by(weights, "DequantizeLinear") || taps < 1 ||
+      taps > MOST_TAPS) {
     return NULL;
   }
   iq_value *windows = emit_windows(builder, node->inputs[0], &window, taps);
   iq_value *batch = iq_emit_size(builder, windows, 0);
-  iq_value *sizes = iq_emit_dims(builder, windows, 3, 3 + window.axes);
+  iq_value *sizes = iq_emit_dims(builder, windows, 3, 3 + axes);
   iq_value *filters = iq_emit_size(builder, weights, 0);
-  iq_value *groups = iq_emit_list(builder, iq_attribute_int(node->attributes, "group", 1));
+  iq_value *groups = iq_emit_list(builder, iq_conv_groups(node->attributes));
   iq_value *depth = iq_emit_scaled(builder, iq_emit_size(builder, weights, 1), (double)taps);
   windows = iq_emit_reshaped(
       builder, windows, IQ_VALUES(batch, groups, depth, iq_emit(builder, "ReduceProd", sizes)));
@@ -249,5 +215,33 @@ iq_value *iq_multiply_windows(iq_rewriter *rewriter, iq_node *node) {
                              IQ_VALUES(groups, iq_emit(builder, "Div", filters, groups), depth));
   iq_value *result = iq_emit_reshaped(builder, iq_emit(builder, "MatMul", weights, windows),
                                       IQ_VALUES(batch, filters, sizes));
-  return iq_emit_sum(builder, result, bias ? iq_emit_column(builder, bias, window.axes) : NULL);
+  return iq_emit_sum(builder, result, bias ? iq_emit_column(builder, bias, axes) : NULL);
+}
+
+iq_value *iq_decompose_bias(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  iq_value *bias = iq_node_input(node, 2);
+  int rank = node->inputs[1]->view.shape.rank;
+  if (!bias) {
+    return NULL;
+  }
+  iq_refuse(builder, rank < 0, "on this device a bias with weights of an unknown rank");
+  iq_value *plain =
+      iq_emit_with(builder, node->op->name, (iq_values){node->inputs, 2}, node->attributes);
+  return iq_emit(builder, "Add", plain, iq_emit_column(builder, bias, rank - 2));
+}
+
+// Several filters for each channel are one for each of as many copies of it.
+iq_value *iq_decompose_depth_multiplier(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  const int64_t *dims = node->inputs[1]->view.shape.dims;
+  int64_t groups = iq_conv_groups(node->attributes);
+  iq_value *pixels = iq_emit_permuted(builder, node->inputs[0], 0, 2, 3, 1);
+  iq_value *copies = iq_emit(builder, "Expand", iq_emit_unsqueezed(builder, pixels, -1),
+                             iq_emit_list(builder, dims[0] / groups));
+  copies = iq_emit(builder, "Reshape", copies, iq_emit_list(builder, 0, 0, 0, dims[0]));
+  return iq_emit_with(builder, "Conv",
+                      IQ_VALUES(iq_emit_permuted(builder, copies, 0, 3, 1, 2), node->inputs[1],
+                                iq_node_input(node, 2)),
+                      iq_rewriter_set(rewriter, node->attributes, IQ_INT("group", dims[0])));
 }

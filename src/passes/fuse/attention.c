@@ -1,5 +1,6 @@
 // Fuses MatMul, scale, mask, Softmax and MatMul into inferq.Attention.
 #include "ops/compose.h"
+#include "ops/nn/softmax.h"
 #include "passes/match.h"
 #include "passes/quant/quantized.h"
 #include "passes/rules.h"
@@ -129,7 +130,7 @@ static const char *objection_to_steps(const attention *found) {
 // Null if the pattern matches.
 static const char *objection(attention *found, const iq_node *second, size_t expected_uses) {
   const iq_value *probabilities = found->softmax->outputs[0];
-  int64_t axis = iq_attribute_int(found->softmax->attributes, "axis", -1);
+  int64_t axis = iq_softmax_axis(found->softmax->attributes);
   if (!iq_gives_floats(second) || !iq_gives_floats(found->softmax)) {
     return "not attention: it is not f32, or its rank is not known";
   }

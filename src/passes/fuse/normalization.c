@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ops/core/reduce.h"
+#include "ops/nn/normalization.h"
 #include "ops/support.h"
 #include "passes/fuse/scaling.h"
 #include "passes/match.h"
@@ -118,9 +119,8 @@ iq_value *iq_fold_after_normalization(iq_rewriter *rewriter, iq_node *node) {
       iq_match_affine(node, &affine) ? iq_only_made_by(affine.input, "LayerNormalization") : NULL;
   const iq_shape *shape = &node->outputs[0]->view.shape;
   int axis = 0;
-  if (!normalization ||
-      !iq_succeeds(iq_normalize_axis(iq_attribute_int(normalization->attributes, "axis", -1),
-                                     shape->rank, &axis))) {
+  if (!normalization || !iq_succeeds(iq_normalize_axis(iq_norm_axis(normalization->attributes),
+                                                       shape->rank, &axis))) {
     return NULL;
   }
   iq_value *scale = normalization->inputs[1];

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ops/layout/pad.h"
+#include "ops/nn/window.h"
 #include "passes/fuse/scaling.h"
 #include "passes/match.h"
 #include "passes/quant/quantized.h"
@@ -102,10 +103,6 @@ static bool match_channel_affine(const iq_node *node, int axis, iq_affine *out_a
          iq_varies_only_along(out_affine->constant, shape, axis) && iq_affine_is_finite(out_affine);
 }
 
-static int64_t groups_of(const iq_node *convolution) {
-  return iq_attribute_int(convolution->attributes, "group", 1);
-}
-
 iq_value *iq_fold_after_convolution(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
   iq_affine affine;
@@ -118,8 +115,9 @@ iq_value *iq_fold_after_convolution(iq_rewriter *rewriter, iq_node *node) {
       !iq_affine_keeps_bias(iq_node_input(convolution, 2), &affine)) {
     return NULL;
   }
-  iq_value *weights = emit_scaled_weights(rewriter, convolution->inputs[1],
-                                          transposed ? groups_of(transposed) : 0, &affine);
+  iq_value *weights =
+      emit_scaled_weights(rewriter, convolution->inputs[1],
+                          transposed ? iq_conv_groups(transposed->attributes) : 0, &affine);
   if (!weights) {
     return NULL;
   }
@@ -130,22 +128,13 @@ iq_value *iq_fold_after_convolution(iq_rewriter *rewriter, iq_node *node) {
                       IQ_VALUES(convolution->inputs[0], weights, bias), convolution->attributes);
 }
 
-// Two numbers for each spatial axis. False if the padding depends on the input's size.
-static bool read_pads(const iq_node *convolution, int64_t *out_pads) {
-  const char *mode = iq_attribute_string(convolution->attributes, "auto_pad", "NOTSET");
-  const iq_attribute *pads = iq_attribute_find(convolution->attributes, "pads", IQ_ATTRIBUTE_INTS);
-  size_t count = 2 * (size_t)(convolution->outputs[0]->view.shape.rank - 2);
-  memset(out_pads, 0, count * sizeof *out_pads);
-  if (strcmp(mode, "NOTSET") == 0 && pads && pads->count == count) {
-    memcpy(out_pads, pads->data, count * sizeof *out_pads);
-  }
-  return strcmp(mode, "NOTSET") == 0 || strcmp(mode, "VALID") == 0;
-}
-
 static bool is_unpadded(const iq_node *convolution) {
-  int64_t pads[2 * IQ_MAX_RANK] = {0};
-  return read_pads(convolution, pads) &&
-         memcmp(pads, (const int64_t[2 * IQ_MAX_RANK]){0}, sizeof pads) == 0;
+  iq_window_attributes window = iq_window_attributes_of(convolution);
+  bool is = window.auto_pad <= IQ_PADS_VALID;
+  for (int axis = 0; axis < IQ_WINDOW_AXES; axis++) {
+    is = is && !window.pads_begin[axis] && !window.pads_end[axis];
+  }
+  return is;
 }
 
 // Whether the value carries a layer's rounding errors, which are in proportion to its size. Other
@@ -164,7 +153,7 @@ static bool follows_layer(const iq_value *value) {
 static iq_value *emit_shifted_bias(iq_rewriter *rewriter, const iq_node *convolution,
                                    const iq_affine *affine) {
   iq_builder *builder = &rewriter->builder;
-  channels layout = channels_of(convolution->inputs[1], groups_of(convolution));
+  channels layout = channels_of(convolution->inputs[1], iq_conv_groups(convolution->attributes));
   const float *weights = convolution->inputs[1]->view.data;
   double *responses = iq_rewriter_allocate(rewriter, (size_t)layout.rows, sizeof *responses);
   if (!responses || !iq_rewriter_spend(rewriter, iq_view_bytes(&convolution->inputs[1]->view))) {
@@ -207,7 +196,8 @@ iq_value *iq_fold_before_convolution(iq_rewriter *rewriter, iq_node *node) {
       return NULL;
     }
   }
-  iq_value *weights = emit_scaled_weights(rewriter, node->inputs[1], groups_of(node), &affine);
+  iq_value *weights =
+      emit_scaled_weights(rewriter, node->inputs[1], iq_conv_groups(node->attributes), &affine);
   if (!weights) {
     return NULL;
   }
@@ -241,32 +231,32 @@ iq_value *iq_fold_after_product(iq_rewriter *rewriter, iq_node *node) {
   return iq_emit(builder, "Add", result, emit_bias(builder, bias.constant, width, &affine));
 }
 
-static bool read_zero_padding(const iq_node *pad, int64_t *out_begins, int64_t *out_ends) {
+static bool read_zero_padding(const iq_node *pad, iq_padding *out_padding) {
   const iq_value *filling = iq_operand(pad, 2);
   const iq_value *axes = iq_operand(pad, 3);
   iq_node_call storage;
-  return pad && strcmp(iq_attribute_string(pad->attributes, "mode", "constant"), "constant") == 0 &&
-         pad->inputs[1]->constant && (!filling || iq_scalar_is(filling, 0)) &&
+  return pad && pad->inputs[1]->constant && (!filling || iq_scalar_is(filling, 0)) &&
          (!axes || axes->constant) &&
-         iq_succeeds(iq_pad_amounts(iq_call_of(pad, &storage), out_begins, out_ends));
+         iq_succeeds(iq_padding_read(iq_call_of(pad, &storage), out_padding)) &&
+         out_padding->mode == IQ_PAD_CONSTANT;
 }
 
 iq_value *iq_fold_padding(iq_rewriter *rewriter, iq_node *node) {
   const iq_node *pad = iq_made_by(iq_operand(node, 0), "Pad");
-  int64_t begins[IQ_MAX_RANK] = {0};
-  int64_t ends[IQ_MAX_RANK] = {0};
-  int64_t pads[2 * IQ_MAX_RANK] = {0};
-  if (!iq_node_is(node, "Conv") || !iq_gives_floats(node) || !read_pads(node, pads) ||
-      !read_zero_padding(pad, begins, ends) || (begins[0] | begins[1] | ends[0] | ends[1]) != 0) {
+  iq_padding added;
+  if (!iq_node_is(node, "Conv") || !iq_gives_floats(node) || !read_zero_padding(pad, &added) ||
+      (added.begins[0] | added.begins[1] | added.ends[0] | added.ends[1]) != 0) {
     return NULL;
   }
+  iq_window_attributes window = iq_window_attributes_of(node);
+  int64_t pads[2 * IQ_WINDOW_AXES];
   size_t count = (size_t)node->outputs[0]->view.shape.rank - 2;
   for (size_t i = 0; i < count; i++) {
-    if (begins[2 + i] < 0 || ends[2 + i] < 0) {
+    if (window.auto_pad > IQ_PADS_VALID || added.begins[2 + i] < 0 || added.ends[2 + i] < 0) {
       return NULL;
     }
-    pads[i] += begins[2 + i];
-    pads[count + i] += ends[2 + i];
+    pads[i] = window.pads_begin[IQ_WINDOW_AXES - count + i] + added.begins[2 + i];
+    pads[count + i] = window.pads_end[IQ_WINDOW_AXES - count + i] + added.ends[2 + i];
   }
   iq_attributes attributes =
       iq_rewriter_set(rewriter, node->attributes, IQ_INTS("pads", pads, 2 * count));

@@ -1,4 +1,4 @@
-// Turns spelled-out dequantization into DequantizeLinear. A Cast becomes one with the scale 1,
+// Turns decomposed dequantization into DequantizeLinear. A Cast becomes one with the scale 1,
 // which then absorbs the Sub and the Mul that follow.
 #include <math.h>
 
@@ -16,7 +16,7 @@ static const iq_node *unscaled_levels(const iq_value *value) {
   return matches && scale == 1 ? node : NULL;
 }
 
-// IR spells QuantizeLinear as a FakeQuantize onto whole numbers and a cast, which changes nothing.
+// IR writes QuantizeLinear as a FakeQuantize onto whole numbers and a cast, which changes nothing.
 static iq_value *skip_exact_cast(const iq_value *bytes) {
   iq_value *floats = iq_operand(iq_made_by(bytes, "Cast"), 0);
   iq_levels own;

@@ -1,4 +1,4 @@
-// The steps of the less common operators, those that the CPU respells, and the plain evaluations
+// The steps of the less common operators, those that the CPU legalizes, and the plain evaluations
 // that threads share.
 #include <math.h>
 #include <stdlib.h>
@@ -175,7 +175,7 @@ static void quantizing_along_an_axis_is_exact(void **state) {
   trial_repeat(120, build_quantization);
 }
 
-static void build_spelled(trial *test) {
+static void build_decomposed(trial *test) {
   iq_builder *builder = &test->builder;
   iq_type type = trial_pick(test, IQ_F32, IQ_F64);
   iq_shape shape = TEST_SHAPE(trial_pick(test, 2, 40), trial_pick(test, 3, 31),
@@ -199,7 +199,7 @@ static void build_spelled(trial *test) {
 
 static void exponential_sums_agree(void **state) {
   (void)state;
-  trial_repeat(80, build_spelled);
+  trial_repeat(80, build_decomposed);
 }
 
 static void build_group_norm(trial *test) {

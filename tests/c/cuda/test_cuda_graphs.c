@@ -188,7 +188,7 @@ static void lookups_are_exact(void **state) {
   trial_repeat(40, build_lookup);
 }
 
-// The device spells it out, so this also checks the operator's loop against its parts.
+// The device decomposes it, so this also checks the operator's loop against its parts.
 static void build_rotation(trial *test) {
   int64_t pairs = trial_pick(test, 1, 4, 19, 32);
   iq_shape heads = TEST_SHAPE(2, trial_pick(test, 1, 5), trial_pick(test, 3, 150),

@@ -165,7 +165,7 @@ class Graph:
             raise AttributeError(name)
         return lambda *operands, **attributes: self.op(name, *operands, **attributes)
 
-    def spelled(self, y):
+    def decomposed(self, y):
         """Marks the end of an activation's formula. An engine may use that operator instead, whose
         error is absolute."""
         node = self.nodes[-1]

@@ -38,7 +38,7 @@ FORMULAS = [
 
 @idiom(2, FLOATS, themes=NETWORKS)
 def activation(g, x):
-    return g.pick(*ACTIVATIONS)(g, x) if g.chance(0.65) else g.spelled(g.pick(*FORMULAS)(g, x))
+    return g.pick(*ACTIVATIONS)(g, x) if g.chance(0.65) else g.decomposed(g.pick(*FORMULAS)(g, x))
 
 
 def epilogue(g, x):

@@ -169,7 +169,7 @@ def test_transposed_convolutions_decompose_over_any_axes(net, window):
         ("Selu", [], {"alpha": 2.0, "gamma": 0.5}),
     ],
 )
-def test_large_operators_are_spelled_with_kernels(net, op, operands, attributes):
+def test_large_operators_are_decomposed_into_kernels(net, op, operands, attributes):
     assert op not in net.optimize(getattr(net, op)(net.input(30, 50), *operands, **attributes))
 
 

@@ -40,7 +40,7 @@ def test_a_scale_for_each_row_leaves_the_integer_product(net):
 
 @pytest.mark.parametrize("rows", [3, 40])
 @pytest.mark.parametrize("has_zero_point", [False, True])
-def test_spelled_out_weights_stay_bytes_through_a_transpose(net, rows, has_zero_point):
+def test_decomposed_weights_stay_bytes_through_a_transpose(net, rows, has_zero_point):
     weights = widened(net, net.levels(np.uint8, rows, 2, 4))
     if has_zero_point:
         weights = net.Sub(weights, widened(net, net.levels(np.uint8, rows, 1, 1)))

@@ -5,6 +5,7 @@
 #include "devices/cpu/elementwise/map.h"
 #include "devices/cpu/lower.h"
 #include "devices/plan/formula.h"
+#include "ops/nn/normalization.h"
 
 // A block is read twice, so it should stay in the first-level cache beside its deviations.
 enum {
@@ -129,7 +130,7 @@ iq_status *iq_bind_channel_norm(iq_binding *binding, const iq_step *step) {
   iq_strided means = {
       .type = IQ_F32, .shape = input.shape, .strides = {8 * input.shape.dims[1], 4}};
   IQ_TRY(add_moments(binding, &input, iq_shape_of(binding, step->node->inputs[0])->dims[1],
-                     iq_attribute_float(step->node->attributes, "epsilon", 1e-5F), &means.place));
+                     iq_norm_epsilon(step->node->attributes), &means.place));
   iq_strided factors = means;
   factors.place.offset += 4 * input.shape.dims[1];
   const iq_expression expression = {IQ_F32,
@@ -145,7 +146,7 @@ iq_status *iq_bind_channel_norm(iq_binding *binding, const iq_step *step) {
 
 bool iq_only_standardizes(const iq_node *node) {
   float scale = 0;
-  int64_t axis = iq_attribute_int(node->attributes, "axis", -1);
+  int64_t axis = iq_norm_axis(node->attributes);
   return node->inputs[0]->view.shape.rank == 3 && (axis == -1 || axis == 2) &&
          node->outputs[0]->view.shape.rank == 3 && !iq_node_input(node, 2) &&
          iq_constant_scalar(node->inputs[1], &scale) && scale == 1;

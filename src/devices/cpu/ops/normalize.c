@@ -1,6 +1,8 @@
 // Softmax and LayerNormalization.
 #include "devices/cpu/elementwise/map.h"
 #include "devices/cpu/lower.h"
+#include "ops/nn/normalization.h"
+#include "ops/nn/softmax.h"
 #include "ops/support.h"
 
 // The kernels take this many rows together, and a unit is one such group unless they are long.
@@ -34,10 +36,6 @@ static iq_status *add_rows(iq_binding *binding, rows_action *action, const iq_sh
   action->base.cycles = action->rows * cycles_per_vector *
                         (action->columns / iq_kernels_of(binding->program)->simd_width + 3);
   return iq_add_action(binding, &action->base, sizeof *action);
-}
-
-static iq_status *last_axis(const iq_node *node, const iq_shape *shape, int *out_axis) {
-  return iq_normalize_axis(iq_attribute_int(node->attributes, "axis", -1), shape->rank, out_axis);
 }
 
 static void softmax(const iq_task *task, int64_t begin, int64_t end) {
@@ -90,7 +88,7 @@ static iq_status *bind_softmax(iq_binding *binding, const iq_step *step) {
   int axis = 0;
   iq_strided input;
   iq_strided output;
-  IQ_TRY(last_axis(step->node, shape, &axis));
+  IQ_TRY(iq_normalize_axis(iq_softmax_axis(step->node->attributes), shape->rank, &axis));
   IQ_TRY(iq_read(binding, step->node->inputs[0], IQ_ROWS, axis, &input));
   IQ_TRY(iq_store(binding, step->result, axis, &output));
   rows_action action = {
@@ -150,10 +148,6 @@ static iq_status *add_affine(iq_binding *binding, const iq_step *step, const iq_
   return iq_add_map(binding, &expression, &output);
 }
 
-static float epsilon_of(const iq_node *node) {
-  return iq_attribute_float(node->attributes, "epsilon", 1e-5F);
-}
-
 static iq_status *bind_layer_norm(iq_binding *binding, const iq_step *step) {
   const iq_node *node = step->node;
   const iq_shape *shape = iq_shape_of(binding, step->result);
@@ -163,7 +157,7 @@ static iq_status *bind_layer_norm(iq_binding *binding, const iq_step *step) {
   int axis = 0;
   iq_strided input;
   iq_strided output;
-  IQ_TRY(last_axis(node, shape, &axis));
+  IQ_TRY(iq_normalize_axis(iq_norm_axis(node->attributes), shape->rank, &axis));
   if (iq_only_standardizes(node) && shape->dims[1] >= iq_kernels_of(binding->program)->simd_width &&
       iq_natural_order(binding, node->inputs[0]) == IQ_CHANNELS_LAST) {
     return iq_bind_channel_norm(binding, step);
@@ -172,7 +166,7 @@ static iq_status *bind_layer_norm(iq_binding *binding, const iq_step *step) {
   IQ_TRY(iq_read(binding, node->inputs[0], is_last ? IQ_ROWS : IQ_DENSE, IQ_ROW_MAJOR, &input));
   rows_action action = {{normalize},
                         .columns = iq_shape_product(shape, axis, shape->rank),
-                        .epsilon = epsilon_of(node)};
+                        .epsilon = iq_norm_epsilon(node->attributes)};
   const iq_value *scale = iq_only_standardizes(node) ? NULL : node->inputs[1];
   bool is_fused = runs_along_rows(binding, scale, shape, axis) &&
                   runs_along_rows(binding, iq_node_input(node, 2), shape, axis);
@@ -203,7 +197,7 @@ iq_status *iq_bind_group_norm(iq_binding *binding, const iq_step *step) {
                         {input.place, 4 * groups->dims[2]},
                         {output.place, 4 * groups->dims[2]},
                         .columns = groups->dims[2],
-                        .epsilon = epsilon_of(step->node)};
+                        .epsilon = iq_norm_epsilon(step->node->attributes)};
   return add_rows(binding, &action, groups, 4);
 }
 

@@ -11,26 +11,25 @@ enum {
 };
 
 // Whether each border is one stretch of the input, forwards, backwards or repeated.
-static bool has_plain_borders(const char *mode, const iq_shape *input, const int64_t *begins,
-                              const int64_t *ends) {
-  bool fills = strcmp(mode, "constant") == 0;
-  bool repeats = fills || strcmp(mode, "edge") == 0;
+static bool has_plain_borders(const iq_padding *padding, const iq_shape *input) {
+  bool fills = padding->mode == IQ_PAD_CONSTANT;
+  bool repeats = fills || padding->mode == IQ_PAD_EDGE;
   bool plain = iq_shape_count(input) >= LEAST_ELEMENTS;
   for (int axis = 0; axis < input->rank; axis++) {
-    int64_t removed = iq_max(-begins[axis], 0) + iq_max(-ends[axis], 0);
-    plain = plain && (removed == 0 || (fills && removed < input->dims[axis])) &&
-            (repeats || iq_max(begins[axis], ends[axis]) < input->dims[axis]);
+    int64_t kept = padding->kept[axis];
+    plain = plain && (kept == input->dims[axis] || (fills && kept > 0)) &&
+            (repeats || iq_max(padding->begins[axis], padding->ends[axis]) < input->dims[axis]);
   }
   return plain;
 }
 
 // Makes `from`, which has the input's extent along the axis, what fills one of its borders.
-static void select_source(const char *mode, iq_strided *from, int axis, bool is_end,
+static void select_source(iq_pad_mode mode, iq_strided *from, int axis, bool is_end,
                           int64_t count) {
   int64_t size = from->shape.dims[axis];
-  if (strcmp(mode, "edge") == 0) {
+  if (mode == IQ_PAD_EDGE) {
     iq_strided_slice(from, axis, is_end ? size - 1 : 0, 0, count);
-  } else if (strcmp(mode, "reflect") == 0) {
+  } else if (mode == IQ_PAD_REFLECT) {
     iq_strided_slice(from, axis, is_end ? size - 2 : count, -1, count);
   } else {
     iq_strided_slice(from, axis, is_end ? 0 : size - count, 1, count);
@@ -38,13 +37,13 @@ static void select_source(const char *mode, iq_strided *from, int axis, bool is_
 }
 
 // Narrows both to what is kept of the input. No amount is negative afterwards.
-static void find_middle(int64_t amounts[2][IQ_MAX_RANK], iq_expression *input, iq_strided *output) {
+static void find_middle(iq_padding *padding, iq_expression *input, iq_strided *output) {
   for (int axis = 0; axis < output->shape.rank; axis++) {
-    int64_t skipped = iq_max(-amounts[0][axis], 0);
-    amounts[0][axis] += skipped;
-    amounts[1][axis] = iq_max(amounts[1][axis], 0);
-    int64_t count = output->shape.dims[axis] - amounts[0][axis] - amounts[1][axis];
-    iq_strided_slice(output, axis, amounts[0][axis], 1, count);
+    int64_t skipped = iq_max(-padding->begins[axis], 0);
+    padding->begins[axis] += skipped;
+    padding->ends[axis] = iq_max(padding->ends[axis], 0);
+    int64_t count = output->shape.dims[axis] - padding->begins[axis] - padding->ends[axis];
+    iq_strided_slice(output, axis, padding->begins[axis], 1, count);
     for (int i = 0; i < input->leaf_count; i++) {
       iq_strided_slice(&input->leaves[i], axis, skipped, 1, count);
     }
@@ -52,11 +51,11 @@ static void find_middle(int64_t amounts[2][IQ_MAX_RANK], iq_expression *input, i
 }
 
 // Writes one border of `done`, whose elements `from` gives.
-static iq_status *add_border(iq_binding *binding, const char *mode, iq_place filler,
+static iq_status *add_border(iq_binding *binding, iq_pad_mode mode, iq_place filler,
                              iq_expression from, iq_strided done, int axis, bool is_end,
                              int64_t count) {
   iq_strided_slice(&done, axis, is_end ? done.shape.dims[axis] : -count, 1, count);
-  if (strcmp(mode, "constant") == 0) {
+  if (mode == IQ_PAD_CONSTANT) {
     return iq_add_map(binding,
                       &(iq_expression){done.type, 1, .leaves = {{filler, done.type, done.shape}}},
                       &done);
@@ -70,11 +69,10 @@ static iq_status *add_border(iq_binding *binding, const char *mode, iq_place fil
 static iq_status *bind(iq_binding *binding, const iq_step *step) {
   static const int64_t zero;
   const iq_node *node = step->node;
-  const char *mode = iq_attribute_string(node->attributes, "mode", "constant");
   const iq_shape *shape = iq_shape_of(binding, node->inputs[0]);
-  int64_t amounts[2][IQ_MAX_RANK];
-  IQ_TRY(iq_pad_amounts(iq_call_of(binding, node), amounts[0], amounts[1]));
-  if (!has_plain_borders(mode, shape, amounts[0], amounts[1])) {
+  iq_padding padding;
+  IQ_TRY(iq_padding_read(iq_call_of(binding, node), &padding));
+  if (!has_plain_borders(&padding, shape)) {
     return iq_bind_reference_step(binding, step);
   }
   iq_strided filler = {iq_place_of(&zero)};
@@ -85,7 +83,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   int order = step->result->port_count ? IQ_ROW_MAJOR : iq_natural_order(binding, node->inputs[0]);
   IQ_TRY(iq_store(binding, step->result, order, &done));
   IQ_TRY(iq_express(binding, node->inputs[0], &from));
-  find_middle(amounts, &from, &done);
+  find_middle(&padding, &from, &done);
   // The last axis's borders share cache lines with the middle, so they take turns with it.
   iq_bundle bundle = {iq_cpu_binding_of(binding)->next_action};
   IQ_TRY(iq_add_map(binding, &from, &done));
@@ -94,13 +92,14 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   for (int axis = shape->rank - 1; axis >= 0; axis--) {
     bool is_last = axis == shape->rank - 1;
     for (int side = 0; side < 2; side++) {
-      IQ_TRY(add_border(binding, mode, filler.place, from, done, axis, side, amounts[side][axis]));
+      IQ_TRY(add_border(binding, padding.mode, filler.place, from, done, axis, side,
+                        side ? padding.ends[axis] : padding.begins[axis]));
       if (is_last) {
         iq_bundle_take(binding, &bundle);
       }
     }
     IQ_TRY(is_last ? iq_add_bundle(binding, &bundle) : NULL);
-    iq_strided_slice(&done, axis, -amounts[0][axis], 1,
+    iq_strided_slice(&done, axis, -padding.begins[axis], 1,
                      iq_shape_of(binding, step->result)->dims[axis]);
     from = (iq_expression){done.type, 1, .leaves = {done}};
   }

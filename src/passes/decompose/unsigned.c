@@ -1,33 +1,27 @@
-// The int8 products take unsigned activations. Adding 128 to a signed tensor's zero point, where it
-// is made and wherever it is read, gives the same real values in unsigned bytes.
-#include "devices/cpu/lower.h"
-#include "devices/plan/formula.h"
-#include "ops/builder.h"
+// For int8 products that take unsigned activations. Adding 128 to a signed tensor's zero point,
+// where it is made and wherever it is read, gives the same real values in unsigned bytes.
 #include "ops/infer.h"
+#include "ops/quant/quantize.h"
+#include "passes/decompose/decompose.h"
+#include "passes/match.h"
 
 enum {
   MAX_MOVES = 8
 };
 
 static bool has_one_zero_point(const iq_node *node) {
-  float zero_point = 0;
-  return iq_node_input(node, 2) && iq_constant_scalar(node->inputs[2], &zero_point);
+  return iq_is_scalar(iq_node_input(node, 2), &(double){0});
 }
 
-static bool only_moves(const iq_use *use) {
-  const iq_node *node = use->node;
-  return use->index == 0 && node->output_count == 1 &&
-         (iq_node_is_view(node) || iq_node_is(node, "MaxPool"));
-}
-
-static bool is_only_dequantized(const iq_value *value, int moves) {
-  bool is_only = value->port_count == 0 && moves <= MAX_MOVES;
+static bool is_only_dequantized(const iq_value *value, bool (*moves)(const iq_node *), int depth) {
+  bool is_only = value->port_count == 0 && depth <= MAX_MOVES;
   for (const iq_use *use = value->uses; use && is_only; use = use->next) {
     const iq_node *user = use->node;
     is_only =
         (user->op->flags & IQ_OP_READS_SHAPE_ONLY) ||
-        (iq_node_is(user, "DequantizeLinear") && use->index == 0 && has_one_zero_point(user)) ||
-        (only_moves(use) && is_only_dequantized(user->outputs[0], moves + 1));
+        (use->index == 0 && iq_node_is(user, "DequantizeLinear") && has_one_zero_point(user)) ||
+        (use->index == 0 && user->output_count == 1 && moves(user) &&
+         is_only_dequantized(user->outputs[0], moves, depth + 1));
   }
   return is_only;
 }
@@ -44,19 +38,19 @@ static void shift_readers(iq_builder *builder, const iq_value *value) {
   IQ_FOR_EACH_USE (use, value) {
     if (iq_node_is(use->node, "DequantizeLinear")) {
       shift_zero_point(builder, use->node);
-    } else if (only_moves(use)) {
+    } else if (!(use->node->op->flags & IQ_OP_READS_SHAPE_ONLY)) {
       shift_readers(builder, use->node->outputs[0]);
     }
   }
 }
 
-iq_status *iq_make_activations_unsigned(iq_graph *graph) {
+iq_status *iq_make_activations_unsigned(iq_graph *graph, bool (*moves)(const iq_node *node)) {
   iq_builder builder = {graph};
   bool changed = false;
   IQ_FOR_EACH_NODE (node, graph) {
     if (iq_node_is(node, "QuantizeLinear") && node->outputs[0]->view.type == IQ_I8 &&
-        has_one_zero_point(node) && !iq_attribute_int(node->attributes, "output_dtype", 0) &&
-        is_only_dequantized(node->outputs[0], 0)) {
+        has_one_zero_point(node) && !iq_linear_attributes_of(node->attributes).output_type &&
+        is_only_dequantized(node->outputs[0], moves, 0)) {
       shift_zero_point(&builder, node);
       shift_readers(&builder, node->outputs[0]);
       changed = true;
