@@ -1,8 +1,9 @@
 // Steps whose elements are looked up: Gather by its indices, and the others by a table for each
 // axis.
 #include "devices/cuda/steps.h"
+#include "ops/layout/index.h"
 #include "ops/layout/pad.h"
-#include "ops/ml/lists.h"
+#include "ops/support.h"
 #include "ops/vision/resize.h"
 
 iq_status *iq_gpu_bind_gather(iq_binding *binding, const iq_step *step) {
@@ -10,7 +11,7 @@ iq_status *iq_gpu_bind_gather(iq_binding *binding, const iq_step *step) {
   const iq_call *call = iq_call_of(binding, node);
   const iq_view *data = call->inputs[0];
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, 0, &axis));
+  IQ_TRY(iq_normalize_axis(iq_gather_axis(call->attributes), data->shape.rank, &axis));
   iq_gpu_gather gather = {
       iq_gpu_size_of(iq_shape_product(&data->shape, axis + 1, data->shape.rank)),
       iq_gpu_size_of(iq_view_count(call->inputs[1])),
@@ -20,7 +21,7 @@ iq_status *iq_gpu_bind_gather(iq_binding *binding, const iq_step *step) {
       (uint8_t)iq_type_size(data->type)};
   iq_gpu_action action = {
       .launch = {.count = iq_view_count(call->outputs[0]), IQ_GPU_GATHER, .gather = gather}};
-  if (!iq_attribute_int(node->attributes, "zero_out_of_range", 0)) {
+  if (!iq_gather_is_lenient(node->attributes)) {
     action.places[2].base = iq_gpu_fault_base(node->graph);
   }
   IQ_TRY(iq_gpu_read_dense(binding, node->inputs[0], &action.places[0]));

@@ -1,6 +1,7 @@
 // Which nodes the CUDA device computes, and by which steps.
 #include "devices/cuda/steps.h"
 #include "devices/plan/formula.h"
+#include "ops/core/reduce.h"
 #include "ops/infer.h"
 #include "ops/vision/resize.h"
 
@@ -32,8 +33,8 @@ static bool is_plain_resize(const iq_node *node) {
 static bool is_plain_sum(const iq_node *node) {
   iq_type type = node->inputs[0]->view.type;
   return (type == IQ_F32 || type == IQ_I32 || type == IQ_I64) &&
-         !iq_attribute_int(node->attributes, "exclusive", 0) &&
-         !iq_attribute_int(node->attributes, "reverse", 0);
+         !iq_reduce_attributes_of(node->attributes).excludes &&
+         !iq_reduce_attributes_of(node->attributes).reverses;
 }
 
 static const rule rules[] = {

@@ -5,6 +5,8 @@
 #include "devices/plan/cost.h"
 #include "devices/plan/formula.h"
 #include "ops/infer.h"
+#include "ops/layout/index.h"
+#include "ops/layout/join.h"
 #include "ops/layout/layout.h"
 #include "ops/ml/lists.h"
 #include "ops/support.h"
@@ -103,7 +105,7 @@ typedef struct selection {
 
 static iq_status *resolve_gather(const iq_call *call, selection *out_part) {
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, 0, &axis));
+  IQ_TRY(iq_normalize_axis(iq_gather_axis(call->attributes), call->inputs[0]->shape.rank, &axis));
   int64_t size = call->inputs[0]->shape.dims[axis];
   int64_t index = iq_view_integer(call->inputs[1], 0);
   if (index < (call->inputs[1]->type == IQ_U64 ? 0 : -size) || index >= size) {
@@ -312,7 +314,7 @@ iq_status *iq_write_part(iq_binding *binding, const iq_value *value, int axis, i
 
 static iq_status *write_parts(iq_binding *binding, const iq_node *concat, const iq_strided *to) {
   int axis = 0;
-  IQ_TRY(iq_normalize_axis(iq_attribute_int(concat->attributes, "axis", 0), to->shape.rank, &axis));
+  IQ_TRY(iq_normalize_axis(iq_join_axis(concat->attributes), to->shape.rank, &axis));
   bool interleaves = false;
   for (int other = 0; other < to->shape.rank; other++) {
     interleaves |= to->shape.dims[other] > 1 && to->strides[other] > to->strides[axis];

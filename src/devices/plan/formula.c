@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "ops/layout/index.h"
 
 typedef struct rule rule;
 
@@ -167,8 +168,7 @@ bool iq_formula_of(const iq_node *node, iq_formula *out_formula) {
 
 static bool gathers_one_slice(const iq_node *node) {
   return iq_node_is(node, "Gather") && node->inputs[1]->constant &&
-         iq_view_count(&node->inputs[1]->view) == 1 &&
-         !iq_attribute_int(node->attributes, "zero_out_of_range", 0);
+         iq_view_count(&node->inputs[1]->view) == 1 && !iq_gather_is_lenient(node->attributes);
 }
 
 bool iq_node_is_view(const iq_node *node) {

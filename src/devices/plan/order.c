@@ -5,6 +5,7 @@
 #include "devices/plan/formula.h"
 #include "devices/plan/step.h"
 #include "ops/infer.h"
+#include "ops/layout/join.h"
 
 // These bound the recursion of a step that computes deferred values. To store a view is a copy that
 // gains nothing, so the cut is made at a computed value if there is one near.
@@ -114,7 +115,7 @@ static iq_status *prepend_observer(iq_program *program, iq_value *value, size_t 
 
 // Lets layers write their parts of a concatenation of channels where they belong.
 static bool offer_home(iq_program *program, const iq_node *concat) {
-  if (!iq_node_is(concat, "Concat") || iq_attribute_int(concat->attributes, "axis", 0) != 1 ||
+  if (!iq_node_is(concat, "Concat") || iq_join_axis(concat->attributes) != 1 ||
       concat->outputs[0]->port_count > 0) {
     return false;
   }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "ops/quant/quantize.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/walk.h"
@@ -93,9 +94,10 @@ static iq_value *widen(iq_builder *builder, iq_value *value, iq_type type) {
 
 static iq_value *emit_linear(iq_builder *builder, const char *op_name, iq_values inputs,
                              iq_attributes layout, iq_type type) {
+  iq_linear_attributes stated = iq_linear_attributes_of(layout);
   return iq_emit_with(builder, op_name, inputs,
-                      IQ_ATTRIBUTES(IQ_INT("axis", iq_attribute_int(layout, "axis", 1)),
-                                    IQ_INT("block_size", iq_attribute_int(layout, "block_size", 0)),
+                      IQ_ATTRIBUTES(IQ_INT("axis", stated.axis),
+                                    IQ_INT("block_size", stated.block_size),
                                     IQ_INT("output_dtype", type)));
 }
 

@@ -9,6 +9,10 @@
 #include "ops/registry.h"
 #include "ops/support.h"
 
+iq_status *iq_top_axis(const iq_call *call, int *out_axis) {
+  return iq_axis_attribute(call, -1, out_axis);
+}
+
 void iq_read_keys(iq_walk *walk, const iq_view *input, bool largest, int64_t *keys, int64_t count) {
   const int64_t infinity = INT64_C(0x7ff) << 52;
   if (input->type == IQ_F64) {
@@ -34,7 +38,7 @@ void iq_read_keys(iq_walk *walk, const iq_view *input, bool largest, int64_t *ke
 
 static iq_status *arg_shapes(const iq_call *call) {
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, 0, &axis));
+  IQ_TRY(iq_running_axis(call, &axis));
   bool reduced[IQ_MAX_RANK] = {false};
   reduced[axis] = true;
   call->outputs[0]->shape = iq_reduced_shape(call, reduced);
@@ -47,9 +51,9 @@ static iq_status *arg_shapes(const iq_call *call) {
 static iq_status *evaluate_arg(const iq_call *call) {
   const iq_view *input = call->inputs[0];
   const bool *largest = call->op->variant;
-  bool takes_last = iq_attribute_int(call->attributes, "select_last_index", 0) != 0;
+  bool takes_last = iq_reduce_attributes_of(call->attributes).takes_last;
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, 0, &axis));
+  IQ_TRY(iq_running_axis(call, &axis));
   iq_walk walk;
   iq_walk_begin_along(&walk, &input->shape, axis);
   int64_t size = input->shape.dims[axis];
@@ -100,7 +104,7 @@ static iq_status *top_types(const iq_call *call) {
 static iq_status *top_shapes(const iq_call *call) {
   iq_shape shape = call->inputs[0]->shape;
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, -1, &axis));
+  IQ_TRY(iq_top_axis(call, &axis));
   IQ_TRY(iq_require_length(call, 1, 1));
   int64_t k = IQ_UNKNOWN;
   if (call->inputs[1]->data) {
@@ -125,7 +129,7 @@ static size_t top_scratch(const iq_call *call) {
 
 // Leaves the best `k` of the walk's next `size` elements in the scratch memory, best first.
 static iq_status *select_best(const iq_call *call, iq_walk *walk, int64_t size, int64_t k) {
-  bool largest = iq_attribute_int(call->attributes, "largest", 1) != 0;
+  bool largest = iq_top_takes_largest(call->attributes);
   iq_candidate *heap = call->scratch;
   for (int64_t i = 0; i < k; i++) {
     IQ_TRY(iq_call_poll(call, i + 1));
@@ -157,7 +161,7 @@ static iq_status *evaluate_top(const iq_call *call) {
   const iq_view *values = call->outputs[0];
   const iq_candidate *best = call->scratch;
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, -1, &axis));
+  IQ_TRY(iq_top_axis(call, &axis));
   int64_t k = values->shape.dims[axis];
   int64_t stride = iq_shape_product(&input->shape, axis + 1, input->shape.rank);
   iq_walk from;

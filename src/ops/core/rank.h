@@ -12,6 +12,13 @@ static inline int32_t iq_f32_key(float value) {
   return magnitude > infinity ? INT32_MAX : bits < 0 ? -magnitude : magnitude;
 }
 
+// Of TopK.
+iq_status *iq_top_axis(const iq_call *call, int *out_axis);
+
+static inline bool iq_top_takes_largest(iq_attributes given) {
+  return iq_attribute_int(given, "largest", 1);
+}
+
 // Reads the walk's next `count` elements, at most IQ_CHUNK, as integers that are greater where the
 // element is preferred. NaN is the largest.
 void iq_read_keys(iq_walk *walk, const iq_view *input, bool largest, int64_t *keys, int64_t count);

@@ -48,13 +48,20 @@ static const iq_arithmetic magnitudes = {add_real_magnitude, add_integer_magnitu
 static const iq_arithmetic squares = {add_real_square, add_integer_square};
 static const iq_arithmetic exponentials = {add_exponential};
 
+iq_reduce_attributes iq_reduce_attributes_of(iq_attributes given) {
+  return (iq_reduce_attributes){
+      iq_attribute_int(given, "keepdims", 1), iq_attribute_int(given, "noop_with_empty_axes", 0),
+      iq_attribute_int(given, "exclusive", 0), iq_attribute_int(given, "reverse", 0),
+      iq_attribute_int(given, "select_last_index", 0)};
+}
+
 iq_status *iq_reduce_axes(const iq_call *call, bool *out_reduced) {
   int rank = call->inputs[0]->shape.rank;
   const iq_view *axes = iq_call_input(call, 1);
   if (axes && iq_view_count(axes) != 0) {
     return iq_axes_flags(axes, rank, out_reduced);
   }
-  bool all = !iq_attribute_int(call->attributes, "noop_with_empty_axes", 0);
+  bool all = !iq_reduce_attributes_of(call->attributes).needs_axes;
   for (int axis = 0; axis < rank; axis++) {
     out_reduced[axis] = all;
   }
@@ -62,7 +69,7 @@ iq_status *iq_reduce_axes(const iq_call *call, bool *out_reduced) {
 }
 
 static bool keeps_axes(const iq_call *call) {
-  return iq_attribute_int(call->attributes, "keepdims", 1) != 0;
+  return iq_reduce_attributes_of(call->attributes).keeps_axes;
 }
 
 iq_shape iq_reduced_shape(const iq_call *call, const bool *reduced) {
@@ -200,8 +207,9 @@ static iq_status *evaluate_running(const iq_call *call) {
   const iq_view *input = call->inputs[0];
   int axis = 0;
   IQ_TRY(iq_running_axis(call, &axis));
-  bool exclusive = iq_attribute_int(call->attributes, "exclusive", 0) != 0;
-  bool reverse = iq_attribute_int(call->attributes, "reverse", 0) != 0;
+  iq_reduce_attributes stated = iq_reduce_attributes_of(call->attributes);
+  bool exclusive = stated.excludes;
+  bool reverse = stated.reverses;
   int64_t size = input->shape.dims[axis];
   int64_t inner = iq_shape_product(&input->shape, axis + 1, input->shape.rank);
   iq_walk from;

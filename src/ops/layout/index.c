@@ -5,6 +5,7 @@
 
 #include "base/sizes.h"
 #include "ops/core/arithmetic.h"
+#include "ops/layout/index.h"
 #include "ops/ml/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
@@ -53,7 +54,8 @@ static iq_status *gather_shapes(const iq_call *call) {
   const iq_shape *indices = &call->inputs[INDICES]->shape;
   iq_shape *output = &call->outputs[0]->shape;
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, 0, &axis));
+  IQ_TRY(
+      iq_normalize_axis(iq_gather_axis(call->attributes), call->inputs[DATA]->shape.rank, &axis));
   IQ_TRY(iq_shape_of_rank(data->rank - 1 + indices->rank, output));
   for (int i = 0; i < output->rank; i++) {
     if (i < axis) {
@@ -71,7 +73,7 @@ static iq_status *gather_shapes(const iq_call *call) {
 static inline iq_status *gather_slices(const iq_call *call, int axis, size_t bytes) {
   const iq_view *data = call->inputs[DATA];
   const iq_view indices = *call->inputs[INDICES];
-  bool zeroes = iq_attribute_int(call->attributes, "zero_out_of_range", 0) != 0;
+  bool zeroes = iq_gather_is_lenient(call->attributes);
   int64_t size = data->shape.dims[axis];
   int64_t count = iq_view_count(call->inputs[INDICES]);
   iq_share own = iq_call_share(call, iq_shape_product(&data->shape, 0, axis) * count);
@@ -103,7 +105,8 @@ static inline iq_status *gather_slices(const iq_call *call, int axis, size_t byt
 __attribute__((flatten)) static iq_status *evaluate_gather(const iq_call *call) {
   const iq_view *data = call->inputs[DATA];
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, 0, &axis));
+  IQ_TRY(
+      iq_normalize_axis(iq_gather_axis(call->attributes), call->inputs[DATA]->shape.rank, &axis));
   size_t bytes =
       (size_t)iq_shape_product(&data->shape, axis + 1, data->shape.rank) * iq_type_size(data->type);
   return bytes == 1   ? gather_slices(call, axis, 1)

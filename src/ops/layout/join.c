@@ -26,7 +26,7 @@ static int64_t sum_of_sizes(int64_t a, int64_t b) {
 // The operand's size along the joined axis, or IQ_UNKNOWN if it has no such axis.
 static int64_t joined_size(const iq_call *call, size_t index) {
   const iq_shape *shape = &call->inputs[index]->shape;
-  int64_t axis = iq_attribute_int(call->attributes, "axis", 0);
+  int64_t axis = iq_join_axis(call->attributes);
   axis += axis < 0 ? shape->rank : 0;
   return axis >= 0 && axis < shape->rank ? shape->dims[axis] : IQ_UNKNOWN;
 }
@@ -64,7 +64,7 @@ static iq_status *concat_shapes(const iq_call *call) {
   size_t leader = leading_operand(call);
   const iq_shape *leading = &call->inputs[leader]->shape;
   int axis = 0;
-  IQ_TRY(iq_normalize_axis(iq_attribute_int(call->attributes, "axis", 0), leading->rank, &axis));
+  IQ_TRY(iq_normalize_axis(iq_join_axis(call->attributes), leading->rank, &axis));
   call->outputs[0]->shape = *leading;
   for (size_t i = 0; i < call->input_count; i++) {
     const iq_shape *part = &call->inputs[i]->shape;
@@ -98,8 +98,7 @@ static size_t row_bytes(const iq_view *view, int axis) {
 static iq_status *copy_parts(const iq_call *call, bool joins) {
   const iq_view *whole = joins ? call->outputs[0] : call->inputs[0];
   int axis = 0;
-  IQ_TRY(
-      iq_normalize_axis(iq_attribute_int(call->attributes, "axis", 0), whole->shape.rank, &axis));
+  IQ_TRY(iq_normalize_axis(iq_join_axis(call->attributes), whole->shape.rank, &axis));
   int64_t rows = iq_shape_product(&whole->shape, 0, axis);
   size_t pitch = row_bytes(whole, axis);
   char *column = whole->data;
@@ -130,7 +129,7 @@ static iq_status *split_shapes(const iq_call *call) {
   const iq_view *sizes = iq_call_input(call, 1);
   int64_t count = (int64_t)call->output_count;
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, 0, &axis));
+  IQ_TRY(iq_normalize_axis(iq_join_axis(call->attributes), call->inputs[0]->shape.rank, &axis));
   IQ_TRY(iq_require_length(call, 1, count));
   if (iq_attribute_int(call->attributes, "num_outputs", count) != count) {
     return iq_error(IQ_INVALID_ARGUMENT, "\"num_outputs\" is not the %" PRId64 " it has", count);

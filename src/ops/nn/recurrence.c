@@ -11,6 +11,13 @@
 #include "ops/walk.h"
 
 // After the first four, each is the operator of its name.
+iq_recurrence_attributes iq_recurrence_attributes_of(iq_attributes given) {
+  return (iq_recurrence_attributes){
+      iq_attribute_int(given, "cell", -1),        iq_attribute_float(given, "clip", 0),
+      iq_attribute_int(given, "reverse", 0),      iq_attribute_int(given, "linear_before_reset", 0),
+      iq_attribute_int(given, "input_forget", 0), iq_attribute_int(given, "quantizes_state", 0)};
+}
+
 const iq_cell_activation iq_cell_activations[IQ_CELL_ACTIVATION_COUNT] = {
     {"Sigmoid"},
     {"Tanh"},
@@ -254,7 +261,8 @@ static iq_status *step_lstm(const recurrence *r, step s) {
 
 static iq_status *read_recurrence(const iq_call *call, recurrence *out) {
   iq_attributes attributes = call->attributes;
-  int64_t cell = iq_attribute_int(attributes, "cell", -1);
+  iq_recurrence_attributes stated = iq_recurrence_attributes_of(attributes);
+  int64_t cell = stated.cell;
   const iq_attribute *kinds = iq_attribute_find(attributes, "activations", IQ_ATTRIBUTE_INTS);
   const iq_attribute *alphas = iq_attribute_find(attributes, "alphas", IQ_ATTRIBUTE_FLOATS);
   const iq_attribute *betas = iq_attribute_find(attributes, "betas", IQ_ATTRIBUTE_FLOATS);
@@ -277,9 +285,9 @@ static iq_status *read_recurrence(const iq_call *call, recurrence *out) {
                       .activations = kinds->data,
                       .alphas = alphas->data,
                       .betas = betas->data,
-                      .clip = iq_attribute_float(attributes, "clip", 0),
-                      .resets_late = iq_attribute_int(attributes, "linear_before_reset", 0),
-                      .couples_gates = iq_attribute_int(attributes, "input_forget", 0),
+                      .clip = stated.clip,
+                      .resets_late = stated.resets_late,
+                      .couples_gates = stated.couples_gates,
                       .extra = extra ? extra->data : NULL};
   return NULL;
 }
@@ -403,8 +411,8 @@ iq_status *iq_recurrence_evaluate(const iq_call *call, const iq_cell_arithmetic 
   recurrence r = {0};
   IQ_TRY(read_recurrence(call, &r));
   r.arithmetic = arithmetic;
-  bool reverse = iq_attribute_int(call->attributes, "reverse", 0);
-  bool quantizes = iq_attribute_int(call->attributes, "quantizes_state", 0);
+  bool reverse = iq_recurrence_attributes_of(call->attributes).reverses;
+  bool quantizes = iq_recurrence_attributes_of(call->attributes).quantizes_state;
   int64_t batch = call->outputs[0]->shape.dims[1];
   int64_t count = batch * r.size;
   if (count == 0) {

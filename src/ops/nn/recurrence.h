@@ -26,6 +26,17 @@ typedef enum iq_cell {
   IQ_CELL_LSTM,
 } iq_cell;
 
+typedef struct iq_recurrence_attributes {
+  int64_t cell; // an iq_cell, once the type rule has passed
+  float clip;   // 0 for none
+  bool reverses;
+  bool resets_late;
+  bool couples_gates;
+  bool quantizes_state;
+} iq_recurrence_attributes;
+
+iq_recurrence_attributes iq_recurrence_attributes_of(iq_attributes given);
+
 static inline int64_t iq_cell_gates(iq_cell cell) {
   return cell == IQ_CELL_PLAIN ? 1 : cell == IQ_CELL_GRU ? 3 : 4;
 }

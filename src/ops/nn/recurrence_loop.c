@@ -50,7 +50,7 @@ static iq_value *activate(const body *b, int which, iq_value *value) {
 
 // `more` may be null.
 static iq_value *open_gate(const body *b, int which, iq_value *sum, iq_value *more) {
-  float limit = iq_attribute_float(b->attributes, "clip", 0);
+  float limit = iq_recurrence_attributes_of(b->attributes).clip;
   sum = iq_emit_sum(b->builder, sum, more);
   sum = limit > 0 ? iq_emit(b->builder, "Clip", sum, number(b, -limit), number(b, limit)) : sum;
   return activate(b, which, sum);
@@ -80,7 +80,7 @@ static iq_value *step_gru(const body *b, iq_value *projected) {
   split(b, b->inputs[WEIGHTS], 3, weights);
   iq_value *update = open_gate(b, 0, sums[0], iq_emit(builder, "MatMul", hidden, weights[0]));
   iq_value *reset = open_gate(b, 0, sums[1], iq_emit(builder, "MatMul", hidden, weights[1]));
-  bool resets_late = iq_attribute_int(b->attributes, "linear_before_reset", 0);
+  bool resets_late = iq_recurrence_attributes_of(b->attributes).resets_late;
   iq_value *recalled =
       iq_emit(builder, "MatMul", resets_late ? hidden : times(b, hidden, reset), weights[2]);
   if (resets_late) {
@@ -99,7 +99,7 @@ static iq_value *step_lstm(const body *b, iq_value *all_sums, iq_value **cell) {
     split(b, b->inputs[EXTRA], 3, peepholes);
   }
   iq_value *input = open_gate(b, 0, sums[0], times(b, peepholes[0], *cell));
-  iq_value *forget = iq_attribute_int(b->attributes, "input_forget", 0)
+  iq_value *forget = iq_recurrence_attributes_of(b->attributes).couples_gates
                          ? complement(b, input)
                          : open_gate(b, 0, sums[2], times(b, peepholes[2], *cell));
   *cell = iq_emit(b->builder, "Add", times(b, *cell, forget),
@@ -114,7 +114,7 @@ static void fill_body(const body *b) {
   iq_value *const *inputs = b->inputs;
   iq_value *time = iq_emit(builder, "Gather", inputs[TIMES], inputs[TURN]);
   iq_value *sums = iq_emit(builder, "Gather", inputs[PROJECTED], time);
-  int64_t kind = iq_attribute_int(b->attributes, "cell", 0);
+  int64_t kind = iq_recurrence_attributes_of(b->attributes).cell;
   if (kind != IQ_CELL_GRU) {
     sums = iq_emit_sum(builder, sums, iq_emit(builder, "MatMul", inputs[HIDDEN], inputs[WEIGHTS]));
   }
@@ -185,7 +185,7 @@ void iq_emit_recurrence_loop(iq_builder *builder, iq_value *const *operands,
     states[i] = iq_emit(builder, "Expand", given ? given : zero, sizes);
   }
   iq_value *order = iq_emit_count(builder, steps);
-  if (iq_attribute_int(attributes, "reverse", 0)) {
+  if (iq_recurrence_attributes_of(attributes).reverses) {
     order =
         iq_emit(builder, "Sub", iq_emit(builder, "Sub", steps, iq_emit_list(builder, 1)), order);
   }

@@ -5,6 +5,7 @@
 
 #include "base/sizes.h"
 #include "ops/compose.h"
+#include "ops/core/reduce.h"
 #include "ops/decoder/rotation.h"
 #include "ops/nn/normalization.h"
 #include "ops/nn/softmax.h"
@@ -70,7 +71,7 @@ static iq_value *decompose_log_sum(iq_builder *builder, const iq_node *node) {
   iq_value *axes = iq_node_input(node, 1);
   iq_value *shift = NULL;
   if (iq_node_is(node, "ReduceLogSumExp")) {
-    int64_t skips = iq_attribute_int(node->attributes, "noop_with_empty_axes", 0);
+    int64_t skips = iq_reduce_attributes_of(node->attributes).needs_axes;
     shift = iq_emit_with(builder, "ReduceMax", IQ_VALUES(x, axes),
                          IQ_ATTRIBUTES(IQ_INT("noop_with_empty_axes", skips)));
     // An infinity less itself would be NaN.

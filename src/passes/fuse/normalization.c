@@ -13,7 +13,7 @@ static int first_averaged_axis(const iq_node *mean) {
   const iq_value *axes = iq_operand(mean, 1);
   bool reduced[IQ_MAX_RANK] = {false};
   iq_node_call storage;
-  if (!iq_gives_floats(mean) || !iq_attribute_int(mean->attributes, "keepdims", 1) ||
+  if (!iq_gives_floats(mean) || !iq_reduce_attributes_of(mean->attributes).keeps_axes ||
       (axes && !axes->constant) ||
       !iq_succeeds(iq_reduce_axes(iq_call_of(mean, &storage), reduced))) {
     return IQ_UNKNOWN;

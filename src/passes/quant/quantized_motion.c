@@ -1,6 +1,7 @@
 // Moves DequantizeLinear down to its product and QuantizeLinear up to its producer, so that what
 // lies between them handles bytes.
 #include "ops/compose.h"
+#include "ops/layout/index.h"
 #include "passes/quant/quantized.h"
 #include "passes/rules.h"
 
@@ -61,14 +62,14 @@ iq_value *iq_gather_levels(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
   const iq_node *table = iq_quantized_weights(iq_operand(node, 0));
   if (!table || !iq_node_is(node, "Gather") || !iq_gives_floats(node) ||
-      node->inputs[1]->constant || iq_attribute_int(node->attributes, "axis", 0) != 0) {
+      node->inputs[1]->constant || iq_gather_axis(node->attributes) != 0) {
     return NULL;
   }
   int axis = iq_quantized_axis(table);
   double number = 0;
   iq_value *zero_point = iq_node_input(table, 2);
   zero_point = iq_is_uniform(zero_point, &number) && number == 0 ? NULL : zero_point;
-  bool needs_zeros = iq_attribute_int(node->attributes, "zero_out_of_range", 0) != 0;
+  bool needs_zeros = iq_gather_is_lenient(node->attributes);
   if (axis == IQ_PER_BLOCK || (axis != 0 && zero_point && needs_zeros)) {
     return NULL;
   }

@@ -1,6 +1,7 @@
 // Computes at load time what does not depend on the model's inputs.
 #include "base/sizes.h"
 #include "ops/infer.h"
+#include "ops/nn/recurrence.h"
 #include "passes/match.h"
 #include "passes/quant/quantized.h"
 #include "passes/rules.h"
@@ -108,7 +109,7 @@ iq_value *iq_fold_constants(iq_rewriter *rewriter, iq_node *node) {
 static bool multiplies_levels(const iq_node *node) {
   return iq_node_is(node, "MatMul") || iq_node_is(node, "Conv") ||
          (iq_node_is(node, "inferq.Recurrence") &&
-          iq_attribute_int(node->attributes, "quantizes_state", 0));
+          iq_recurrence_attributes_of(node->attributes).quantizes_state);
 }
 
 iq_value *iq_fold_dequantization(iq_rewriter *rewriter, iq_node *node) {

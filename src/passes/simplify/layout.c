@@ -1,5 +1,6 @@
 // Shortens chains of Transpose and Reshape, and takes Split apart.
 #include "ops/compose.h"
+#include "ops/layout/join.h"
 #include "ops/support.h"
 #include "ops/symbols.h"
 #include "passes/quant/quantized.h"
@@ -144,7 +145,7 @@ iq_value *iq_split_into_slices(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
   int axis = 0;
   if (!iq_node_is(node, "Split") || node->outputs[0]->view.shape.rank < 0 ||
-      !iq_succeeds(iq_normalize_axis(iq_attribute_int(node->attributes, "axis", 0),
+      !iq_succeeds(iq_normalize_axis(iq_join_axis(node->attributes),
                                      node->outputs[0]->view.shape.rank, &axis))) {
     return NULL;
   }

@@ -136,9 +136,9 @@ static bool start_action(const iq_kernels *kernels, const iq_node *node,
                                                                 : IQ_REDUCE_SUM,
                                 {.divisor = 1},
                                 iq_node_is(node, "CumSum") || iq_node_is(node, "CumProd")};
-  out_action->pass.excludes = iq_attribute_int(node->attributes, "exclusive", 0);
-  out_action->pass.reverses =
-      iq_attribute_int(node->attributes, is_search(node) ? "select_last_index" : "reverse", 0);
+  iq_reduce_attributes stated = iq_reduce_attributes_of(node->attributes);
+  out_action->pass.excludes = stated.excludes;
+  out_action->pass.reverses = is_search(node) ? stated.takes_last : stated.reverses;
   return out_action->kernel || type == IQ_F32;
 }
 

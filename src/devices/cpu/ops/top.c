@@ -3,7 +3,6 @@
 #include "devices/cpu/elementwise/recipe.h"
 #include "devices/cpu/lower.h"
 #include "ops/core/rank.h"
-#include "ops/ml/lists.h"
 
 enum {
   MOST_INSERTED = 64,
@@ -175,7 +174,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const iq_node *node = step->node;
   const iq_call *call = iq_call_of(binding, node);
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, -1, &axis));
+  IQ_TRY(iq_top_axis(call, &axis));
   if (iq_view_count(call->outputs[0]) == 0) {
     return iq_bind_reference_step(binding, step);
   }
@@ -186,7 +185,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
                        iq_rows_of(&tensor, axis),
                        .length = tensor.shape.dims[axis],
                        .wanted = call->outputs[0]->shape.dims[axis],
-                       .flip = iq_attribute_int(node->attributes, "largest", 1) ? 0 : -1,
+                       .flip = iq_top_takes_largest(node->attributes) ? 0 : -1,
                        .size = iq_strided_size(&tensor)};
   action.base.units = iq_shape_count(&tensor.shape) / action.length;
   action.base.cycles = action.base.units * (2 * action.length + 100 * action.wanted);
