@@ -5,7 +5,7 @@ set(kernel_objects "")
 
 function(add_instruction_set name)
   add_library(kernels_${name} OBJECT ${kernel_sources})
-  target_include_directories(kernels_${name} PRIVATE src)
+  target_include_directories(kernels_${name} PRIVATE include src)
   # Kernels view the same bytes as floats, integers and vectors. Debug information for their
   # unrolled loops would double the time of a sanitizer build.
   target_compile_options(kernels_${name} PRIVATE -DIQ_ISA=${name} -fno-strict-aliasing -g0 ${ARGN})
@@ -33,6 +33,9 @@ endif()
 # GCC otherwise emits each vector's long chain whole, and the core runs out of room to overlap them.
 set_source_files_properties(src/kernels/math.c PROPERTIES
                             COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+
+# For the loop that finds the range of the levels.
+set_source_files_properties(src/kernels/gemm/compressed.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 
 # These are plain loops for the compiler to vectorize. Only the product may fuse its multiplies and
 # adds, since it has no second loop for the ends of rows.

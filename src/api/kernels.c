@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "inferq.h"
+#include "kernels/gemm.h"
 
 const char *iq_instruction_set(void) {
   const iq_kernels *kernels = iq_kernels_best();
@@ -16,18 +17,18 @@ double iq_measure_peak(iq_type arithmetic) {
     NANOSECONDS = 100000000
   };
   const iq_kernels *kernels = iq_kernels_best();
-  if (!kernels ||
-      (arithmetic == IQ_BF16 ? !kernels->has_bf16 : arithmetic != IQ_F32 && arithmetic != IQ_I8)) {
+  if (!kernels || (arithmetic == IQ_BF16 && !kernels->has_bf16)) {
     return 0;
   }
-  iq_arithmetic kind = arithmetic == IQ_I8     ? IQ_ARITHMETIC_I8
-                       : arithmetic == IQ_BF16 ? IQ_ARITHMETIC_BF16
-                                               : IQ_ARITHMETIC_F32;
+  const iq_gemm *const *each = kernels->gemms;
+  while (*each && !((*each)->spin && (*each)->arithmetic == arithmetic)) {
+    each++;
+  }
   double best = 0;
   int64_t now = iq_nanoseconds();
-  for (int64_t end = now + NANOSECONDS; now < end;) {
+  for (int64_t end = now + NANOSECONDS; *each && now < end;) {
     int64_t start = now;
-    double operations = kernels->spin(kind, REPEATS);
+    double operations = (*each)->spin(REPEATS) * (*each)->word_elements;
     now = iq_nanoseconds();
     double rate = operations * 1e9 / (double)(now - start + 1);
     best = rate > best ? rate : best;

@@ -111,81 +111,6 @@ typedef struct iq_epilogue {
   iq_stage stages[IQ_MAX_STAGES];
 } iq_epilogue;
 
-// ---- Products ----
-
-// A product's depth is counted in words of four bytes, each multiplied in one instruction: one f32,
-// two bf16 or four int8.
-typedef enum iq_arithmetic {
-  IQ_ARITHMETIC_F32,
-  IQ_ARITHMETIC_BF16,
-  IQ_ARITHMETIC_I8,
-  IQ_ARITHMETIC_COUNT,
-} iq_arithmetic;
-
-static inline int iq_word_elements(iq_arithmetic arithmetic) {
-  return arithmetic == IQ_ARITHMETIC_I8 ? 4 : arithmetic == IQ_ARITHMETIC_BF16 ? 2 : 1;
-}
-
-// The left operand, read in place. Its rows come in runs, as pixels come in lines.
-typedef struct iq_left {
-  const char *data;
-  ptrdiff_t stride;
-  int64_t rows;
-  int64_t run_length;     // 0 for a single run
-  ptrdiff_t run_gap;      // added to the stride after each run
-  const int32_t *offsets; // of each word from the start of its row; null if they are adjacent
-  // Only for int8.
-  float scale;
-  int32_t zero_point;
-  const int32_t *sums; // of each row less the zero point; needed if the weights have zero points
-  const struct iq_condensed *condensed; // may be null
-} iq_left;
-
-static inline const char *iq_left_row(const iq_left *left, int64_t row) {
-  int64_t runs = left->run_length ? row / left->run_length : 0;
-  return left->data + row * left->stride + runs * left->run_gap;
-}
-
-// Sums of 16 bits come in short and long runs.
-enum {
-  IQ_RUN_LENGTHS = 2
-};
-
-// The right operand, in panels of up to `panel_columns` columns: for each word of depth, whole
-// vectors. The arrays have an entry for each column and are padded to whole vectors too.
-typedef struct iq_panels {
-  const char *data;
-  ptrdiff_t stride;
-  int width; // the last panel may have fewer columns
-  int64_t columns;
-  int64_t first_word;
-  int64_t depth;
-  const float *bias; // may be null
-  // Only for int8.
-  const float *scales; // null to store the sums themselves, as 32-bit integers
-  const int32_t *sums;
-  const int32_t *zero_points; // null if all are zero
-  // For a narrow f32 operand in one panel: each column takes two elements, for two words of depth,
-  // so that no elements are wasted. The left words must be adjacent, and the sum taken in one call.
-  bool is_paired;
-} iq_panels;
-
-typedef struct iq_product {
-  iq_left left;
-  iq_panels right;
-  const iq_epilogue *epilogue;
-  int64_t first_row; // in the epilogue's output and operands
-  int64_t first_column;
-  // A float sum may be taken in several calls over its depth, without changing its bits. All but
-  // the last suspend, which stores bare f32 sums. All but the first resume from those.
-  iq_rows partial; // at the first row and column; no data in the first call
-  bool suspends;
-  // While a panel is used, this many bytes for each of its words are fetched into the second-level
-  // cache, from this far beyond it.
-  int64_t prefetch_word_bytes;
-  ptrdiff_t prefetch_distance;
-} iq_product;
-
 // ---- Windows over channels-last images ----
 
 enum {
@@ -281,16 +206,6 @@ typedef struct iq_unpacked {
   const float *bias; // for each row; may be null
 } iq_unpacked;
 
-// A panel of unsigned levels, with room for `panel_columns`. Each block of depth has a row of f32
-// scales, a row of zero points as bytes, and rows of words, whose lowest bits hold the first level.
-typedef struct iq_compressed {
-  const char *data;
-  int64_t columns;
-  int bits; // 4 or 8
-  int64_t blocks;
-  int64_t block_words;
-} iq_compressed;
-
 // ---- Rows ----
 
 typedef struct iq_softmax {
@@ -323,10 +238,7 @@ typedef enum iq_reduction {
 
 typedef struct iq_kernels {
   const char *name;
-  int simd_width;       // of f32 in a vector
-  int panel_columns;    // the most in one panel
-  int tile_rows;        // at that width
-  uint8_t weights_flip; // with which `pack` XORs int8 weights, besides
+  int simd_width; // of f32 in a vector
   bool has_bf16;
 
   iq_math_kernel *const *math; // by kind
@@ -336,24 +248,9 @@ typedef struct iq_kernels {
   // Elements are 1, 2, 4 or 8 bytes. The two do not overlap.
   void (*copy)(iq_grid to, iq_grid from, int64_t rows, int64_t columns, int size);
 
-  void (*multiply[IQ_ARITHMETIC_COUNT])(const iq_product *product);
-  // Fills a panel from `depth` rows of `columns` elements, which are f32 or, for int8, bytes. Every
-  // byte is XORed with `flip`. F32 words may be packed in place.
-  void (*pack)(iq_arithmetic arithmetic, char *panel, iq_rows from, int64_t depth, int columns,
-               uint8_t flip);
-  // An int8 panel's sum for each column.
-  void (*sum_columns)(int32_t *sums, const char *panel, int64_t depth, int columns);
-  // Each row's sum, less the zero point, of the bytes where `ones`, a word for each, holds 1.
-  void (*sum_rows)(int32_t *sums, const iq_left *left, const uint8_t *ones, int64_t depth);
-
-  // Null unless int8 products gain from sums of 16 bits. The first widens `norms` to hold a
-  // panel's. The last sets left->condensed if it can, to a copy in `memory` that suits weights of
-  // such norms.
-  void (*measure_runs)(uint32_t norms[IQ_RUN_LENGTHS], const char *panel, int64_t depth,
-                       int columns);
-  size_t (*condensed_bytes)(int64_t rows, int64_t depth);
-  void (*condense)(iq_left *left, int64_t depth, const uint32_t norms[IQ_RUN_LENGTHS],
-                   char *memory);
+  // The weight formats, best first and then null, and the plain one among them. See gemm.h.
+  const struct iq_gemm *const *gemms;
+  const struct iq_gemm *f32;
 
   void (*depthwise)(const iq_depthwise *line);
   // From a row for each of the nine taps. The columns are whole vectors.
@@ -372,13 +269,6 @@ typedef struct iq_kernels {
                        const float *gains);
 
   void (*multiply_unpacked)(const iq_unpacked *product);
-  // Makes an f32 panel of it.
-  void (*expand_compressed)(const iq_compressed *panel, char *to);
-  // The second adds to `totals` the products of rows that the first has made, each with one more
-  // float for each block. The first is false if the row's magnitudes do not suit this way.
-  bool (*prepare_compressed)(const iq_compressed *panel, const float *row, float *to);
-  void (*multiply_compressed)(const iq_compressed *panel, int64_t rows, iq_rows left,
-                              iq_rows totals);
 
   // For each channel of each pixel: the weighted sum, and the largest f32 or unsigned byte.
   void (*blend)(const iq_taps *taps);
@@ -396,9 +286,6 @@ typedef struct iq_kernels {
   void (*extend_range)(float range[2], const float *values, int64_t count);
 
   const struct iq_loops *loops; // see loops.h
-
-  // Multiplies registers as fast as the core can. Returns the number of operations.
-  double (*spin)(iq_arithmetic arithmetic, int64_t repeats);
 } iq_kernels;
 
 // The best table that the CPU has, no better than the one that INFERQ_ISA names. Null if that is

@@ -11,6 +11,8 @@ enum {
 };
 
 extern const struct iq_loops KERNEL(loops);
+extern const struct iq_gemm *const KERNEL(gemms)[];
+extern const struct iq_gemm KERNEL(gemm_f32);
 extern iq_math_kernel *const KERNEL(math)[IQ_MATH_KIND_COUNT];
 void KERNEL(copy)(iq_grid to, iq_grid from, int64_t rows, int64_t columns, int size);
 // For a target with adjacent columns and a source without. False if it has no way for these
@@ -18,21 +20,6 @@ void KERNEL(copy)(iq_grid to, iq_grid from, int64_t rows, int64_t columns, int s
 bool KERNEL(weave)(iq_grid to, iq_grid from, int64_t rows, int64_t columns, int size);
 void KERNEL(finish)(const iq_epilogue *epilogue, iq_rows values, int64_t first_row,
                     int64_t first_column, int64_t rows, int64_t columns);
-
-void KERNEL(multiply_f32)(const iq_product *product);
-void KERNEL(multiply_bf16)(const iq_product *product);
-void KERNEL(multiply_i8)(const iq_product *product);
-double KERNEL(spin)(iq_arithmetic arithmetic, int64_t repeats);
-
-void KERNEL(pack)(iq_arithmetic arithmetic, char *panel, iq_rows from, int64_t depth, int columns,
-                  uint8_t flip);
-void KERNEL(sum_columns)(int32_t *sums, const char *panel, int64_t depth, int columns);
-void KERNEL(sum_rows)(int32_t *sums, const iq_left *left, const uint8_t *ones, int64_t depth);
-void KERNEL(measure_runs)(uint32_t norms[IQ_RUN_LENGTHS], const char *panel, int64_t depth,
-                          int columns);
-size_t KERNEL(condensed_bytes)(int64_t rows, int64_t depth);
-void KERNEL(condense)(iq_left *left, int64_t depth, const uint32_t norms[IQ_RUN_LENGTHS],
-                      char *memory);
 
 void KERNEL(depthwise)(const iq_depthwise *line);
 void KERNEL(winograd_weights)(iq_rows planes, iq_rows taps, int64_t columns);
@@ -46,10 +33,6 @@ void KERNEL(weigh_pixels)(float *out_energies, iq_rows pixels, int64_t count, in
                           const float *gains);
 
 void KERNEL(multiply_unpacked)(const iq_unpacked *product);
-void KERNEL(expand_compressed)(const iq_compressed *panel, char *to);
-bool KERNEL(prepare_compressed)(const iq_compressed *panel, const float *row, float *to);
-void KERNEL(multiply_compressed)(const iq_compressed *panel, int64_t rows, iq_rows left,
-                                 iq_rows totals);
 
 void KERNEL(blend)(const iq_taps *taps);
 void KERNEL(largest)(const iq_taps *taps, int size);

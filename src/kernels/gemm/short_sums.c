@@ -5,11 +5,18 @@
 // in the end if the true sum fits. By Cauchy and Schwarz it does, if the run's activations have a
 // norm of at most 32767 over the weights' norm. Words that break either bound are taken out
 // beforehand, and multiplied in 32 bits. Real activations have few of them.
-#include "kernels/gemm/tile.h"
+#include "kernels/gemm/format.h"
 
 #ifdef IQ_SIMD_SHORT_SUMS
+#define TILE_SPIN(sum, operand) v_dot_short(sum, operand, operand)
+#include "kernels/gemm/tile.h"
+
+// The panels are those of plain int8. Their parameters are the norms of short and of long runs.
+extern const iq_gemm KERNEL(gemm_int8);
+extern const tile_set KERNEL(int8_tiles);
 
 enum {
+  RUN_LENGTHS = 2,
   LARGEST_PAIR = INT8_MAX,
   // With more than one outlier in this many words, the plain tile is quicker.
   WORDS_PER_OUTLIER = 4,
@@ -23,7 +30,7 @@ typedef struct outlier {
 } outlier;
 
 // Each row is a series of runs. A run is the word at which its sums start, and then its own words.
-typedef struct iq_condensed {
+typedef struct condensed {
   iq_rows rows;
   int run_words;
   outlier *outliers;       // by row
@@ -35,16 +42,19 @@ typedef uint16_t vh __attribute__((vector_size(VECTOR_BYTES)));
 
 // Each 16-bit element of the result sums two bytes of every word, so there are two norms to a
 // column.
-void KERNEL(measure_runs)(uint32_t norms[IQ_RUN_LENGTHS], const char *panel, int64_t depth,
-                          int columns) {
-  int vectors = (columns + SIMD_WIDTH - 1) / SIMD_WIDTH;
-  __m256i largest[IQ_RUN_LENGTHS] = {{0}};
+static void pack(iq_weights *weights, const iq_gemm_source *source, int64_t index, iq_grid from) {
+  KERNEL(gemm_int8).pack(weights, source, index, from);
+  const iq_panels panel = iq_weights_select(weights, index, index + 1);
+  uint32_t *norms = weights->parameters;
+  int64_t vectors = iq_divide_up(panel.columns, SIMD_WIDTH);
+  __m256i largest[RUN_LENGTHS] = {{0}};
   for (int j = 0; j < vectors; j++) {
     vi earlier[2] = {{0}};
-    for (int64_t first = 0; first < depth; first += SIMD_WIDTH) {
+    for (int64_t first = 0; first < panel.depth; first += SIMD_WIDTH) {
       vi squares[2] = {{0}};
-      for (int64_t word = first; word < iq_min(first + SIMD_WIDTH, depth); word++) {
-        __m256i bytes = (__m256i)((vb)v_load(panel + (word * vectors + j) * VECTOR_BYTES) ^ 0x80);
+      for (int64_t word = first; word < iq_min(first + SIMD_WIDTH, panel.depth); word++) {
+        __m256i bytes =
+            (__m256i)((vb)v_load(panel.data + (word * vectors + j) * VECTOR_BYTES) ^ 0x80);
         __m256i sizes = _mm256_abs_epi8(bytes);
         for (int half = 0; half < 2; half++) {
           __m256i wide = half ? _mm256_unpackhi_epi8(sizes, (__m256i){0})
@@ -59,7 +69,7 @@ void KERNEL(measure_runs)(uint32_t norms[IQ_RUN_LENGTHS], const char *panel, int
       }
     }
   }
-  for (int i = 0; i < IQ_RUN_LENGTHS * SIMD_WIDTH; i++) {
+  for (int i = 0; i < RUN_LENGTHS * SIMD_WIDTH; i++) {
     norms[i / SIMD_WIDTH] =
         (uint32_t)iq_max(norms[i / SIMD_WIDTH], ((vi)largest[i / SIMD_WIDTH])[i % SIMD_WIDTH]);
   }
@@ -142,9 +152,9 @@ IQ_INLINE outlier *condense_row(int vectors, const iq_left *left, const char *fr
   __m256i zero_point = _mm256_set1_epi8((char)left->zero_point);
   for (int64_t word = 0; word < depth;
        word += vectors * SIMD_WIDTH, to += 4 + vectors * VECTOR_BYTES) {
-    __m256i bytes[IQ_RUN_LENGTHS];
-    __m256i sizes[IQ_RUN_LENGTHS];
-    __m256i kept[IQ_RUN_LENGTHS];
+    __m256i bytes[RUN_LENGTHS];
+    __m256i sizes[RUN_LENGTHS];
+    __m256i kept[RUN_LENGTHS];
     IQ_UNROLL
     for (int j = 0; j < vectors; j++) {
       bytes[j] = load_words(left, from, word + j * SIMD_WIDTH, depth);
@@ -177,10 +187,11 @@ static size_t row_bytes(int64_t depth) {
   return (size_t)iq_divide_up(depth, 2 * SIMD_WIDTH) * 2 * (4 + VECTOR_BYTES);
 }
 
-size_t KERNEL(condensed_bytes)(int64_t rows, int64_t depth) {
+static size_t scratch_bytes(const iq_weights *weights, int64_t rows) {
+  int64_t depth = weights->depth;
   size_t outliers = (size_t)(rows * depth / WORDS_PER_OUTLIER + 2 * depth);
-  return iq_align(sizeof(condensed) + (size_t)(rows + 1) * 4 + (size_t)rows * row_bytes(depth) +
-                  outliers * sizeof(outlier));
+  return KERNEL(gemm_int8).scratch_bytes(weights, rows) + sizeof(condensed) +
+         (size_t)(rows + 1) * 4 + (size_t)rows * row_bytes(depth) + outliers * sizeof(outlier);
 }
 
 // Long runs save about as much time as one outlier in this many words costs.
@@ -188,9 +199,11 @@ enum {
   LONG_RUN_WORDS_PER_OUTLIER = 50
 };
 
-void KERNEL(condense)(iq_left *left, int64_t depth, const uint32_t norms[IQ_RUN_LENGTHS],
-                      char *memory) {
-  condensed *into = (condensed *)memory;
+static void prepare(const iq_weights *weights, iq_left *left, char *scratch) {
+  KERNEL(gemm_int8).prepare(weights, left, scratch);
+  int64_t depth = weights->depth;
+  const uint32_t *norms = weights->parameters;
+  condensed *into = (condensed *)(scratch + KERNEL(gemm_int8).scratch_bytes(weights, left->rows));
   into->first_outliers = (int32_t *)(into + 1);
   into->rows =
       (iq_rows){(char *)(into->first_outliers + left->rows + 1), (ptrdiff_t)row_bytes(depth)};
@@ -202,7 +215,7 @@ void KERNEL(condense)(iq_left *left, int64_t depth, const uint32_t norms[IQ_RUN_
   const outlier *with_long = condense_either(into, left, sample, 0, depth, norms, into->outliers);
   into->run_words =
       (with_long - with_short) * LONG_RUN_WORDS_PER_OUTLIER > depth ? SIMD_WIDTH : 2 * SIMD_WIDTH;
-  left->condensed = NULL;
+  left->prepared = NULL;
   outlier *next = into->outliers;
   for (int64_t row = 0; row < left->rows; row++) {
     into->first_outliers[row] = (int32_t)(next - into->outliers);
@@ -213,11 +226,11 @@ void KERNEL(condense)(iq_left *left, int64_t depth, const uint32_t norms[IQ_RUN_
   }
   into->first_outliers[left->rows] = (int32_t)(next - into->outliers);
   // The allowance for a bad start must not let a few rows of outliers through.
-  left->condensed = (next - into->outliers) * WORDS_PER_OUTLIER > left->rows * depth ? NULL : into;
+  left->prepared = (next - into->outliers) * WORDS_PER_OUTLIER > left->rows * depth ? NULL : into;
 }
 
 IQ_INLINE void sum_tile(int rows, int vectors, cursor *at, int64_t row, char *totals) {
-  const condensed *left = at->product->left.condensed;
+  const condensed *left = at->product->left.prepared;
   const char *lines[MAX_TILE_ROWS];
   const char *next = element_at(left->rows, row, 0, 0);
   IQ_UNROLL
@@ -260,7 +273,7 @@ IQ_INLINE void sum_tile(int rows, int vectors, cursor *at, int64_t row, char *to
 typedef void tile_function(cursor *at, int64_t row, char *totals);
 
 // clang-format off
-#define EACH_FORM(X) \
+#define EACH_SHORT_FORM(X) \
   X(1, 1) X(1, 2) X(1, 3) X(1, 4) X(1, 5) X(1, 6) X(1, 7) X(1, 8) \
   X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(2, 5) X(2, 6)
 // clang-format on
@@ -270,12 +283,12 @@ typedef void tile_function(cursor *at, int64_t row, char *totals);
   }
 #define ENTRY(vectors, rows) sum_##vectors##_##rows,
 
-EACH_FORM(INSTANCE)
+EACH_SHORT_FORM(INSTANCE)
 
 // Stores the sums of each row's outliers. They stay in registers until the row changes, because
 // adding to memory would make each outlier wait for the one before.
 static void store_outliers(const cursor *at, iq_rows totals, int64_t row, int64_t rows) {
-  const condensed *left = at->product->left.condensed;
+  const condensed *left = at->product->left.prepared;
   const outlier *end = left->outliers + left->first_outliers[row + rows];
   const char *panel = at->weights;
   ptrdiff_t last = totals.stride - VECTOR_BYTES;
@@ -297,8 +310,8 @@ static void store_outliers(const cursor *at, iq_rows totals, int64_t row, int64_
   }
 }
 
-void KERNEL(add_short_sums)(cursor *at, iq_rows totals, int64_t row, int64_t tiles, int height) {
-  static tile_function *const all[] = {EACH_FORM(ENTRY)};
+static void add_short_sums(cursor *at, iq_rows totals, int64_t row, int64_t tiles, int height) {
+  static tile_function *const all[] = {EACH_SHORT_FORM(ENTRY)};
   memset(totals.data, 0, (size_t)(tiles * height * totals.stride));
   store_outliers(at, totals, row, tiles * height);
   tile_function *sum = all[(totals.stride / VECTOR_BYTES - 1) * MAX_TILE_ROWS + height - 1];
@@ -307,4 +320,30 @@ void KERNEL(add_short_sums)(cursor *at, iq_rows totals, int64_t row, int64_t til
   }
 }
 
+static void multiply(const iq_product *product) {
+  KERNEL(sweep)(&KERNEL(int8_tiles), product, product->left.prepared ? add_short_sums : NULL);
+}
+
+// Condensing a row costs about as much as one panel saves.
+static bool takes(const iq_gemm_source *source) {
+  return KERNEL(gemm_int8).takes(source) && source->columns > PANEL_COLUMNS && source->channels > 0;
+}
+
+static void lay_out(iq_weights *weights, const iq_gemm_source *source) {
+  KERNEL(gemm_int8).lay_out(weights, source);
+}
+
+const iq_gemm KERNEL(gemm_short_sums) = {takes,
+                                         .arithmetic = IQ_I8,
+                                         .input = IQ_U8,
+                                         TILE_FIELDS(4),
+                                         .packs_any_layout = true,
+                                         .lay_out = lay_out,
+                                         .pack = pack,
+                                         .scratch_bytes = scratch_bytes,
+                                         .prepare = prepare,
+                                         .multiply = multiply,
+                                         .spin = spin};
+#else
+const iq_gemm KERNEL(gemm_short_sums) = {NULL};
 #endif

@@ -1,22 +1,34 @@
-// The one register tile behind every matrix product and dense convolution, in f32, bf16 and int8.
+// A register tile that broadcasts one word of each row a step, for the formats that want it.
 // Each output is one chain of multiply-adds in order of depth, whatever tile it falls in.
 #pragma once
 
 #include <math.h>
 
-#include "kernels/table.h"
+#include "kernels/gemm/format.h"
+
+// A format may define these first: its multiply-add, and how it loads a vector of weights.
+#ifndef TILE_DOT
+#define TILE_DOT(sum, left, weights) v_fma(left, weights, sum)
+#endif
+#ifndef TILE_LOAD
+#define TILE_LOAD v_load
+#define TILE_LOAD_BYTES VECTOR_BYTES
+#endif
+// Where the multiply is an instruction apart, a constant operand would be hoisted.
+#ifndef TILE_SPIN
+#define TILE_SPIN(sum, operand) TILE_DOT(sum, sum, operand)
+#endif
 
 typedef vf tile[MAX_TILE_ROWS][TILE_VECTORS];
 
 // Constant in each instance of the tile.
 typedef struct form {
-  iq_arithmetic arithmetic;
   int rows;
   int vectors;
   // A single row has too few sums to keep the multipliers busy, so the tile's "rows" are then that
   // row times successive panels.
   bool is_across;
-  bool is_paired; // see iq_panels; `vectors` then counts those of the weights
+  bool is_paired; // see paired.c; `vectors` then counts those of the weights
 } form;
 
 // Where a sweep down one panel has got to. Its tiles move the addresses on.
@@ -38,18 +50,49 @@ typedef struct cursor {
   bool clamps;
 } cursor;
 
-// Sets `totals` to the integer sums of `tiles` tiles from `row` on, for a condensed left operand.
-void KERNEL(add_short_sums)(cursor *at, iq_rows totals, int64_t row, int64_t tiles, int height);
+typedef void sweep_function(cursor *at, int64_t tiles);
 
-IQ_INLINE vf dot(iq_arithmetic arithmetic, vf sum, vf activations, vf weights) {
-#ifdef IQ_SIMD_BF16
-  if (arithmetic == IQ_ARITHMETIC_BF16) {
-    return v_dot_bf16(sum, activations, weights);
+// Sets `totals` to the whole sums of `tiles` tiles from `row` on, which the tiles only finish.
+typedef void sum_function(cursor *at, iq_rows totals, int64_t row, int64_t tiles, int height);
+
+// A format's instances of the tile.
+typedef struct tile_set {
+  sweep_function *sweeps[4 * MAX_TILE_ROWS]; // by vectors, then by rows
+  int vector_bytes;
+  sweep_function *across; // for ACROSS_FORM; may be null
+  bool is_paired;
+} tile_set;
+
+// Takes tiles down each panel in turn. `sum` may be null.
+void KERNEL(sweep)(const tile_set *set, const iq_product *product, sum_function *sum);
+
+#define ACROSS_FORM ((form){MAX_TILE_ROWS / TILE_VECTORS, TILE_VECTORS, true})
+
+// One function for each form, so that each gets the registers to itself.
+// clang-format off
+#define EACH_HEIGHT(X, body, vectors) \
+  X(body, vectors, 1) X(body, vectors, 2) X(body, vectors, 3) X(body, vectors, 4) \
+  X(body, vectors, 5) X(body, vectors, 6) X(body, vectors, 7) X(body, vectors, 8)
+#define EACH_FORM(X, body) \
+  EACH_HEIGHT(X, body, 1) EACH_HEIGHT(X, body, 2) EACH_HEIGHT(X, body, 3) EACH_HEIGHT(X, body, 4)
+// clang-format on
+#define SWEEP(body, vectors, rows)                                                                 \
+  static void sweep_##vectors##_##rows(cursor *at, int64_t tiles) {                                \
+    for (; (vectors) <= TILE_VECTORS && (rows) <= TILE_ROWS(vectors) && tiles > 0; tiles--) {      \
+      body((form){rows, vectors}, at);                                                             \
+    }                                                                                              \
   }
-#endif
-  return arithmetic == IQ_ARITHMETIC_I8 ? v_dot_i8(sum, activations, weights)
-                                        : v_fma(activations, weights, sum);
-}
+#define SWEEP_NAME(body, vectors, rows) sweep_##vectors##_##rows,
+
+// Defines the set `KERNEL(name_tiles)` and the function `multiply` from the body of one tile. The
+// other arguments are further fields of the set.
+#define DEFINE_TILES(name, body, ...)                                                              \
+  EACH_FORM(SWEEP, body)                                                                           \
+  const tile_set KERNEL(name##_tiles) = {                                                          \
+      {EACH_FORM(SWEEP_NAME, body)}, TILE_LOAD_BYTES, __VA_ARGS__};                                \
+  static void multiply(const iq_product *product) {                                                \
+    KERNEL(sweep)(&KERNEL(name##_tiles), product, NULL);                                           \
+  }
 
 IQ_INLINE void accumulate(form is, tile sums, const char *const *lines, ptrdiff_t offset,
                           const char *weights, ptrdiff_t panel_stride) {
@@ -59,14 +102,14 @@ IQ_INLINE void accumulate(form is, tile sums, const char *const *lines, ptrdiff_
     IQ_UNROLL
     for (int j = 0; j < is.vectors; j++) {
       if (i == 0 || is.is_across) {
-        loaded[j] = v_load(weights + i * panel_stride + j * VECTOR_BYTES);
+        loaded[j] = TILE_LOAD(weights + i * panel_stride + j * TILE_LOAD_BYTES);
       }
     }
     const char *address = lines[is.is_across ? 0 : i] + offset;
     vf word = is.is_paired ? v_broadcast_pair(address) : v_broadcast(address);
     IQ_UNROLL
     for (int j = 0; j < is.vectors; j++) {
-      sums[i][j] = dot(is.arithmetic, sums[i][j], word, loaded[j]);
+      sums[i][j] = TILE_DOT(sums[i][j], word, loaded[j]);
     }
   }
 }
@@ -102,52 +145,14 @@ IQ_INLINE void store_tile(form is, tile sums, iq_rows *to, int last_active) {
   to->data = (char *)next;
 }
 
-// Float sums start at the bias. Integer sums start at what the left zero point takes away.
-IQ_INLINE void start_sums(form is, tile sums, const cursor *at) {
-  const iq_panels *right = &at->product->right;
+IQ_INLINE void start_at_bias(form is, tile sums, const cursor *at) {
+  const float *bias = at->product->right.bias;
   IQ_UNROLL
   for (int i = 0; i < is.rows; i++) {
     IQ_UNROLL
     for (int j = 0; j < is.vectors; j++) {
       int64_t column = at->column + (i * is.vectors + j) * SIMD_WIDTH;
-      if (i > 0 && !is.is_across) {
-        sums[i][j] = sums[0][j];
-      } else if (is.arithmetic == IQ_ARITHMETIC_I8) {
-        uint32_t factor = (uint32_t)(IQ_INT8_BIAS - at->product->left.zero_point);
-        sums[i][j] = (vf)((vu)v_load(right->sums + column) * factor);
-      } else {
-        sums[i][j] = right->bias ? v_load(right->bias + column) : v_splat(0);
-      }
-    }
-  }
-}
-
-IQ_INLINE void dequantize_sums(form is, tile sums, cursor *at) {
-  const iq_left *left = &at->product->left;
-  const iq_panels *right = &at->product->right;
-  if (right->zero_points) {
-    IQ_UNROLL
-    for (int i = 0; i < is.rows; i++) {
-      uint32_t row_sum = (uint32_t)left->sums[at->row + i];
-      IQ_UNROLL
-      for (int j = 0; j < is.vectors; j++) {
-        vu zero_points = (vu)v_load(right->zero_points + at->column + j * SIMD_WIDTH);
-        sums[i][j] = (vf)((vu)sums[i][j] - zero_points * row_sum);
-      }
-    }
-  }
-  at->row += is.rows;
-  if (IQ_SELDOM(!right->scales)) {
-    return;
-  }
-  IQ_UNROLL
-  for (int j = 0; j < is.vectors; j++) {
-    int64_t column = at->column + j * SIMD_WIDTH;
-    vf scale = v_load(right->scales + column) * left->scale;
-    vf bias = right->bias ? v_load(right->bias + column) : v_splat(0);
-    IQ_UNROLL
-    for (int i = 0; i < is.rows; i++) {
-      sums[i][j] = v_fma(v_from_integers((vi)sums[i][j]), scale, bias);
+      sums[i][j] = i > 0 && !is.is_across ? sums[0][j] : bias ? v_load(bias + column) : v_splat(0);
     }
   }
 }
@@ -161,9 +166,6 @@ IQ_INLINE void bound_tile(form is, tile sums, float bound, bool from_above) {
 }
 
 IQ_INLINE void finish_tile(form is, tile sums, cursor *at) {
-  if (is.arithmetic == IQ_ARITHMETIC_I8) {
-    dequantize_sums(is, sums, at);
-  }
   if (IQ_SELDOM(at->residual.data)) {
     load_tile(is, sums, &at->residual, at->last_active, true);
   }
@@ -207,33 +209,6 @@ IQ_INLINE void find_lines(form is, cursor *at, const char **lines) {
   at->run_remaining = remaining;
 }
 
-IQ_INLINE void multiply_paired_tile(form is, cursor *at) {
-  const char *lines[MAX_TILE_ROWS];
-  find_lines(is, at, lines);
-  tile pairs;
-  IQ_UNROLL
-  for (int i = 0; i < is.rows * is.vectors; i++) {
-    pairs[i / is.vectors][i % is.vectors] = v_splat(0);
-  }
-  const char *weights = at->weights;
-  const int32_t *offsets = at->product->left.offsets;
-  for (int64_t word = 0; word < at->depth; word += 2) {
-    accumulate(is, pairs, lines, offsets ? offsets[word] : 4 * word, weights, 0);
-    weights += is.vectors * VECTOR_BYTES;
-  }
-  const form plain = {is.arithmetic, is.rows, (is.vectors + 1) / 2};
-  tile sums;
-  start_sums(plain, sums, at);
-  IQ_UNROLL
-  for (int i = 0; i < is.rows; i++) {
-    IQ_UNROLL
-    for (int j = 0; j < is.vectors; j += 2) {
-      sums[i][j / 2] += v_add_pairs(pairs[i][j], pairs[i][j + (j + 1 < is.vectors)]);
-    }
-  }
-  finish_tile(plain, sums, at);
-}
-
 // Two tiles' worth of these cover a panel.
 IQ_INLINE int prefetches_per_word(int vectors) {
   return (vectors * VECTOR_BYTES + 2 * IQ_ALIGNMENT - 1) / (2 * IQ_ALIGNMENT);
@@ -246,15 +221,7 @@ IQ_INLINE void prefetch_weights(form is, const char **address, ptrdiff_t step) {
   }
 }
 
-IQ_INLINE void multiply_tile(form is, cursor *at) {
-  const char *lines[MAX_TILE_ROWS];
-  find_lines(is, at, lines);
-  tile sums;
-  if (IQ_SELDOM(at->partial.data)) {
-    load_tile(is, sums, &at->partial, at->last_active, false);
-  } else {
-    start_sums(is, sums, at);
-  }
+IQ_INLINE void add_words(form is, tile sums, const char *const *lines, cursor *at) {
   const char *weights = at->weights;
   const int32_t *offsets = at->product->left.offsets;
   const char *prefetch = at->prefetch;
@@ -263,16 +230,54 @@ IQ_INLINE void multiply_tile(form is, cursor *at) {
   if (offsets) {
     for (const int32_t *end = offsets + at->depth; offsets < end; offsets++) {
       accumulate(is, sums, lines, *offsets, weights, panel_stride);
-      weights += is.vectors * VECTOR_BYTES;
+      weights += is.vectors * TILE_LOAD_BYTES;
       prefetch_weights(is, &prefetch, step);
     }
   } else {
     for (ptrdiff_t offset = 0, end = 4 * at->depth; offset < end; offset += 4) {
       accumulate(is, sums, lines, offset, weights, panel_stride);
-      weights += is.vectors * VECTOR_BYTES;
+      weights += is.vectors * TILE_LOAD_BYTES;
       prefetch_weights(is, &prefetch, step);
     }
   }
   at->prefetch = prefetch;
+}
+
+IQ_INLINE void multiply_float_tile(form is, cursor *at) {
+  const char *lines[MAX_TILE_ROWS];
+  find_lines(is, at, lines);
+  tile sums;
+  if (IQ_SELDOM(at->partial.data)) {
+    load_tile(is, sums, &at->partial, at->last_active, false);
+  } else {
+    start_at_bias(is, sums, at);
+  }
+  add_words(is, sums, lines, at);
   finish_tile(is, sums, at);
+}
+
+// Enough independent sums to cover the latency of any core's multipliers, in any register file.
+enum {
+  SPIN_SUMS = TILE_VECTORS * TILE_ROWS(TILE_VECTORS)
+};
+
+static inline double spin(int64_t repeats) {
+  volatile float unknown = 0;
+  vf sums[SPIN_SUMS];
+  IQ_UNROLL
+  for (int i = 0; i < SPIN_SUMS; i++) {
+    sums[i] = v_splat(unknown);
+  }
+  vf operand = v_splat(unknown);
+  for (int64_t left = repeats; left > 0; left--) {
+    IQ_UNROLL
+    for (int i = 0; i < SPIN_SUMS; i++) {
+      sums[i] = TILE_SPIN(sums[i], operand);
+    }
+  }
+  IQ_UNROLL
+  for (int i = 0; i < SPIN_SUMS; i++) {
+    unknown = v_sum(sums[i]);
+  }
+  return 2.0 * (double)repeats * SPIN_SUMS * SIMD_WIDTH;
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "passes/fuse/grid.h"
 
 // Beyond this, a parameter's smaller neighbours or a sum of products may leave f32's range.
 static const double MOST_MAGNITUDE = 0x1p100;
@@ -49,15 +50,6 @@ bool iq_has_extreme_factor(const iq_affine *affine) {
   return found;
 }
 
-static bool sums_exactly(const iq_view *weights) {
-  bool exact = true;
-  for (int64_t i = 0, count = iq_view_count(weights); exact && i < count; i++) {
-    float steps = ((const float *)weights->data)[i] * EXACT_STEPS;
-    exact = steps == rintf(steps);
-  }
-  return exact;
-}
-
 static bool scales_exactly(const iq_affine *affine) {
   bool exact = true;
   for (int64_t i = 0; exact && i < affine->count; i++) {
@@ -67,7 +59,8 @@ static bool scales_exactly(const iq_affine *affine) {
 }
 
 bool iq_scaling_keeps_weights(const iq_view *weights, const iq_affine *affine) {
-  return (scales_exactly(affine) || !sums_exactly(weights)) &&
+  return (scales_exactly(affine) ||
+          !iq_lies_on_grid(weights->data, iq_view_count(weights), 1 / EXACT_STEPS, 0)) &&
          iq_scaling_keeps_range(weights, affine);
 }
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
-#include "kernels/kernels.h"
+#include "kernels/gemm.h"
 #include "record.h"
 
 static const double latency_drift_limit = 0.05;
@@ -66,7 +66,7 @@ static double calibrate(void) {
   __asm__ volatile("" : : "r"(from), "r"(to) : "memory");
   memcpy(to, from, sizeof to);
   __asm__ volatile("" : : : "memory");
-  kernels->spin(IQ_ARITHMETIC_F32, CALIBRATION_REPEATS);
+  kernels->f32->spin(CALIBRATION_REPEATS);
   return (double)(iq_nanoseconds() - start);
 }
 

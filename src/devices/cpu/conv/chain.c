@@ -150,8 +150,7 @@ static iq_status *count_product(iq_binding *binding, iq_bound_product *product, 
   IQ_TRY(iq_product_prepare(binding, product));
   double operations = iq_product_operations(product);
   action->base.operations += operations;
-  action->base.cycles +=
-      iq_cycles_for(iq_kernels_of(binding->program), product->weights->arithmetic, operations);
+  action->base.cycles += iq_cycles_for(product->weights->gemm, operations);
   action->ring_offset =
       (size_t)iq_max((int64_t)action->ring_offset, (int64_t)iq_align(product->scratch_bytes));
   return NULL;
@@ -246,7 +245,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
 
 static bool is_small_dense(const iq_step *step, size_t most_bytes) {
   return step && step->bind == iq_bind_conv && layer_of(step)->groups == 1 &&
-         layer_of(step)->weights->bytes <= most_bytes;
+         !layer_of(step)->gives_integers && layer_of(step)->weights->bytes <= most_bytes;
 }
 
 // Whether all that `from` computes is the input of `to`, and nothing else.

@@ -12,7 +12,7 @@ enum {
 iq_status *iq_conv_start(iq_binding *binding, const iq_step *step, iq_bound_product *out_product) {
   const iq_layer *layer = step->plan;
   const iq_value *input = layer->input.bytes;
-  bool takes_planes = !layer->is_depthwise && layer->weights->arithmetic == IQ_ARITHMETIC_F32 &&
+  bool takes_planes = !layer->is_depthwise && layer->weights->gemm->word_elements == 1 &&
                       iq_shape_of(binding, input)->dims[1] <= IQ_PLANAR_CHANNELS;
   IQ_TRY(iq_product_start(binding, layer, out_product));
   return iq_read_image(binding, step->node, input, takes_planes ? IQ_ANY_STRIDES : IQ_ADJACENT,
@@ -47,7 +47,7 @@ static iq_status *pack_groups(iq_program *program, const iq_node *node,
     IQ_TRY(iq_weights_pack(program, source, &matrix, &out_weights[group]));
     IQ_TRY(bias ? iq_weights_set_bias(program, &out_weights[group], bias, matrix.first_column)
                 : NULL);
-    matrix.offset += iq_view_count(iq_source_view(source)) / groups;
+    matrix.offset += iq_view_count(source->view) / groups;
     matrix.first_column += matrix.columns;
   }
   return NULL;
@@ -55,7 +55,7 @@ static iq_status *pack_groups(iq_program *program, const iq_node *node,
 
 iq_status *iq_conv_pack(iq_program *program, const iq_node *node, const iq_constant_source *source,
                         iq_weights *out_weights) {
-  const iq_shape *shape = &iq_source_view(source)->shape;
+  const iq_shape *shape = &source->view->shape;
   int64_t groups = iq_attribute_int(node->attributes, "group", 1);
   iq_matrix matrix = taps_of(shape);
   matrix.columns = shape->dims[0] / groups;
@@ -76,7 +76,7 @@ static iq_status *lower_product(iq_program *program, iq_node *node,
 static iq_status *lower_transformed(iq_program *program, iq_node *node,
                                     const iq_constant_source *source, const float *gains,
                                     iq_layer **out_layer) {
-  const iq_view *view = iq_source_view(source);
+  const iq_view *view = source->view;
   IQ_TRY(iq_winograd_gains(node) ? iq_lower_winograd(program, node, view, out_layer)
                                  : iq_lower_line_winograd(program, node, view, out_layer));
   iq_weights *weights = (*out_layer)->weights;
@@ -105,17 +105,18 @@ static iq_status *lower_kind(iq_program *program, iq_node *node, const iq_consta
   if (iq_is_depthwise(node)) {
     const iq_matrix taps = taps_of(&node->inputs[1]->view.shape);
     IQ_TRY(iq_layer_create(program, node, "depthwise", iq_bind_depthwise, 1, out_layer));
-    return iq_pack_depthwise(program, node, iq_source_view(source), &taps, (*out_layer)->weights);
+    return iq_pack_depthwise(program, node, source->view, &taps, (*out_layer)->weights);
   }
   const float *gains = NULL;
-  if (!source->scales && (iq_winograd_gains(node) || iq_line_winograd_gains(program, node))) {
-    IQ_TRY(iq_winograd_weigh_filters(program, iq_source_view(source), &gains));
+  if (source->view->type == IQ_F32 &&
+      (iq_winograd_gains(node) || iq_line_winograd_gains(program, node))) {
+    IQ_TRY(iq_winograd_weigh_filters(program, source->view, &gains));
   }
   if (gains) {
     return lower_transformed(program, node, source, gains, out_layer);
   }
-  if (!source->scales && iq_thin_conv_gains(program, node)) {
-    return iq_lower_thin_conv(program, node, iq_source_view(source));
+  if (source->view->type == IQ_F32 && iq_thin_conv_gains(program, node)) {
+    return iq_lower_thin_conv(program, node, source->view);
   }
   return lower_product(program, node, source, out_layer);
 }
@@ -126,8 +127,9 @@ iq_status *iq_lower_conv(iq_program *program, iq_node *node) {
   }
   iq_layer *layer = NULL;
   iq_constant_source source;
-  bool as_integers = iq_has_integer_input(node) && !iq_is_depthwise(node);
-  iq_status *status = iq_source_open(node->inputs[1], 0, as_integers, &source);
+  unsigned inputs = iq_is_depthwise(node) ? 0 : iq_input_abilities(node);
+  iq_status *status = iq_source_open(
+      program, node->inputs[1], 0, iq_attribute_int(node->attributes, "group", 1), inputs, &source);
   status = status ? status : lower_kind(program, node, &source, &layer);
   iq_source_close(program, &source);
   return status || !layer ? status : iq_layer_finish(program, node, layer, IQ_EPILOGUE_OPERANDS);
@@ -171,7 +173,7 @@ static iq_status *bind_transposed(iq_binding *binding, const iq_step *step) {
 static iq_status *pack_phases(iq_program *program, const iq_node *node,
                               const iq_constant_source *source, int64_t down, int64_t across,
                               iq_layer *layer) {
-  const iq_shape *shape = &iq_source_view(source)->shape;
+  const iq_shape *shape = &source->view->shape;
   const iq_matrix all = taps_of(shape);
   for (int64_t phase = 0; phase < down * across; phase++) {
     iq_matrix matrix = {shape->dims[1], shape->dims[0] / layer->groups,
@@ -184,9 +186,8 @@ static iq_status *pack_phases(iq_program *program, const iq_node *node,
     matrix.tap_row_stride = -down * all.tap_columns;
     matrix.tap_column_stride = -across;
     iq_weights *weights = layer->weights + phase * layer->groups;
-    IQ_TRY(layer->is_depthwise
-               ? iq_pack_depthwise(program, node, iq_source_view(source), &matrix, weights)
-               : pack_groups(program, node, source, matrix, weights));
+    IQ_TRY(layer->is_depthwise ? iq_pack_depthwise(program, node, source->view, &matrix, weights)
+                               : pack_groups(program, node, source, matrix, weights));
   }
   return NULL;
 }
@@ -219,8 +220,8 @@ iq_status *iq_lower_conv_transpose(iq_program *program, iq_node *node) {
   layer->groups = groups;
   layer->is_depthwise = iq_is_depthwise(node);
   iq_constant_source source;
-  bool as_integers = iq_has_integer_input(node) && groups == 1 && !layer->is_depthwise;
-  iq_status *status = iq_source_open(node->inputs[1], 1, as_integers, &source);
+  unsigned inputs = groups == 1 && !layer->is_depthwise ? iq_input_abilities(node) : 0;
+  iq_status *status = iq_source_open(program, node->inputs[1], 1, groups, inputs, &source);
   status = status ? status : pack_phases(program, node, &source, down, across, layer);
   iq_source_close(program, &source);
   return status ? status : iq_layer_finish(program, node, layer, IQ_EPILOGUE_OPERANDS);

@@ -38,7 +38,7 @@ void iq_depthwise_count(const iq_kernels *kernels, const iq_image *input, iq_act
   double operations = 2.0 * (double)(action->units * input->x.output * input->channels) *
                       (double)(input->y.kernel * input->x.kernel);
   action->operations += operations;
-  action->cycles += iq_cycles_for(kernels, IQ_ARITHMETIC_F32, 2 * operations);
+  action->cycles += iq_cycles_for(kernels->f32, 2 * operations);
 }
 
 // A unit is one line of the output, or a piece of its only line.
@@ -112,7 +112,7 @@ iq_status *iq_pack_depthwise(iq_program *program, const iq_node *node, const iq_
   int64_t depth = taps->tap_rows * taps->tap_columns;
   int simd_width = iq_kernels_of(program)->simd_width;
   // Panels that are one vector wide.
-  *out_weights = (iq_weights){IQ_ARITHMETIC_F32,
+  *out_weights = (iq_weights){iq_kernels_of(program)->f32,
                               depth,
                               channels,
                               simd_width,

@@ -179,7 +179,7 @@ static void compute_panel(const iq_task *task, band own, int64_t index,
   iq_product call = {
       {task->scratch, action->row_bytes, own.groups * axis->dilation, .offsets = action->offsets},
       .epilogue = &plain};
-  iq_weights_select(action->weights, index, index + 1, &call.right);
+  call.right = iq_weights_select(action->weights, index, index + 1);
   int64_t columns = call.right.columns;
   const float *bias = call.right.bias;
   ptrdiff_t stride = iq_round_up(columns, kernels->simd_width) * 4;
@@ -190,7 +190,7 @@ static void compute_panel(const iq_task *task, band own, int64_t index,
   call.prefetch_word_bytes = stride;
   call.prefetch_distance = call.right.depth * stride;
   for (int plane = 0; plane < action->form.planes; plane++) {
-    kernels->multiply[IQ_ARITHMETIC_F32](&call);
+    kernels->f32->multiply(&call);
     call.right.first_word += call.right.depth;
     call.left.data += action->input_plane_bytes;
     plain.output.data += action->product_plane_bytes;
@@ -310,7 +310,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   action.base.operations = 2.0 * (double)(action.input.channels * weights->columns) *
                            (double)axis.kernel * (double)(action.input.count * axis.output);
   action.base.cycles =
-      iq_cycles_for(iq_kernels_of(binding->program), IQ_ARITHMETIC_F32, action.base.operations / 2);
+      iq_cycles_for(iq_kernels_of(binding->program)->f32, action.base.operations / 2);
   return iq_add_action(binding, &action.base, sizeof action);
 }
 

@@ -118,7 +118,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   action.base.operations =
       2.0 * (double)iq_shape_count(&output.shape) * (double)action.weights->depth;
   action.base.cycles =
-      iq_cycles_for(iq_kernels_of(binding->program), IQ_ARITHMETIC_F32, 3 * action.base.operations);
+      iq_cycles_for(iq_kernels_of(binding->program)->f32, 3 * action.base.operations);
   return iq_add_action(binding, &action.base, sizeof action);
 }
 
@@ -130,7 +130,8 @@ iq_status *iq_lower_thin_conv(iq_program *program, iq_node *node, const iq_view 
   if (!data) {
     return iq_out_of_memory();
   }
-  *weights = (iq_weights){IQ_ARITHMETIC_F32, taps * channels, source->shape.dims[0], .data = data};
+  *weights = (iq_weights){iq_kernels_of(program)->f32, taps * channels, source->shape.dims[0],
+                          .data = data};
   for (int64_t i = 0; i < weights->columns; i++) {
     ptrdiff_t offset = 4 * i * weights->depth;
     iq_kernels_of(program)->copy((iq_grid){data + offset, 4 * channels, 4},

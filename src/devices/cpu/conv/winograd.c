@@ -114,7 +114,7 @@ static void compute_panel(const iq_task *task, const band *own, int64_t index,
   iq_epilogue plain;
   memset(&plain, 0, offsetof(iq_epilogue, stages));
   iq_product call = {{task->scratch, action->input_row_stride, own->count}, .epilogue = &plain};
-  iq_weights_select(action->weights, index, index + 1, &call.right);
+  call.right = iq_weights_select(action->weights, index, index + 1);
   int64_t columns = call.right.columns;
   call.right.columns = iq_round_up(columns, kernels->simd_width);
   call.right.depth = input->channels;
@@ -123,7 +123,7 @@ static void compute_panel(const iq_task *task, const band *own, int64_t index,
   call.prefetch_word_bytes = plain.output.stride;
   call.prefetch_distance = input->channels * plain.output.stride;
   for (int plane = 0; plane < PLANES; plane++) {
-    kernels->multiply[IQ_ARITHMETIC_F32](&call);
+    kernels->f32->multiply(&call);
     call.right.first_word += input->channels;
     call.left.data += action->input_plane_stride;
     plain.output.data += action->product_plane_stride;
@@ -183,7 +183,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   action.base.units = action.bands * weights->panel_count;
   action.base.operations = 2.0 * TAPS * (double)(input->channels * weights->columns) *
                            (double)(input->count * input->y.output * input->x.output);
-  action.base.cycles = iq_cycles_for(kernels, IQ_ARITHMETIC_F32, action.base.operations / 3);
+  action.base.cycles = iq_cycles_for(kernels->f32, action.base.operations / 3);
   action.base.coarse_units = weights->panel_count;
   return iq_add_action(binding, &action.base, sizeof action);
 }
@@ -194,8 +194,9 @@ static iq_status *pack(iq_program *program, const iq_view *source, int64_t plane
   int64_t channels = source->shape.dims[1];
   int64_t tap_count = iq_shape_product(&source->shape, 2, source->shape.rank);
   int64_t depth = channels * tap_count;
-  size_t bytes = iq_weights_lay_out(out_weights, kernels, IQ_ARITHMETIC_F32, planes * channels,
-                                    source->shape.dims[0]);
+  size_t bytes = iq_weights_lay_out(
+      out_weights, kernels->f32,
+      &(iq_gemm_source){.columns = source->shape.dims[0], .depth = planes * channels});
   size_t taps_bytes = (size_t)(depth * out_weights->panel_columns * 4);
   out_weights->data = iq_allocate_weights(program, bytes);
   char *taps = out_weights->data ? iq_buffer_allocate(taps_bytes) : NULL;
@@ -203,8 +204,7 @@ static iq_status *pack(iq_program *program, const iq_view *source, int64_t plane
     return iq_out_of_memory();
   }
   for (int64_t i = 0; i < out_weights->panel_count; i++) {
-    iq_panels panel;
-    iq_weights_select(out_weights, i, i + 1, &panel);
+    const iq_panels panel = iq_weights_select(out_weights, i, i + 1);
     int64_t width = iq_round_up(panel.columns, kernels->simd_width);
     iq_grid from = {(char *)source->data + i * out_weights->panel_columns * depth * 4, 4,
                     depth * 4};
@@ -219,17 +219,13 @@ static iq_status *pack(iq_program *program, const iq_view *source, int64_t plane
 iq_status *iq_pack_transformed(iq_program *program, const iq_node *node, const iq_view *source,
                                int64_t planes, iq_panel_transform *transform,
                                iq_weights *out_weights) {
-  void **slot = iq_packing_slot(program, node->inputs[1], &transform, sizeof transform);
-  if (!slot) {
+  iq_weights *shared = iq_shared_weights(program, node->inputs[1], &transform, sizeof transform);
+  if (!shared) {
     return iq_out_of_memory();
   }
-  if (*slot) {
-    *out_weights = *(const iq_weights *)*slot;
-    out_weights->bias = NULL;
-    return NULL;
-  }
-  *slot = out_weights;
-  return pack(program, source, planes, transform, out_weights);
+  IQ_TRY(shared->data ? NULL : pack(program, source, planes, transform, shared));
+  *out_weights = *shared;
+  return NULL;
 }
 
 static void transform_panel(const iq_kernels *kernels, const float *taps, int64_t tap_count,

@@ -1,9 +1,8 @@
 #include "devices/cpu/conv/winograd_guard.h"
 
-#include <math.h>
-
 #include "base/memory/buffer.h"
 #include "devices/cpu/lower.h"
+#include "passes/fuse/grid.h"
 
 // ---- The filters, at load ----
 
@@ -34,22 +33,6 @@ static bool averages(filter own) {
   for (int64_t i = 0; i < own.channels * own.taps; i++) {
     common = common == 0 ? own.weights[i] : common;
     if (own.weights[i] != 0 && own.weights[i] != common) {
-      return false;
-    }
-  }
-  return true;
-}
-
-// Whether the weights are whole numbers, or few steps of one power of two.
-static bool counts(filter own) {
-  float step = INFINITY;
-  float largest = 0;
-  for (int64_t i = 0; i < own.channels * own.taps; i++) {
-    int exponent = 0;
-    int32_t digits = (int32_t)(frexpf(own.weights[i], &exponent) * 0x1p24F);
-    step = digits ? fminf(step, ldexpf((float)(digits & -digits), exponent - 24)) : step;
-    largest = fmaxf(largest, fabsf(own.weights[i]));
-    if (step < 1 && largest > step * COARSE_STEPS) {
       return false;
     }
   }
@@ -89,7 +72,9 @@ static bool add_gains(const iq_view *weights, double *energies, float *gains) {
     if (!(total < LARGEST_ENERGY)) {
       return false;
     }
-    if (total > strongest_designed && (averages(own) || counts(own) || selects(own, energies))) {
+    if (total > strongest_designed &&
+        (averages(own) || iq_lies_on_grid(own.weights, own.channels * own.taps, 1, COARSE_STEPS) ||
+         selects(own, energies))) {
       strongest_designed = total;
     }
     double share = total > 0 ? 1 / total : 0;

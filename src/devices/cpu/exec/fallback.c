@@ -93,8 +93,7 @@ iq_status *iq_add_evaluation(iq_binding *binding, const iq_step *step, const iq_
     action.base.cycles = node->op->cycles(&action.call);
   } else if (how->shares > 1 && count <= MOST_SHARED_OPERANDS) {
     action.base.units = how->shares;
-    action.base.cycles =
-        iq_cycles_for(iq_kernels_of(binding->program), IQ_ARITHMETIC_F32, how->operations);
+    action.base.cycles = iq_cycles_for(iq_kernels_of(binding->program)->f32, how->operations);
   }
   return iq_add_action(binding, &action.base, sizeof action);
 }

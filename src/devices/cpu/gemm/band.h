@@ -14,7 +14,7 @@ typedef struct iq_band {
       call; // the caller sets its left operand but for `data`, its epilogue and its first row
   const char *first_channel;
   ptrdiff_t group_stride; // from one group's channels to the next's
-  char *spare;            // iq_integer_scratch_bytes, and iq_pooling_bytes if the rows are poolable
+  char *spare;            // iq_left_scratch_bytes, and iq_pooling_bytes if the rows are poolable
   bool has_float_output;
   bool is_poolable;
 } iq_band;

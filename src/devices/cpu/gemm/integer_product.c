@@ -29,11 +29,6 @@ bool iq_is_integer_stack(const iq_node *node) {
   return suits;
 }
 
-// It is a function of its own so that no chain takes the step for one that gives floats.
-static iq_status *bind(iq_binding *binding, const iq_step *step) {
-  return convolves(step->node) ? iq_bind_conv(binding, step) : iq_bind_matmul(binding, step);
-}
-
 iq_status *iq_lower_integer_product(iq_program *program, iq_node *node) {
   if (iq_is_integer_stack(node) && node->inputs[0]->view.type == IQ_U8 &&
       node->inputs[1]->view.type == IQ_U8) {
@@ -44,16 +39,18 @@ iq_status *iq_lower_integer_product(iq_program *program, iq_node *node) {
   }
   int64_t groups = convolves(node) ? iq_attribute_int(node->attributes, "group", 1) : 1;
   iq_layer *layer = NULL;
-  IQ_TRY(iq_layer_create(program, node, "integer product", bind, groups, &layer));
-  const iq_value *right_zero = iq_node_input(node, 3);
-  iq_constant_source source = {node->inputs[1], node->inputs[1],
-                               &(iq_view){IQ_F32, {0}, &(float){1}},
-                               right_zero ? &right_zero->view : NULL};
+  IQ_TRY(iq_layer_create(program, node, "integer product",
+                         convolves(node) ? iq_bind_conv : iq_bind_matmul, groups, &layer));
+  iq_constant_source source;
+  IQ_TRY(
+      iq_source_open(program, node->inputs[1], !convolves(node), groups, IQ_INPUT_BYTES, &source));
+  source.offer.zero_points = iq_parameter_grid(iq_node_input(node, 3), 0);
   const iq_matrix matrix = iq_matrix_of(&node->inputs[1]->view.shape);
   IQ_TRY(convolves(node) ? iq_conv_pack(program, node, &source, layer->weights)
                          : iq_weights_pack(program, &source, &matrix, layer->weights));
   iq_source_close(program, &source);
   layer->groups = groups;
+  layer->gives_integers = true;
   for (int64_t group = 0; group < groups; group++) {
     layer->weights[group].scales = NULL;
   }

@@ -22,7 +22,8 @@ iq_status *iq_bind_matmul(iq_binding *binding, const iq_step *step) {
   return iq_add_product(binding, &product, NULL);
 }
 
-const iq_value *iq_take_bias(iq_program *program, iq_step *step, int64_t columns) {
+// Takes for the step a following Add of one constant for each column, which it returns. Else null.
+static const iq_value *take_bias(iq_program *program, iq_step *step, int64_t columns) {
   const iq_node *add = iq_free_user(program, step->result);
   if (!iq_node_is(add, "Add")) {
     return NULL;
@@ -42,13 +43,15 @@ static iq_status *lower_layer(iq_program *program, iq_node *node) {
   iq_layer *layer = NULL;
   IQ_TRY(iq_layer_create(program, node, "matmul", iq_bind_matmul, 1, &layer));
   iq_constant_source source;
-  iq_status *status = iq_source_open(node->inputs[1], 1, iq_has_integer_input(node), &source);
+  iq_status *status = iq_source_open(program, node->inputs[1], 1, 1,
+                                     iq_input_abilities(node) | IQ_INPUT_ROWS, &source);
   const iq_matrix matrix = iq_matrix_of(&node->inputs[1]->view.shape);
   status = status ? status : iq_weights_pack(program, &source, &matrix, layer->weights);
   iq_source_close(program, &source);
   IQ_TRY(status);
-  const iq_value *bias =
-      iq_take_bias(program, program->node_steps[node->id], layer->weights->columns);
+  iq_step *step = program->node_steps[node->id];
+  step->kind = source.gemm->matmul_kind ? source.gemm->matmul_kind : step->kind;
+  const iq_value *bias = take_bias(program, step, layer->weights->columns);
   IQ_TRY(bias ? iq_weights_set_bias(program, layer->weights, bias, 0) : NULL);
   return iq_layer_finish(program, node, layer, IQ_EPILOGUE_OPERANDS | IQ_EPILOGUE_RESHAPES);
 }
@@ -67,6 +70,7 @@ typedef struct stacked_action {
   iq_bound_epilogue epilogue;
   int64_t bands;
   int64_t panels;
+  iq_weights packed[2]; // the sizes of a whole panel, and of the last
   size_t packed_bytes;
 } stacked_action;
 
@@ -77,7 +81,6 @@ enum {
 
 static void multiply_stacks(const iq_task *task, int64_t begin, int64_t end) {
   const stacked_action *action = (const stacked_action *)task->action;
-  const iq_kernels *kernels = task->frame->kernels;
   int64_t rows = iq_stack_rows(&action->left.tensor);
   int64_t columns = iq_stack_columns(&action->right.tensor);
   iq_epilogue epilogue;
@@ -86,10 +89,8 @@ static void multiply_stacks(const iq_task *task, int64_t begin, int64_t end) {
     int64_t matrix = unit / action->panels / action->bands;
     int64_t band = unit / action->panels % action->bands;
     int64_t row = iq_share_start(rows, action->bands, band);
-    int64_t column = unit % action->panels * kernels->panel_columns;
-    iq_weights weights;
-    iq_stack_lay_out(&action->right, kernels, iq_min(kernels->panel_columns, columns - column),
-                     &weights);
+    int64_t column = unit % action->panels * action->packed->columns;
+    iq_weights weights = action->packed[column + action->packed->columns > columns];
     iq_stack_pack(&action->right, task->frame, matrix, column, task->scratch, &weights);
     weights.scales = action->epilogue.type == IQ_I32 ? NULL : weights.scales;
     iq_rows left = iq_stack_matrix(&action->left.tensor, task->frame, matrix, row);
@@ -99,7 +100,7 @@ static void multiply_stacks(const iq_task *task, int64_t begin, int64_t end) {
         .first_row = matrix * rows + row,
         .first_column = column};
     iq_levels_resolve(&action->left.levels, task->frame, &call.left);
-    iq_multiply_packed(kernels, &call, &weights, task->scratch + action->packed_bytes);
+    iq_multiply_packed(&call, &weights, task->scratch + action->packed_bytes);
   }
 }
 
@@ -111,13 +112,13 @@ static void multiply_unpacked_stacks(const iq_task *task, int64_t begin, int64_t
   iq_epilogue_as_stages(&epilogue);
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t matrix = unit / action->panels;
-    int64_t column = unit % action->panels * kernels->panel_columns;
+    int64_t column = unit % action->panels * action->packed->columns;
     const iq_unpacked product = {
-        {task->scratch, kernels->panel_columns * 4},
+        {task->scratch, action->packed->columns * 4},
         iq_stack_matrix(&action->left.tensor, task->frame, matrix, 0),
         .rows = iq_stack_rows(&action->left.tensor),
         .columns =
-            iq_min(kernels->panel_columns, iq_stack_columns(&action->right.tensor) - column)};
+            iq_min(action->packed->columns, iq_stack_columns(&action->right.tensor) - column)};
     iq_multiply_unpacked(&action->right, task->frame, matrix, column, product);
     kernels->finish(&epilogue, product.output, matrix * product.rows, column, product.rows,
                     product.columns);
@@ -132,21 +133,22 @@ static iq_status *bind_stacks(iq_binding *binding, const iq_step *step) {
   IQ_TRY(iq_stack_bind(binding, &plan->left, shape, true, &action.left));
   IQ_TRY(iq_stack_bind(binding, &plan->right, shape, false, &action.right));
   IQ_TRY(iq_epilogue_bind(binding, &plan->epilogue, step->result, IQ_ROW_MAJOR, &action.epilogue));
-  iq_weights weights;
-  action.packed_bytes = iq_stack_lay_out(&action.right, kernels, kernels->panel_columns, &weights);
+  int64_t width = kernels->f32->panel_columns;
+  int64_t columns = iq_stack_columns(&action.right.tensor);
+  action.packed_bytes = iq_stack_lay_out(&action.right, kernels, width, &action.packed[0]);
+  iq_stack_lay_out(&action.right, kernels, columns % width, &action.packed[1]);
   action.bands = iq_divide_up(iq_stack_rows(&action.left.tensor), BAND_ROWS);
-  action.panels = iq_divide_up(iq_stack_columns(&action.right.tensor), kernels->panel_columns);
+  action.panels = iq_divide_up(columns, width);
   action.base.units = iq_shape_product(shape, 0, shape->rank - 2) * action.bands * action.panels;
-  action.base.scratch_bytes =
-      action.packed_bytes + iq_integer_scratch_bytes(kernels, &weights, BAND_ROWS);
+  action.base.scratch_bytes = action.packed_bytes + iq_left_scratch_bytes(action.packed, BAND_ROWS);
   action.base.operations =
       2.0 * (double)iq_shape_count(shape) * (double)iq_stack_columns(&action.left.tensor);
-  action.base.cycles = iq_cycles_for(kernels, weights.arithmetic, action.base.operations) +
+  action.base.cycles = iq_cycles_for(action.packed->gemm, action.base.operations) +
                        action.base.units * (int64_t)action.packed_bytes / 16;
   int64_t rows = iq_stack_rows(&action.left.tensor);
   if (iq_stack_stays_unpacked(&action.right, rows)) {
     action.base.work = multiply_unpacked_stacks;
-    action.base.scratch_bytes = (size_t)(rows * kernels->panel_columns * 4);
+    action.base.scratch_bytes = (size_t)(rows * width * 4);
   }
   return iq_add_action(binding, &action.base, sizeof action);
 }
@@ -180,8 +182,7 @@ iq_status *iq_lower_matmul(iq_program *program, iq_node *node) {
     return iq_lower_wide_matmul(program, node);
   }
   if (right_rank == 2 && iq_is_constant_weights(node->inputs[1])) {
-    return iq_stays_compressed(program, node) ? iq_lower_compressed(program, node)
-                                              : lower_layer(program, node);
+    return lower_layer(program, node);
   }
   if (left_rank < 2 || right_rank < 2) {
     return iq_decline(node, "an operand is a vector, or its rank is not known");

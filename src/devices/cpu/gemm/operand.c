@@ -79,32 +79,31 @@ iq_status *iq_stack_bind(iq_binding *binding, const iq_quantized *operand, const
 
 size_t iq_stack_lay_out(const iq_stack *right, const iq_kernels *kernels, int64_t columns,
                         iq_weights *out_weights) {
-  iq_arithmetic arithmetic = right->tensor.type == IQ_U8 ? IQ_ARITHMETIC_I8 : IQ_ARITHMETIC_F32;
-  int64_t depth = iq_divide_up(iq_stack_rows(&right->tensor), iq_word_elements(arithmetic));
-  return iq_weights_lay_out(out_weights, kernels, arithmetic, depth, columns);
+  int64_t depth = iq_stack_rows(&right->tensor);
+  const iq_gemm_source source = {right->tensor.type, columns, depth, depth,
+                                 .has_bytes = right->tensor.type == IQ_U8};
+  return iq_weights_lay_out(out_weights, iq_choose_gemm(kernels, &source), &source);
 }
 
 void iq_stack_pack(const iq_stack *right, const iq_frame *frame, int64_t index,
                    int64_t first_column, char *memory, iq_weights *weights) {
   const iq_strided *tensor = &right->tensor;
   int64_t depth = iq_stack_rows(tensor);
-  uint8_t flip = weights->arithmetic == IQ_ARITHMETIC_I8 ? 0x80 : 0;
+  iq_left levels;
+  iq_levels_resolve(&right->levels, frame, &levels);
+  uint8_t zero_point = (uint8_t)levels.zero_point;
+  const iq_gemm_source source = {tensor->type,
+                                 weights->columns,
+                                 depth,
+                                 depth,
+                                 .scales = {(char *)&levels.scale},
+                                 .zero_points = {(char *)&zero_point}};
   iq_rows rows = iq_stack_matrix(tensor, frame, index, 0);
   iq_grid matrix = {rows.data, rows.stride, tensor->strides[tensor->shape.rank - 1]};
-  iq_weights_place(weights, memory);
+  weights->data = memory + weights->extra_bytes;
   for (int64_t i = 0; i < weights->panel_count; i++) {
     matrix.data = rows.data + (first_column + i * weights->panel_columns) * matrix.column_stride;
-    iq_weights_fill(weights, frame->kernels, i, matrix, depth, flip);
-  }
-  if (flip) {
-    iq_left levels;
-    iq_levels_resolve(&right->levels, frame, &levels);
-    for (int64_t column = 0; column < weights->columns; column++) {
-      weights->scales[column] = levels.scale;
-      weights->zero_points[column] = levels.zero_point - flip;
-    }
-    memset(weights->ones, 1, (size_t)depth);
-    weights->zero_points = levels.zero_point == flip ? NULL : weights->zero_points;
+    weights->gemm->pack(weights, &source, i, matrix);
   }
 }
 
@@ -127,9 +126,8 @@ void iq_multiply_unpacked(const iq_stack *right, const iq_frame *frame, int64_t 
   frame->kernels->multiply_unpacked(&product);
 }
 
-void iq_multiply_packed(const iq_kernels *kernels, iq_product *call, const iq_weights *weights,
-                        char *scratch) {
-  iq_prepare_integers(kernels, weights, &call->left, scratch);
-  iq_weights_select(weights, 0, weights->panel_count, &call->right);
-  kernels->multiply[weights->arithmetic](call);
+void iq_multiply_packed(iq_product *call, const iq_weights *weights, char *scratch) {
+  iq_prepare_left(weights, call, scratch);
+  call->right = iq_weights_select(weights, 0, weights->panel_count);
+  weights->gemm->multiply(call);
 }

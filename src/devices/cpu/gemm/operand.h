@@ -58,7 +58,8 @@ static inline iq_rows iq_stack_matrix(const iq_strided *tensor, const iq_frame *
   return iq_rows_from(frame, rows, row);
 }
 
-// Sets the sizes for `columns` columns of a right operand. Returns the bytes that they need.
+// Chooses the format for `columns` columns of a right operand, and sets the sizes. Returns the
+// bytes that they need.
 size_t iq_stack_lay_out(const iq_stack *right, const iq_kernels *kernels, int64_t columns,
                         iq_weights *out_weights);
 
@@ -73,6 +74,5 @@ bool iq_stack_stays_unpacked(const iq_stack *right, int64_t rows);
 void iq_multiply_unpacked(const iq_stack *right, const iq_frame *frame, int64_t index,
                           int64_t first_column, iq_unpacked product);
 
-// Multiplies `call->left` by all the panels. See iq_integer_scratch_bytes.
-void iq_multiply_packed(const iq_kernels *kernels, iq_product *call, const iq_weights *weights,
-                        char *scratch);
+// Multiplies `call->left` by all the panels. See iq_left_scratch_bytes.
+void iq_multiply_packed(iq_product *call, const iq_weights *weights, char *scratch);

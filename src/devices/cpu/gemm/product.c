@@ -19,9 +19,9 @@ enum {
   LEAST_CALL_MULTIPLIES = 8192,
 };
 
-bool iq_has_integer_input(const iq_node *node) {
+unsigned iq_input_abilities(const iq_node *node) {
   iq_quantized quantized;
-  return iq_quantized_of(node->inputs[0], &quantized);
+  return iq_quantized_of(node->inputs[0], &quantized) ? IQ_INPUT_BYTES : 0;
 }
 
 iq_status *iq_layer_create(iq_program *program, const iq_node *node, const char *kind,
@@ -40,9 +40,9 @@ iq_status *iq_layer_create(iq_program *program, const iq_node *node, const char 
 iq_status *iq_layer_finish(iq_program *program, const iq_node *node, iq_layer *layer,
                            unsigned abilities) {
   iq_step *step = program->node_steps[node->id];
-  step->arithmetic = iq_arithmetic_type(layer->weights->arithmetic);
+  step->arithmetic = layer->weights->gemm->arithmetic;
   step->takes_a_home = true;
-  layer->input = iq_operand_of(node->inputs[0], step->arithmetic == IQ_I8);
+  layer->input = iq_operand_of(node->inputs[0], layer->weights->gemm->input == IQ_U8);
   IQ_TRY(iq_step_read_operand(program, step, &layer->input));
   return iq_epilogue_fuse(program, step, abilities, &layer->epilogue);
 }
@@ -54,7 +54,7 @@ iq_status *iq_product_start(iq_binding *binding, const iq_layer *layer,
 }
 
 static int element_size(const iq_bound_product *product) {
-  return 4 / iq_word_elements(product->weights->arithmetic);
+  return 4 / product->weights->gemm->word_elements;
 }
 
 static bool is_padded(const iq_window_axis *axis) {
@@ -68,9 +68,9 @@ static bool needs_staging(const iq_bound_product *product) {
                  llabs(input->channels * input->channel_stride);
   // A row's last word would otherwise reach past the tensor.
   bool has_part_words =
-      input->channels / product->groups % iq_word_elements(product->weights->arithmetic) != 0;
-  return product->weights->arithmetic == IQ_ARITHMETIC_BF16 || has_part_words ||
-         is_padded(&input->y) || is_padded(&input->x) || span > INT32_MAX;
+      input->channels / product->groups % product->weights->gemm->word_elements != 0;
+  return product->weights->gemm->convert || has_part_words || is_padded(&input->y) ||
+         is_padded(&input->x) || span > INT32_MAX;
 }
 
 // The copy is planar if the input is, since the offsets reach floats anywhere.
@@ -88,7 +88,7 @@ static void lay_out_staging(iq_bound_product *product) {
 
 static iq_status *list_offsets(iq_binding *binding, iq_bound_product *product) {
   const iq_image *read = &product->staged;
-  int per_word = iq_word_elements(product->weights->arithmetic);
+  int per_word = product->weights->gemm->word_elements;
   int64_t taps = read->y.kernel * read->x.kernel;
   int64_t words = product->weights->depth / taps;
   if (taps == 1 && read->channel_stride * per_word == 4) {
@@ -122,17 +122,16 @@ iq_status *iq_product_prepare(iq_binding *binding, iq_bound_product *product) {
     lay_out_staging(product);
   }
   product->scratch_bytes =
-      product->staged_bytes + iq_integer_scratch_bytes(iq_kernels_of(binding->program),
-                                                       product->weights,
-                                                       product->band_lines * input->x.output);
+      product->staged_bytes +
+      iq_left_scratch_bytes(product->weights, product->band_lines * input->x.output);
   return list_offsets(binding, product);
 }
 
-static void copy_block(const iq_kernels *kernels, iq_arithmetic arithmetic, iq_rows to,
-                       iq_rows from, int64_t rows, int64_t columns) {
-  int size = 4 / iq_word_elements(arithmetic);
-  if (arithmetic == IQ_ARITHMETIC_BF16) {
-    kernels->math[IQ_MATH_TO_BF16](&(iq_math){IQ_MATH_TO_BF16}, to, from, from, rows, columns);
+static void copy_block(const iq_kernels *kernels, const iq_gemm *gemm, iq_rows to, iq_rows from,
+                       int64_t rows, int64_t columns) {
+  int size = 4 / gemm->word_elements;
+  if (gemm->convert) {
+    gemm->convert(to, from, rows, columns);
   } else {
     kernels->copy((iq_grid){to.data, to.stride, size}, (iq_grid){from.data, from.stride, size},
                   rows, columns, size);
@@ -143,7 +142,7 @@ static void stage_band(const iq_bound_product *product, const iq_kernels *kernel
                        const char *image, int64_t first_line, int64_t lines, int zero_point) {
   const iq_image *input = &product->input;
   const iq_image *staged = &product->staged;
-  iq_arithmetic arithmetic = product->weights->arithmetic;
+  const iq_gemm *gemm = product->weights->gemm;
   int64_t top = first_line * input->y.stride - input->y.pad;
   int64_t height = iq_axis_reach(&input->y, lines);
   int64_t width = iq_axis_reach(&input->x, input->x.output);
@@ -171,13 +170,13 @@ static void stage_band(const iq_bound_product *product, const iq_kernels *kernel
                     rows, pixels, 4);
     }
   } else if (pixels == 1 || input->pixel_stride == input->channels * input->channel_stride) {
-    copy_block(kernels, arithmetic, (iq_rows){to, staged->line_stride},
+    copy_block(kernels, gemm, (iq_rows){to, staged->line_stride},
                (iq_rows){from, input->line_stride}, rows, pixels * input->channels);
   } else {
     for (int64_t row = 0; row < rows; row++) {
-      copy_block(
-          kernels, arithmetic, (iq_rows){to + row * staged->line_stride, staged->pixel_stride},
-          (iq_rows){from + row * input->line_stride, input->pixel_stride}, pixels, input->channels);
+      copy_block(kernels, gemm, (iq_rows){to + row * staged->line_stride, staged->pixel_stride},
+                 (iq_rows){from + row * input->line_stride, input->pixel_stride}, pixels,
+                 input->channels);
     }
   }
 }
@@ -187,7 +186,7 @@ static void open_band(iq_band *own, const iq_bound_product *product, const iq_ta
   const iq_image *read = &product->staged;
   iq_left *left = &own->call.left;
   *left = (iq_left){.rows = lines * read->x.output, .offsets = product->offsets};
-  if (product->weights->arithmetic == IQ_ARITHMETIC_I8) {
+  if (product->weights->gemm->input == IQ_U8) {
     iq_levels_resolve(&product->levels, task->frame, left);
   }
   own->spare = task->scratch + product->staged_bytes;
@@ -227,8 +226,9 @@ void iq_product_compute_panel(const iq_bound_product *product, const iq_task *ta
   open_band(&own, product, task, image, 0, product->band_lines);
   own.call = (iq_product){own.call.left, .epilogue = &plain};
   own.call.left.data = own.first_channel;
-  iq_weights_select(product->weights, panel, panel + 1, &own.call.right);
-  task->frame->kernels->multiply[product->weights->arithmetic](&own.call);
+  own.call.right = iq_weights_select(product->weights, panel, panel + 1);
+  iq_prepare_left(product->weights, &own.call, own.spare);
+  product->weights->gemm->multiply(&own.call);
 }
 
 // A unit is one panel of one band.
@@ -287,8 +287,8 @@ double iq_product_operations(const iq_bound_product *product) {
          (double)product->weights->columns;
 }
 
-int64_t iq_cycles_for(const iq_kernels *kernels, iq_arithmetic arithmetic, double operations) {
-  double cycles = operations / (2.0 * kernels->simd_width * iq_word_elements(arithmetic));
+int64_t iq_cycles_for(const iq_gemm *gemm, double operations) {
+  double cycles = operations / gemm->cycle_operations;
   return cycles < 0x1p50 ? (int64_t)cycles : INT64_C(1) << 50;
 }
 
@@ -296,7 +296,10 @@ static int64_t count_bands(const iq_binding *binding, const iq_bound_product *pr
   const iq_kernels *kernels = iq_kernels_of(binding->program);
   const iq_image *input = &product->input;
   const iq_weights *weights = product->weights;
-  int64_t rows = 0;
+  int64_t rows = weights->gemm->band_rows;
+  if (rows) {
+    return iq_min(iq_divide_up(input->y.output * input->x.output, rows), input->y.output);
+  }
   if (weights->bytes * (size_t)product->groups <= RESIDENT_BYTES) {
     int64_t row_multiplies = (int64_t)weights->panel_bytes / (4 * kernels->simd_width);
     rows = iq_max(WEIGHT_BOUND_ROWS, LEAST_CALL_MULTIPLIES / row_multiplies);
@@ -310,7 +313,7 @@ static int64_t count_bands(const iq_binding *binding, const iq_bound_product *pr
   int threads = iq_cpu_of(binding->program)->threads;
   int64_t units = input->count * bands * product->groups * weights->panel_count;
   if (units % threads != 0 && units < 4 * threads) {
-    int64_t most = input->y.output * input->x.output / iq_max(kernels->tile_rows - 2, 1);
+    int64_t most = input->y.output * input->x.output / iq_max(weights->gemm->tile_rows - 2, 1);
     bands = iq_max(bands, iq_min(iq_round_up(bands, threads), most));
   }
   return iq_min(bands, input->y.output);
@@ -370,8 +373,7 @@ iq_status *iq_add_product(iq_binding *binding, const iq_bound_product *product,
   action.base.operations = iq_product_operations(&action.product);
   action.base.weight_bytes = weights->bytes * (size_t)product->groups;
   action.base.cycles =
-      iq_cycles_for(iq_kernels_of(binding->program), weights->arithmetic, action.base.operations) +
-      (int64_t)action.base.weight_bytes / 32;
+      iq_cycles_for(weights->gemm, action.base.operations) + weights->cycles * product->groups;
   int64_t rows = input->count * input->y.output * input->x.output;
   if (rows <= WEIGHT_BOUND_ROWS && action.base.weight_bytes >= WEIGHT_BOUND_BYTES) {
     size_t pooling_bytes = action.product.offsets ? 0 : iq_pooling_bytes(weights, rows);

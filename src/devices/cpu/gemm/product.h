@@ -12,8 +12,9 @@ typedef struct iq_layer {
   iq_quantized input;  // for int8 the bytes behind the floats
   iq_weights *weights; // one for each group
   int64_t groups;
-  bool is_depthwise;  // only set for a transposed convolution, which then has one group
-  const float *gains; // for Winograd's methods: see winograd_guard.h
+  bool is_depthwise;   // only set for a transposed convolution, which then has one group
+  bool gives_integers; // its sums are not scaled to floats
+  const float *gains;  // for Winograd's methods: see winograd_guard.h
   iq_epilogue_plan epilogue;
 } iq_layer;
 
@@ -23,12 +24,6 @@ iq_status *iq_layer_create(iq_program *program, const iq_node *node, const char 
                            iq_bind_function *bind, int64_t matrices, iq_layer **out_layer);
 iq_status *iq_layer_finish(iq_program *program, const iq_node *node, iq_layer *layer,
                            unsigned abilities);
-
-// Takes for the step a following Add of one constant for each column, which it returns. Else null.
-const iq_value *iq_take_bias(iq_program *program, iq_step *step, int64_t columns);
-
-// Whether a MatMul with a constant matrix is one for iq_lower_compressed.
-bool iq_stays_compressed(const iq_program *program, const iq_node *node);
 
 // Whether a MatMulInteger or a ConvInteger has the weights and the zero points of a layer.
 bool iq_is_integer_layer(const iq_node *node);
@@ -49,8 +44,8 @@ static inline iq_matrix iq_matrix_of(const iq_shape *weights) {
                      .channel_stride = weights->dims[1]};
 }
 
-// Whether the node's first input is quantized so that an int8 product can take it.
-bool iq_has_integer_input(const iq_node *node);
+// IQ_INPUT_BYTES if the node's first input is quantized so that a product can take its bytes.
+unsigned iq_input_abilities(const iq_node *node);
 
 // A product for one set of shapes.
 typedef struct iq_bound_product {
@@ -99,4 +94,4 @@ iq_status *iq_add_product(iq_binding *binding, const iq_bound_product *product,
 
 // Multiplications and additions for the whole output, and a guess at their time.
 double iq_product_operations(const iq_bound_product *product);
-int64_t iq_cycles_for(const iq_kernels *kernels, iq_arithmetic arithmetic, double operations);
+int64_t iq_cycles_for(const iq_gemm *gemm, double operations);

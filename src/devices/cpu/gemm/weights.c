@@ -4,103 +4,13 @@
 #include "devices/cpu/lower.h"
 #include "ops/infer.h"
 
-// Per-column arrays are padded for the widest vector.
-enum {
-  MAX_SIMD_WIDTH = IQ_ALIGNMENT / 4,
-  MAX_PANEL_COLUMNS = 4 * MAX_SIMD_WIDTH
-};
-
-static size_t array_bytes(const iq_weights *weights) {
-  return (size_t)iq_round_up(weights->columns, MAX_SIMD_WIDTH) * 4;
-}
-
-static size_t ones_bytes(const iq_weights *weights) {
-  return iq_align((size_t)weights->depth * 4);
-}
-
-size_t iq_weights_lay_out(iq_weights *weights, const iq_kernels *kernels, iq_arithmetic arithmetic,
-                          int64_t depth, int64_t columns) {
-  // Panels of even width: 96 columns in vectors of 16 run better as 3 + 3 than as 4 + 2.
-  int64_t vectors = iq_divide_up(columns, kernels->simd_width);
-  int64_t panels = iq_max(iq_divide_up(columns, kernels->panel_columns), 1);
-  int width = (int)iq_max(iq_divide_up(vectors, panels), 1) * kernels->simd_width;
-  *weights = (iq_weights){arithmetic,
-                          depth,
-                          columns,
-                          width,
-                          iq_divide_up(columns, width),
-                          (size_t)(depth * width * 4),
-                          (size_t)(depth * vectors * kernels->simd_width * 4)};
-  size_t extra =
-      arithmetic == IQ_ARITHMETIC_I8 ? 3 * array_bytes(weights) + ones_bytes(weights) : 0;
-  return extra + iq_align(weights->bytes);
-}
-
-void iq_weights_place(iq_weights *weights, char *memory) {
-  if (weights->arithmetic == IQ_ARITHMETIC_I8) {
-    size_t each = array_bytes(weights);
-    memset(memory, 0, 3 * each + ones_bytes(weights));
-    weights->scales = (float *)memory;
-    weights->sums = (int32_t *)(memory + each);
-    weights->zero_points = (int32_t *)(memory + 2 * each);
-    weights->ones = (uint8_t *)(memory + 3 * each);
-    memory += 3 * each + ones_bytes(weights);
+const iq_gemm *iq_choose_gemm(const iq_kernels *kernels, const iq_gemm_source *source) {
+  const iq_gemm *const *each = kernels->gemms;
+  while (*each && !((*each)->takes && (source->elements || (*each)->packs_any_layout) &&
+                    (*each)->takes(source))) {
+    each++;
   }
-  weights->data = memory;
-}
-
-// Condensing a row costs about as much as one panel saves.
-static bool gains_from_short_sums(const iq_kernels *kernels, const iq_weights *weights) {
-  return kernels->condense && weights->arithmetic == IQ_ARITHMETIC_I8 && weights->panel_count > 1 &&
-         weights->depth > 0;
-}
-
-size_t iq_integer_scratch_bytes(const iq_kernels *kernels, const iq_weights *weights,
-                                int64_t rows) {
-  size_t sums =
-      weights->arithmetic == IQ_ARITHMETIC_I8 ? iq_align((size_t)rows * sizeof(int32_t)) : 0;
-  return sums + (gains_from_short_sums(kernels, weights)
-                     ? kernels->condensed_bytes(rows, weights->depth)
-                     : 0);
-}
-
-void iq_prepare_integers(const iq_kernels *kernels, const iq_weights *weights, iq_left *left,
-                         char *scratch) {
-  if (weights->zero_points) {
-    kernels->sum_rows((int32_t *)scratch, left, weights->ones, weights->depth);
-    left->sums = (int32_t *)scratch;
-  }
-  if (gains_from_short_sums(kernels, weights)) {
-    kernels->condense(left, weights->depth, weights->norms,
-                      scratch + iq_align((size_t)left->rows * sizeof(int32_t)));
-  }
-}
-
-void iq_weights_fill(iq_weights *weights, const iq_kernels *kernels, int64_t index, iq_grid matrix,
-                     int64_t depth, uint8_t flip) {
-  iq_panels panel;
-  iq_weights_select(weights, index, index + 1, &panel);
-  char *data = (char *)panel.data;
-  int columns = (int)panel.columns;
-  bool is_int8 = weights->arithmetic == IQ_ARITHMETIC_I8;
-  if (matrix.column_stride == (is_int8 ? 1 : 4)) {
-    iq_rows rows = {matrix.data, matrix.row_stride};
-    kernels->pack(weights->arithmetic, data, rows, depth, columns, flip);
-  } else {
-    iq_rows words = {data, iq_round_up(columns, kernels->simd_width) * 4};
-    matrix.row_stride *= iq_word_elements(weights->arithmetic);
-    kernels->copy((iq_grid){data, words.stride, 4}, matrix, panel.depth, columns, 4);
-    flip ^= is_int8 ? kernels->weights_flip : 0;
-    if (flip || columns % kernels->simd_width) {
-      kernels->pack(IQ_ARITHMETIC_F32, data, words, panel.depth, columns, flip);
-    }
-  }
-  if (is_int8) {
-    kernels->sum_columns((int32_t *)panel.sums, data, panel.depth, columns);
-  }
-  if (gains_from_short_sums(kernels, weights)) {
-    kernels->measure_runs(weights->norms, data, panel.depth, columns);
-  }
+  return *each;
 }
 
 // It lies at the start of its own region.
@@ -165,20 +75,24 @@ typedef struct origin {
   int64_t block_size;
 } origin;
 
-void **iq_packing_slot(iq_program *program, const iq_value *weights, const void *form,
-                       size_t form_bytes) {
+iq_weights *iq_shared_weights(iq_program *program, const iq_value *value, const void *form,
+                              size_t form_bytes) {
   origin *key = iq_program_allocate(program, sizeof *key + form_bytes);
   if (!key) {
     return NULL;
   }
-  const iq_node *node = weights->producer;
+  const iq_node *node = value->producer;
   *key = node ? (origin){{node->inputs[0], node->inputs[1], iq_node_input(node, 2)},
                          iq_attribute_int(node->attributes, "axis", 1),
                          iq_attribute_int(node->attributes, "block_size", 0)}
-              : (origin){{weights}};
+              : (origin){{value}};
   memcpy(key + 1, form, form_bytes);
-  return iq_table_slot(&iq_cpu_of(program)->packings, &program->graph->arena, key,
-                       sizeof *key + form_bytes);
+  void **slot = iq_table_slot(&iq_cpu_of(program)->packings, &program->graph->arena, key,
+                              sizeof *key + form_bytes);
+  if (slot && !*slot) {
+    *slot = iq_program_allocate(program, sizeof(iq_weights));
+  }
+  return slot ? *slot : NULL;
 }
 
 bool iq_is_constant_weights(const iq_value *value) {
@@ -193,62 +107,89 @@ bool iq_is_constant_weights(const iq_value *value) {
   return value->constant || is_dequantized;
 }
 
-static bool has_column_scales(const iq_node *dequantize, int column_axis) {
-  const iq_view *bytes = &dequantize->inputs[0]->view;
-  const iq_view *scales = &dequantize->inputs[1]->view;
-  int64_t axis = iq_attribute_int(dequantize->attributes, "axis", 1);
-  return (bytes->type == IQ_I8 || bytes->type == IQ_U8) &&
-         (iq_view_count(scales) == 1 ||
-          (scales->shape.rank == 1 && !iq_attribute_int(dequantize->attributes, "block_size", 0) &&
-           (axis < 0 ? axis + bytes->shape.rank : axis) == column_axis));
+iq_grid iq_parameter_grid(const iq_value *value, int64_t block) {
+  static const float zero;
+  if (!value) {
+    return (iq_grid){(char *)&zero};
+  }
+  const iq_view *view = &value->view;
+  ptrdiff_t size = iq_view_count(view) > 1 ? (ptrdiff_t)iq_type_size(view->type) : 0;
+  return (iq_grid){view->data, block ? view->shape.dims[1] * size : 0, size};
 }
 
-iq_status *iq_source_open(iq_value *value, int column_axis, bool as_integers,
-                          iq_constant_source *out_source) {
-  *out_source = (iq_constant_source){value, value};
+// False unless the levels are bytes whose parameters vary only with the column and the block of
+// depth.
+static bool read_levels(iq_program *program, const iq_node *dequantize, int column_axis,
+                        iq_gemm_source *offer) {
+  const iq_view *levels = &dequantize->inputs[0]->view;
+  const iq_view *scales = &dequantize->inputs[1]->view;
+  int64_t axis = iq_attribute_int(dequantize->attributes, "axis", 1);
+  axis += axis < 0 ? levels->shape.rank : 0;
+  bool varies = iq_view_count(scales) > 1;
+  offer->block = varies ? iq_attribute_int(dequantize->attributes, "block_size", 0) : 0;
+  offer->scales = iq_parameter_grid(dequantize->inputs[1], offer->block);
+  offer->zero_points = iq_parameter_grid(iq_node_input(dequantize, 2), offer->block);
+  if (scales->type != IQ_F32) {
+    int64_t count = iq_view_count(scales);
+    float *wide =
+        offer->has_bytes && !offer->block ? iq_program_allocate(program, (size_t)count * 4) : NULL;
+    for (int64_t i = 0; wide && i < count; i++) {
+      wide[i] = (float)iq_view_float(scales, i);
+    }
+    offer->scales = (iq_grid){(char *)wide, 0, varies ? 4 : 0};
+  }
+  bool runs_right = offer->block ? levels->shape.rank == 2 && axis == 0
+                                 : scales->shape.rank == 1 && axis == column_axis;
+  return (levels->type == IQ_I8 || levels->type == IQ_U8) && offer->scales.data &&
+         (!varies || runs_right);
+}
+
+static void choose_for(const iq_program *program, const iq_view *view, iq_constant_source *source) {
+  source->view = view;
+  source->offer.type = view->type;
+  source->offer.elements = view->data;
+  source->gemm = iq_choose_gemm(iq_kernels_of(program), &source->offer);
+}
+
+iq_status *iq_source_open(iq_program *program, iq_value *value, int column_axis, int64_t groups,
+                          unsigned inputs, iq_constant_source *out_source) {
+  static const float one = 1;
+  const int64_t sides[] = {value->view.shape.dims[0] / groups, value->view.shape.dims[1]};
+  *out_source = (iq_constant_source){value, .offer = {.columns = sides[column_axis],
+                                                      .channels = sides[!column_axis],
+                                                      .has_bytes = inputs & IQ_INPUT_BYTES,
+                                                      .has_rows = inputs & IQ_INPUT_ROWS,
+                                                      .precision = program->precision,
+                                                      .count = iq_view_count(&value->view),
+                                                      .scales = {(char *)&one}}};
   const iq_node *node = value->producer;
-  if (!node) {
-    return NULL;
+  if (!node || (inputs && read_levels(program, node, column_axis, &out_source->offer))) {
+    choose_for(program, node ? &node->inputs[0]->view : &value->view, out_source);
   }
-  out_source->elements = node->inputs[0];
-  const iq_view *inputs[] = {&node->inputs[0]->view, &node->inputs[1]->view,
-                             iq_node_input(node, 2) ? &node->inputs[2]->view : NULL};
-  if (as_integers && has_column_scales(node, column_axis)) {
-    out_source->scales = inputs[1];
-    out_source->zero_points = inputs[2];
-    return NULL;
+  if (node && !out_source->gemm) {
+    static const iq_stop never;
+    const iq_view *views[] = {&node->inputs[0]->view, &node->inputs[1]->view,
+                              iq_node_input(node, 2) ? &node->inputs[2]->view : NULL};
+    IQ_TRY(iq_node_evaluate(node, views, &never, &out_source->floats));
+    choose_for(program, &out_source->floats->view, out_source);
   }
-  static const iq_stop never;
-  return iq_node_evaluate(node, inputs, &never, &out_source->floats);
+  return NULL;
 }
 
 void iq_source_close(iq_program *program, iq_constant_source *source) {
   iq_tensor_release(source->floats);
-  // Small weights that are dequantized while binding still need their bytes.
-  bool is_read_again = iq_plan_of(program, source->value)->is_early;
-  if (source->elements == source->value || (iq_value_sole_user(source->value) && !is_read_again)) {
-    iq_constant_packed(program, source->elements);
+  const iq_node *node = source->value->producer;
+  if (!node) {
+    iq_constant_packed(program, source->value);
+    return;
   }
-}
-
-static double for_column(const iq_view *view, int64_t column) {
-  return view ? iq_view_float(view, iq_view_count(view) == 1 ? 0 : column) : 0;
-}
-
-static void set_quantization(iq_weights *weights, const iq_constant_source *source,
-                             const iq_matrix *matrix, uint8_t flip) {
-  bool has_zero_points = false;
-  for (int64_t column = 0; column < weights->columns; column++) {
-    weights->scales[column] = (float)for_column(source->scales, matrix->first_column + column);
-    weights->zero_points[column] =
-        (int32_t)for_column(source->zero_points, matrix->first_column + column) - flip;
-    has_zero_points = has_zero_points || weights->zero_points[column] != 0;
+  // Small weights that are dequantized while binding still need their operands.
+  bool is_done = iq_value_sole_user(source->value) && !iq_plan_of(program, source->value)->is_early;
+  for (size_t i = 0; is_done && i < node->input_count; i++) {
+    if (node->inputs[i]) {
+      iq_constant_packed(program, node->inputs[i]);
+    }
   }
-  int64_t padded = iq_round_up(matrix->channels, 4);
-  for (int64_t i = 0; i < 4 * weights->depth; i++) {
-    weights->ones[i] = i % padded < matrix->channels;
-  }
-  weights->zero_points = has_zero_points ? weights->zero_points : NULL;
 }
 
 // Copies one panel's elements into `rows`, whose padding stays as it is.
@@ -264,42 +205,21 @@ static void gather_taps(const iq_kernels *kernels, const iq_matrix *matrix, iq_g
   }
 }
 
-// One vector of columns needs a load for every multiply, and part of one wastes the rest.
-static bool gains_from_pairs(const iq_kernels *kernels, const iq_matrix *matrix) {
-  int64_t part = matrix->columns % kernels->simd_width;
-  return matrix->channels % 2 == 0 && matrix->channels > IQ_PLANAR_CHANNELS &&
-         2 * matrix->columns <= kernels->panel_columns &&
-         (matrix->columns <= kernels->simd_width || (part > 0 && 2 * part <= kernels->simd_width));
-}
-
-static void pair_up(iq_weights *weights, int simd_width) {
-  float *data = (float *)weights->data;
-  int64_t width = iq_round_up(2 * weights->columns, simd_width);
-  for (int64_t word = 0; word < weights->depth; word += 2) {
-    float pairs[MAX_PANEL_COLUMNS];
-    for (int64_t i = 0; i < width; i++) {
-      pairs[i] = data[(word + i % 2) * weights->panel_columns + i / 2];
-    }
-    memcpy(data + word / 2 * width, pairs, (size_t)width * sizeof *pairs);
-  }
-  weights->is_paired = true;
-}
-
 static iq_status *pack(iq_program *program, const iq_constant_source *source,
                        const iq_matrix *matrix, iq_weights *out_weights) {
-  const iq_view *view = iq_source_view(source);
-  int size = (int)iq_type_size(view->type);
-  bool halves = program->precision == IQ_PRECISION_BF16 && matrix->channels % 2 == 0;
-  iq_arithmetic arithmetic = source->scales ? IQ_ARITHMETIC_I8
-                             : halves       ? IQ_ARITHMETIC_BF16
-                                            : IQ_ARITHMETIC_F32;
-  int64_t padded = iq_round_up(matrix->channels, iq_word_elements(arithmetic));
+  const iq_gemm *gemm = source->gemm;
+  int size = (int)iq_type_size(source->view->type);
+  int64_t padded = iq_round_up(matrix->channels, gemm->word_elements);
   int64_t depth = matrix->tap_rows * matrix->tap_columns * padded;
-  size_t bytes = iq_weights_lay_out(out_weights, iq_kernels_of(program), arithmetic,
-                                    depth / iq_word_elements(arithmetic), matrix->columns);
+  iq_gemm_source own = source->offer;
+  own.depth = depth;
+  own.columns = matrix->columns;
+  own.scales.data += matrix->first_column * own.scales.column_stride;
+  own.zero_points.data += matrix->first_column * own.zero_points.column_stride;
+  size_t bytes = iq_weights_lay_out(out_weights, gemm, &own);
   bool is_direct = depth == matrix->channels &&
-                   (matrix->column_stride == 1 || arithmetic == IQ_ARITHMETIC_F32 ||
-                    (arithmetic == IQ_ARITHMETIC_I8 && matrix->channel_stride == 1));
+                   (matrix->column_stride == 1 ||
+                    (gemm->packs_any_layout && (size == 4 || matrix->channel_stride == 1)));
   size_t gathered_bytes = is_direct ? 0 : (size_t)(depth * out_weights->panel_columns * size);
   char *memory = iq_allocate_weights(program, bytes);
   iq_grid gathered = {iq_buffer_allocate(gathered_bytes), out_weights->panel_columns * size, size};
@@ -307,27 +227,20 @@ static iq_status *pack(iq_program *program, const iq_constant_source *source,
     iq_buffer_free(gathered.data, gathered_bytes);
     return iq_out_of_memory();
   }
-  uint8_t flip = view->type == IQ_U8 ? 0x80 : 0;
-  memset(gathered.data, flip, gathered_bytes);
-  iq_weights_place(out_weights, memory);
+  memset(gathered.data, own.type == IQ_U8 ? 0x80 : 0, gathered_bytes);
+  out_weights->data = memory + out_weights->extra_bytes;
   for (int64_t i = 0; i < out_weights->panel_count; i++) {
     ptrdiff_t offset = matrix->offset + i * out_weights->panel_columns * matrix->column_stride;
-    iq_grid from = {(char *)view->data + offset * size, matrix->channel_stride * size,
+    iq_grid from = {(char *)source->view->data + offset * size, matrix->channel_stride * size,
                     matrix->column_stride * size};
     if (!is_direct) {
       gather_taps(iq_kernels_of(program), matrix, from, size, gathered, padded,
                   (int)iq_min(out_weights->panel_columns,
                               matrix->columns - i * out_weights->panel_columns));
     }
-    iq_weights_fill(out_weights, iq_kernels_of(program), i, is_direct ? from : gathered, depth,
-                    flip);
+    gemm->pack(out_weights, &own, i, is_direct ? from : gathered);
   }
   iq_buffer_free(gathered.data, gathered_bytes);
-  if (source->scales) {
-    set_quantization(out_weights, source, matrix, flip);
-  } else if (arithmetic == IQ_ARITHMETIC_F32 && gains_from_pairs(iq_kernels_of(program), matrix)) {
-    pair_up(out_weights, iq_kernels_of(program)->simd_width);
-  }
   return NULL;
 }
 
@@ -335,28 +248,26 @@ iq_status *iq_weights_pack(iq_program *program, const iq_constant_source *source
                            const iq_matrix *matrix, iq_weights *out_weights) {
   const struct {
     iq_matrix matrix;
-    const iq_view *zero_points;
-    int64_t as_integers;
-  } form = {*matrix, source->zero_points, source->scales != NULL};
-  void **slot = iq_packing_slot(program, source->value, &form, sizeof form);
-  if (slot && !*slot) {
-    IQ_TRY(pack(program, source, matrix, out_weights));
-    *slot = iq_arena_copy(&program->graph->arena, out_weights, 1, sizeof *out_weights);
-  }
-  if (!slot || !*slot) {
+    const iq_gemm *gemm;
+    const void *zero_points;
+  } form = {*matrix, source->gemm, source->offer.zero_points.data};
+  iq_weights *shared = iq_shared_weights(program, source->value, &form, sizeof form);
+  if (!shared) {
     return iq_out_of_memory();
   }
-  *out_weights = *(const iq_weights *)*slot;
+  IQ_TRY(shared->data ? NULL : pack(program, source, matrix, shared));
+  *out_weights = *shared;
   return NULL;
 }
 
 iq_status *iq_weights_set_bias(iq_program *program, iq_weights *weights, const iq_value *bias,
                                int64_t first) {
-  weights->bias = iq_allocate_weights(program, array_bytes(weights));
+  size_t bytes = iq_align((size_t)weights->columns * 4);
+  weights->bias = iq_allocate_weights(program, bytes);
   if (!weights->bias) {
     return iq_out_of_memory();
   }
-  memset(weights->bias, 0, array_bytes(weights));
+  memset(weights->bias, 0, bytes);
   if (bias) {
     memcpy(weights->bias, (const float *)bias->view.data + first, (size_t)weights->columns * 4);
   }

@@ -26,7 +26,7 @@ static void work(const iq_task *task, int64_t begin, int64_t end) {
   int size = iq_strided_size(right);
   int64_t rows = iq_stack_rows(&action->left);
   int64_t depth = iq_stack_rows(right);
-  const iq_grid panel = {task->scratch, 4 * kernels->panel_columns, size};
+  const iq_grid panel = {task->scratch, 4 * kernels->f32->panel_columns, size};
   int64_t width = panel.row_stride / size;
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t matrix = unit / action->panels / action->bands;
@@ -62,11 +62,11 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   int64_t row_bytes = iq_stack_columns(&output) * iq_strided_size(&output);
   action.output = (iq_placed_rows){output.place, row_bytes};
   action.bands = iq_divide_up(iq_stack_rows(&output), BAND_ROWS);
-  action.panels = iq_divide_up(row_bytes, 4 * kernels->panel_columns);
+  action.panels = iq_divide_up(row_bytes, 4 * kernels->f32->panel_columns);
   action.base.units = iq_shape_product(shape, 0, shape->rank - 2) * action.bands * action.panels;
-  action.base.scratch_bytes = (size_t)(depth * 4 * kernels->panel_columns);
+  action.base.scratch_bytes = (size_t)(depth * 4 * kernels->f32->panel_columns);
   action.base.operations = 2.0 * (double)iq_shape_count(shape) * (double)depth;
-  action.base.cycles = iq_cycles_for(kernels, IQ_ARITHMETIC_F32, 2 * action.base.operations);
+  action.base.cycles = iq_cycles_for(kernels->f32, 2 * action.base.operations);
   return iq_add_action(binding, &action.base, sizeof action);
 }
 

@@ -76,7 +76,7 @@ static void weigh_keys(const iq_task *task, const head *at, int64_t row, int64_t
   iq_rows queries = iq_stack_matrix(&action->queries.tensor, task->frame, at->index, row);
   iq_product call = {{queries.data, queries.stride, rows}, .epilogue = &epilogue};
   iq_levels_resolve(&action->queries.levels, task->frame, &call.left);
-  iq_multiply_packed(kernels, &call, &at->keys, task->scratch + action->spare_offset);
+  iq_multiply_packed(&call, &at->keys, task->scratch + action->spare_offset);
   normalize_scores(task, at->index, row, rows, scores);
   const iq_math *after = &plan->after_softmax;
   if (after->kind != IQ_MATH_COPY) {
@@ -105,8 +105,7 @@ static void attend(const iq_task *task, int64_t begin, int64_t end) {
     iq_product call = {{scores.data, scores.stride, rows, .scale = plan->probability_scale,
                         .zero_point = plan->probability_zero_point},
                        .epilogue = &epilogue};
-    iq_multiply_packed(task->frame->kernels, &call, &at.values,
-                       task->scratch + action->spare_offset);
+    iq_multiply_packed(&call, &at.values, task->scratch + action->spare_offset);
   }
 }
 
@@ -192,13 +191,13 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   action.scores_stride = (ptrdiff_t)iq_spread((size_t)keys * 4);
   action.spare_offset = action.scores_offset + BLOCK_ROWS * (size_t)action.scores_stride;
   action.base.scratch_bytes = action.spare_offset +
-                              iq_integer_scratch_bytes(kernels, &action.packed_keys, BLOCK_ROWS) +
-                              iq_integer_scratch_bytes(kernels, &action.packed_values, BLOCK_ROWS);
+                              iq_left_scratch_bytes(&action.packed_keys, BLOCK_ROWS) +
+                              iq_left_scratch_bytes(&action.packed_values, BLOCK_ROWS);
   action.blocks = iq_divide_up(iq_stack_rows(&action.output), BLOCK_ROWS);
   action.base.units = iq_shape_product(shape, 0, shape->rank - 2) * action.blocks;
   action.base.operations = 2.0 * (double)iq_shape_product(shape, 0, shape->rank - 1) *
                            (double)keys * (double)(iq_stack_rows(&action.keys.tensor) + width);
-  action.base.cycles = iq_cycles_for(kernels, IQ_ARITHMETIC_F32, 2 * action.base.operations);
+  action.base.cycles = iq_cycles_for(kernels->f32, 2 * action.base.operations);
   int64_t rows = iq_stack_rows(&action.output);
   if (iq_stack_stays_unpacked(&action.keys, rows) &&
       iq_stack_stays_unpacked(&action.values, rows) && !plan->after_scores.stage_count &&

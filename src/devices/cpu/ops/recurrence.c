@@ -29,11 +29,8 @@ static iq_left quantize_states(const recurrence_plan *plan, const iq_cell_produc
   // A row's last word may be padded.
   memset(bytes.data, levels->zero_point, (size_t)(product->rows * bytes.stride));
   plan->kernels->math[math.kind](&math, bytes, states, states, product->rows, size);
-  iq_left left = {bytes.data, bytes.stride, product->rows, .scale = levels->scale,
-                  .zero_point = levels->zero_point};
-  iq_prepare_integers(plan->kernels, weights, &left,
-                      plan->scratch + levels_bytes(weights, product->rows));
-  return left;
+  return (iq_left){bytes.data, bytes.stride, product->rows, .scale = levels->scale,
+                   .zero_point = levels->zero_point};
 }
 
 // Every other step takes the panels backwards, and so starts with those that are still in cache.
@@ -45,16 +42,17 @@ static void add_products(const iq_cell_arithmetic *arithmetic, const iq_cell_pro
   epilogue.output = epilogue.residual = (iq_rows){(char *)product->sums, 4 * product->sums_stride};
   iq_product call = {{(const char *)product->states, 4 * weights->depth, product->rows},
                      .epilogue = &epilogue};
-  if (weights->arithmetic == IQ_ARITHMETIC_I8) {
+  if (weights->gemm->input == IQ_U8) {
     call.left = quantize_states(plan, product);
+    iq_prepare_left(weights, &call, plan->scratch + levels_bytes(weights, product->rows));
   }
   const int64_t step = 4; // a single row takes up to this many panels at once
   int64_t turns = iq_divide_up(weights->panel_count, step);
   for (int64_t turn = 0; turn < turns; turn++) {
     int64_t first = step * (product->turn % 2 ? turns - 1 - turn : turn);
-    iq_weights_select(weights, first, iq_min(first + step, weights->panel_count), &call.right);
+    call.right = iq_weights_select(weights, first, iq_min(first + step, weights->panel_count));
     call.first_column = first * weights->panel_columns;
-    plan->kernels->multiply[weights->arithmetic](&call);
+    weights->gemm->multiply(&call);
   }
 }
 
@@ -80,10 +78,10 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const iq_view *gates = iq_view_of(binding, node->inputs[IQ_RECURRENCE_PROJECTED]);
   iq_evaluation how = {evaluate, IQ_INPUT_BIT(IQ_RECURRENCE_WEIGHTS),
                        2 * (double)iq_view_count(gates) * (double)plan->size};
-  if (plan->parts->arithmetic == IQ_ARITHMETIC_I8) {
+  if (plan->parts->gemm->input == IQ_U8) {
     int64_t rows = gates->shape.dims[1];
-    how.scratch_bytes = IQ_ALIGNMENT + levels_bytes(plan->parts, rows) +
-                        iq_integer_scratch_bytes(plan->kernels, plan->parts, rows);
+    how.scratch_bytes =
+        IQ_ALIGNMENT + levels_bytes(plan->parts, rows) + iq_left_scratch_bytes(plan->parts, rows);
   }
   // Every share reads all the weights at each step, so there is at most one for each thread.
   if (!iq_attribute_int(node->attributes, "quantizes_state", 0)) {
@@ -92,41 +90,16 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   return iq_add_evaluation(binding, step, &how);
 }
 
-static iq_status *pack(iq_program *program, const iq_view *source, int64_t first, int64_t columns,
-                       iq_weights *out_weights) {
-  int64_t depth = source->shape.dims[0];
-  size_t bytes =
-      iq_weights_lay_out(out_weights, iq_kernels_of(program), IQ_ARITHMETIC_F32, depth, columns);
-  out_weights->data = iq_allocate_weights(program, bytes);
-  for (int64_t i = 0; out_weights->data && i < out_weights->panel_count; i++) {
-    char *corner = (char *)source->data + 4 * (first + i * out_weights->panel_columns);
-    iq_weights_fill(out_weights, iq_kernels_of(program), i,
-                    (iq_grid){corner, 4 * source->shape.dims[1], 4}, depth, 0);
-  }
-  return out_weights->data ? NULL : iq_out_of_memory();
-}
-
-// The last `late` columns are a product of their own. Layers with the same weights share the
-// panels.
-static iq_status *pack_once(iq_program *program, const iq_constant_source *source, int64_t late,
-                            iq_weights out_parts[2]) {
-  const iq_view *view = iq_source_view(source);
-  if (source->scales) {
-    const iq_matrix matrix = iq_matrix_of(&view->shape);
-    return iq_weights_pack(program, source, &matrix, out_parts);
-  }
-  void **slot = iq_packing_slot(program, source->value, &late, sizeof late);
-  if (!slot) {
-    return iq_out_of_memory();
-  }
-  if (*slot) {
-    memcpy(out_parts, *slot, 2 * sizeof *out_parts);
-    return NULL;
-  }
-  *slot = out_parts;
-  int64_t early = view->shape.dims[1] - late;
-  IQ_TRY(pack(program, view, 0, early, &out_parts[0]));
-  return late ? pack(program, view, early, late, &out_parts[1]) : NULL;
+// The last `late` columns are a product of their own. States that are not quantized stay f32.
+static iq_status *pack(iq_program *program, iq_constant_source *source, int64_t late,
+                       iq_weights out_parts[2]) {
+  source->gemm = source->view->type == IQ_F32 ? iq_kernels_of(program)->f32 : source->gemm;
+  iq_matrix matrix = iq_matrix_of(&source->view->shape);
+  matrix.columns -= late;
+  IQ_TRY(iq_weights_pack(program, source, &matrix, &out_parts[0]));
+  matrix.offset = matrix.columns;
+  matrix.columns = late;
+  return late ? iq_weights_pack(program, source, &matrix, &out_parts[1]) : NULL;
 }
 
 iq_status *iq_lower_recurrence(iq_program *program, iq_node *node) {
@@ -143,13 +116,14 @@ iq_status *iq_lower_recurrence(iq_program *program, iq_node *node) {
   int64_t late = iq_attribute_int(node->attributes, "cell", 0) == IQ_CELL_GRU ? shape->dims[0] : 0;
   bool as_integers = !late && iq_attribute_int(node->attributes, "quantizes_state", 0);
   iq_constant_source source;
-  iq_status *status = iq_source_open(weights, 1, as_integers, &source);
-  status = status ? status : pack_once(program, &source, late, plan->parts);
+  iq_status *status =
+      iq_source_open(program, weights, 1, 1, as_integers ? IQ_INPUT_BYTES : 0, &source);
+  status = status ? status : pack(program, &source, late, plan->parts);
   iq_source_close(program, &source);
   IQ_TRY(status);
   iq_step *step = NULL;
   IQ_TRY(iq_step_create(program, node, "recurrence", bind, plan, &step));
-  step->arithmetic = iq_arithmetic_type(plan->parts->arithmetic);
+  step->arithmetic = plan->parts->gemm->arithmetic;
   for (size_t i = 0; i < node->input_count; i++) {
     IQ_TRY(iq_step_read(program, step, i == IQ_RECURRENCE_WEIGHTS ? NULL : node->inputs[i]));
   }
