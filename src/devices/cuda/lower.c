@@ -1,6 +1,7 @@
 // Which nodes the CUDA device computes, and by which steps.
 #include "devices/cuda/steps.h"
 #include "devices/plan/formula.h"
+#include "ops/core/matmul.h"
 #include "ops/core/reduce.h"
 #include "ops/infer.h"
 #include "ops/vision/resize.h"
@@ -17,9 +18,9 @@ static bool takes_floats(const iq_node *node) {
 
 static bool is_plain_attention(const iq_node *node) {
   const iq_value *mask = iq_node_input(node, 3);
-  return takes_floats(node) && (!mask || mask->view.type == IQ_F32) &&
-         !iq_attribute_find(node->attributes, "score_quantization", IQ_ATTRIBUTE_FLOATS) &&
-         !iq_attribute_find(node->attributes, "probability_quantization", IQ_ATTRIBUTE_FLOATS);
+  iq_attention_attributes stated = iq_attention_attributes_of(node->attributes);
+  return takes_floats(node) && (!mask || mask->view.type == IQ_F32) && !stated.score_quantization &&
+         !stated.probability_quantization;
 }
 
 static bool has_wide_indices(const iq_node *node) {

@@ -3,8 +3,10 @@
 
 #include "devices/cuda/steps.h"
 #include "devices/plan/formula.h"
+#include "ops/core/matmul.h"
 #include "ops/core/reduce.h"
-#include "ops/ml/lists.h"
+#include "ops/nn/normalization.h"
+#include "ops/nn/softmax.h"
 #include "ops/support.h"
 
 // Which axes make up a row.
@@ -43,24 +45,27 @@ static iq_status *add_rows(iq_binding *binding, const iq_step *step, const row *
   return iq_gpu_add(binding, &action);
 }
 
-static iq_status *read_axis(const iq_call *call, int64_t fallback, row *out_row) {
+static iq_status *mark_axis(const iq_binding *binding, const iq_step *step, int64_t stated,
+                            row *out_row) {
   int axis = 0;
-  IQ_TRY(iq_axis_attribute(call, fallback, &axis));
+  IQ_TRY(iq_normalize_axis(stated, iq_shape_of(binding, step->node->inputs[0])->rank, &axis));
   out_row->axes[axis] = true;
   return NULL;
 }
 
 iq_status *iq_gpu_bind_softmax(iq_binding *binding, const iq_step *step) {
   row along = {0};
-  IQ_TRY(read_axis(iq_call_of(binding, step->node), -1, &along));
+  IQ_TRY(mark_axis(binding, step, iq_softmax_axis(step->node->attributes), &along));
   return add_rows(binding, step, &along,
                   iq_node_is(step->node, "Softmax") ? IQ_GPU_SOFTMAX : IQ_GPU_LOG_SOFTMAX);
 }
 
 iq_status *iq_gpu_bind_find_largest(iq_binding *binding, const iq_step *step) {
   row along = {0};
-  IQ_TRY(read_axis(iq_call_of(binding, step->node), 0, &along));
-  bool takes_last = iq_attribute_int(step->node->attributes, "select_last_index", 0);
+  int axis = 0;
+  IQ_TRY(iq_running_axis(iq_call_of(binding, step->node), &axis));
+  along.axes[axis] = true;
+  bool takes_last = iq_reduce_attributes_of(step->node->attributes).takes_last;
   return add_rows(binding, step, &along, takes_last ? IQ_GPU_LAST_LARGEST : IQ_GPU_FIRST_LARGEST);
 }
 
@@ -96,7 +101,7 @@ iq_status *iq_gpu_bind_layer_norm(iq_binding *binding, const iq_step *step) {
   const iq_node *node = step->node;
   iq_shape one_row = *iq_shape_of(binding, step->result);
   row along = {0};
-  IQ_TRY(read_axis(iq_call_of(binding, node), -1, &along));
+  IQ_TRY(mark_axis(binding, step, iq_norm_axis(node->attributes), &along));
   for (int axis = 0; axis < one_row.rank; axis++) {
     along.axes[axis] |= axis > 0 && along.axes[axis - 1];
     one_row.dims[axis] = along.axes[axis] ? one_row.dims[axis] : 1;
@@ -105,7 +110,7 @@ iq_status *iq_gpu_bind_layer_norm(iq_binding *binding, const iq_step *step) {
   IQ_TRY(describe_rows(binding, step, &along, IQ_GPU_LAYER_NORM, &action));
   IQ_TRY(read_by_column(binding, node->inputs[1], 1, &one_row, &action.places[IQ_GPU_SCALE]));
   IQ_TRY(read_by_column(binding, iq_node_input(node, 2), 0, &one_row, &action.places[IQ_GPU_BIAS]));
-  action.launch.walk.epsilon = iq_attribute_float(node->attributes, "epsilon", 1e-5F);
+  action.launch.walk.epsilon = iq_norm_epsilon(node->attributes);
   return iq_gpu_add(binding, &action);
 }
 
@@ -130,7 +135,8 @@ iq_status *iq_gpu_add_masked_softmax(iq_binding *binding, const iq_node *attenti
     IQ_TRY(hide_scores(binding, attention->inputs[4], &products, scores));
     products = *scores;
   }
-  iq_math scale = {IQ_MATH_AFFINE, iq_attribute_float(attention->attributes, "scale", 1), -0.0F};
+  iq_attention_attributes stated = iq_attention_attributes_of(attention->attributes);
+  iq_math scale = {IQ_MATH_AFFINE, stated.scale, -0.0F};
   iq_expression input = {IQ_F32, 1, 1, {products}, {{scale, ~0, ~0}, {{IQ_MATH_ADD}, 0, ~1}}};
   const iq_value *mask = iq_node_input(attention, 3);
   if (mask) {
@@ -142,12 +148,10 @@ iq_status *iq_gpu_add_masked_softmax(iq_binding *binding, const iq_node *attenti
   along.axes[scores->shape.rank - 1] = true;
   iq_gpu_action action;
   IQ_TRY(iq_gpu_describe_walk(binding, input, scores, along.axes, &action));
-  bool zeroes = iq_attribute_int(attention->attributes, "zero_masked_rows", 0);
   action.launch.kind = IQ_GPU_ROWS;
-  action.launch.walk.work = iq_attribute_int(attention->attributes, "zero_nan_rows", 0)
-                                ? IQ_GPU_GUARDED_SOFTMAX
-                            : zeroes ? IQ_GPU_MASKED_SOFTMAX
-                                     : IQ_GPU_SOFTMAX;
+  action.launch.walk.work = stated.zero_nan_rows      ? IQ_GPU_GUARDED_SOFTMAX
+                            : stated.zero_masked_rows ? IQ_GPU_MASKED_SOFTMAX
+                                                      : IQ_GPU_SOFTMAX;
   return iq_gpu_add(binding, &action);
 }
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "ops/core/unary.h"
 #include "ops/layout/index.h"
 
 typedef struct rule rule;
@@ -63,8 +64,15 @@ static bool adapt_clip(const iq_node *node, iq_formula *formula) {
          optional_scalar(node, 2, &formula->math.highest);
 }
 
+static bool adapt_settings(const iq_node *node, iq_formula *formula) {
+  iq_unary_settings settings = iq_unary_settings_of(node);
+  formula->math.alpha = (float)settings.first;
+  formula->math.beta = (float)settings.second;
+  return true;
+}
+
 static bool adapt_gelu(const iq_node *node, iq_formula *formula) {
-  if (strcmp(iq_attribute_string(node->attributes, "approximate", "none"), "tanh") == 0) {
+  if (iq_unary_settings_of(node).first != 0) {
     formula->math.kind = IQ_MATH_GELU_TANH;
   }
   return true;
@@ -114,11 +122,11 @@ static const rule float_rules[] = {
     {"Pow", {IQ_MATH_MULTIPLY}, adapt_power},
     {"Relu", {IQ_MATH_CLAMP, .highest = INFINITY}},
     {"Clip", {IQ_MATH_CLAMP, .lowest = -INFINITY, .highest = INFINITY}, adapt_clip},
-    {"LeakyRelu", {IQ_MATH_LEAKY_RELU, 0.01F}},
-    {"HardSigmoid", {IQ_MATH_HARD_SIGMOID, 0.2F, 0.5F}},
+    {"LeakyRelu", {IQ_MATH_LEAKY_RELU}, adapt_settings},
+    {"HardSigmoid", {IQ_MATH_HARD_SIGMOID}, adapt_settings},
     {"HardSwish", {IQ_MATH_HARD_SWISH}},
     {"Sigmoid", {IQ_MATH_SIGMOID}},
-    {"Swish", {IQ_MATH_SWISH, 1}},
+    {"Swish", {IQ_MATH_SWISH}, adapt_settings},
     {"Tanh", {IQ_MATH_TANH}},
     {"Mish", {IQ_MATH_MISH}},
     {"Erf", {IQ_MATH_ERF}},
@@ -126,7 +134,7 @@ static const rule float_rules[] = {
     {"Exp", {IQ_MATH_EXP}},
     {"Log", {IQ_MATH_LOG}},
     {"Softplus", {IQ_MATH_SOFTPLUS}},
-    {"Elu", {IQ_MATH_ELU, 1}},
+    {"Elu", {IQ_MATH_ELU}, adapt_settings},
     {"Sin", {IQ_MATH_SIN}},
     {"Cos", {IQ_MATH_COS}},
     {"Sqrt", {IQ_MATH_SQRT}},
@@ -161,8 +169,6 @@ bool iq_formula_of(const iq_node *node, iq_formula *out_formula) {
     return false;
   }
   *out_formula = (iq_formula){found->math, node->inputs[0]};
-  out_formula->math.alpha = iq_attribute_float(node->attributes, "alpha", found->math.alpha);
-  out_formula->math.beta = iq_attribute_float(node->attributes, "beta", found->math.beta);
   return !found->adapt || found->adapt(node, out_formula);
 }
 

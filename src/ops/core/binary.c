@@ -5,6 +5,7 @@
 #include "base/sizes.h"
 #include "ops/compose.h"
 #include "ops/core/arithmetic.h"
+#include "ops/core/binary.h"
 #include "ops/ml/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
@@ -123,13 +124,13 @@ static const iq_arithmetic exclusion = {NULL, xor_bits};
 static const iq_arithmetic *choose_remainder(iq_attributes attributes) {
   static const iq_arithmetic truncated = {fmod, truncated_remainder, remainder_u64};
   static const iq_arithmetic floored = {floored_real_remainder, floored_remainder, remainder_u64};
-  return iq_attribute_int(attributes, "fmod", 0) ? &truncated : &floored;
+  return iq_mod_truncates(attributes) ? &truncated : &floored;
 }
 
 static const iq_arithmetic *choose_shift(iq_attributes attributes) {
   static const iq_arithmetic left = {NULL, shift_left};
   static const iq_arithmetic right = {NULL, shift_right, shift_right_u64};
-  const char *direction = iq_attribute_string(attributes, "direction", "");
+  const char *direction = iq_shift_direction(attributes);
   if (strcmp(direction, "LEFT") == 0) {
     return &left;
   }

@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "ops/compose.h"
+#include "ops/core/matmul.h"
 #include "ops/nn/softmax.h"
 #include "ops/quant/quantize.h"
 #include "ops/registry.h"
@@ -214,19 +215,31 @@ static iq_status *attention_types(const iq_call *call) {
 typedef struct attention_plan {
   product first;
   product second;
-  // Null, or the scale, the zero point, the lowest level and the highest.
-  const float *score_quantization;
-  const float *probability_quantization;
+  iq_attention_attributes stated;
 } attention_plan;
 
-static iq_status *read_quantization(const iq_call *call, const char *name,
+static iq_status *read_quantization(iq_attributes given, const char *name,
                                     const float **out_numbers) {
-  const iq_attribute *found = iq_attribute_find(call->attributes, name, IQ_ATTRIBUTE_FLOATS);
+  const iq_attribute *found = iq_attribute_find(given, name, IQ_ATTRIBUTE_FLOATS);
   if (found && found->count != 4) {
     return iq_error(IQ_INVALID_ARGUMENT, "%s has %zu values but must have 4", name, found->count);
   }
   *out_numbers = found ? found->data : NULL;
   return NULL;
+}
+
+static iq_status *read_attention(iq_attributes given, iq_attention_attributes *out) {
+  *out = (iq_attention_attributes){iq_attribute_float(given, "scale", 1),
+                                   iq_attribute_int(given, "zero_masked_rows", 0),
+                                   iq_attribute_int(given, "zero_nan_rows", 0)};
+  IQ_TRY(read_quantization(given, "score_quantization", &out->score_quantization));
+  return read_quantization(given, "probability_quantization", &out->probability_quantization);
+}
+
+iq_attention_attributes iq_attention_attributes_of(iq_attributes given) {
+  iq_attention_attributes stated;
+  iq_status_free(read_attention(given, &stated));
+  return stated;
 }
 
 static iq_status *broadcast_scores(const iq_call *call, const iq_shape *mask, stack *scores) {
@@ -259,8 +272,7 @@ static iq_status *plan_attention(const iq_call *call, attention_plan *out_plan) 
   }
   iq_shape shape = shape_of(&scores);
   IQ_TRY(plan_product(&shape, &call->inputs[2]->shape, &out_plan->second));
-  IQ_TRY(read_quantization(call, "score_quantization", &out_plan->score_quantization));
-  return read_quantization(call, "probability_quantization", &out_plan->probability_quantization);
+  return read_attention(call->attributes, &out_plan->stated);
 }
 
 static iq_status *attention_shapes(const iq_call *call) {
@@ -303,9 +315,9 @@ static operand_row row_of(const iq_call *call, const iq_wide *wide, size_t input
 static void weigh_row(const iq_call *call, const attention_plan *plan, operand_row mask,
                       operand_row kept, double *row) {
   int64_t count = plan->second.right.rows;
-  double scale = iq_attribute_float(call->attributes, "scale", 1);
+  double scale = plan->stated.scale;
   bool all_masked = true;
-  requantize(row, count, plan->score_quantization);
+  requantize(row, count, plan->stated.score_quantization);
   for (int64_t i = 0; i < count; i++) {
     row[i] = !kept.data || kept.data[i * kept.step] != 0 ? row[i] * scale : 0;
     row[i] += mask.data ? mask.data[i * mask.step] : 0;
@@ -314,11 +326,11 @@ static void weigh_row(const iq_call *call, const attention_plan *plan, operand_r
     all_masked = all_masked && row[i] == -INFINITY;
   }
   iq_softmax_row(row, count, 1, false);
-  if ((all_masked && iq_attribute_int(call->attributes, "zero_masked_rows", 0)) ||
-      (count > 0 && isnan(row[0]) && iq_attribute_int(call->attributes, "zero_nan_rows", 0))) {
+  if ((all_masked && plan->stated.zero_masked_rows) ||
+      (count > 0 && isnan(row[0]) && plan->stated.zero_nan_rows)) {
     memset(row, 0, (size_t)count * sizeof *row);
   }
-  requantize(row, count, plan->probability_quantization);
+  requantize(row, count, plan->stated.probability_quantization);
 }
 
 static iq_status *attend(const iq_call *call) {

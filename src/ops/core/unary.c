@@ -6,15 +6,10 @@
 #include "base/sizes.h"
 #include "ops/compose.h"
 #include "ops/core/arithmetic.h"
+#include "ops/core/unary.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/walk.h"
-
-// The values of an operator's attributes, in the order of its rule.
-typedef struct settings {
-  double first;
-  double second;
-} settings;
 
 typedef struct parameter {
   const char *name;
@@ -25,9 +20,10 @@ typedef struct rule {
   double (*plain)(double x);
   int64_t (*integer)(int64_t x); // without it, integers are refused
   int64_t (*u64)(int64_t x);     // where the top bit being a sign would change the result
-  double (*tuned)(double x, const settings *s); // instead of `plain`
+  double (*tuned)(double x, const iq_unary_settings *s); // instead of `plain`
   parameter parameters[2];
-  iq_status *(*read)(iq_attributes attributes, settings *out_settings); // instead of `parameters`
+  iq_status *(*read)(iq_attributes attributes,
+                     iq_unary_settings *out_settings); // instead of `parameters`
   bool gives_bool;
   bool takes_any_type; // integers go through `tuned` as doubles
 } rule;
@@ -117,49 +113,49 @@ static int64_t invert_bits(int64_t x) {
   return ~x;
 }
 
-static double leaky_relu(double x, const settings *s) {
+static double leaky_relu(double x, const iq_unary_settings *s) {
   return x < 0 ? s->first * x : x;
 }
 
-static double thresholded_relu(double x, const settings *s) {
+static double thresholded_relu(double x, const iq_unary_settings *s) {
   return x > s->first ? x : 0;
 }
 
-static double elu(double x, const settings *s) {
+static double elu(double x, const iq_unary_settings *s) {
   return x < 0 ? s->first * expm1(x) : x;
 }
 
-static double selu(double x, const settings *s) {
+static double selu(double x, const iq_unary_settings *s) {
   return s->second * elu(x, s);
 }
 
-static double celu(double x, const settings *s) {
+static double celu(double x, const iq_unary_settings *s) {
   return x < 0 ? s->first * expm1(x / s->first) : x;
 }
 
-static double hard_sigmoid(double x, const settings *s) {
+static double hard_sigmoid(double x, const iq_unary_settings *s) {
   return clamp_to_unit(s->first * x + s->second);
 }
 
-static double swish(double x, const settings *s) {
+static double swish(double x, const iq_unary_settings *s) {
   return x * sigmoid(s->first * x);
 }
 
-static double shrink(double x, const settings *s) {
+static double shrink(double x, const iq_unary_settings *s) {
   if (x < -s->first) {
     return x + s->second;
   }
   return x > s->first ? x - s->second : 0;
 }
 
-static double gelu(double x, const settings *s) {
+static double gelu(double x, const iq_unary_settings *s) {
   if (s->first != 0) {
     return 0.5 * x * (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
   }
   return 0.5 * x * erfc(-x * M_SQRT1_2);
 }
 
-static iq_status *read_gelu(iq_attributes attributes, settings *out_settings) {
+static iq_status *read_gelu(iq_attributes attributes, iq_unary_settings *out_settings) {
   const char *approximate = iq_attribute_string(attributes, "approximate", "none");
   bool uses_tanh = strcmp(approximate, "tanh") == 0;
   if (!uses_tanh && strcmp(approximate, "none") != 0) {
@@ -169,11 +165,11 @@ static iq_status *read_gelu(iq_attributes attributes, settings *out_settings) {
   return NULL;
 }
 
-static double is_infinite(double x, const settings *s) {
+static double is_infinite(double x, const iq_unary_settings *s) {
   return isinf(x) && (x < 0 ? s->first : s->second) != 0;
 }
 
-static iq_status *read_infinities(iq_attributes attributes, settings *out_settings) {
+static iq_status *read_infinities(iq_attributes attributes, iq_unary_settings *out_settings) {
   out_settings->first = iq_attribute_int(attributes, "detect_negative", 1) != 0;
   out_settings->second = iq_attribute_int(attributes, "detect_positive", 1) != 0;
   return NULL;
@@ -183,7 +179,7 @@ static double read_parameter(iq_attributes attributes, parameter p) {
   return p.name ? iq_attribute_float(attributes, p.name, p.fallback) : 0;
 }
 
-static iq_status *read_settings(const iq_call *call, settings *out_settings) {
+static iq_status *read_settings(const iq_call *call, iq_unary_settings *out_settings) {
   const rule *r = call->op->variant;
   out_settings->first = read_parameter(call->attributes, r->parameters[0]);
   out_settings->second = read_parameter(call->attributes, r->parameters[1]);
@@ -197,8 +193,16 @@ static iq_status *unary_types(const iq_call *call) {
     return iq_error(IQ_UNSUPPORTED, "an input of the type %s is not supported", iq_type_name(type));
   }
   call->outputs[0]->type = r->gives_bool ? IQ_BOOL : type;
-  settings unused;
+  iq_unary_settings unused;
   return read_settings(call, &unused);
+}
+
+iq_unary_settings iq_unary_settings_of(const iq_node *node) {
+  iq_unary_settings settings = {0};
+  if (node->op->types == unary_types) {
+    iq_status_free(read_settings(&(iq_call){node->op, node->attributes}, &settings));
+  }
+  return settings;
 }
 
 static iq_status *evaluate_unary(const iq_call *call) {
@@ -206,7 +210,7 @@ static iq_status *evaluate_unary(const iq_call *call) {
   const iq_view *input = call->inputs[0];
   iq_type wide = r->takes_any_type ? IQ_F64 : iq_wide_type(input->type);
   int64_t (*integer)(int64_t) = input->type == IQ_U64 && r->u64 ? r->u64 : r->integer;
-  settings s;
+  iq_unary_settings s;
   IQ_TRY(read_settings(call, &s));
   int64_t total = iq_view_count(input);
   for (int64_t done = 0; done < total; done += IQ_CHUNK) {

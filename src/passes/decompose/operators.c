@@ -6,6 +6,7 @@
 #include "base/sizes.h"
 #include "ops/compose.h"
 #include "ops/core/reduce.h"
+#include "ops/core/unary.h"
 #include "ops/decoder/rotation.h"
 #include "ops/nn/normalization.h"
 #include "ops/nn/softmax.h"
@@ -106,10 +107,10 @@ static iq_value *decompose_softsign(iq_builder *builder, const iq_node *node) {
 }
 
 static iq_value *decompose_selu(iq_builder *builder, const iq_node *node) {
-  float alpha = iq_attribute_float(node->attributes, "alpha", 1.67326319F);
+  iq_unary_settings selu = iq_unary_settings_of(node);
   iq_value *elu = iq_emit_with(builder, "Elu", IQ_VALUES(node->inputs[0]),
-                               IQ_ATTRIBUTES(IQ_FLOAT("alpha", alpha)));
-  return iq_emit_scaled(builder, elu, iq_attribute_float(node->attributes, "gamma", 1.05070102F));
+                               IQ_ATTRIBUTES(IQ_FLOAT("alpha", (float)selu.first)));
+  return iq_emit_scaled(builder, elu, selu.second);
 }
 
 // A vector becomes the one row of a left operand, which then reads a matrix where it lies.

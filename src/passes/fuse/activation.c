@@ -1,6 +1,7 @@
 // Puts activations back together. They are matched by their algebra, not by one order of nodes.
 #include <math.h>
 
+#include "ops/core/unary.h"
 #include "passes/match.h"
 #include "passes/rules.h"
 
@@ -124,8 +125,8 @@ static bool is_hard_gate(const iq_value *x, line gate) {
   const iq_node *clip = iq_only_made_by(gate.source, "Clip");
   if (hard) {
     return hard->inputs[0] == x && iq_is_near(gate.slope, 1) &&
-           iq_is_near(iq_attribute_float(hard->attributes, "alpha", 0.2F), 1.0 / 6) &&
-           iq_is_near(iq_attribute_float(hard->attributes, "beta", 0.5F), 0.5);
+           iq_is_near(iq_unary_settings_of(hard).first, 1.0 / 6) &&
+           iq_is_near(iq_unary_settings_of(hard).second, 0.5);
   }
   return clip && clips_to_unit(clip, gate.slope) &&
          is_polynomial(clip->inputs[0], x, (polynomial){{0.5 / gate.slope, 1 / (6 * gate.slope)}});

@@ -1,4 +1,6 @@
 #include "devices/cpu/elementwise/recipe.h"
+#include "ops/core/binary.h"
+#include "ops/core/unary.h"
 
 #include <math.h>
 
@@ -92,25 +94,20 @@ static const char *loop_name(const iq_node *node) {
     }
   }
   if (iq_node_is(node, "BitShift")) {
-    return *iq_attribute_string(node->attributes, "direction", "") == 'L' ? "ShiftLeft"
-                                                                          : "ShiftRight";
+    return *iq_shift_direction(node->attributes) == 'L' ? "ShiftLeft" : "ShiftRight";
   }
-  return iq_attribute_int(node->attributes, "fmod", 0) && iq_node_is(node, "Mod") ? "Remainder"
-                                                                                  : node->op->name;
+  return iq_mod_truncates(node->attributes) && iq_node_is(node, "Mod") ? "Remainder"
+                                                                       : node->op->name;
 }
 
 static iq_math parameters_of(const iq_node *node) {
-  iq_attributes given = node->attributes;
+  iq_unary_settings given = iq_unary_settings_of(node);
   if (iq_node_is(node, "IsInf")) {
     // These are the values that it looks for, and nothing equals NaN.
-    return (iq_math){.alpha = iq_attribute_int(given, "detect_negative", 1) ? -INFINITY : NAN,
-                     .beta = iq_attribute_int(given, "detect_positive", 1) ? INFINITY : NAN};
+    return (iq_math){.alpha = given.first != 0 ? -INFINITY : NAN,
+                     .beta = given.second != 0 ? INFINITY : NAN};
   }
-  if (iq_node_is(node, "Shrink")) {
-    return (iq_math){.alpha = iq_attribute_float(given, "lambd", 0.5F),
-                     .beta = iq_attribute_float(given, "bias", 0)};
-  }
-  return (iq_math){.alpha = iq_attribute_float(given, "alpha", 1)};
+  return (iq_math){.alpha = (float)given.first, .beta = (float)given.second};
 }
 
 // Takes in each further input in turn.
