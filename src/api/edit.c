@@ -186,13 +186,14 @@ iq_status *iq_graph_reshape(iq_graph *graph, const iq_partial_shape *shapes) {
   return finish_draft(graph, draft, status);
 }
 
-static iq_status *check_part(const iq_graph *part) {
+static iq_status *draft_for_part(const iq_graph *graph, const iq_graph *part,
+                                 iq_graph **out_draft) {
   if (part->input_count != 1 || part->output_count != 1) {
     return iq_error(IQ_INVALID_ARGUMENT,
                     "the graph to attach has %zu inputs and %zu outputs; it needs one of each",
                     part->input_count, part->output_count);
   }
-  return NULL;
+  return iq_graph_copy(graph, out_draft);
 }
 
 static iq_status *check_joint(const iq_view *given, const iq_view *taken) {
@@ -243,16 +244,14 @@ static iq_status *attach_back(iq_graph *graph, iq_port *port, const iq_graph *pa
 
 iq_status *iq_graph_attach_front(iq_graph *graph, size_t index, const iq_graph *part) {
   IQ_TRY(check_position("input", index, graph->input_count));
-  IQ_TRY(check_part(part));
   iq_graph *draft = NULL;
-  IQ_TRY(iq_graph_copy(graph, &draft));
+  IQ_TRY(draft_for_part(graph, part, &draft));
   return finish_draft(graph, draft, attach_front(draft, &draft->inputs[index], part));
 }
 
 iq_status *iq_graph_attach_back(iq_graph *graph, size_t index, const iq_graph *part) {
   IQ_TRY(check_position("output", index, graph->output_count));
-  IQ_TRY(check_part(part));
   iq_graph *draft = NULL;
-  IQ_TRY(iq_graph_copy(graph, &draft));
+  IQ_TRY(draft_for_part(graph, part, &draft));
   return finish_draft(graph, draft, attach_back(draft, &draft->outputs[index], part));
 }

@@ -325,13 +325,6 @@ static iq_status *borrow_inputs(const iq_stages *stages, invocation *own,
   return NULL;
 }
 
-static void finish_request(const iq_stages *stages, iq_run *request, const invocation *own) {
-  request->status = own->status;
-  for (size_t i = 0; !request->status && i < stages->outputs.count; i++) {
-    request->status = iq_tensor_unshare(&request->outputs[i]);
-  }
-}
-
 bool iq_stages_run(const iq_stages *stages, iq_run *const *runs, size_t count) {
   invocation invocations[IQ_MAX_LOCKSTEP];
   outlook seen[IQ_MAX_LOCKSTEP] = {{0}};
@@ -343,7 +336,10 @@ bool iq_stages_run(const iq_stages *stages, iq_run *const *runs, size_t count) {
   run_stages(stages, invocations, count);
   for (size_t i = 0; i < count; i++) {
     free(borrowed[i]);
-    finish_request(stages, runs[i], &invocations[i]);
+    runs[i]->status = invocations[i].status;
+    for (size_t j = 0; !runs[i]->status && j < stages->outputs.count; j++) {
+      runs[i]->status = iq_tensor_unshare(&runs[i]->outputs[j]);
+    }
   }
   return seen[count - 1].gains && !seen[count - 1].loops;
 }

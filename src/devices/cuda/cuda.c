@@ -5,7 +5,6 @@
 #include "devices/control/staged.h"
 #include "devices/cuda/lane.h"
 #include "devices/cuda/steps.h"
-#include "devices/cuda/weights.h"
 #include "devices/fleet/spec.h"
 #include "passes/passes.h"
 

@@ -1,7 +1,7 @@
 // The CUDA device's steps. They bind as the CPU's do, but into launches.
 #pragma once
 
-#include "devices/cuda/launch.h"
+#include "devices/cuda/loader.h"
 #include "devices/plan/expression.h"
 #include "devices/plan/step.h"
 
@@ -67,6 +67,10 @@ bool iq_gpu_use_is_hosts(const iq_program *program, const iq_use *use);
 
 // Whether a constant or an early value has a reader that needs it on the GPU.
 bool iq_gpu_reads(const iq_program *program, const iq_value *value);
+
+// Puts the constants in one allocation that all lanes read, and frees the host's copies that
+// binding does not need. The caller frees `out_memory`, even on failure.
+iq_status *iq_gpu_upload_constants(iq_gpu_access access, iq_program *program, void **out_memory);
 
 // Adds the step that comes first. `constants` has, by value id, where the GPU holds each.
 iq_status *iq_gpu_add_opening(iq_program *program, iq_storage *const *constants);

@@ -1,5 +1,4 @@
-#include "devices/cuda/weights.h"
-
+// A program's constants on the GPU.
 #include "devices/cuda/steps.h"
 #include "ops/infer.h"
 

@@ -67,6 +67,11 @@ struct iq_task {
   const struct iq_task *partner; // in lockstep, the next request's hold on the same weights
 };
 
+// `count` is 1, or the actions have the same weights and run in lockstep. A frame that is told to
+// stop gets its status set.
+void iq_execute(const iq_action *const *actions, iq_frame *const *frames, size_t count,
+                int threads);
+
 static inline char *iq_address(const iq_frame *frame, iq_place place) {
   return (char *)(frame->bases[place.base] + place.offset); // NOLINT(performance-no-int-to-ptr)
 }

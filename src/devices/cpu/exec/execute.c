@@ -1,7 +1,6 @@
-#include "devices/cpu/exec/execute.h"
-
+// Runs actions on the calling thread and on whatever workers are idle.
 #include "base/sizes.h"
-#include "devices/device.h"
+#include "devices/cpu/exec/action.h"
 #include "kernels/float_mode.h"
 #include "parallel/parallel.h"
 

@@ -6,7 +6,6 @@
 
 #include "base/memory/workspace.h"
 #include "devices/cpu/exec/action.h"
-#include "devices/cpu/exec/execute.h"
 
 enum {
   // Bindings are kept for this many different shapes before one is bound again. More are made only
