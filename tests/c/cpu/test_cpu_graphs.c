@@ -199,7 +199,7 @@ static void build_web(trial *test) {
 
 static void random_graphs_agree(void **state) {
   (void)state;
-  trial_repeat(500, build_web);
+  trial_repeat(500, 500, build_web);
 }
 
 int main(void) {

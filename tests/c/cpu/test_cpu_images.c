@@ -98,7 +98,7 @@ static void build_dense(trial *test) {
 
 static void dense_convolutions_agree(void **state) {
   (void)state;
-  trial_repeat(60, build_dense);
+  trial_repeat(60, 60, build_dense);
 }
 
 static void build_depthwise(trial *test) {
@@ -113,7 +113,7 @@ static void build_depthwise(trial *test) {
 
 static void depthwise_convolutions_agree(void **state) {
   (void)state;
-  trial_repeat(60, build_depthwise);
+  trial_repeat(60, 60, build_depthwise);
 }
 
 static void build_winograd(trial *test) {
@@ -130,7 +130,7 @@ static void build_winograd(trial *test) {
 
 static void winograd_agrees(void **state) {
   (void)state;
-  trial_repeat(12, build_winograd);
+  trial_repeat(12, 12, build_winograd);
 }
 
 static void build_integer(trial *test) {
@@ -168,8 +168,8 @@ static void build_bare_sums(trial *test) {
 
 static void integer_convolutions_are_exact(void **state) {
   (void)state;
-  trial_repeat(40, build_bare_sums);
-  trial_repeat(50, build_integer);
+  trial_repeat(40, 0, build_bare_sums);
+  trial_repeat(50, 0, build_integer);
 }
 
 static void build_transposed(trial *test) {
@@ -208,8 +208,8 @@ static void build_transposed_depthwise(trial *test) {
 
 static void transposed_convolutions_agree(void **state) {
   (void)state;
-  trial_repeat(40, build_transposed_depthwise);
-  trial_repeat(30, build_transposed);
+  trial_repeat(40, 40, build_transposed_depthwise);
+  trial_repeat(30, 30, build_transposed);
 }
 
 // Wide enough that the expanded lines pass through a ring, or small enough that they do not.
@@ -235,7 +235,7 @@ static void build_block(trial *test) {
 
 static void blocks_agree(void **state) {
   (void)state;
-  trial_repeat(16, build_block);
+  trial_repeat(16, 16, build_block);
 }
 
 // The tensor between the two layers is just over a megabyte.
@@ -254,7 +254,7 @@ static void build_pair(trial *test) {
 
 static void pairs_agree(void **state) {
   (void)state;
-  trial_repeat(4, build_pair);
+  trial_repeat(4, 4, build_pair);
 }
 
 static iq_value *convolve_levels(trial *test, iq_value *input, window over, int64_t outputs,
@@ -278,7 +278,7 @@ static void build_integer_block(trial *test) {
 
 static void integer_blocks_are_exact(void **state) {
   (void)state;
-  trial_repeat(6, build_integer_block);
+  trial_repeat(6, 0, build_integer_block);
 }
 
 static void build_concatenation(trial *test) {
@@ -296,7 +296,7 @@ static void build_concatenation(trial *test) {
 
 static void concatenations_agree(void **state) {
   (void)state;
-  trial_repeat(12, build_concatenation);
+  trial_repeat(12, 12, build_concatenation);
 }
 
 // Half of the time with the channels innermost in memory, where other loops serve.
@@ -330,7 +330,7 @@ static void build_pool(trial *test) {
 
 static void pools_agree(void **state) {
   (void)state;
-  trial_repeat(120, build_pool);
+  trial_repeat(120, 84, build_pool);
 }
 
 static void build_resize(trial *test) {
@@ -355,7 +355,7 @@ static void build_resize(trial *test) {
 
 static void resizing_agrees(void **state) {
   (void)state;
-  trial_repeat(80, build_resize);
+  trial_repeat(80, 80, build_resize);
 }
 
 int main(void) {

@@ -49,7 +49,7 @@ static void build_resize(trial *test) {
 
 static void resizing_of_every_kind_agrees(void **state) {
   (void)state;
-  trial_repeat(200, build_resize);
+  trial_repeat(200, 45, build_resize);
 }
 
 static void build_sample(trial *test) {
@@ -73,7 +73,7 @@ static void build_sample(trial *test) {
 
 static void sampling_agrees(void **state) {
   (void)state;
-  trial_repeat(80, build_sample);
+  trial_repeat(80, 0, build_sample);
 }
 
 // Volumes, computed weights, dilations and long strides, none of which has a step of its own.
@@ -114,7 +114,7 @@ static void build_convolution(trial *test) {
 
 static void other_convolutions_agree(void **state) {
   (void)state;
-  trial_repeat(80, build_convolution);
+  trial_repeat(80, 80, build_convolution);
 }
 
 static void build_integer_product(trial *test) {
@@ -146,7 +146,7 @@ static void build_integer_product(trial *test) {
 
 static void bare_integer_products_are_exact(void **state) {
   (void)state;
-  trial_repeat(80, build_integer_product);
+  trial_repeat(80, 0, build_integer_product);
 }
 
 static void build_quantization(trial *test) {
@@ -172,7 +172,7 @@ static void build_quantization(trial *test) {
 
 static void quantizing_along_an_axis_is_exact(void **state) {
   (void)state;
-  trial_repeat(120, build_quantization);
+  trial_repeat(120, 0, build_quantization);
 }
 
 static void build_decomposed(trial *test) {
@@ -199,7 +199,7 @@ static void build_decomposed(trial *test) {
 
 static void exponential_sums_agree(void **state) {
   (void)state;
-  trial_repeat(80, build_decomposed);
+  trial_repeat(80, 40, build_decomposed);
 }
 
 static void build_group_norm(trial *test) {
@@ -224,8 +224,8 @@ static void build_double_norm(trial *test) {
 
 static void other_normalizations_agree(void **state) {
   (void)state;
-  trial_repeat(10, build_double_norm);
-  trial_repeat(20, build_group_norm);
+  trial_repeat(10, 0, build_double_norm);
+  trial_repeat(20, 20, build_group_norm);
 }
 
 static void build_pad(trial *test) {
@@ -260,8 +260,8 @@ static void build_tile(trial *test) {
 
 static void padding_and_tiling_are_exact(void **state) {
   (void)state;
-  trial_repeat(40, build_tile);
-  trial_repeat(40, build_pad);
+  trial_repeat(40, 40, build_tile);
+  trial_repeat(40, 40, build_pad);
 }
 
 static iq_value *some_indices(trial *test, iq_shape shape, int64_t size) {
@@ -322,8 +322,8 @@ static void build_scatter(trial *test) {
 
 static void shared_evaluations_are_exact(void **state) {
   (void)state;
-  trial_repeat(20, build_scatter);
-  trial_repeat(50, build_shared);
+  trial_repeat(20, 0, build_scatter);
+  trial_repeat(50, 7, build_shared);
 }
 
 int main(void) {

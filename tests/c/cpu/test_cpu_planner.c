@@ -229,7 +229,7 @@ static void build_web(trial *test) {
 
 static void webs_of_views_give_the_references_results(void **state) {
   (void)state;
-  trial_repeat(100, build_web);
+  trial_repeat(100, 100, build_web);
 }
 
 static void weights_before_a_predicted_length_are_not_dequantized_while_binding(void **state) {

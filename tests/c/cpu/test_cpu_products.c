@@ -50,7 +50,7 @@ static void build_float_layer(trial *test) {
 
 static void float_layers_agree(void **state) {
   (void)state;
-  trial_repeat(60, build_float_layer);
+  trial_repeat(60, 60, build_float_layer);
 }
 
 static void build_plain_layer(trial *test) {
@@ -63,7 +63,7 @@ static void build_plain_layer(trial *test) {
 
 static void bf16_layers_are_close(void **state) {
   (void)state;
-  trial_repeat(20, build_plain_layer);
+  trial_repeat(20, 20, build_plain_layer);
 }
 
 // Random weights cancel. Equal ones give the largest sums.
@@ -92,7 +92,7 @@ static void build_integer_layer(trial *test) {
 
 static void integer_layers_are_exact(void **state) {
   (void)state;
-  trial_repeat(200, build_integer_layer);
+  trial_repeat(200, 0, build_integer_layer);
 }
 
 static void build_dynamic_quantization(trial *test) {
@@ -109,7 +109,7 @@ static void build_dynamic_quantization(trial *test) {
 
 static void dynamic_quantization_is_exact(void **state) {
   (void)state;
-  trial_repeat(20, build_dynamic_quantization);
+  trial_repeat(20, 0, build_dynamic_quantization);
 }
 
 // A stack of `rows` by `columns` matrices, which may lie transposed or have its heads interleaved.
@@ -144,7 +144,7 @@ static void build_stacks(trial *test) {
 
 static void products_of_stacks_agree(void **state) {
   (void)state;
-  trial_repeat(50, build_stacks);
+  trial_repeat(50, 23, build_stacks);
 }
 
 static iq_value *some_mask(trial *test, int64_t queries, int64_t keys) {
@@ -205,7 +205,7 @@ static void build_attention(trial *test) {
 
 static void attention_agrees(void **state) {
   (void)state;
-  trial_repeat(60, build_attention);
+  trial_repeat(60, 26, build_attention);
 }
 
 int main(void) {

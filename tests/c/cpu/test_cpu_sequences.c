@@ -74,8 +74,8 @@ static void build_short_line(trial *test) {
 
 static void convolutions_along_a_line_agree(void **state) {
   (void)state;
-  trial_repeat(24, build_line);
-  trial_repeat(6, build_short_line);
+  trial_repeat(24, 24, build_line);
+  trial_repeat(6, 6, build_short_line);
 }
 
 static void build_thin(trial *test) {
@@ -122,8 +122,8 @@ static void build_signal_filter(trial *test) {
 
 static void thin_convolutions_agree(void **state) {
   (void)state;
-  trial_repeat(20, build_signal_filter);
-  trial_repeat(30, build_thin);
+  trial_repeat(20, 20, build_signal_filter);
+  trial_repeat(30, 30, build_thin);
 }
 
 // Bytes, or the levels of four bits that a reader has widened.
@@ -163,7 +163,7 @@ static void build_compressed(trial *test) {
 
 static void compressed_weights_agree(void **state) {
   (void)state;
-  trial_repeat(24, build_compressed);
+  trial_repeat(24, 24, build_compressed);
 }
 
 static void build_step(trial *test) {
@@ -188,7 +188,7 @@ static void build_step(trial *test) {
 
 static void products_of_few_rows_agree(void **state) {
   (void)state;
-  trial_repeat(40, build_step);
+  trial_repeat(40, 40, build_step);
 }
 
 static void build_recurrent(trial *test) {
@@ -247,8 +247,8 @@ static void build_quantized_lstm(trial *test) {
 
 static void recurrent_layers_agree(void **state) {
   (void)state;
-  trial_repeat(30, build_recurrent);
-  trial_repeat(30, build_quantized_lstm);
+  trial_repeat(30, 0, build_recurrent);
+  trial_repeat(30, 0, build_quantized_lstm);
 }
 
 // A pool of single pixels leaves the channels innermost.
@@ -280,7 +280,7 @@ static void build_norm(trial *test) {
 
 static void norms_of_channels_agree(void **state) {
   (void)state;
-  trial_repeat(30, build_norm);
+  trial_repeat(30, 30, build_norm);
 }
 
 static void build_pad(trial *test) {
@@ -306,7 +306,7 @@ static void build_pad(trial *test) {
 
 static void padding_is_exact(void **state) {
   (void)state;
-  trial_repeat(80, build_pad);
+  trial_repeat(80, 80, build_pad);
 }
 
 int main(void) {

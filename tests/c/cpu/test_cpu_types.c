@@ -124,7 +124,7 @@ static void build_arithmetic(trial *test) {
 
 static void arithmetic_is_exact(void **state) {
   (void)state;
-  trial_repeat(400, build_arithmetic);
+  trial_repeat(400, 54, build_arithmetic);
 }
 
 static void build_function(trial *test) {
@@ -152,7 +152,7 @@ static void build_function(trial *test) {
 
 static void functions_are_right_to_the_last_bits(void **state) {
   (void)state;
-  trial_repeat(200, build_function);
+  trial_repeat(200, 31, build_function);
 }
 
 // Two operators whose second operands repeat along the rows may run as one.
@@ -173,7 +173,7 @@ static void build_pair(trial *test) {
 
 static void pairs_are_exact(void **state) {
   (void)state;
-  trial_repeat(60, build_pair);
+  trial_repeat(60, 60, build_pair);
 }
 
 static void build_half_test(trial *test) {
@@ -187,7 +187,7 @@ static void build_half_test(trial *test) {
 
 static void odd_halves_are_found(void **state) {
   (void)state;
-  trial_repeat(30, build_half_test);
+  trial_repeat(30, 12, build_half_test);
 }
 
 static void build_cast(trial *test) {
@@ -198,7 +198,7 @@ static void build_cast(trial *test) {
 
 static void casts_are_exact(void **state) {
   (void)state;
-  trial_repeat(400, build_cast);
+  trial_repeat(400, 400, build_cast);
 }
 
 static void build_copy(trial *test) {
@@ -221,7 +221,7 @@ static void build_copy(trial *test) {
 
 static void copies_of_every_width_are_exact(void **state) {
   (void)state;
-  trial_repeat(300, build_copy);
+  trial_repeat(300, 300, build_copy);
 }
 
 // With four axes, half of the time with the channels innermost in memory, as a pool leaves them.
@@ -265,7 +265,7 @@ static void build_reduction(trial *test) {
 
 static void reductions_agree(void **state) {
   (void)state;
-  trial_repeat(400, build_reduction);
+  trial_repeat(400, 44, build_reduction);
 }
 
 static void build_scan(trial *test) {
@@ -283,7 +283,7 @@ static void build_scan(trial *test) {
 
 static void running_totals_agree(void **state) {
   (void)state;
-  trial_repeat(150, build_scan);
+  trial_repeat(150, 13, build_scan);
 }
 
 static void build_ranking(trial *test) {
@@ -317,7 +317,7 @@ static void build_ranking(trial *test) {
 
 static void rankings_are_exact(void **state) {
   (void)state;
-  trial_repeat(400, build_ranking);
+  trial_repeat(400, 19, build_ranking);
 }
 
 static void build_wide_product(trial *test) {
@@ -337,7 +337,7 @@ static void build_wide_product(trial *test) {
 
 static void wide_products_agree(void **state) {
   (void)state;
-  trial_repeat(80, build_wide_product);
+  trial_repeat(80, 0, build_wide_product);
 }
 
 int main(void) {

@@ -100,7 +100,7 @@ static void build_no_data(trial *test) {
 
 static void a_value_touches_only_its_windows(void **state) {
   (void)state;
-  trial_repeat(40, build_no_data);
+  trial_repeat(40, 40, build_no_data);
 }
 
 // One filter counts, or copies a tap, among trained ones.
@@ -132,7 +132,7 @@ static void build_designed(trial *test) {
 
 static void filters_that_count_are_exact(void **state) {
   (void)state;
-  trial_repeat(16, build_designed);
+  trial_repeat(16, 16, build_designed);
 }
 
 // Some columns give no weight to the element that stands out.
@@ -161,7 +161,7 @@ static void build_compressed(trial *test) {
 
 static void a_weight_of_zero_hides_its_element(void **state) {
   (void)state;
-  trial_repeat(8, build_compressed);
+  trial_repeat(8, 8, build_compressed);
 }
 
 // The padding alone fills a window, so empty images have results too.
@@ -198,7 +198,7 @@ static void build_padded(trial *test) {
 
 static void padding_shows_nothing_of_the_working_memory(void **state) {
   (void)state;
-  trial_repeat(80, build_padded);
+  trial_repeat(80, 68, build_padded);
 }
 
 // Half of the results are zero, so that an epsilon is all that is left of them.
@@ -260,8 +260,8 @@ static void build_denormal(trial *test) {
 
 static void denormals_keep_their_value(void **state) {
   (void)state;
-  trial_repeat(40, build_epsilon);
-  trial_repeat(30, build_denormal);
+  trial_repeat(40, 40, build_epsilon);
+  trial_repeat(30, 30, build_denormal);
 }
 
 // Whole sums, at a step whose reciprocal is not exact.
@@ -281,7 +281,7 @@ static void build_ties(trial *test) {
 
 static void a_layer_quantizes_ties_to_even(void **state) {
   (void)state;
-  trial_repeat(8, build_ties);
+  trial_repeat(8, 0, build_ties);
 }
 
 int main(void) {

@@ -58,7 +58,7 @@ static void build_encoder(trial *test) {
 
 static void encoders_agree(void **state) {
   (void)state;
-  trial_repeat(30, build_encoder);
+  trial_repeat(30, 30, build_encoder);
 }
 
 static iq_value *convolve(trial *test, iq_value *image, iq_shape filters, int64_t stride,
@@ -96,7 +96,7 @@ static void build_residual_block(trial *test) {
 
 static void residual_blocks_agree(void **state) {
   (void)state;
-  trial_repeat(30, build_residual_block);
+  trial_repeat(30, 30, build_residual_block);
 }
 
 static void build_vector_product(trial *test) {
@@ -114,7 +114,7 @@ static void build_vector_product(trial *test) {
 
 static void products_of_vectors_and_of_nothing_agree(void **state) {
   (void)state;
-  trial_repeat(60, build_vector_product);
+  trial_repeat(60, 60, build_vector_product);
 }
 
 static const iq_type types[] = {IQ_F32, IQ_F64, IQ_F16, IQ_I64, IQ_I32, IQ_I16, IQ_I8, IQ_U8};
@@ -150,7 +150,7 @@ static void build_mask(trial *test) {
 
 static void masks_and_casts_are_exact(void **state) {
   (void)state;
-  trial_repeat(80, build_mask);
+  trial_repeat(80, 80, build_mask);
 }
 
 static void build_lookup(trial *test) {
@@ -185,7 +185,7 @@ static void build_lookup(trial *test) {
 
 static void lookups_are_exact(void **state) {
   (void)state;
-  trial_repeat(40, build_lookup);
+  trial_repeat(40, 40, build_lookup);
 }
 
 // The device decomposes it, so this also checks the operator's loop against its parts.
@@ -205,7 +205,7 @@ static void build_rotation(trial *test) {
 
 static void rotations_are_exact(void **state) {
   (void)state;
-  trial_repeat(20, build_rotation);
+  trial_repeat(20, 20, build_rotation);
 }
 
 // Rows around a warp and a block, and maps on both sides of taking four elements at once.
@@ -233,7 +233,7 @@ static void build_long_rows(trial *test) {
 
 static void long_rows_agree(void **state) {
   (void)state;
-  trial_repeat(20, build_long_rows);
+  trial_repeat(20, 20, build_long_rows);
 }
 
 // An epilogue's Relu must not turn NaN into 0.

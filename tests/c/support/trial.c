@@ -15,6 +15,12 @@ enum {
   MAX_OUTPUTS = 8
 };
 
+#ifdef IQ_TEST_IS_SLOW
+#define IS_SLOW true
+#else
+#define IS_SLOW false
+#endif
+
 // Each operand is rounded to 8 bits of precision.
 #define BF16_TOLERANCE 0.03
 
@@ -172,21 +178,19 @@ static void check_table(const trial *test, iq_precision precision, double tolera
   }
 }
 
-// Some run often enough to replay a graph.
-static void check_gpu(const trial *test, iq_precision precision, double tolerance,
+// False if the graph was not run. Some run often enough to replay a graph.
+static bool check_gpu(const trial *test, iq_precision precision, double tolerance,
                       iq_tensor *const *expected) {
-#ifdef IQ_TEST_IS_SLOW
-  if (test->seed % 8 != 1) {
-    return;
+  if (IS_SLOW && test->seed % 8 != 1) {
+    return false;
   }
-#endif
   iq_model *model = NULL;
   assert_int_equal(setenv("INFERQ_CUDA_LIBRARY", test_gpu_module(), true), 0);
   iq_status *status =
       iq_model_compile(test->builder.graph, &(iq_model_options){"cuda", precision}, &model);
   if (iq_status_code(status) == IQ_UNSUPPORTED && !test->needs_gpu) {
     iq_status_free(status);
-    return;
+    return false;
   }
   assert_ok(status);
   iq_tensor *launched[MAX_OUTPUTS];
@@ -205,6 +209,7 @@ static void check_gpu(const trial *test, iq_precision precision, double toleranc
     compare(test, "cuda", tolerance, &launched[i]->view, &expected[i]->view);
     iq_tensor_release(launched[i]);
   }
+  return true;
 }
 
 static bool has_expected_step(const trial *test) {
@@ -222,7 +227,8 @@ static bool has_expected_step(const trial *test) {
   return found;
 }
 
-static void check_devices(const trial *test, iq_tensor **expected) {
+// Returns whether the CUDA device ran it.
+static bool check_devices(const trial *test, iq_tensor **expected) {
   for (size_t i = 0; iq_kernels_at(i); i++) {
     assert_int_equal(setenv("INFERQ_ISA", iq_kernels_at(i)->name, 1), 0);
     check_table(test, IQ_PRECISION_F32, test->tolerance, expected);
@@ -230,11 +236,12 @@ static void check_devices(const trial *test, iq_tensor **expected) {
       check_table(test, IQ_PRECISION_BF16, BF16_TOLERANCE, expected);
     }
   }
-  check_gpu(test, IQ_PRECISION_F32, test->tolerance, expected);
+  bool ran_on_gpu = check_gpu(test, IQ_PRECISION_F32, test->tolerance, expected);
   if (test->tries_bf16) {
     check_gpu(test, (iq_precision)(IQ_PRECISION_BF16 + test->seed % 3), BF16_TOLERANCE, expected);
   }
   release_outputs(test, expected);
+  return ran_on_gpu;
 }
 
 static bool is_dynamic(const trial *test, size_t input, int axis) {
@@ -282,27 +289,32 @@ static void check_empty_axes(trial *test, bool tries_all) {
   }
 }
 
-static void check(const trial *test) {
+static bool check(const trial *test) {
   iq_tensor *expected[MAX_OUTPUTS];
   assert_ok(run(test, &(iq_model_options){"reference"}, TEST_POISON_NAN, expected));
-  check_devices(test, expected);
   if (test->expected_kind && !has_expected_step(test)) {
     fail_msg("seed %" PRIu64 ": no step is \"%s\"", test->seed, test->expected_kind);
   }
+  return check_devices(test, expected);
 }
 
-void trial_repeat(uint64_t count, void (*build)(trial *test)) {
+void trial_repeat(uint64_t count, uint64_t on_cuda, void (*build)(trial *test)) {
+  uint64_t ran = 0;
   // For a longer search by hand.
   const char *factor = getenv("INFERQ_TRIALS");
   count *= factor ? strtoull(factor, NULL, 10) : 1;
   for (uint64_t seed = 0; seed < count; seed++) {
     trial test = {test_builder(), {seed}, seed, .tolerance = 1e-5};
     build(&test);
-    check(&test);
+    ran += check(&test);
     check_empty_axes(&test, factor != NULL);
     for (size_t i = 0; i < test.builder.graph->input_count; i++) {
       iq_tensor_release(test.inputs[i]);
     }
     iq_graph_release(test.builder.graph);
+  }
+  if (ran < on_cuda && !IS_SLOW) {
+    fail_msg("the CUDA device ran %" PRIu64 " of %" PRIu64 " graphs, not %" PRIu64, ran, count,
+             on_cuda);
   }
 }

@@ -25,7 +25,8 @@ typedef struct trial {
 
 // Builds `count` graphs, one from each seed, and checks them. A result must also have the same bits
 // on one thread as on all, whatever its working memory held. Dynamic axes are also tried empty.
-void trial_repeat(uint64_t count, void (*build)(trial *test));
+// The CUDA device must run at least `on_cuda` of them.
+void trial_repeat(uint64_t count, uint64_t on_cuda, void (*build)(trial *test));
 
 int64_t trial_between(trial *test, int64_t lowest, int64_t highest);
 bool trial_chance(trial *test, int one_in);
