@@ -37,15 +37,6 @@ static inline iq_status *iq_decline(iq_node *node, const char *reason) {
   return NULL;
 }
 
-// One of a window's numbers, counting from the last. `fallback` where there is no such number.
-static inline int64_t iq_spatial_attribute(const iq_node *node, const char *name, size_t from_last,
-                                           int64_t fallback) {
-  const iq_attribute *found = iq_attribute_find(node->attributes, name, IQ_ATTRIBUTE_INTS);
-  return found && from_last < found->count
-             ? ((const int64_t *)found->data)[found->count - 1 - from_last]
-             : fallback;
-}
-
 // Joins a depthwise step with its neighbours where that gains.
 iq_status *iq_join_chain(iq_program *program, const iq_step *middle);
 

@@ -263,9 +263,9 @@ static bool feeds(const iq_program *program, const iq_step *from, const iq_step 
 static bool is_pointwise(const iq_node *node) {
   const iq_shape *weights = &node->inputs[1]->view.shape;
   bool is = weights->dims[2] * weights->dims[3] == 1;
-  for (size_t i = 0; i < 4; i++) {
-    is = is && iq_spatial_attribute(node, "strides", i, 1) == 1 &&
-         iq_spatial_attribute(node, "pads", i, 0) == 0;
+  iq_window_attributes window = iq_window_attributes_of(node);
+  for (int axis = 0; axis < IQ_WINDOW_AXES; axis++) {
+    is = is && window.strides[axis] == 1 && !window.pads_begin[axis] && !window.pads_end[axis];
   }
   return is;
 }

@@ -41,7 +41,7 @@ static iq_matrix taps_of(const iq_shape *shape) {
 static iq_status *pack_groups(iq_program *program, const iq_node *node,
                               const iq_constant_source *source, iq_matrix matrix,
                               iq_weights *out_weights) {
-  int64_t groups = iq_attribute_int(node->attributes, "group", 1);
+  int64_t groups = iq_conv_groups(node->attributes);
   const iq_value *bias = iq_node_is(node, "ConvInteger") ? NULL : iq_node_input(node, 2);
   for (int64_t group = 0; group < groups; group++) {
     IQ_TRY(iq_weights_pack(program, source, &matrix, &out_weights[group]));
@@ -56,7 +56,7 @@ static iq_status *pack_groups(iq_program *program, const iq_node *node,
 iq_status *iq_conv_pack(iq_program *program, const iq_node *node, const iq_constant_source *source,
                         iq_weights *out_weights) {
   const iq_shape *shape = &source->view->shape;
-  int64_t groups = iq_attribute_int(node->attributes, "group", 1);
+  int64_t groups = iq_conv_groups(node->attributes);
   iq_matrix matrix = taps_of(shape);
   matrix.columns = shape->dims[0] / groups;
   matrix.channels = shape->dims[1];
@@ -67,7 +67,7 @@ iq_status *iq_conv_pack(iq_program *program, const iq_node *node, const iq_const
 
 static iq_status *lower_product(iq_program *program, iq_node *node,
                                 const iq_constant_source *source, iq_layer **out_layer) {
-  int64_t groups = iq_attribute_int(node->attributes, "group", 1);
+  int64_t groups = iq_conv_groups(node->attributes);
   IQ_TRY(iq_layer_create(program, node, "conv", iq_bind_conv, groups, out_layer));
   (*out_layer)->groups = groups;
   return iq_conv_pack(program, node, source, (*out_layer)->weights);
@@ -97,7 +97,7 @@ bool iq_is_depthwise(const iq_node *node) {
   const iq_shape *shape = &node->inputs[1]->view.shape;
   return !find_obstacle(node) && shape->dims[0] > 1 && shape->dims[1] == 1 &&
          taps_of(shape).tap_rows <= IQ_MAX_WINDOW &&
-         iq_attribute_int(node->attributes, "group", 1) == shape->dims[0];
+         iq_conv_groups(node->attributes) == shape->dims[0];
 }
 
 static iq_status *lower_kind(iq_program *program, iq_node *node, const iq_constant_source *source,
@@ -128,8 +128,8 @@ iq_status *iq_lower_conv(iq_program *program, iq_node *node) {
   iq_layer *layer = NULL;
   iq_constant_source source;
   unsigned inputs = iq_is_depthwise(node) ? 0 : iq_input_abilities(node);
-  iq_status *status = iq_source_open(
-      program, node->inputs[1], 0, iq_attribute_int(node->attributes, "group", 1), inputs, &source);
+  iq_status *status = iq_source_open(program, node->inputs[1], 0, iq_conv_groups(node->attributes),
+                                     inputs, &source);
   status = status ? status : lower_kind(program, node, &source, &layer);
   iq_source_close(program, &source);
   return status || !layer ? status : iq_layer_finish(program, node, layer, IQ_EPILOGUE_OPERANDS);
@@ -197,11 +197,11 @@ const char *iq_transposed_conv_obstacle(const iq_node *node) {
     return find_obstacle(node);
   }
   iq_matrix taps = taps_of(&node->inputs[1]->view.shape);
-  int64_t down = iq_spatial_attribute(node, "strides", 1, 1);
-  int64_t across = iq_spatial_attribute(node, "strides", 0, 1);
-  if (iq_spatial_attribute(node, "dilations", 0, 1) != 1 ||
-      iq_spatial_attribute(node, "dilations", 1, 1) != 1 || taps.tap_rows < down ||
-      taps.tap_columns < across || down < 1 || across < 1 || down * across > MOST_PHASES) {
+  iq_window_attributes window = iq_window_attributes_of(node);
+  int64_t down = window.strides[1];
+  int64_t across = window.strides[2];
+  if (window.dilations[1] != 1 || window.dilations[2] != 1 || taps.tap_rows < down ||
+      taps.tap_columns < across || down * across > MOST_PHASES) {
     return "it is dilated, or its strides are longer than its kernel";
   }
   return NULL;
@@ -211,9 +211,10 @@ iq_status *iq_lower_conv_transpose(iq_program *program, iq_node *node) {
   if (iq_transposed_conv_obstacle(node)) {
     return iq_decline(node, iq_transposed_conv_obstacle(node));
   }
-  int64_t down = iq_spatial_attribute(node, "strides", 1, 1);
-  int64_t across = iq_spatial_attribute(node, "strides", 0, 1);
-  int64_t groups = iq_is_depthwise(node) ? 1 : iq_attribute_int(node->attributes, "group", 1);
+  iq_window_attributes window = iq_window_attributes_of(node);
+  int64_t down = window.strides[1];
+  int64_t across = window.strides[2];
+  int64_t groups = iq_is_depthwise(node) ? 1 : iq_conv_groups(node->attributes);
   iq_layer *layer = NULL;
   IQ_TRY(iq_layer_create(program, node, "transposed conv", bind_transposed, groups * down * across,
                          &layer));

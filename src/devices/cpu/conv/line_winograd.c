@@ -47,7 +47,7 @@ static int line_axis(const iq_node *node) {
   const iq_shape *input = &node->inputs[0]->view.shape;
   const iq_shape *output = &node->outputs[0]->view.shape;
   bool is_flat = weights->dims[other] == 1 && input->rank == 4 && input->dims[other] == 1 &&
-                 output->dims[other] == 1 && !iq_spatial_attribute(node, "pads", 5 - other, 0);
+                 output->dims[other] == 1 && !iq_window_attributes_of(node).pads_begin[other - 1];
   return is_flat ? 5 - other : 0;
 }
 
@@ -63,11 +63,12 @@ static bool is_long_enough(int64_t length, int64_t taps, int64_t dilation) {
 bool iq_line_winograd_gains(const iq_program *program, const iq_node *node) {
   const iq_shape *weights = &node->inputs[1]->view.shape;
   int axis = line_axis(node);
-  size_t from_last = (size_t)(weights->rank - 1 - axis);
-  int64_t dilation = iq_spatial_attribute(node, "dilations", from_last, 1);
+  iq_window_attributes window = iq_window_attributes_of(node);
+  int own_axis = axis ? IQ_WINDOW_AXES - weights->rank + axis : 0;
+  int64_t dilation = window.dilations[own_axis];
   if (!axis || program->precision != IQ_PRECISION_F32 || weights->dims[axis] < 3 ||
-      iq_attribute_int(node->attributes, "group", 1) != 1 || dilation > MOST_DILATION ||
-      iq_spatial_attribute(node, "strides", from_last, 1) != 1 ||
+      iq_conv_groups(node->attributes) != 1 || dilation > MOST_DILATION ||
+      window.strides[own_axis] != 1 ||
       iq_min(weights->dims[0], weights->dims[1]) < LEAST_CHANNELS) {
     return false;
   }

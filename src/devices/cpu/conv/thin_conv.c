@@ -24,8 +24,7 @@ bool iq_thin_conv_gains(const iq_program *program, const iq_node *node) {
   return weights->dims[0] <= iq_min(MOST_FILTERS, iq_kernels_of(program)->simd_width / 4) &&
          (weights->dims[1] >= LEAST_DEPTH || filters_a_signal(weights)) && output->rank > 0 &&
          (output->dims[output->rank - 1] < 0 || output->dims[output->rank - 1] >= LEAST_DEPTH) &&
-         iq_attribute_int(node->attributes, "group", 1) == 1 &&
-         iq_spatial_attribute(node, "dilations", 0, 1) == 1;
+         iq_conv_groups(node->attributes) == 1 && iq_window_attributes_of(node).dilations[2] == 1;
 }
 
 // A unit is a run of pixels of one line. The result is planar.

@@ -27,12 +27,11 @@ bool iq_winograd_gains(const iq_node *node) {
   const iq_shape *weights = &node->inputs[1]->view.shape;
   const iq_shape *output = &node->outputs[0]->view.shape;
   bool suits = weights->rank == 4 && weights->dims[2] == 3 && weights->dims[3] == 3 &&
-               iq_attribute_int(node->attributes, "group", 1) == 1 &&
+               iq_conv_groups(node->attributes) == 1 &&
                iq_min(weights->dims[0], weights->dims[1]) >= LEAST_CHANNELS;
-  for (size_t axis = 0; axis < 2; axis++) {
-    suits = suits && iq_spatial_attribute(node, "strides", axis, 1) == 1 &&
-            iq_spatial_attribute(node, "dilations", axis, 1) == 1;
-  }
+  iq_window_attributes window = iq_window_attributes_of(node);
+  suits = suits && window.strides[1] * window.strides[2] == 1 &&
+          window.dilations[1] * window.dilations[2] == 1;
   int64_t tiles = USUAL_TILES;
   if (output->rank == 4 && output->dims[2] >= 0 && output->dims[3] >= 0) {
     tiles = count_tiles(output->dims[2]) * count_tiles(output->dims[3]);

@@ -37,7 +37,7 @@ iq_status *iq_lower_integer_product(iq_program *program, iq_node *node) {
   if (!iq_is_integer_layer(node) || node->inputs[0]->view.type != IQ_U8) {
     return iq_decline(node, "its weights are not constant, or its zero points vary along its rows");
   }
-  int64_t groups = convolves(node) ? iq_attribute_int(node->attributes, "group", 1) : 1;
+  int64_t groups = convolves(node) ? iq_conv_groups(node->attributes) : 1;
   iq_layer *layer = NULL;
   IQ_TRY(iq_layer_create(program, node, "integer product",
                          convolves(node) ? iq_bind_conv : iq_bind_matmul, groups, &layer));

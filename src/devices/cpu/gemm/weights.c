@@ -3,6 +3,7 @@
 #include "base/memory/buffer.h"
 #include "devices/cpu/lower.h"
 #include "ops/infer.h"
+#include "ops/quant/quantize.h"
 
 const iq_gemm *iq_choose_gemm(const iq_kernels *kernels, const iq_gemm_source *source) {
   const iq_gemm *const *each = kernels->gemms;
@@ -83,8 +84,8 @@ iq_weights *iq_shared_weights(iq_program *program, const iq_value *value, const 
   }
   const iq_node *node = value->producer;
   *key = node ? (origin){{node->inputs[0], node->inputs[1], iq_node_input(node, 2)},
-                         iq_attribute_int(node->attributes, "axis", 1),
-                         iq_attribute_int(node->attributes, "block_size", 0)}
+                         iq_linear_attributes_of(node->attributes).axis,
+                         iq_linear_attributes_of(node->attributes).block_size}
               : (origin){{value}};
   memcpy(key + 1, form, form_bytes);
   void **slot = iq_table_slot(&iq_cpu_of(program)->packings, &program->graph->arena, key,
@@ -123,10 +124,10 @@ static bool read_levels(iq_program *program, const iq_node *dequantize, int colu
                         iq_gemm_source *offer) {
   const iq_view *levels = &dequantize->inputs[0]->view;
   const iq_view *scales = &dequantize->inputs[1]->view;
-  int64_t axis = iq_attribute_int(dequantize->attributes, "axis", 1);
+  int64_t axis = iq_linear_attributes_of(dequantize->attributes).axis;
   axis += axis < 0 ? levels->shape.rank : 0;
   bool varies = iq_view_count(scales) > 1;
-  offer->block = varies ? iq_attribute_int(dequantize->attributes, "block_size", 0) : 0;
+  offer->block = varies ? iq_linear_attributes_of(dequantize->attributes).block_size : 0;
   offer->scales = iq_parameter_grid(dequantize->inputs[1], offer->block);
   offer->zero_points = iq_parameter_grid(iq_node_input(dequantize, 2), offer->block);
   if (scales->type != IQ_F32) {

@@ -4,6 +4,7 @@
 #include "devices/cpu/gemm/product.h"
 #include "devices/cpu/lower.h"
 #include "devices/plan/heads.h"
+#include "ops/core/matmul.h"
 
 // A multiple of every tile height, and few enough that the scores of 512 keys stay near the core.
 enum {
@@ -208,26 +209,28 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   return iq_add_action(binding, &action.base, sizeof action);
 }
 
-// The attribute holds the scale, the zero point, the lowest level and the highest.
-static bool read_levels(const iq_node *node, const char *name, iq_math *out_math) {
-  const iq_attribute *found = iq_attribute_find(node->attributes, name, IQ_ATTRIBUTE_FLOATS);
+// `numbers` is null, or holds the scale, the zero point, the lowest level and the highest.
+static bool read_levels(const float *numbers, iq_math *out_math) {
   *out_math = (iq_math){IQ_MATH_COPY};
-  if (found) {
-    const float *numbers = found->data;
+  if (numbers) {
     *out_math = (iq_math){IQ_MATH_FAKE_QUANTIZE, 1 / numbers[0], numbers[0],
                           numbers[2] - numbers[1], numbers[3] - numbers[1]};
   }
-  return found != NULL;
+  return numbers != NULL;
 }
 
 static void choose_arithmetic(const iq_node *node, attention_plan *plan) {
+  iq_attention_attributes stated = iq_attention_attributes_of(node->attributes);
+  plan->softmax.scale = stated.scale;
+  plan->softmax.zero_masked_rows = stated.zero_masked_rows;
+  plan->softmax.zero_nan_rows = stated.zero_nan_rows;
   bool as_integers = iq_can_multiply_integers(node->inputs[0], node->inputs[1]);
   plan->queries = iq_operand_of(node->inputs[0], as_integers);
   plan->keys = iq_operand_of(node->inputs[1], as_integers);
   plan->after_scores.stage_count =
-      read_levels(node, "score_quantization", &plan->after_scores.stages[0].math);
+      read_levels(stated.score_quantization, &plan->after_scores.stages[0].math);
   iq_math *after = &plan->after_softmax;
-  as_integers = read_levels(node, "probability_quantization", after) && after->lowest <= 0 &&
+  as_integers = read_levels(stated.probability_quantization, after) && after->lowest <= 0 &&
                 after->lowest >= -UINT8_MAX && after->highest - after->lowest <= UINT8_MAX;
   plan->values = iq_operand_of(node->inputs[2], as_integers);
   if (plan->values.scale) {
@@ -251,9 +254,6 @@ iq_status *iq_lower_attention(iq_program *program, iq_node *node) {
   if (!plan) {
     return iq_out_of_memory();
   }
-  plan->softmax.scale = iq_attribute_float(node->attributes, "scale", 1);
-  plan->softmax.zero_masked_rows = iq_attribute_int(node->attributes, "zero_masked_rows", 0) != 0;
-  plan->softmax.zero_nan_rows = iq_attribute_int(node->attributes, "zero_nan_rows", 0) != 0;
   choose_arithmetic(node, plan);
   iq_step *step = NULL;
   IQ_TRY(iq_step_create(program, node, "attention", bind, plan, &step));

@@ -84,7 +84,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
         IQ_ALIGNMENT + levels_bytes(plan->parts, rows) + iq_left_scratch_bytes(plan->parts, rows);
   }
   // Every share reads all the weights at each step, so there is at most one for each thread.
-  if (!iq_attribute_int(node->attributes, "quantizes_state", 0)) {
+  if (!iq_recurrence_attributes_of(node->attributes).quantizes_state) {
     how.shares = iq_min(gates->shape.dims[1], iq_cpu_of(binding->program)->threads);
   }
   return iq_add_evaluation(binding, step, &how);
@@ -113,8 +113,9 @@ iq_status *iq_lower_recurrence(iq_program *program, iq_node *node) {
     return iq_out_of_memory();
   }
   *plan = (recurrence_plan){{add_products, activate}, iq_kernels_of(program), shape->dims[0]};
-  int64_t late = iq_attribute_int(node->attributes, "cell", 0) == IQ_CELL_GRU ? shape->dims[0] : 0;
-  bool as_integers = !late && iq_attribute_int(node->attributes, "quantizes_state", 0);
+  int64_t late =
+      iq_recurrence_attributes_of(node->attributes).cell == IQ_CELL_GRU ? shape->dims[0] : 0;
+  bool as_integers = !late && iq_recurrence_attributes_of(node->attributes).quantizes_state;
   iq_constant_source source;
   iq_status *status =
       iq_source_open(program, weights, 1, 1, as_integers ? IQ_INPUT_BYTES : 0, &source);
