@@ -156,11 +156,9 @@ iq_status *iq_gpu_add_masked_softmax(iq_binding *binding, const iq_node *attenti
 }
 
 iq_status *iq_gpu_bind_running_sum(iq_binding *binding, const iq_step *step) {
-  const iq_call *call = iq_call_of(binding, step->node);
   int axis = 0;
   row along = {0};
-  IQ_TRY(
-      iq_normalize_axis(iq_view_integer(call->inputs[1], 0), call->inputs[0]->shape.rank, &axis));
+  IQ_TRY(iq_running_axis(iq_call_of(binding, step->node), &axis));
   along.axes[axis] = true;
   iq_expression input = {.leaf_count = 1};
   iq_strided to;
