@@ -40,7 +40,7 @@ static iq_status *prepare(iq_program *program, iq_graph *graph, const iq_model_o
                     "\"%s\" and \"portable\" are",
                     getenv("INFERQ_ISA"), iq_kernels_at(0)->name);
   }
-  program->precision = iq_cpu_precision(iq_kernels_of(program), options->precision);
+  iq_cpu_of(program)->precision = iq_cpu_precision(iq_kernels_of(program), options->precision);
   iq_cpu_of(program)->threads =
       options->threads > 0 ? (int)iq_min(options->threads, iq_pool_size()) : iq_pool_size();
   IQ_TRY(iq_optimize(graph));
@@ -51,6 +51,9 @@ static iq_status *prepare(iq_program *program, iq_graph *graph, const iq_model_o
 
 static iq_status *lower(iq_cpu_program *cpu) {
   iq_graph *graph = cpu->plan.graph;
+  for (const iq_value *value = graph->newest_value; value; value = value->older) {
+    cpu->constant_bytes += value->constant ? iq_view_bytes(&value->view) : 0;
+  }
   cpu->packed_uses = iq_arena_allocate(&graph->arena, graph->value_count, sizeof(size_t));
   IQ_TRY(cpu->packed_uses ? iq_program_lower(&cpu->plan) : iq_out_of_memory());
   iq_trim_weights(&cpu->plan);

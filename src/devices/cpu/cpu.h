@@ -14,7 +14,9 @@ typedef struct iq_cpu_program {
   iq_executable executable;
   iq_program plan;
   const iq_kernels *kernels;
+  iq_precision precision;
   int threads;
+  size_t constant_bytes; // before any were packed
   struct iq_slab *slabs; // the packed weights
   iq_table packings;     // which weights have been packed, and how
   size_t *packed_uses;   // by value id

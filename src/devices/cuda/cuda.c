@@ -16,21 +16,14 @@ typedef struct guarded_lane {
   iq_gpu_lane lane;
 } guarded_lane;
 
-typedef struct cuda_device {
+typedef struct iq_gpu_model {
   iq_executable executable;
   const iq_spec *spec;
   iq_gpu_access access;
-  iq_executable *model; // one part, or control flow over several
+  iq_executable *parts; // one, or control flow over several
   _Atomic int64_t next_trim;
   guarded_lane lanes[];
-} cuda_device;
-
-typedef struct cuda_part {
-  iq_executable executable;
-  cuda_device *owner;
-  iq_program program;
-  void *weights;
-} cuda_part;
+} iq_gpu_model;
 
 // The child of a fork leaves the GPU's objects alone.
 static bool may_free(void) {
@@ -43,16 +36,16 @@ static bool may_free(void) {
 // ---- Parts ----
 
 static iq_status *run_part(iq_executable *executable, iq_run *run) {
-  cuda_part *part = (cuda_part *)executable;
-  return iq_gpu_lane_run(&part->owner->lanes[run->lane].lane, &part->program, run);
+  iq_gpu_program *part = (iq_gpu_program *)executable;
+  return iq_gpu_lane_run(&part->model->lanes[run->lane].lane, &part->plan, run);
 }
 
 static void release_part(iq_executable *executable) {
-  cuda_part *part = (cuda_part *)executable;
+  iq_gpu_program *part = (iq_gpu_program *)executable;
   if (part->weights && may_free()) {
-    part->owner->access.module->free(part->owner->access.gpu, IQ_GPU_ON_DEVICE, part->weights);
+    part->model->access.module->free(part->model->access.gpu, IQ_GPU_ON_DEVICE, part->weights);
   }
-  iq_graph_release(part->program.graph);
+  iq_graph_release(part->plan.graph);
   free(part);
 }
 
@@ -67,19 +60,20 @@ static const iq_device part_device;
 
 static iq_status *compile_part(iq_graph *graph, const iq_setup *setup,
                                iq_executable **out_executable) {
-  cuda_part *part = malloc(sizeof *part);
+  iq_gpu_program *part = malloc(sizeof *part);
   if (!part) {
     iq_graph_release(graph);
     return iq_out_of_memory();
   }
-  *part = (cuda_part){{&part_device, graph->output_count},
-                      setup->context,
-                      {&iq_gpu_target, .precision = setup->options->precision}};
-  iq_status *status = optimize(graph, &part->program.graph);
+  *part = (iq_gpu_program){{&part_device, graph->output_count},
+                           {&iq_gpu_target},
+                           setup->options->precision,
+                           .model = setup->context};
+  iq_status *status = optimize(graph, &part->plan.graph);
   iq_graph_release(graph);
-  status = status ? status : iq_program_lower(&part->program);
-  status = status ? status
-                  : iq_gpu_upload_constants(part->owner->access, &part->program, &part->weights);
+  status = status ? status : iq_program_lower(&part->plan);
+  status =
+      status ? status : iq_gpu_upload_constants(part->model->access, &part->plan, &part->weights);
   return iq_compile_end(&part->executable, status, out_executable);
 }
 
@@ -88,7 +82,7 @@ static const iq_device part_device = {"cuda", compile_part, release_part, run_pa
 // ---- The whole ----
 
 // Runs do this, and not a thread of the engine's own, because freeing waits for the GPU.
-static void trim_if_due(cuda_device *self) {
+static void trim_if_due(iq_gpu_model *self) {
   int64_t now = iq_nanoseconds();
   int64_t due = atomic_load_explicit(&self->next_trim, memory_order_relaxed);
   if (now < due ||
@@ -106,11 +100,11 @@ static void trim_if_due(cuda_device *self) {
 }
 
 static iq_status *run_on_lane(iq_executable *executable, iq_run *run) {
-  cuda_device *self = (cuda_device *)executable;
+  iq_gpu_model *self = (iq_gpu_model *)executable;
   guarded_lane *own = &self->lanes[run->lane];
   IQ_TRY(iq_gpu_check_process());
   pthread_mutex_lock(&own->lock);
-  iq_executable_run(self->model, &run, 1);
+  iq_executable_run(self->parts, &run, 1);
   run->has_lost_device =
       iq_status_code(run->status) == IQ_SYSTEM_ERROR && iq_gpu_lane_is_lost(&own->lane);
   if (!run->status && atomic_exchange(&own->owes_trim, false)) {
@@ -129,15 +123,15 @@ static iq_status *run_on_lane(iq_executable *executable, iq_run *run) {
 
 // The lanes go first, since work that was given up may still read the weights.
 static void release(iq_executable *executable) {
-  cuda_device *self = (cuda_device *)executable;
-  for (int i = 0; self->model && i < self->spec->lanes && may_free(); i++) {
+  iq_gpu_model *self = (iq_gpu_model *)executable;
+  for (int i = 0; self->parts && i < self->spec->lanes && may_free(); i++) {
     iq_gpu_lane_close(&self->lanes[i].lane);
   }
-  iq_executable_release(self->model);
+  iq_executable_release(self->parts);
   free(self);
 }
 
-static iq_status *open_lanes(cuda_device *self, const iq_setup *setup) {
+static iq_status *open_lanes(iq_gpu_model *self, const iq_setup *setup) {
   self->executable = (iq_executable){&iq_cuda_device, setup->signature->output_count};
   self->spec = setup->spec;
   IQ_TRY(iq_gpu_open(self->spec->library, self->spec->device_id, &self->access));
@@ -149,14 +143,14 @@ static iq_status *open_lanes(cuda_device *self, const iq_setup *setup) {
 }
 
 static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable) {
-  cuda_device *self = calloc(1, sizeof *self + (size_t)setup->spec->lanes * sizeof(guarded_lane));
+  iq_gpu_model *self = calloc(1, sizeof *self + (size_t)setup->spec->lanes * sizeof(guarded_lane));
   iq_status *status = self ? open_lanes(self, setup) : iq_out_of_memory();
   if (status || !self) {
     iq_graph_release(graph);
   } else {
     iq_setup for_parts = *setup;
     for_parts.context = self;
-    status = iq_compile_in_stages(&part_device, graph, &for_parts, &self->model);
+    status = iq_compile_in_stages(&part_device, graph, &for_parts, &self->parts);
   }
   return iq_compile_end((iq_executable *)self, iq_status_annotate(status, "%s", setup->spec->name),
                         out_executable);

@@ -96,7 +96,7 @@ static iq_status *add_product(iq_binding *binding, iq_strided left, iq_strided r
                             columns_of(shape),
                             columns_of(&left.shape),
                             .type = left.type,
-                            .may_round = binding->program->precision != IQ_PRECISION_F32,
+                            .may_round = iq_gpu_precision(binding->program) != IQ_PRECISION_F32,
                             .rectifies = epilogue->clamps};
   describe_stack(left, &product.left);
   describe_stack(right, &product.right);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "devices/cuda/loader.h"
+#include "devices/device.h"
 #include "devices/plan/expression.h"
 #include "devices/plan/step.h"
 
@@ -12,6 +13,19 @@
 enum {
   IQ_GPU_ALIGNMENT = 256
 };
+
+// One plain part of a model.
+typedef struct iq_gpu_program {
+  iq_executable executable;
+  iq_program plan;
+  iq_precision precision;
+  void *weights;
+  struct iq_gpu_model *model; // which has the lanes
+} iq_gpu_program;
+
+static inline iq_precision iq_gpu_precision(const iq_program *program) {
+  return IQ_CONTAINER_OF(program, iq_gpu_program, plan)->precision;
+}
 
 typedef struct iq_gpu_action {
   iq_place places[IQ_GPU_OPERANDS]; // these become the launch's operands

@@ -12,9 +12,9 @@ static iq_type stored_type(const iq_program *program, const iq_value *value) {
   IQ_FOR_EACH_USE (use, value) {
     is_weights = is_weights && iq_node_is(use->node, "MatMul") && use->index == 1;
   }
-  return is_weights && program->precision == IQ_PRECISION_F16    ? IQ_F16
-         : is_weights && program->precision == IQ_PRECISION_BF16 ? IQ_BF16
-                                                                 : value->view.type;
+  return is_weights && iq_gpu_precision(program) == IQ_PRECISION_F16    ? IQ_F16
+         : is_weights && iq_gpu_precision(program) == IQ_PRECISION_BF16 ? IQ_BF16
+                                                                        : value->view.type;
 }
 
 static size_t stored_bytes(const iq_program *program, const iq_value *value) {

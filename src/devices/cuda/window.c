@@ -66,7 +66,7 @@ static iq_status *begin_convolution(iq_binding *binding, const iq_step *step, bo
                           (int32_t)(is_backwards ? image : result)->dims[1],
                           (int32_t)iq_conv_groups(node->attributes),
                           is_backwards,
-                          binding->program->precision != IQ_PRECISION_F32};
+                          iq_gpu_precision(binding->program) != IQ_PRECISION_F32};
   *out_action = (iq_gpu_action){
       .launch = {.count = iq_shape_count(result), IQ_GPU_CONVOLUTION, .window = window}};
   return iq_gpu_read_dense(binding, node->inputs[1], &out_action->places[1]);

@@ -254,7 +254,6 @@ iq_status *iq_program_lower(iq_program *program) {
   bool has_one_segment = true;
   for (const iq_value *value = graph->newest_value; value; value = value->older) {
     has_one_segment = has_one_segment && !iq_plan_of(program, value)->is_observed;
-    program->constant_bytes += value->constant ? iq_view_bytes(&value->view) : 0;
   }
   IQ_TRY(program->target->take_nodes(program));
   IQ_TRY(order_steps(program, has_one_segment));

@@ -82,14 +82,12 @@ typedef struct iq_target {
 
 struct iq_program {
   const iq_target *target;
-  iq_graph *graph; // its node ids are their positions
-  iq_precision precision;
+  iq_graph *graph;       // its node ids are their positions
   iq_value_plan *values; // by id
   iq_step **node_steps;  // by id: the step that the node is part of, if any
   iq_step *first_step;
   size_t step_count;
   iq_segment first_segment;
-  size_t constant_bytes;
 };
 
 static inline iq_value_plan *iq_plan_of(const iq_program *program, const iq_value *value) {

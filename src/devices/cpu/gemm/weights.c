@@ -35,7 +35,8 @@ void iq_trim_weights(iq_program *program) {
 
 static slab *add_slab(iq_program *program, size_t bytes) {
   iq_trim_weights(program);
-  int64_t expected = (int64_t)(program->constant_bytes + program->constant_bytes / 4);
+  int64_t expected =
+      (int64_t)(iq_cpu_of(program)->constant_bytes + iq_cpu_of(program)->constant_bytes / 4);
   size_t roomy = (size_t)iq_min(expected + SLAB_SLACK_BYTES, LARGEST_SLAB_BYTES);
   iq_region region = roomy > bytes ? iq_region_allocate(IQ_ALIGNMENT + roomy) : (iq_region){0};
   region = region.data ? region : iq_region_allocate(IQ_ALIGNMENT + bytes);
@@ -160,7 +161,7 @@ iq_status *iq_source_open(iq_program *program, iq_value *value, int column_axis,
                                                       .channels = sides[!column_axis],
                                                       .has_bytes = inputs & IQ_INPUT_BYTES,
                                                       .has_rows = inputs & IQ_INPUT_ROWS,
-                                                      .precision = program->precision,
+                                                      .precision = iq_cpu_of(program)->precision,
                                                       .count = iq_view_count(&value->view),
                                                       .scales = {(char *)&one}}};
   const iq_node *node = value->producer;
