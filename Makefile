@@ -4,7 +4,7 @@
 #   build        the command and the libraries, in build/release
 #   install      those, the header, a CMake package and a pkg-config file, under PREFIX
 #   dist         the sdist, and a manylinux wheel built from it, in dist
-#   test         the C and Python tests
+#   test         the C and Python tests, reusing what `run` has built
 #   test-differential  random graphs against ONNX Runtime, and PyTorch modules against OpenVINO
 #   test-differential-long  the same with INFERQ_TRIALS times as many
 #   test-install the wheel, the sdist and the C libraries, in clean places outside the checkout
@@ -37,6 +37,9 @@ SOAK_MINUTES ?= 70
 INFERQ_TRIALS ?= 30
 PREFIX ?= /usr/local
 PYTHON ?= python3
+# Whether warnings are errors in build/release and the packages. CI turns it on. It is off for
+# users, whom a newer compiler's warning must not stop.
+WERROR ?= OFF
 VENV := .venv/bin
 JOBS ?= $(shell nproc)
 INSTALL := scripts/install-packages.sh
@@ -65,13 +68,14 @@ ARM_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libcmocka-
 export CC
 export CCACHE_BASEDIR = $(CURDIR)
 export SKBUILD_BUILD_DIR = build/$@
-override export CMAKE_ARGS += -DINFERQ_WERROR=ON
+override export CMAKE_ARGS += -DINFERQ_WERROR=$(WERROR)
 export CMAKE_C_COMPILER_LAUNCHER = $(shell command -v ccache)
 export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 
-# Each takes the name of a folder in build/, and the first two take CMake's options.
+# Each takes the name of a folder in build/, and the first two take CMake's options. `compile` is for
+# the contributors' checks, in which warnings are always errors.
 configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING $(2)
-compile = $(call configure,$(1),-DINFERQ_TESTS=ON $(CMAKE_ARGS) $(2)) && \
+compile = $(call configure,$(1),-DINFERQ_TESTS=ON $(CMAKE_ARGS) -DINFERQ_WERROR=ON $(2)) && \
   cmake --build build/$(1) -- --quiet
 check = ctest --test-dir build/$(1) --output-on-failure --timeout 600 --parallel $(JOBS)
 
@@ -96,7 +100,7 @@ run: build
 	build/release/inferq demo
 
 build: tools
-	$(call configure,release,$(filter-out -DINFERQ_WERROR=ON,$(CMAKE_ARGS)))
+	$(call configure,release,$(CMAKE_ARGS))
 	cmake --build build/release --target inferq_cli inferq_shared inferq_archive inferq_onnxruntime
 
 install: build
@@ -271,8 +275,10 @@ soak: release-build
 clean:
 	rm -rf build dist .venv .venv-* $(ONNXRUNTIME) .cache/cuda
 
+# The compiler's flags must be those of `build`, or everything is compiled again.
 release-build: test-tools
-	$(call compile,release)
+	$(call configure,release,-DINFERQ_TESTS=ON $(CMAKE_ARGS))
+	cmake --build build/release
 
 asan-build: test-tools
 	$(call compile,asan,$(ASAN))
@@ -281,7 +287,7 @@ clang-build: clang-tools
 	$(call compile,clang,$(CLANG))
 
 package: release-build $(VENV)/pip
-	$(VENV)/pip install -q --no-compile '.[test]'
+	$(VENV)/pip install --no-compile '.[test]'
 
 differential-package: release-build $(DIFFERENTIAL_VENV)/pip
 	$(DIFFERENTIAL_VENV)/pip install -q --no-compile '.[test]' -r tests/differential/requirements.txt

@@ -28,12 +28,12 @@ if [ "$(id -u)" -ne 0 ]; then
   fi
 fi
 
-echo "Installing$missing"
+echo "Installing Debian packages:$missing"
 case $missing in
   *:arm64*) $sudo dpkg --add-architecture arm64 ;;
 esac
 # One unreachable source fails the update, though the others may have all that is needed.
-$sudo apt-get update -qq || true
+$sudo apt-get update -q || true
 # shellcheck disable=SC2086 # the list is meant to be split
-$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends \
   -o DPkg::Lock::Timeout=120 $missing
