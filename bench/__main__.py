@@ -120,7 +120,8 @@ def main() -> int:
     results, complete = _measure(plan, contests, options.figures)
     facts = report.conditions(method)
     facts.update(api=options.api, format=options.format, peak=plan.peak)
-    print(f"{report.describe(facts)}.\n\n{report.markdown(results)}")
+    parts = f"{report.describe(facts)}.", report.markdown(results), report.verdicts(results)
+    print(*parts, sep="\n\n")
     report.write_json(options.json, facts, [result.as_json() for result in results])
     return 0 if complete else 1
 

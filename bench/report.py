@@ -17,12 +17,21 @@ ENGINES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "inferq": "inf
 TITLES = {
     "throughput": "Throughput with four requests in flight",
     "c": "Throughput with four requests in flight, through C",
-    "latency": "Median latency of a lone request",
-    "latency-p99": "99th percentile latency of a lone request",
+    "latency": "Median single-request latency",
+    "latency-p99": "99th percentile of single-request latency",
     "bf16": "Throughput in bf16",
     "avx2": "Throughput held to AVX2",
     "load": "Load to first result, with the ratio against ONNX Runtime",
     "memory": "Peak memory of the process",
+}
+RATIO_COLUMNS = {
+    "c": "C",
+    "bf16": "bf16",
+    "avx2": "AVX2",
+    "latency": "Latency",
+    "latency-p99": "p99",
+    "load": "Load",
+    "memory": "Memory",
 }
 ABSENT = "-"
 
@@ -51,45 +60,68 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {line} |" for line in lines)
 
 
-def _cell(result: Result, engine: str) -> str:
-    value = result.best(engine)
-    share = f" ({value / result.limit:.0%})" if value and result.limit else ""
-    return number(value) + share
+def _ratio(result: Result | None) -> str:
+    return f"{result.ratio:.2f}" if result and result.ratio else ABSENT
 
 
-def _columns(result: Result) -> dict[str, str]:
+def _filled_table(rows: Sequence[dict[str, str]]) -> str:
+    """Lays out rows that map headings to cells, without the columns that are empty."""
+    used = [heading for heading in rows[0] if any(row[heading] != ABSENT for row in rows)]
+    return table([used, *([row[heading] for heading in used] for row in rows)])
+
+
+def _values(result: Result) -> dict[str, str]:
+    own = result.best("inferq")
+    return {
+        "Workload": f"`{result.workload}`",
+        **{title: number(result.best(engine)) for engine, title in ENGINES.items()},
+        "Of peak": f"{own / result.limit:.0%}" if own and result.limit else ABSENT,
+        "Ratio": _ratio(result),
+    }
+
+
+def _ratios(results: Sequence[Result], workload: str) -> dict[str, str]:
+    found = {result.figure: result for result in results if result.workload == workload}
+    cells = {heading: _ratio(found.get(figure)) for figure, heading in RATIO_COLUMNS.items()}
+    return {"Workload": f"`{workload}`", **cells}
+
+
+def markdown(results: Sequence[Result]) -> str:
+    """Gives the tables of docs/performance.md: one for each figure, then one of their ratios."""
+    parts = []
+    for figure, title in TITLES.items():
+        if group := [result for result in results if result.figure == figure]:
+            parts += [f"### {title} ({group[0].unit})", _filled_table([*map(_values, group)])]
+    others = [result for result in results if result.figure in RATIO_COLUMNS and result.ratio]
+    if names := dict.fromkeys(result.workload for result in others):
+        rows = [_ratios(others, name) for name in names]
+        parts += ["### Ratios to the best peer", _filled_table(rows)]
+    return "\n\n".join(parts)
+
+
+def _judged(result: Result) -> dict[str, str]:
     own_errors = [entry.error for entry in result.entries if entry.engine == "inferq"]
     return {
         "Workload": result.workload,
-        **{title: _cell(result, engine) for engine, title in ENGINES.items()},
+        "Figure": result.figure,
         "Limit": number(result.limit),
-        "Ratio": number(result.ratio),
+        "Ratio": _ratio(result),
         "Target": verdict(result.target, result.unit == RATE, result.met),
         "inferq's error": number(own_errors[0] if own_errors else None),
     }
 
 
-def _section(title: str, results: Sequence[Result]) -> str:
-    rows = [_columns(result) for result in results]
-    used = [heading for heading in rows[0] if any(row[heading] != ABSENT for row in rows)]
-    shares = "; share of the limit in brackets" if "Limit" in used else ""
+def verdicts(results: Sequence[Result]) -> str:
+    """Gives each result beside its target, and the notes. None of this is for the manual."""
+    if not results:
+        return ""
     notes = [
-        f"- {result.workload}: {' '.join(note.split())}"
+        f"- {result.workload}, {result.figure}: {' '.join(note.split())}"
         for result in results
         for note in result.notes
     ]
-    body = table([used, *([row[heading] for heading in used] for row in rows)])
-    parts = [f"### {title} ({results[0].unit}{shares})", body, "\n".join(notes)]
+    parts = ["### Against the targets", _filled_table([*map(_judged, results)]), "\n".join(notes)]
     return "\n\n".join(filter(None, parts))
-
-
-def markdown(results: Sequence[Result]) -> str:
-    """Gives a table for each figure, with each engine's best set-up."""
-    groups = {
-        title: [result for result in results if result.figure == figure]
-        for figure, title in TITLES.items()
-    }
-    return "\n\n".join(_section(title, group) for title, group in groups.items() if group)
 
 
 def conditions(method: Method) -> dict[str, Any]:

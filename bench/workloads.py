@@ -42,7 +42,7 @@ def _main(
     return Workload(name, file, feeds, target, 0.9, bf16_target, float_file)
 
 
-_SMALL = _main("mobilenet-small", "mobilenet-small.onnx", partial(inputs.images, 96), 2.0)
+_SMALL = _main("mobilenet-small", "mobilenet-small.onnx", partial(inputs.images, 96), 2.0, 1.2)
 _DECODE = Workload(
     "yolo-decode",
     "yolo-decode.onnx",

@@ -151,7 +151,8 @@ static void measure_with_full_pool(void) {
 
 int main(void) {
   make_model();
-  printf("%d workers\n", iq_thread_count());
+  printf("%d workers (target on two: 500,000 requests a second with a callback)\n",
+         iq_thread_count());
   static const size_t depths[] = {0, 4, 256};
   for (size_t i = 0; i < IQ_COUNT_OF(depths); i++) {
     iq_queue_release(queue);

@@ -96,9 +96,25 @@ def test_every_workload_has_a_recipe_and_an_unknown_model_is_refused():
         recipe_for("absent.xml")
 
 
-def test_table_and_chart_show_the_ratio():
+def test_the_manuals_tables_have_ratios_and_no_targets():
     rate = result("throughput", RATE, 2.0, own=300, onnxruntime=[100, 200], openvino=150)
-    assert "1.50  | ≥ 2.00, **missed**" in report.markdown([rate])
+    rate.limit = 400
+    latency = result("latency", "ms", 0.1, own=1, onnxruntime=[4], openvino=2)
+    lines = report.markdown([rate, latency]).splitlines()
+    rows = [" ".join(line.split()) for line in lines if line.startswith("| ") and "---" not in line]
+    assert rows == [
+        "| Workload | ONNX Runtime | OpenVINO | inferq | Of peak | Ratio |",
+        "| `a <b>` | 200 | 150 | 300 | 75% | 1.50 |",
+        "| Workload | ONNX Runtime | OpenVINO | inferq | Ratio |",
+        "| `a <b>` | 4.00 | 2.00 | 1.00 | 0.50 |",
+        "| Workload | Latency |",
+        "| `a <b>` | 0.50 |",
+    ]
+
+
+def test_verdicts_and_chart_show_the_ratio():
+    rate = result("throughput", RATE, 2.0, own=300, onnxruntime=[100, 200], openvino=150)
+    assert "1.50  | ≥ 2.00, **missed**" in report.verdicts([rate])
     drawing = chart.draw({**report.conditions(Method(1.0, 3)), "results": [rate.as_json()]})
     texts = [element.text for element in ElementTree.fromstring(drawing)]
     assert "1.50\N{MULTIPLICATION SIGN}, 300/s" in texts
