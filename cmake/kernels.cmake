@@ -34,9 +34,6 @@ endif()
 set_source_files_properties(src/kernels/math.c PROPERTIES
                             COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
-# For the loop that finds the range of the levels.
-set_source_files_properties(src/kernels/gemm/compressed.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
-
 # These are plain loops for the compiler to vectorize. Only the product may fuse its multiplies and
 # adds, since it has no second loop for the ends of rows.
 file(GLOB loop_sources src/kernels/loops/*.c)

@@ -60,7 +60,7 @@ typedef struct iq_panels {
   int64_t depth;
   const float *bias;
   const float *scales;
-  int32_t *sums;
+  const int32_t *sums;
   const int32_t *zero_points;
 } iq_panels;
 

@@ -11,7 +11,6 @@ typedef iq_status *iq_lower_function(iq_program *program, iq_node *node);
 
 iq_lower_function iq_lower_attention;
 iq_lower_function iq_lower_columns;
-iq_lower_function iq_lower_compressed;
 iq_lower_function iq_lower_conv;
 iq_lower_function iq_lower_conv_transpose;
 iq_lower_function iq_lower_dynamic_quantize;

@@ -72,15 +72,20 @@ static bool takes(const iq_gemm_source *source) {
 }
 
 static void widen_range(const uint8_t *bytes, int64_t count, uint8_t flip, uint8_t range[2]) {
-  uint8_t lowest = range[0];
-  uint8_t highest = range[1];
-  for (int64_t i = 0; i < count; i++) {
-    uint8_t level = bytes[i] ^ flip;
-    lowest = level < lowest ? level : lowest;
-    highest = level > highest ? level : highest;
+  typedef uint8_t vb __attribute__((vector_size(VECTOR_BYTES)));
+  for (int64_t first = 0; first < count; first += VECTOR_BYTES) {
+    if (first + VECTOR_BYTES <= count) {
+      vb levels = (vb)v_load(bytes + first) ^ flip;
+      vi outside = (vi)((levels < range[0]) | (levels > range[1]));
+      if (v_sum(v_from_integers(outside != 0)) == 0) {
+        continue;
+      }
+    }
+    for (int64_t i = first; i < iq_min(first + VECTOR_BYTES, count); i++) {
+      range[0] = (uint8_t)iq_min(range[0], bytes[i] ^ flip);
+      range[1] = (uint8_t)iq_max(range[1], bytes[i] ^ flip);
+    }
   }
-  range[0] = lowest;
-  range[1] = highest;
 }
 
 static void lay_out(iq_weights *weights, const iq_gemm_source *source) {

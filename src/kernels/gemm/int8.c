@@ -76,7 +76,7 @@ static void pack(iq_weights *weights, const iq_gemm_source *source, int64_t inde
     from.row_stride *= 4;
     KERNEL(pack_words)(&panel, from, flip ^ IQ_WEIGHTS_FLIP);
   }
-  sum_columns(panel.sums, panel.data, panel.depth, (int)panel.columns);
+  sum_columns(weights->sums + index * panel.width, panel.data, panel.depth, (int)panel.columns);
 }
 
 // How many words from `word` on lie side by side, up to a vector's worth.
