@@ -1,6 +1,7 @@
 #include "ops/support.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 iq_status *iq_normalize_axis(int64_t axis, int rank, int *out_axis) {
@@ -87,7 +88,13 @@ iq_status *iq_read_choice(iq_attributes attributes, const char *name, const char
       return NULL;
     }
   }
-  return iq_error(IQ_UNSUPPORTED, "%s \"%s\" is not supported", name, stated);
+  char listed[256] = "";
+  for (size_t i = 0, used = 0; choices[i] && used < sizeof listed; i++) {
+    used += (size_t)snprintf(listed + used, sizeof listed - used, "%s\"%s\"", i ? ", " : "",
+                             choices[i]);
+  }
+  return iq_error(IQ_UNSUPPORTED, "%s \"%s\" is not supported; use one of %s", name, stated,
+                  listed);
 }
 
 iq_status *iq_read_type(iq_attributes attributes, const char *name, iq_type *type) {

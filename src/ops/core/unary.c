@@ -156,11 +156,8 @@ static double gelu(double x, const iq_unary_settings *s) {
 }
 
 static iq_status *read_gelu(iq_attributes attributes, iq_unary_settings *out_settings) {
-  const char *approximate = iq_attribute_string(attributes, "approximate", "none");
-  bool uses_tanh = strcmp(approximate, "tanh") == 0;
-  if (!uses_tanh && strcmp(approximate, "none") != 0) {
-    return iq_error(IQ_UNSUPPORTED, "the approximation \"%s\" is not none or tanh", approximate);
-  }
+  int uses_tanh = 0;
+  IQ_TRY(iq_read_choice(attributes, "approximate", IQ_CHOICES("none", "tanh"), &uses_tanh));
   out_settings->first = uses_tanh;
   return NULL;
 }

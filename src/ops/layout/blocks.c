@@ -1,25 +1,14 @@
 // DepthToSpace and SpaceToDepth, as a transposition between two reshapes.
 #include <inttypes.h>
-#include <string.h>
 
 #include "ops/compose.h"
 #include "ops/registry.h"
+#include "ops/support.h"
 
 enum {
   // Its square is the limit on a tensor's elements.
   LARGEST_BLOCK = 1 << 20,
 };
-
-static iq_status *check_blocks(int64_t side, const char *mode) {
-  if (side < 1 || side > LARGEST_BLOCK) {
-    return iq_error(IQ_INVALID_ARGUMENT, "\"blocksize\" is %" PRId64 " but must be from 1 to %d",
-                    side, LARGEST_BLOCK);
-  }
-  if (strcmp(mode, "DCR") != 0 && strcmp(mode, "CRD") != 0) {
-    return iq_error(IQ_UNSUPPORTED, "the mode \"%s\" is not DCR or CRD", mode);
-  }
-  return NULL;
-}
 
 typedef struct blocked {
   iq_value *batch, *channels, *height, *width;
@@ -54,14 +43,16 @@ IQ_EXPANSION(expand_blocks) {
   const bool *spreads = op->variant;
   iq_value *x = inputs.items[0];
   int64_t side = iq_attribute_int(attributes, "blocksize", 0);
-  const char *mode = iq_attribute_string(attributes, "mode", "DCR");
-  iq_status *status = check_blocks(side, mode);
-  if (status) {
-    outputs[0] = iq_builder_fail(builder, status);
+  if (side < 1 || side > LARGEST_BLOCK) {
+    outputs[0] =
+        iq_builder_fail(builder, iq_error(IQ_INVALID_ARGUMENT,
+                                          "\"blocksize\" is %" PRId64 " but must be from 1 to %d",
+                                          side, LARGEST_BLOCK));
     return;
   }
+  blocked b = {.channels_first =
+                   iq_require_choice(builder, attributes, "mode", IQ_CHOICES("DCR", "CRD"))};
   iq_require_rank(builder, "the input", x, 4, 4);
-  blocked b = {.channels_first = strcmp(mode, "CRD") == 0};
   b.batch = iq_emit_size(builder, x, 0);
   b.channels = iq_emit_size(builder, x, 1);
   b.height = iq_emit_size(builder, x, 2);

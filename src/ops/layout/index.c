@@ -342,22 +342,13 @@ static iq_status *evaluate_gathering(const iq_call *call) {
 }
 
 static iq_status *read_reduction(const iq_call *call, const iq_arithmetic **out_reduction) {
-  static const struct {
-    const char *name;
-    const iq_arithmetic *arithmetic;
-  } reductions[] = {{"none", NULL},
-                    {"add", &iq_addition},
-                    {"mul", &iq_multiplication},
-                    {"min", &iq_minimum},
-                    {"max", &iq_maximum}};
-  const char *name = iq_attribute_string(call->attributes, "reduction", "none");
-  for (size_t i = 0; i < IQ_COUNT_OF(reductions); i++) {
-    if (strcmp(name, reductions[i].name) == 0) {
-      *out_reduction = reductions[i].arithmetic;
-      return NULL;
-    }
-  }
-  return iq_error(IQ_UNSUPPORTED, "the reduction \"%s\" is not none, add, mul, min or max", name);
+  static const iq_arithmetic *const reductions[] = {NULL, &iq_addition, &iq_multiplication,
+                                                    &iq_minimum, &iq_maximum};
+  int choice = 0;
+  IQ_TRY(iq_read_choice(call->attributes, "reduction",
+                        IQ_CHOICES("none", "add", "mul", "min", "max"), &choice));
+  *out_reduction = reductions[choice];
+  return NULL;
 }
 
 static iq_status *scattering_types(const iq_call *call) {

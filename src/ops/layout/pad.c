@@ -6,6 +6,7 @@
 #include "base/sizes.h"
 #include "ops/ml/lists.h"
 #include "ops/registry.h"
+#include "ops/support.h"
 #include "ops/walk.h"
 
 enum {
@@ -14,16 +15,9 @@ enum {
   AXES
 };
 
-static iq_status *read_mode(const iq_call *call, iq_pad_mode *out_mode) {
-  static const char *const names[] = {"constant", "edge", "reflect", "wrap"};
-  const char *name = iq_attribute_string(call->attributes, "mode", "constant");
-  for (size_t i = 0; i < IQ_COUNT_OF(names); i++) {
-    if (strcmp(name, names[i]) == 0) {
-      *out_mode = (iq_pad_mode)i;
-      return NULL;
-    }
-  }
-  return iq_error(IQ_UNSUPPORTED, "the mode \"%s\" is not constant, edge, reflect or wrap", name);
+static iq_status *read_mode(const iq_call *call, int *out_mode) {
+  return iq_read_choice(call->attributes, "mode", IQ_CHOICES("constant", "edge", "reflect", "wrap"),
+                        out_mode);
 }
 
 static bool is_possible_amount(int64_t amount) {
@@ -34,8 +28,9 @@ iq_status *iq_padding_read(const iq_call *call, iq_padding *out_padding) {
   const iq_shape *input = &call->inputs[0]->shape;
   const iq_view *list = iq_call_input(call, AXES);
   iq_padding *p = out_padding;
-  *p = (iq_padding){0};
-  IQ_TRY(read_mode(call, &p->mode));
+  int mode = 0;
+  IQ_TRY(read_mode(call, &mode));
+  *p = (iq_padding){(iq_pad_mode)mode};
   int axes[IQ_MAX_RANK] = {0};
   IQ_TRY(list ? iq_axes_read(list, input->rank, axes) : NULL);
   int64_t count = list ? iq_view_count(list) : input->rank;
@@ -61,8 +56,7 @@ static iq_status *pad_types(const iq_call *call) {
     return iq_error(IQ_INVALID_ARGUMENT, "the constant is %s but input 0 is %s",
                     iq_type_name(value->type), iq_type_name(call->inputs[0]->type));
   }
-  iq_pad_mode mode = IQ_PAD_CONSTANT;
-  IQ_TRY(read_mode(call, &mode));
+  IQ_TRY(read_mode(call, &(int){0}));
   return iq_require_integer_lists(call);
 }
 

@@ -72,15 +72,11 @@ static const char *const policies[] = {"keep_aspect_ratio_policy", "stretch", "n
                                        "not_smaller", NULL};
 static const char *const dialects[] = {"openvino_filter", "", "plain", "pillow", NULL};
 
-// -1 if the value is none of the names.
+// The first name is the attribute's. The type rule has checked its value.
 static int choice(iq_attributes attributes, const char *const *names) {
-  const char *value = iq_attribute_string(attributes, names[0], names[1]);
-  for (int i = 1; names[i]; i++) {
-    if (strcmp(value, names[i]) == 0) {
-      return i - 1;
-    }
-  }
-  return -1;
+  int chosen = -1;
+  iq_status_free(iq_read_choice(attributes, names[0], names + 1, &chosen));
+  return chosen;
 }
 
 // What the inputs say of each resized axis.
@@ -171,10 +167,7 @@ static line measure(const request *asked, const iq_shape *input, int i) {
 static iq_status *check_attributes(const iq_call *call) {
   static const char *const *const all[] = {modes, mappings, roundings, policies, dialects};
   for (size_t i = 0; i < IQ_COUNT_OF(all); i++) {
-    if (choice(call->attributes, all[i]) < 0) {
-      return iq_error(IQ_UNSUPPORTED, "%s \"%s\" is not supported", all[i][0],
-                      iq_attribute_string(call->attributes, all[i][0], ""));
-    }
+    IQ_TRY(iq_read_choice(call->attributes, all[i][0], all[i] + 1, &(int){0}));
   }
   const iq_attribute *axes = iq_attribute_find(call->attributes, "axes", IQ_ATTRIBUTE_INTS);
   bool seen[IQ_MAX_RANK] = {false};

@@ -9,6 +9,7 @@ enum {
   MOST_AXES = 3
 };
 
+// A pointwise layer that states no strides is left to the devices.
 static bool has_separate_windows(const iq_node *node) {
   iq_window_attributes window = iq_window_attributes_of(node);
   bool has = iq_conv_groups(node->attributes) == 1 &&
