@@ -1,6 +1,5 @@
 // Default inputs. The readers use the values of constants, so a variant in which some of them are
 // inputs starts from the model's source, which is kept for that.
-#include "api/defaults.h"
 
 #include <stdlib.h>
 

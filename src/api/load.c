@@ -1,6 +1,5 @@
 #include "api/load.h"
 
-#include "api/defaults.h"
 #include "devices/fleet/fleet.h"
 #include "formats/onnx/ports_only.h"
 #include "runtime/model.h"

@@ -1,16 +1,12 @@
 #include "devices/device.h"
 
-#include "base/sizes.h"
-
-static const iq_device *const devices[] = {&iq_cpu_device, &iq_reference_device};
+#include <string.h>
 
 const iq_device *iq_device_named(const char *name) {
-  for (size_t i = 0; i < IQ_COUNT_OF(devices); i++) {
-    if (!name || strcmp(name, devices[i]->name) == 0) {
-      return devices[i];
-    }
+  if (!name || strcmp(name, iq_cpu_device.name) == 0) {
+    return &iq_cpu_device;
   }
-  return NULL;
+  return strcmp(name, iq_reference_device.name) == 0 ? &iq_reference_device : NULL;
 }
 
 void iq_executable_run(iq_executable *executable, iq_run *const *runs, size_t count) {

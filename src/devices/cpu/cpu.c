@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "devices/cpu/exec/action.h"
-#include "devices/cpu/exec/run.h"
 #include "devices/cpu/gemm/precision.h"
 #include "devices/cpu/gemm/weights.h"
 #include "devices/cpu/lower.h"

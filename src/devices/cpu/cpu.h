@@ -35,3 +35,6 @@ static inline const iq_kernels *iq_kernels_of(const iq_program *program) {
 
 // Says that one use of a constant has been packed. After the last, its elements are freed.
 void iq_constant_packed(iq_program *program, iq_value *value);
+
+void iq_cpu_run(iq_executable *executable, iq_run *const *runs, size_t count);
+size_t iq_cpu_lockstep_limit(const iq_executable *executable, const iq_view *inputs);

@@ -92,23 +92,19 @@ static void drop_binding(iq_gpu_shapes *shapes) {
   }
 }
 
-static iq_status *replace_binding(iq_gpu_shapes *shapes, const iq_program *program) {
-  drop_binding(shapes);
-  iq_gpu_binding *fresh = malloc(sizeof *fresh);
-  shapes->binding = fresh ? &fresh->plan : NULL;
-  if (fresh && iq_binding_open(&fresh->plan, program)) {
-    return NULL;
-  }
-  drop_binding(shapes);
-  return iq_out_of_memory();
-}
-
 static iq_status *bind(const iq_gpu_lane *lane, const iq_program *program, const iq_run *run,
                        iq_gpu_shapes *shapes) {
   drop_graph(lane, shapes);
   *shapes = (iq_gpu_shapes){shapes->binding};
-  bool suits = shapes->binding && shapes->binding->program == program;
-  IQ_TRY(suits ? NULL : replace_binding(shapes, program));
+  if (!shapes->binding || shapes->binding->program != program) {
+    drop_binding(shapes);
+    iq_gpu_binding *fresh = malloc(sizeof *fresh);
+    shapes->binding = fresh ? &fresh->plan : NULL;
+    if (!fresh || !iq_binding_open(&fresh->plan, program)) {
+      drop_binding(shapes);
+      return iq_out_of_memory();
+    }
+  }
   iq_binding_end_run(shapes->binding);
   iq_binding_start(shapes->binding, run->inputs);
   IQ_TRY(iq_binding_bind(shapes->binding, &program->first_segment, run->stop));

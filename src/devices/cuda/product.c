@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "devices/cuda/steps.h"
-#include "devices/plan/heads.h"
+#include "devices/plan/formula.h"
 
 // A small product has too few tiles to fill the GPU, and takes as long as one tile's loop over the
 // depth. So the depth is split, the parts run as a batch, and the next kernel sums them as it

@@ -1,4 +1,4 @@
-// Nodes as the elementwise kernels see them.
+// Nodes as the devices' kernels see them.
 #pragma once
 
 #include "graph/graph.h"
@@ -27,3 +27,8 @@ bool iq_quantized_of(const iq_value *value, iq_quantized *out_quantized);
 
 // The value's one element, if it is a constant with only one.
 bool iq_constant_scalar(const iq_value *value, float *out_scalar);
+
+// Where attention should write its heads.
+// They are nearly always joined by a Transpose next, which costs nothing if they already lie
+// that way. False if there is none. `out_order` has room for IQ_MAX_RANK axes.
+bool iq_find_head_order(const iq_value *result, int *out_order);

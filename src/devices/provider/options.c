@@ -1,4 +1,4 @@
-#include "devices/provider/options.h"
+#include "devices/provider/sessions.h"
 
 #include <stdio.h>
 #include <strings.h>

@@ -3,8 +3,10 @@
 // loading. Another is made in the background once its lane is used, and until then the lane shares.
 #pragma once
 
+#include "devices/device.h"
 #include "devices/fleet/kept.h"
-#include "devices/provider/options.h"
+#include "devices/fleet/spec.h"
+#include "devices/provider/library.h"
 #include "parallel/event.h"
 
 typedef struct iq_sessions {
@@ -27,3 +29,7 @@ iq_status *iq_sessions_open(const iq_library *library, const iq_setup *setup,
 void iq_sessions_close(iq_sessions *sessions);
 
 iq_ort_session *iq_sessions_for_lane(iq_sessions *sessions, int lane);
+
+// The sessions' options, which the caller releases even after a failure.
+iq_status *iq_provider_make_options(const iq_library *library, const iq_setup *setup,
+                                    iq_ort_session_options **out_options);

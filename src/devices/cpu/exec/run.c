@@ -1,7 +1,5 @@
 // Takes requests through a program: finds or makes their bindings, and runs their actions, together
 // where they read the same weights.
-#include "devices/cpu/exec/run.h"
-
 #include <stdlib.h>
 
 #include "base/memory/workspace.h"

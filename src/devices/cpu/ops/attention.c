@@ -3,7 +3,7 @@
 #include "devices/cpu/gemm/operand.h"
 #include "devices/cpu/gemm/product.h"
 #include "devices/cpu/lower.h"
-#include "devices/plan/heads.h"
+#include "devices/plan/formula.h"
 #include "ops/core/matmul.h"
 
 // A multiple of every tile height, and few enough that the scores of 512 keys stay near the core.
