@@ -97,6 +97,12 @@ _WRITABLE: dict[str, tuple[Callable[[Any], Any], Any]] = {
 DEFAULTS = {key: default for key, (_, default) in _WRITABLE.items()}
 
 
+def _advice(key: str, value: Any) -> str:
+    if type(value).__module__.partition(".")[0] == "openvino":
+        return "It comes from the real openvino package; import it from inferq.openvino instead"
+    return f"It takes values such as {DEFAULTS[key]!r}"
+
+
 def parse_config(config: Config, device: str = "CPU") -> Settings:
     """Passes over the keys that only an accelerator knows."""
     settings: Settings = {}
@@ -112,8 +118,7 @@ def parse_config(config: Config, device: str = "CPU") -> Settings:
                 settings[key] = _WRITABLE[key][0](value)
             except (KeyError, TypeError, ValueError):
                 raise RuntimeError(
-                    f"Wrong value {value} for property key {key}. "
-                    f"It takes values such as {DEFAULTS[key]!r}"
+                    f"Wrong value {value} for property key {key}. {_advice(key, value)}"
                 ) from None
     return settings
 
