@@ -12,7 +12,10 @@ README = ROOT / "README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^ *```(?P<info>.*)\n(?P<code>(?s:.*?))^ *```$", re.MULTILINE)
 INSTALLS = re.compile(r"\b(pip install|apt-get|make|ninja|cmake --install)\b")
+READERS_FILES = {"app.c", "high_halves.c"}  # the manual has its reader write these
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
+# The engine's own headers leave fields to be zeroed, as its build allows.
+ENGINE_FLAGS = ["-Wno-missing-field-initializers", f"-I{ROOT}/include", f"-I{ROOT}/src"]
 
 
 class Sample(NamedTuple):
@@ -66,7 +69,7 @@ def test_c_and_shell(page, run, tmp_path):
             run("cc", *WARNINGS, source, *run("pkg-config", "--cflags", "--libs", "inferq").split())
             run("./a.out")
         else:
-            run("cc", *WARNINGS, "-fsyntax-only", f"-I{ROOT}/include", f"-I{ROOT}/src", source)
+            run("cc", *WARNINGS, *ENGINE_FLAGS, "-fsyntax-only", source)
     for sample in samples(page, "cmake"):
         (tmp_path / "CMakeLists.txt").write_text(sample.code)
         run("cmake", "-B", "build")
@@ -109,7 +112,7 @@ def sources():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_c_files_that_are_named_exist(page, sources):
-    named = set(re.findall(r"`([a-z_/]+\.[ch])`", page.read_text())) - {"app.c"}
+    named = set(re.findall(r"`([a-z_/]+\.[ch])`", page.read_text())) - READERS_FILES
     assert [name for name in named if not any(path.match(name) for path in sources)] == []
 
 
