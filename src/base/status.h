@@ -14,6 +14,9 @@
     }                                                                                              \
   } while (0)
 
+// Returns iq_out_of_memory() if a step that can fail in no other way gave null or false.
+#define IQ_TRY_ALLOCATION(result) IQ_TRY((result) ? NULL : iq_out_of_memory())
+
 // Control characters in the message are replaced, so that a model's names stay text.
 IQ_FAILURE IQ_PRINTF(2) iq_status *iq_error(iq_code code, const char *format, ...);
 

@@ -38,9 +38,7 @@ static iq_status *run_node(const iq_node *node, slot *slots, iq_arena *arena, co
   IQ_TRY(iq_stop_error(iq_stop_reason(stop)));
   const iq_view **inputs = iq_arena_allocate(arena, node->input_count, sizeof *inputs);
   iq_tensor **outputs = iq_arena_allocate(arena, node->output_count, sizeof *outputs);
-  if (!inputs || !outputs) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(inputs && outputs);
   for (size_t i = 0; i < node->input_count; i++) {
     inputs[i] = node->inputs[i] ? view_of(slots, node->inputs[i]) : NULL;
   }
@@ -62,9 +60,7 @@ static iq_status *run_graph(iq_executable *executable, iq_run *run) {
   const iq_graph *graph = ((reference *)executable)->graph;
   iq_arena arena = {0};
   slot *slots = iq_arena_allocate(&arena, graph->value_count, sizeof *slots);
-  if (!slots) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(slots);
   for (size_t i = 0; i < graph->input_count; i++) {
     slots[graph->inputs[i].value->id].view = &run->inputs[i];
   }

@@ -1,4 +1,5 @@
 #include "formats/building.h"
+#include "ops/compose.h"
 
 void iq_builder_check(iq_builder *builder, iq_status *status) {
   if (status) {
@@ -39,6 +40,5 @@ iq_value *iq_emit_rotated(iq_builder *builder, iq_value *value, int first, int m
     bool moves = axis >= first && axis < end;
     order[axis] = moves ? first + (axis + middle - 2 * first) % (end - first) : axis;
   }
-  return iq_emit_with(builder, "Transpose", IQ_VALUES(value),
-                      IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)rank)));
+  return iq_emit_reordered(builder, value, order, rank);
 }

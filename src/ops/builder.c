@@ -1,6 +1,5 @@
 #include "ops/builder.h"
 
-#include "base/sizes.h"
 #include "ops/infer.h"
 #include "ops/registry.h"
 
@@ -52,9 +51,7 @@ static iq_status *add_operator(iq_builder *builder, const char *op_name, iq_valu
   }
   iq_node *node = iq_graph_add_node(builder->graph, builder->before, op, name, inputs, attributes,
                                     output_count);
-  if (!node) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(node);
   memcpy(outputs, node->outputs, output_count * sizeof *outputs);
   return iq_infer_node(builder->graph, node);
 }

@@ -22,8 +22,11 @@ struct iq_builder {
   iq_rank_demand demand; // set if that is the error, so that a reader can try each rank
 };
 
-// Keeps `status` unless there is an earlier error. Returns the placeholder.
+// Keeps `status`, which may be null, unless there is an earlier error. Returns the placeholder.
 iq_value *iq_builder_fail(iq_builder *builder, iq_status *status);
+
+// The same with a new error, whose arguments are iq_error's.
+#define iq_builder_error(builder, ...) iq_builder_fail((builder), iq_error(__VA_ARGS__))
 
 // Adds a node, or the nodes that a composite operator expands to.
 void iq_emit_many(iq_builder *builder, const char *op_name, iq_values inputs,

@@ -13,37 +13,34 @@ int iq_require_rank(iq_builder *builder, const char *what, const iq_value *value
   }
   if (rank < 0) {
     builder->demand = builder->status ? builder->demand : (iq_rank_demand){value, lowest, highest};
-    iq_builder_fail(builder, iq_error(IQ_UNSUPPORTED,
-                                      "the number of axes of %s must be known when the model is "
-                                      "read; give the model's inputs shapes",
-                                      what));
+    iq_builder_error(builder, IQ_UNSUPPORTED,
+                     "the number of axes of %s must be known when the model is "
+                     "read; give the model's inputs shapes",
+                     what);
   } else {
-    iq_builder_fail(builder,
-                    iq_error(IQ_INVALID_ARGUMENT, "%s is %s but must have at %s %d axes", what,
-                             iq_shape_format(&value->view.shape).text,
-                             rank < lowest ? "least" : "most", rank < lowest ? lowest : highest));
+    iq_builder_error(builder, IQ_INVALID_ARGUMENT, "%s is %s but must have at %s %d axes", what,
+                     iq_shape_format(&value->view.shape).text, rank < lowest ? "least" : "most",
+                     rank < lowest ? lowest : highest);
   }
   return lowest;
 }
 
 int iq_require_axis(iq_builder *builder, iq_attributes attributes, int rank) {
   int axis = 0;
-  iq_status *status = iq_normalize_axis(iq_attribute_int(attributes, "axis", -1), rank, &axis);
-  if (status) {
-    iq_builder_fail(builder, status);
-  }
+  iq_builder_fail(builder,
+                  iq_normalize_axis(iq_attribute_int(attributes, "axis", -1), rank, &axis));
   return axis;
 }
 
 void iq_refuse(iq_builder *builder, bool condition, const char *what) {
   if (condition) {
-    iq_builder_fail(builder, iq_error(IQ_UNSUPPORTED, "%s is not supported", what));
+    iq_builder_error(builder, IQ_UNSUPPORTED, "%s is not supported", what);
   }
 }
 
 void iq_require(iq_builder *builder, bool condition, const char *cause) {
   if (!condition) {
-    iq_builder_fail(builder, iq_error(IQ_INVALID_ARGUMENT, "%s", cause));
+    iq_builder_error(builder, IQ_INVALID_ARGUMENT, "%s", cause);
   }
 }
 
@@ -53,9 +50,8 @@ int64_t iq_require_int(iq_builder *builder, iq_attributes attributes, const char
   if (value >= lowest && value <= IQ_MAX_ELEMENTS) {
     return value;
   }
-  iq_builder_fail(builder, iq_error(IQ_INVALID_ARGUMENT,
-                                    "%s is %" PRId64 " but must be from %" PRId64 " to 2^40", name,
-                                    value, lowest));
+  iq_builder_error(builder, IQ_INVALID_ARGUMENT,
+                   "%s is %" PRId64 " but must be from %" PRId64 " to 2^40", name, value, lowest);
   return lowest;
 }
 
@@ -67,8 +63,8 @@ int64_t iq_require_entry(iq_builder *builder, iq_attributes attributes, const ch
     return iq_require_int(builder, (iq_attributes){&entry, 1}, name, lowest, lowest);
   }
   if (list && list->count > 0) {
-    iq_builder_fail(builder, iq_error(IQ_INVALID_ARGUMENT, "%s has %zu values but must have %d",
-                                      name, list->count, count));
+    iq_builder_error(builder, IQ_INVALID_ARGUMENT, "%s has %zu values but must have %d", name,
+                     list->count, count);
   }
   return lowest;
 }
@@ -76,20 +72,14 @@ int64_t iq_require_entry(iq_builder *builder, iq_attributes attributes, const ch
 int iq_require_choice(iq_builder *builder, iq_attributes attributes, const char *name,
                       const char *const *choices) {
   int choice = 0;
-  iq_status *status = iq_read_choice(attributes, name, choices, &choice);
-  if (status) {
-    iq_builder_fail(builder, status);
-  }
+  iq_builder_fail(builder, iq_read_choice(attributes, name, choices, &choice));
   return choice;
 }
 
 iq_type iq_require_type(iq_builder *builder, iq_attributes attributes, const char *name,
                         iq_type fallback) {
   iq_type type = fallback;
-  iq_status *status = iq_read_type(attributes, name, &type);
-  if (status) {
-    iq_builder_fail(builder, status);
-  }
+  iq_builder_fail(builder, iq_read_type(attributes, name, &type));
   return type;
 }
 
@@ -185,6 +175,15 @@ iq_value *iq_emit_sum(iq_builder *builder, iq_value *a, iq_value *b) {
   return a ? a : b;
 }
 
+iq_value *iq_emit_filled(iq_builder *builder, iq_type type, double number, iq_value *sizes) {
+  return iq_emit(builder, "Expand", iq_emit_scalar(builder, type, number), sizes);
+}
+
+iq_value *iq_emit_reordered(iq_builder *builder, iq_value *value, const int64_t *order, int rank) {
+  return iq_emit_with(builder, "Transpose", IQ_VALUES(value),
+                      IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)rank)));
+}
+
 iq_value *iq_emit_transposed(iq_builder *builder, iq_value *value) {
   int rank = iq_require_rank(builder, "a transposed operand", value, 1, IQ_MAX_RANK);
   if (rank < 2) {
@@ -196,8 +195,7 @@ iq_value *iq_emit_transposed(iq_builder *builder, iq_value *value) {
   }
   order[rank - 2] = rank - 1;
   order[rank - 1] = rank - 2;
-  return iq_emit_with(builder, "Transpose", IQ_VALUES(value),
-                      IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)rank)));
+  return iq_emit_reordered(builder, value, order, rank);
 }
 
 iq_value *iq_emit_size(iq_builder *builder, iq_value *value, int axis) {

@@ -80,6 +80,12 @@ iq_value *iq_emit_scaled(iq_builder *builder, iq_value *value, double factor);
 // Their sum, or the one that is not null, or null.
 iq_value *iq_emit_sum(iq_builder *builder, iq_value *a, iq_value *b);
 
+// Expand of one number.
+iq_value *iq_emit_filled(iq_builder *builder, iq_type type, double number, iq_value *sizes);
+
+// Transpose.
+iq_value *iq_emit_reordered(iq_builder *builder, iq_value *value, const int64_t *order, int rank);
+
 // Exchanges the last two axes, if there are two.
 iq_value *iq_emit_transposed(iq_builder *builder, iq_value *value);
 

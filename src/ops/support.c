@@ -62,6 +62,10 @@ iq_status *iq_require_integer_type(const iq_call *call, size_t index) {
   return NULL;
 }
 
+iq_status *iq_all_alike(const iq_call *call) {
+  return iq_require_same_types(call, call->input_count);
+}
+
 iq_status *iq_all_floats(const iq_call *call) {
   return iq_require_float_types(call, call->input_count);
 }

@@ -26,7 +26,8 @@ iq_status *iq_require_float_types(const iq_call *call, size_t count);
 // Passes if the input is left out.
 iq_status *iq_require_integer_type(const iq_call *call, size_t index);
 
-// The type rule of an operator whose inputs and outputs all have one float type.
+// The type rules of operators whose inputs and outputs all have one type, or one float type.
+iq_status *iq_all_alike(const iq_call *call);
 iq_status *iq_all_floats(const iq_call *call);
 
 // Passes if input `index` is left out or may have the shape, in which IQ_UNKNOWN suits any size.

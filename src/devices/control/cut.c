@@ -1,6 +1,5 @@
 // Cuts a graph into stages. A plain node goes into the latest part that will do, which keeps it
 // with its users.
-#include <stdlib.h>
 
 #include "base/sizes.h"
 #include "devices/control/staged.h"
@@ -248,9 +247,7 @@ static iq_status *absorb_unchanged(cutter *state, const iq_node *loop, size_t en
     }
     if (is_weight(state, loop->inputs[i])) {
       iq_value *copy = fetch(state, loop->inputs[i]);
-      if (!copy) {
-        return iq_out_of_memory();
-      }
+      IQ_TRY_ALLOCATION(copy);
       while (input->uses) {
         iq_node_set_input(input->uses->node, input->uses->index, copy);
       }
@@ -270,9 +267,7 @@ static iq_status *absorb_captures(cutter *state, const iq_node *node, iq_capture
     const iq_value *value = node->inputs[operand];
     if (is_weight(state, value) || is_known(value)) {
       iq_value *copy = is_weight(state, value) ? fetch(state, value) : copy_known(subgraph, value);
-      if (!copy) {
-        return iq_out_of_memory();
-      }
+      IQ_TRY_ALLOCATION(copy);
       iq_graph_replace_uses(subgraph, subgraph->inputs[i].value, copy);
       is_absorbed[operand] = true;
     }
@@ -332,9 +327,7 @@ static iq_status *add_dynamic_stage(cutter *state, const iq_node *node) {
   bool *is_absorbed = iq_arena_allocate(&state->scratch, node->input_count, sizeof *is_absorbed);
   iq_graph **ports = iq_arena_allocate(&state->scratch, count, sizeof *ports);
   iq_stages **subgraphs = iq_arena_allocate(&state->stages->nodes->arena, count, sizeof *subgraphs);
-  if (!stage || !is_absorbed || !ports || !subgraphs) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(stage && is_absorbed && ports && subgraphs);
   iq_status *status = NULL;
   for (size_t i = 0; !status && i < count; i++) {
     const iq_attribute *attribute = &node->attributes.items[i];
@@ -442,10 +435,10 @@ static iq_status *cut(cutter *state) {
   for (size_t i = 0; connected && i < graph->input_count; i++) {
     connected = connect(state, graph->inputs[i].value, NULL, &stages->inputs);
   }
-  IQ_TRY(connected ? NULL : iq_out_of_memory());
+  IQ_TRY_ALLOCATION(connected);
   weigh_values(state);
   for (; each; each = each->next) {
-    IQ_TRY(!each->first || add_part(state, each->first) ? NULL : iq_out_of_memory());
+    IQ_TRY_ALLOCATION(!each->first || add_part(state, each->first));
     IQ_TRY(each->dynamic ? iq_node_annotate(add_dynamic_stage(state, each->dynamic), each->dynamic)
                          : NULL);
   }

@@ -168,9 +168,7 @@ static void run_if(const stage_group *group) {
 static iq_status *move_strings(const iq_node *node, iq_tensor *const *inputs, const iq_stop *stop,
                                iq_tensor **outputs) {
   const iq_view **views = calloc(node->input_count, sizeof *views);
-  if (!views) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(views);
   for (size_t i = 0; i < node->input_count; i++) {
     views[i] = inputs[i] ? &inputs[i]->view : NULL;
   }
@@ -312,9 +310,7 @@ static iq_status *borrow_inputs(const iq_stages *stages, invocation *own,
     IQ_TRY(status ? iq_status_annotate(status, "input number %zu", i) : NULL);
   }
   iq_tensor *borrowed = calloc(count + 1, sizeof(iq_tensor) + sizeof(iq_tensor *));
-  if (!borrowed) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(borrowed);
   iq_tensor **inputs = (iq_tensor **)(borrowed + count);
   for (size_t i = 0; i < count; i++) {
     borrowed[i].view = request->inputs[i];

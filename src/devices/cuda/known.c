@@ -8,9 +8,7 @@ iq_status *iq_gpu_add(iq_binding *binding, const iq_gpu_action *action) {
   iq_gpu_binding *own = iq_gpu_binding_of(binding);
   iq_gpu_action *copy = *own->next_action =
       iq_arena_copy(&binding->current, action, 1, sizeof *copy);
-  if (!copy) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(copy);
   copy->node = binding->step->node;
   own->next_action = &copy->next;
   return NULL;
@@ -86,9 +84,7 @@ iq_status *iq_gpu_add_opening(iq_program *program, iq_storage *const *constants)
 iq_status *iq_gpu_add_filler(iq_binding *binding, float number, const iq_strided *to) {
   iq_expression filler = {IQ_F32, 1, .leaves = {{.type = IQ_F32, to->shape}}};
   const float *kept = iq_arena_copy(&binding->current, &number, 1, sizeof number);
-  if (!kept) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(kept);
   IQ_TRY(iq_gpu_add_known(binding, kept, sizeof number, &filler.leaves[0].place));
   return iq_gpu_add_map(binding, &filler, to);
 }

@@ -45,9 +45,7 @@ static iq_status *add_sample(iq_binding *binding, const iq_step *step, locator *
     count += (size_t)result->shape.dims[axis];
   }
   iq_gpu_tap *taps = iq_binding_allocate(binding, count, sizeof *taps);
-  if (!taps) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(taps);
   iq_gpu_action action = {.launch = {.count = iq_view_count(result), IQ_GPU_SAMPLE}};
   IQ_TRY(iq_gpu_add_known(binding, taps, count * sizeof *taps, &action.places[1]));
   iq_gpu_sample *sample = &action.launch.sample;

@@ -34,9 +34,7 @@ static iq_status *upload(iq_gpu_access access, iq_program *program, iq_value *va
                          iq_storage **out_storage) {
   iq_view view = {stored_type(program, value), value->view.shape};
   iq_storage *storage = iq_program_allocate(program, sizeof *storage);
-  if (!storage) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(storage);
   storage->tensor = iq_strided_dense(iq_place_of(to), view.type, &view.shape, IQ_ROW_MAJOR);
   *out_storage = storage;
   iq_tensor *narrow = NULL;
@@ -57,9 +55,7 @@ static iq_status *upload(iq_gpu_access access, iq_program *program, iq_value *va
 iq_status *iq_gpu_upload_constants(iq_gpu_access access, iq_program *program, void **out_memory) {
   iq_storage **constants =
       iq_program_allocate(program, program->graph->value_count * sizeof *constants);
-  if (!constants) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(constants);
   size_t bytes = IQ_GPU_ALIGNMENT;
   for (const iq_value *value = program->graph->newest_value; value; value = value->older) {
     bytes += is_uploaded(program, value) ? stored_bytes(program, value) : 0;

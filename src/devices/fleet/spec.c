@@ -57,9 +57,7 @@ static iq_status *add_provider_setting(iq_spec *spec, iq_setting setting, iq_are
     }
   }
   spec->settings = iq_arena_grow(arena, spec->settings, spec->setting_count, sizeof setting);
-  if (!spec->settings) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(spec->settings);
   spec->settings[spec->setting_count++] = setting;
   return NULL;
 }
@@ -106,9 +104,7 @@ static iq_status *read_settings(const char **rest, iq_spec *spec, iq_arena *aren
     bool has_value = **rest == '=';
     *rest += has_value;
     setting.value = take_word(rest, ",)", arena);
-    if (!setting.key || !setting.value) {
-      return iq_out_of_memory();
-    }
+    IQ_TRY_ALLOCATION(setting.key && setting.value);
     if (!has_value || !*setting.key || !**rest) {
       return iq_error(IQ_INVALID_ARGUMENT, "write its settings as in %s(lanes=4,isolate=1)",
                       spec->name);
@@ -122,9 +118,7 @@ static iq_status *read_settings(const char **rest, iq_spec *spec, iq_arena *aren
 static iq_status *read_spec(const char **rest, iq_spec *spec, iq_arena *arena) {
   const char *start = *rest + strspn(*rest, blanks);
   const char *name = take_word(rest, "(,", arena);
-  if (!name) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(name);
   size_t prefix = strlen(provider_prefix);
   bool is_provider = strncmp(name, provider_prefix, prefix) == 0 && name[prefix];
   bool is_cuda = strcmp(name, "cuda") == 0;

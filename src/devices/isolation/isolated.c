@@ -152,9 +152,7 @@ static void count_helpers(iq_executable *executable, int *out_process, uint64_t 
 static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable) {
   iq_graph_release(graph);
   isolated *self = calloc(1, sizeof *self);
-  if (!self) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(self);
   self->executable = (iq_executable){&iq_isolated_device, setup->signature->output_count};
   return iq_compile_end(&self->executable, iq_keeper_open(&self->keeper, setup), out_executable);
 }

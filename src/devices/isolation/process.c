@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "base/own_file.h"
-#include "base/sizes.h"
 #include "parallel/pool.h"
 
 enum {

@@ -115,9 +115,7 @@ bool iq_binding_has_shapes(const iq_binding *binding, const iq_view *inputs) {
 static iq_status *store_inputs(iq_binding *binding) {
   const iq_graph *graph = binding->program->graph;
   iq_storage *storage = iq_binding_allocate(binding, graph->input_count, sizeof *storage);
-  if (!storage) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(storage);
   for (size_t i = 0; i < graph->input_count; i++) {
     const iq_value *value = graph->inputs[i].value;
     storage[i].tensor = iq_strided_dense((iq_place){IQ_BASE_PORTS + i, 0}, value->view.type,
@@ -140,9 +138,7 @@ static iq_status *bind_node(iq_binding *binding, const iq_node *node, const iq_s
   }
   for (size_t i = 0; i < call.output_count; i++) {
     call.outputs[i]->data = allocate_data(binding, iq_view_bytes(call.outputs[i]));
-    if (!call.outputs[i]->data) {
-      return iq_out_of_memory();
-    }
+    IQ_TRY_ALLOCATION(call.outputs[i]->data);
   }
   size_t scratch_bytes = call.op->scratch_bytes ? call.op->scratch_bytes(&call) : 0;
   call.scratch = allocate_data(binding, scratch_bytes);
@@ -186,9 +182,7 @@ iq_status *iq_bind_output(iq_binding *binding, const iq_step *step) {
 iq_status *iq_bind_observer(iq_binding *binding, const iq_step *step) {
   iq_view *view = &binding->views[step->reads[0]->id];
   void *data = allocate_data(binding, iq_view_bytes(view));
-  if (!data) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(data);
   iq_strided copy = iq_strided_dense(iq_place_of(data), view->type, &view->shape, IQ_ROW_MAJOR);
   IQ_TRY(iq_write(binding, step->reads[0], &copy));
   view->data = data;

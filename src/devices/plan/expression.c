@@ -274,9 +274,7 @@ static iq_status *build_once(iq_binding *binding, const iq_value *value,
   if (memo && !memo->expression) {
     memo->expression = iq_binding_allocate(binding, 1, sizeof *memo->expression);
   }
-  if (!memo || !memo->expression) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(memo && memo->expression);
   if (memo->step != binding->step) {
     IQ_TRY(build_node(binding, value->producer, memo->expression));
     memo->step = binding->step;

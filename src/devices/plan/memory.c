@@ -70,9 +70,7 @@ static iq_status *record(iq_binding *binding, const iq_value *value, const iq_st
 
 iq_status *iq_reserve(iq_binding *binding, size_t bytes, iq_place *out_place) {
   temporary *added = iq_binding_allocate(binding, 1, sizeof *added);
-  if (!added) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(added);
   IQ_TRY(take_block(binding, bytes, &added->block));
   added->next = binding->temporaries;
   binding->temporaries = added;
@@ -104,9 +102,7 @@ iq_status *iq_reserve_copy(iq_binding *binding, const iq_value *value, iq_type t
   }
   iq_memo *memo = iq_memo_of(binding, value);
   iq_storage *copy = iq_binding_allocate(binding, 1, sizeof *copy);
-  if (!memo || !copy) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(memo && copy);
   IQ_TRY(take_block(binding, (size_t)iq_shape_count(shape) * iq_type_size(type), &copy->block));
   *out_tensor = copy->tensor = iq_strided_dense(place_of(copy->block), type, shape, inner);
   copy->next = memo->copies;

@@ -3,9 +3,7 @@
 iq_status *iq_step_create(iq_program *program, const iq_node *node, const char *kind,
                           iq_bind_function *bind, const void *plan, iq_step **out_step) {
   iq_step *step = iq_program_allocate(program, sizeof *step);
-  if (!step) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(step);
   *step = (iq_step){kind, bind, node, plan, .arithmetic = IQ_F32, .note = ""};
   if (node) {
     step->note = node->note ? node->note : "";
@@ -31,9 +29,7 @@ iq_status *iq_step_read(iq_program *program, iq_step *step, iq_value *value) {
   }
   iq_value **reads =
       iq_arena_grow(&program->graph->arena, step->reads, step->read_count, sizeof *reads);
-  if (!reads) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(reads);
   step->reads = reads;
   reads[step->read_count++] = value;
   return NULL;

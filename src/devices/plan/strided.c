@@ -1,7 +1,5 @@
 #include "devices/plan/strided.h"
 
-#include <string.h>
-
 iq_strided iq_strided_dense(iq_place place, iq_type type, const iq_shape *shape, int inner) {
   iq_strided tensor = {place, type, *shape};
   inner = iq_inner_axis(shape, inner);

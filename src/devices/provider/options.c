@@ -116,9 +116,7 @@ static iq_status *configure(const iq_library *library, const iq_setup *setup, iq
   }
   table own = {iq_arena_allocate(arena, spec->setting_count + ADDED_SETTINGS, sizeof *own.keys),
                iq_arena_allocate(arena, spec->setting_count + ADDED_SETTINGS, sizeof *own.values)};
-  if (!own.keys || !own.values) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(own.keys && own.values);
   for (size_t i = 0; i < spec->setting_count; i++) {
     iq_setting setting = spec->settings[i];
     if (is_for_session(setting.key)) {

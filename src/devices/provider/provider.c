@@ -117,9 +117,7 @@ static iq_status *prepare(provider *self, const iq_setup *setup) {
   const iq_graph *signature = self->signature;
   self->names = calloc(port_count(self), sizeof *self->names);
   self->values = calloc(port_count(self) * (size_t)self->spec->lanes, sizeof *self->values);
-  if (!self->names || !self->values) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(self->names && self->values);
   IQ_TRY(name_ports(signature->inputs, signature->input_count, self->names));
   IQ_TRY(name_ports(signature->outputs, signature->output_count,
                     self->names + signature->input_count));
@@ -131,9 +129,7 @@ static iq_status *prepare(provider *self, const iq_setup *setup) {
 static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable) {
   iq_graph_release(graph);
   provider *self = malloc(sizeof *self);
-  if (!self) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(self);
   *self = (provider){{&iq_provider_device, setup->signature->output_count},
                      setup->spec,
                      setup->signature,

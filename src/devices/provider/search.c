@@ -31,9 +31,7 @@ iq_status *iq_provider_set_package_path(const char *folders) {
   }
   size_t size = strlen(folders) + 1;
   package_path *path = malloc(sizeof *path + size);
-  if (!path) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(path);
   memcpy(path->folders, folders, size);
   path->older = atomic_exchange(&newest, path);
   return NULL;

@@ -52,8 +52,8 @@ size_t iq_ir_choose(const iq_ir_layer *layer, const char *name, const char *cons
       return i;
     }
   }
-  iq_builder_fail(layer->net->builder,
-                  iq_error(IQ_UNSUPPORTED, "%s=\"%.80s\" is not supported", name, text));
+  iq_builder_error(layer->net->builder, IQ_UNSUPPORTED, "%s=\"%.80s\" is not supported", name,
+                   text);
   return 0;
 }
 

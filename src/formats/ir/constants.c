@@ -37,9 +37,7 @@ static iq_status *open_weights(iq_ir_reader *reader) {
     reader->weights_name = source->weights_path
                                ? source->weights_path
                                : default_weights_path(&reader->arena, source->path);
-    if (!reader->weights_name) {
-      return iq_out_of_memory();
-    }
+    IQ_TRY_ALLOCATION(reader->weights_name);
     status = iq_file_open(reader->weights_name, &reader->weights);
   } else {
     return iq_error(IQ_INVALID_MODEL,
@@ -108,9 +106,7 @@ static void unpack(const iq_ir_type *type, const code_table *table, const uint8_
 static iq_status *widen(iq_ir_reader *reader, const iq_ir_type *type, iq_bytes bytes,
                         const iq_view *view) {
   uint8_t *chunk = malloc(CHUNK_BYTES);
-  if (!chunk) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(chunk);
   code_table table = {0};
   for (int code = 0; type->port == IQ_TYPE_NONE && code < 1 << type->bits; code++) {
     iq_store_float(type->held, &table, code, iq_ir_decode(type, (uint8_t)code));
@@ -157,9 +153,7 @@ static iq_status *load(iq_ir_net *net, const description *wanted, const iq_shape
 iq_status *iq_ir_read_constant(iq_ir_net *net, const iq_xml *data, iq_value **out_value) {
   iq_arena *arena = &net->reader->arena;
   description *wanted = iq_arena_allocate(arena, 1, sizeof *wanted);
-  if (!wanted) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(wanted);
   iq_shape shape = {0};
   IQ_TRY(iq_ir_find_type(iq_xml_attribute(data, "element_type"), &wanted->type));
   IQ_TRY(iq_ir_parse_shape(arena, iq_xml_attribute(data, "shape"), &shape));
@@ -171,9 +165,7 @@ iq_status *iq_ir_read_constant(iq_ir_net *net, const iq_xml *data, iq_value **ou
   wanted->rank = shape.rank;
   memcpy(wanted->dims, shape.dims, (size_t)shape.rank * sizeof *shape.dims);
   void **slot = iq_table_slot(&net->constants, arena, wanted, sizeof *wanted);
-  if (!slot) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(slot);
   *out_value = *slot;
   IQ_TRY(*out_value ? NULL : load(net, wanted, &shape, (size_t)size, out_value));
   *slot = *out_value;

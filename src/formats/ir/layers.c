@@ -118,9 +118,7 @@ iq_status *iq_ir_translate(iq_ir_net *net, iq_ir_vertex *vertex) {
       iq_arena_allocate(arena, vertex->input_count + IQ_IR_PLACES, sizeof(iq_value *)),
       vertex->input_count,
       iq_arena_allocate(arena, vertex->output_count + IQ_IR_PLACES, sizeof(iq_value *))};
-  if (!layer.inputs || !layer.outputs) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(layer.inputs && layer.outputs);
   for (size_t i = 0; i < vertex->input_count; i++) {
     layer.inputs[i] = vertex->inputs[i].source->value;
   }

@@ -65,9 +65,7 @@ static iq_status *read_document(iq_ir_reader *reader, iq_bytes xml, iq_graph *gr
   IQ_TRY(iq_xml_parse(&reader->arena, xml, &root));
   IQ_TRY(read_version(root, &reader->version));
   IQ_TRY(iq_ir_check_layers(reader, root));
-  if (!read_description(graph, root)) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(read_description(graph, root));
   iq_ir_net net = {reader, &(iq_builder){graph}};
   net.variable_link = &net.first_variable;
   IQ_TRY(iq_ir_link(&net, root));
@@ -76,9 +74,7 @@ static iq_status *read_document(iq_ir_reader *reader, iq_bytes xml, iq_graph *gr
 
 iq_status *iq_ir_read(const iq_source *source, const iq_file *xml, iq_graph *graph) {
   locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  if (!plain) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(plain);
   // A program's own locale could change how numbers are read and how letters compare.
   locale_t previous = uselocale(plain);
   iq_ir_reader reader = {.source = source};

@@ -37,9 +37,7 @@ static iq_status *read_ports(iq_ir_net *net, iq_ir_vertex *vertex, bool are_outp
   const iq_xml *list = iq_xml_child(vertex->element, are_outputs ? "output" : "input");
   *out_count = iq_xml_count(list, "port");
   iq_ir_port *port = *out_ports = iq_arena_allocate(arena, *out_count, sizeof *port);
-  if (!port) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(port);
   IQ_FOR_EACH_CHILD (element, list, "port") {
     *port = (iq_ir_port){element, vertex, {vertex->id, 0, are_outputs}, layout_in(element)};
     IQ_TRY(read_id(element, "id", &port->key[1]));
@@ -106,9 +104,7 @@ iq_status *iq_ir_link(iq_ir_net *net, const iq_xml *element) {
   const iq_xml *layers = iq_xml_child(element, "layers");
   net->count = iq_xml_count(layers, "layer");
   net->vertices = iq_arena_allocate(&net->reader->arena, net->count, sizeof *net->vertices);
-  if (!net->vertices) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(net->vertices);
   iq_ir_vertex *vertex = net->vertices;
   IQ_FOR_EACH_CHILD (layer, layers, "layer") {
     const char *name = iq_xml_attribute(layer, "name");

@@ -38,9 +38,7 @@ static iq_status *add_input(iq_ir_net *net, iq_ir_vertex *parameter) {
     return iq_error(IQ_UNSUPPORTED, "an input cannot be %s", type->name);
   }
   iq_value *value = iq_graph_add_value(graph);
-  if (!value) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(value);
   value->view.type = is_legacy(net) ? type->held : type->port;
   IQ_TRY(
       iq_ir_parse_shape(&net->reader->arena, iq_xml_attribute(data, "shape"), &value->view.shape));

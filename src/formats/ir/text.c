@@ -43,9 +43,7 @@ iq_status *iq_ir_split(iq_arena *arena, const char *text, const char ***out_item
   }
   char *item = iq_arena_string(arena, text);
   *out_items = iq_arena_allocate(arena, room, sizeof **out_items);
-  if (!item || !*out_items) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(item && *out_items);
   for (; item; item = cut_item(item)) {
     (*out_items)[(*out_count)++] = item;
   }

@@ -149,9 +149,7 @@ iq_status *iq_xml_parse(iq_arena *arena, iq_bytes bytes, const iq_xml **out_root
   }
   iq_xml *root = NULL;
   parsing state = {XML_ParserCreate(NULL), arena, .link = &root};
-  if (!state.parser) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(state.parser);
   XML_SetUserData(state.parser, &state);
   XML_SetElementHandler(state.parser, start_element, end_element);
   XML_SetStartDoctypeDeclHandler(state.parser, refuse_doctype);

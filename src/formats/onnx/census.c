@@ -19,10 +19,8 @@ static iq_status *note_function(census *state, const iq_bytes *function) {
   }
   state->functions =
       iq_arena_grow(arena, state->functions, state->function_count, sizeof *function);
-  if (!state->functions ||
-      !iq_table_intern(&state->found, arena, key, sizeof function->data, state)) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(state->functions &&
+                    iq_table_intern(&state->found, arena, key, sizeof function->data, state));
   state->functions[state->function_count++] = *function;
   return NULL;
 }
@@ -33,16 +31,12 @@ static iq_status *note_operator(census *state, iq_bytes node) {
                                            iq_wire_bytes(node, NODE_OP_TYPE));
   const char *first =
       name ? iq_table_intern(&state->seen, arena, name, strlen(name), (void *)name) : NULL;
-  if (!first) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(first);
   if (first != name || iq_onnx_find_control(name) || iq_onnx_supports(name)) {
     return NULL;
   }
   state->missing = iq_arena_grow(arena, state->missing, state->missing_count, sizeof name);
-  if (!state->missing) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(state->missing);
   state->missing[state->missing_count++] = name;
   return NULL;
 }
@@ -74,9 +68,7 @@ static iq_status *report_missing(const census *state) {
     size += strlen(separator) + strlen(state->missing[i]);
   }
   char *list = iq_arena_allocate(&state->reader->node_arena, size, 1);
-  if (!list) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(list);
   char *end = list;
   for (size_t i = 0; i < state->missing_count; i++) {
     end = stpcpy(stpcpy(end, i ? separator : ""), state->missing[i]);

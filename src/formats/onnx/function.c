@@ -23,7 +23,7 @@ iq_status *iq_onnx_index_functions(iq_onnx_reader *reader, iq_bytes model) {
                           iq_wire_bytes(function, FUNCTION_OVERLOAD));
     iq_bytes *copy = key.data ? iq_arena_copy(arena, &function, 1, sizeof function) : NULL;
     const iq_bytes *first = iq_table_intern(&reader->functions, arena, key.data, key.size, copy);
-    IQ_TRY(first ? NULL : iq_out_of_memory());
+    IQ_TRY_ALLOCATION(first);
     if (first != copy) {
       return iq_error(IQ_INVALID_MODEL, "the function \"%s\" is defined twice",
                       iq_onnx_label(reader, name));
@@ -39,9 +39,7 @@ iq_status *iq_onnx_find_function(iq_onnx_reader *reader, iq_bytes node, iq_bytes
   }
   iq_bytes key = key_of(&reader->node_arena, iq_wire_bytes(node, NODE_DOMAIN),
                         iq_wire_bytes(node, NODE_OP_TYPE), iq_wire_bytes(node, NODE_OVERLOAD));
-  if (!key.data) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(key.data);
   *out_function = iq_table_find(&reader->functions, key.data, key.size);
   return NULL;
 }
@@ -57,8 +55,7 @@ static iq_status *bind_attributes(iq_onnx_scope *writer, iq_bytes message, uint3
       continue;
     }
     void *copy = iq_arena_copy(arena, &argument, 1, sizeof argument);
-    IQ_TRY(iq_table_intern(arguments, arena, name.data, name.size, copy) ? NULL
-                                                                         : iq_out_of_memory());
+    IQ_TRY_ALLOCATION(iq_table_intern(arguments, arena, name.data, name.size, copy));
   }
   return NULL;
 }

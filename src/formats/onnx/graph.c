@@ -34,9 +34,7 @@ static iq_status *read_operands(iq_onnx_scope *scope, iq_bytes message, iq_onnx_
   node->output_count = count_outputs(message, node->op_name);
   node->inputs = iq_arena_allocate(&reader->node_arena, input_room, sizeof *node->inputs);
   node->outputs = iq_arena_allocate(&reader->node_arena, node->output_count, sizeof *node->outputs);
-  if (!node->inputs || !node->outputs) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(node->inputs && node->outputs);
   for (iq_bytes name; iq_wire_next_bytes(&message, NODE_INPUT, &name); node->input_count++) {
     IQ_TRY(name.size ? iq_onnx_resolve(scope, name, &node->inputs[node->input_count]) : NULL);
   }
@@ -80,9 +78,7 @@ static iq_status *add_node(iq_onnx_scope *scope, iq_bytes message) {
   builder->name = iq_onnx_text(arena, node_name(message));
   iq_onnx_node node = {iq_onnx_operator_name(arena, iq_wire_bytes(message, NODE_DOMAIN),
                                              iq_wire_bytes(message, NODE_OP_TYPE))};
-  if (!builder->name || !node.op_name) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(builder->name && node.op_name);
   iq_status *status = emit_node(scope, message, &node);
   if (status) {
     iq_status_free(iq_builder_take_status(builder));
@@ -149,9 +145,7 @@ iq_status *iq_onnx_add_early(iq_onnx_scope *scope, pending_node *node) {
 iq_status *iq_onnx_add_nodes(iq_onnx_scope *scope, iq_bytes graph, uint32_t field) {
   size_t count = iq_wire_count(graph, field);
   pending_node *nodes = iq_arena_allocate(&scope->reader->arena, count, sizeof *nodes);
-  if (!nodes) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(nodes);
   pending_node *node = nodes;
   for (iq_bytes message; iq_wire_next_bytes(&graph, field, &message); node++) {
     *node = (pending_node){message, message};

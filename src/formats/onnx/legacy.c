@@ -283,30 +283,6 @@ static void emit_unique(iq_builder *builder, iq_onnx_node *node) {
   }
 }
 
-static iq_value *emit_squared_norms(iq_builder *builder, iq_value *rows) {
-  return iq_emit(builder, "ReduceSumSquare", rows, iq_emit_list(builder, 1));
-}
-
-// The distance of each row of the first input from each row of the second. As in ONNX Runtime it
-// comes from one product, which spares storing every difference.
-static void emit_distances(iq_builder *builder, iq_onnx_node *node) {
-  static const char *const metrics[] = {"sqeuclidean", "euclidean", NULL};
-  bool takes_root = iq_require_choice(builder, iq_onnx_node_attributes(node), "metric", metrics);
-  if (!iq_onnx_expect_inputs(builder, node, 2)) {
-    return;
-  }
-  iq_value *a = node->inputs[0];
-  iq_value *b = node->inputs[1];
-  iq_require_rank(builder, "A", a, 2, 2);
-  iq_require_rank(builder, "B", b, 2, 2);
-  iq_value *products = iq_emit(builder, "MatMul", a, iq_emit_transposed(builder, b));
-  iq_value *squares =
-      iq_emit(builder, "Sum", iq_emit_scaled(builder, products, -2), emit_squared_norms(builder, a),
-              iq_emit_transposed(builder, emit_squared_norms(builder, b)));
-  squares = iq_emit(builder, "Max", squares, iq_emit_scalar(builder, a->view.type, 0));
-  node->outputs[0] = takes_root ? iq_emit(builder, "Sqrt", squares) : squares;
-}
-
 static void emit_expand_dims(iq_builder *builder, iq_onnx_node *node) {
   if (iq_onnx_expect_inputs(builder, node, 2)) {
     iq_value *axis = iq_emit_cast(builder, node->inputs[1], IQ_I64);
@@ -363,7 +339,6 @@ const iq_onnx_rewrite iq_onnx_legacy_rewrites[] = {
     {"Gemm", 29, emit_gemm},
     {"MemcpyFromHost", IQ_EVERY_OPSET, NULL, "Identity"},
     {"MemcpyToHost", IQ_EVERY_OPSET, NULL, "Identity"},
-    {"com.microsoft.CDist", IQ_EVERY_OPSET, emit_distances, "MatMul"},
     {"com.microsoft.ExpandDims", IQ_EVERY_OPSET, emit_expand_dims, "Unsqueeze"},
     {"com.microsoft.FusedGemm", IQ_EVERY_OPSET, emit_gemm},
     {"com.microsoft.GatherND", IQ_EVERY_OPSET, NULL, "GatherND"},

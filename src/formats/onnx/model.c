@@ -86,9 +86,7 @@ static iq_status *read_model(iq_onnx_reader *reader, iq_bytes model) {
   IQ_TRY(iq_onnx_read_opset(model, MODEL_OPSET_IMPORT, &opset));
   iq_graph *result = reader->builder.graph;
   const char *name = iq_onnx_text(&result->arena, iq_wire_bytes(graph, GRAPH_NAME));
-  if (!name || !read_metadata(reader, model, graph)) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(name && read_metadata(reader, model, graph));
   result->name = name;
   return iq_onnx_read_graph(reader, graph, opset);
 }

@@ -126,9 +126,7 @@ iq_status *iq_onnx_read_attributes(iq_onnx_scope *scope, iq_bytes message, iq_on
   iq_onnx_reader *reader = scope->reader;
   size_t room = iq_wire_count(message, NODE_ATTRIBUTE) + IQ_ONNX_SPARE_ATTRIBUTES;
   node->attributes = iq_arena_allocate(&reader->node_arena, room, sizeof *node->attributes);
-  if (!node->attributes) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(node->attributes);
   for (iq_bytes attribute; iq_wire_next_bytes(&message, NODE_ATTRIBUTE, &attribute);) {
     iq_bytes name = iq_wire_bytes(attribute, ATTRIBUTE_NAME);
     iq_bytes value = iq_onnx_follow(scope, attribute).message;

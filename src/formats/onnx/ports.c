@@ -11,9 +11,7 @@ enum {
 static iq_status *read_port_name(iq_onnx_reader *reader, iq_bytes info, const char **out_name) {
   iq_bytes name = iq_wire_bytes(info, VALUE_INFO_NAME);
   *out_name = iq_onnx_text(&reader->arena, name);
-  if (!*out_name) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(*out_name);
   if (name.size == 0 || !iq_bytes_equal(name, *out_name)) {
     return iq_error(IQ_INVALID_MODEL, "its name is empty, holds a NUL or is not UTF-8");
   }
@@ -33,9 +31,7 @@ static int64_t read_dim_size(iq_bytes dim) {
 }
 
 static iq_status *describe_dims(iq_graph *graph, iq_bytes info, iq_port *port, bool is_output) {
-  if (!port) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(port);
   iq_bytes shape = iq_onnx_declared_shape(info);
   int rank = port->value->view.shape.rank;
   size_t count = iq_wire_count(shape, SHAPE_DIM);
@@ -44,10 +40,9 @@ static iq_status *describe_dims(iq_graph *graph, iq_bytes info, iq_port *port, b
   }
   iq_bytes dim;
   for (int axis = 0; iq_wire_next_bytes(&shape, SHAPE_DIM, &dim); axis++) {
-    if (!read_dim_text(graph, dim, DIMENSION_PARAM, &port->dim_names[axis]) ||
-        !read_dim_text(graph, dim, DIMENSION_DENOTATION, &port->dim_denotations[axis])) {
-      return iq_out_of_memory();
-    }
+    IQ_TRY_ALLOCATION(
+        read_dim_text(graph, dim, DIMENSION_PARAM, &port->dim_names[axis]) &&
+        read_dim_text(graph, dim, DIMENSION_DENOTATION, &port->dim_denotations[axis]));
     if (is_output) {
       int64_t size = read_dim_size(dim);
       port->declared.dims[port->declared.rank++] = size < 0 ? IQ_UNKNOWN : size;
@@ -77,9 +72,7 @@ static iq_status *declare_input(iq_onnx_reader *reader, iq_bytes info, iq_value 
   const char *name;
   IQ_TRY(read_port_name(reader, info, &name));
   iq_value *value = *out_value = iq_graph_add_value(graph);
-  if (!value) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(value);
   IQ_TRY(iq_onnx_read_type(iq_wire_bytes(info, VALUE_INFO_TYPE), &value->view.type));
   IQ_TRY(read_input_shape(graph, iq_onnx_declared_shape(info), &value->view.shape));
   return describe_dims(graph, info, iq_graph_add_input(graph, value, name), false);

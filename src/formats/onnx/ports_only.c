@@ -86,9 +86,7 @@ static void put_model(writer *to, iq_bytes model, const outline *ports) {
 // Sets `out_is_new` if the name was not known.
 static iq_status *note_name(outline *ports, iq_bytes name, bool *out_is_new) {
   void **slot = iq_table_slot(&ports->names, &ports->arena, name.data, name.size);
-  if (!slot) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(slot);
   *out_is_new = !*slot;
   *slot = ports;
   return NULL;
@@ -106,9 +104,7 @@ static iq_status *add_inputs(outline *ports, iq_bytes graph, uint32_t field,
     }
     const char *text = iq_onnx_text(&ports->arena, name);
     ports->inputs = iq_arena_grow(&ports->arena, ports->inputs, ports->input_count, sizeof info);
-    if (!text || !ports->inputs) {
-      return iq_out_of_memory();
-    }
+    IQ_TRY_ALLOCATION(text && ports->inputs);
     int64_t type = iq_wire_integer(iq_onnx_tensor_type(info), TENSOR_TYPE_ELEM_TYPE);
     IQ_TRY(iq_provider_check_port(text, type > 0 && type < IQ_MAP ? (iq_type)type : IQ_TYPE_NONE));
     ports->inputs[ports->input_count++] = info;
@@ -147,9 +143,7 @@ static iq_status *read_outline(const iq_reading *reading, iq_bytes model, outlin
   writer measure = {0};
   put_model(&measure, model, ports);
   writer copy = {iq_arena_allocate(&ports->arena, measure.size, 1)};
-  if (!copy.data) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(copy.data);
   put_model(&copy, model, ports);
   IQ_TRY(iq_onnx_read(reading, &(iq_file){{copy.data, copy.size}}, graph));
   graph->input_count = ports->own_input_count;

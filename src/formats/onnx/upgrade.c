@@ -72,8 +72,7 @@ void iq_onnx_emit_as(iq_builder *builder, const char *op_name, iq_onnx_node *nod
 
 void iq_onnx_refuse(iq_builder *builder, const iq_onnx_node *node, iq_code code,
                     const char *cause) {
-  iq_builder_fail(builder,
-                  iq_error(code, "node \"%s\" (%s): %s", builder->name, node->op_name, cause));
+  iq_builder_error(builder, code, "node \"%s\" (%s): %s", builder->name, node->op_name, cause);
 }
 
 bool iq_onnx_expect_inputs(iq_builder *builder, const iq_onnx_node *node, size_t count) {

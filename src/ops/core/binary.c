@@ -196,10 +196,6 @@ static iq_status *evaluate_binary(const iq_call *call) {
   return NULL;
 }
 
-static iq_status *clip_types(const iq_call *call) {
-  return iq_require_same_types(call, 3);
-}
-
 static iq_status *clip_shapes(const iq_call *call) {
   IQ_TRY(iq_require_length(call, 1, 1));
   IQ_TRY(iq_require_length(call, 2, 1));
@@ -249,7 +245,7 @@ static const iq_op ops[] = {
     COMMUTING("BitwiseOr", &disjunction),
     COMMUTING("BitwiseXor", &exclusion),
     BINARY("BitShift", .choose = choose_shift),
-    {"Clip", 1, 3, .flags = IQ_OP_ELEMENTWISE, .types = clip_types, .shapes = clip_shapes,
+    {"Clip", 1, 3, .flags = IQ_OP_ELEMENTWISE, .types = iq_all_alike, .shapes = clip_shapes,
      .evaluate = evaluate_clip},
     {"Sum", 1, IQ_ANY_COUNT, .expand = expand_sum},
     {"Mean", 1, IQ_ANY_COUNT, .expand = expand_mean},

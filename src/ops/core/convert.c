@@ -120,8 +120,8 @@ static iq_type holder_of(iq_type type) {
 
 static void require_zero_point_type(iq_builder *builder, const iq_value *zero_point, iq_type type) {
   if (zero_point && zero_point->view.type != type) {
-    iq_builder_fail(builder, iq_error(IQ_INVALID_ARGUMENT, "the zero point is %s and not %s",
-                                      iq_type_name(zero_point->view.type), iq_type_name(type)));
+    iq_builder_error(builder, IQ_INVALID_ARGUMENT, "the zero point is %s and not %s",
+                     iq_type_name(zero_point->view.type), iq_type_name(type));
   }
 }
 

@@ -118,9 +118,7 @@ static labels read_result(iq_builder *builder, const char *text, const int *uses
 }
 
 static iq_value *permute(iq_builder *builder, iq_value *value, const int64_t *order, int rank) {
-  return rank < 2 ? value
-                  : iq_emit_with(builder, "Transpose", IQ_VALUES(value),
-                                 IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)rank)));
+  return rank < 2 ? value : iq_emit_reordered(builder, value, order, rank);
 }
 
 // Puts the axes in the wanted order, with a size of 1 for labels that the term lacks.

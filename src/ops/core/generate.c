@@ -15,10 +15,6 @@ enum {
   DELTA
 };
 
-static iq_status *range_types(const iq_call *call) {
-  return iq_require_same_types(call, 3);
-}
-
 // A count past the limit comes back as one that the caller refuses. The delta is not 0.
 static int64_t range_count(const iq_view *const *inputs) {
   if (iq_type_is_float(inputs[START]->type)) {
@@ -219,7 +215,7 @@ static iq_status *evaluate_non_zero(const iq_call *call) {
 
 static const iq_op ops[] = {
     {"Range", 3, 3, .shape_inputs = IQ_INPUT_BIT(START) | IQ_INPUT_BIT(LIMIT) | IQ_INPUT_BIT(DELTA),
-     .types = range_types, .shapes = range_shapes, .evaluate = evaluate_range,
+     .types = iq_all_alike, .shapes = range_shapes, .evaluate = evaluate_range,
      .cycles = iq_copying_cycles},
     {"Trilu", 1, 2, .flags = IQ_OP_MOVES_ELEMENTS, .index_inputs = IQ_INPUT_BIT(1),
      .types = iq_require_integer_lists, .shapes = trilu_shapes, .evaluate = evaluate_trilu,

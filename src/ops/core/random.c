@@ -177,10 +177,9 @@ IQ_EXPANSION(expand_random) {
   iq_value *like = iq_values_at(inputs, 0);
   const iq_attribute *sizes = iq_attribute_find(attributes, "shape", IQ_ATTRIBUTE_INTS);
   iq_type type = iq_require_type(builder, attributes, "dtype", like ? like->view.type : IQ_F32);
-  iq_value *shape =
-      like    ? iq_emit(builder, "Shape", like)
-      : sizes ? iq_emit_integers(builder, sizes->data, sizes->count)
-              : iq_builder_fail(builder, iq_error(IQ_INVALID_ARGUMENT, "it has no shape"));
+  iq_value *shape = like    ? iq_emit(builder, "Shape", like)
+                    : sizes ? iq_emit_integers(builder, sizes->data, sizes->count)
+                            : iq_builder_error(builder, IQ_INVALID_ARGUMENT, "it has no shape");
   double shift = iq_attribute_float(attributes, is_normal ? "mean" : "low", 0);
   double scale = is_normal ? iq_attribute_float(attributes, "scale", 1)
                            : iq_attribute_float(attributes, "high", 1) - shift;
@@ -226,7 +225,7 @@ IQ_EXPANSION(expand_dropout) {
     outputs[0] = data;
     if (output_count > 1) {
       iq_value *shape = iq_emit(builder, "Shape", data);
-      outputs[1] = iq_emit(builder, "Expand", iq_emit_scalar(builder, IQ_BOOL, 1), shape);
+      outputs[1] = iq_emit_filled(builder, IQ_BOOL, 1, shape);
     }
     return;
   }

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/sizes.h"
 #include "ops/compose.h"
 #include "ops/ml/lists.h"
 #include "ops/registry.h"

@@ -1,7 +1,6 @@
 // Elementwise operators of one input.
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #include "base/sizes.h"
 #include "ops/compose.h"

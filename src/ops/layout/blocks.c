@@ -44,10 +44,9 @@ IQ_EXPANSION(expand_blocks) {
   iq_value *x = inputs.items[0];
   int64_t side = iq_attribute_int(attributes, "blocksize", 0);
   if (side < 1 || side > LARGEST_BLOCK) {
-    outputs[0] =
-        iq_builder_fail(builder, iq_error(IQ_INVALID_ARGUMENT,
-                                          "\"blocksize\" is %" PRId64 " but must be from 1 to %d",
-                                          side, LARGEST_BLOCK));
+    outputs[0] = iq_builder_error(builder, IQ_INVALID_ARGUMENT,
+                                  "\"blocksize\" is %" PRId64 " but must be from 1 to %d", side,
+                                  LARGEST_BLOCK);
     return;
   }
   blocked b = {.channels_first =

@@ -1,5 +1,4 @@
 // Operators that gather or scatter elements at the places that another input names.
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 

@@ -169,9 +169,7 @@ static iq_status *rank_strings(const iq_computation *computation) {
   int64_t count = iq_view_count(strings);
   size_t bytes = 2 * (size_t)count * sizeof(int64_t);
   int64_t *lists = iq_buffer_allocate(bytes);
-  if (!lists) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(lists);
   slices s = {&(iq_call){.stop = computation->stop}, count, 1, NULL, lists, lists + count, strings};
   iq_status *status = write_ranks(&s, computation->outputs[0]->view.data);
   iq_buffer_free(lists, bytes);

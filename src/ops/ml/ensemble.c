@@ -51,8 +51,8 @@ static const void *list_of(const reader *r, const char *name, iq_attribute_kind 
   const iq_attribute *list = iq_attribute_find(r->attributes, name, kind);
   size_t found = list ? list->count : 0;
   if (found != (size_t)count && (found > 0 || !is_optional)) {
-    iq_builder_fail(r->builder, iq_error(IQ_INVALID_ARGUMENT, "%s has %zu values but must have %zu",
-                                         name, found, (size_t)count));
+    iq_builder_error(r->builder, IQ_INVALID_ARGUMENT, "%s has %zu values but must have %zu", name,
+                     found, (size_t)count);
   }
   return found > 0 ? list->data : NULL;
 }

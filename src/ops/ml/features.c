@@ -13,8 +13,7 @@ static iq_value *first_listed(iq_builder *builder, iq_attributes attributes,
                               const char *const *names) {
   iq_value *list = iq_emit_first_listed(builder, attributes, names);
   return list ? list
-              : iq_builder_fail(builder,
-                                iq_error(IQ_INVALID_ARGUMENT, "it needs %s or its like", names[0]));
+              : iq_builder_error(builder, IQ_INVALID_ARGUMENT, "it needs %s or its like", names[0]);
 }
 
 IQ_EXPANSION(expand_scaler) {

@@ -14,7 +14,7 @@ static iq_value *matrix_of(iq_builder *builder, iq_attributes attributes, const 
                            int64_t rows) {
   iq_value *list = iq_emit_listed(builder, attributes, name);
   if (!list) {
-    return iq_builder_fail(builder, iq_error(IQ_INVALID_ARGUMENT, "it has no %s", name));
+    return iq_builder_error(builder, IQ_INVALID_ARGUMENT, "it has no %s", name);
   }
   return iq_emit(builder, "Reshape", list, iq_emit_list(builder, rows, -1));
 }
@@ -70,15 +70,21 @@ static iq_value *squared_distances(iq_builder *builder, iq_value *rows, iq_value
                  iq_emit(builder, "ReduceSumSquare", rows, iq_emit_list(builder, 1)));
 }
 
+// The distance of each row of the first input from each row of the second. As in ONNX Runtime it
+// comes from one product, which spares storing every difference.
 IQ_EXPANSION(expand_distances) {
   bool takes_root =
       iq_require_choice(builder, attributes, "metric", IQ_CHOICES("sqeuclidean", "euclidean"));
-  iq_require_rank(builder, "the first input", inputs.items[0], 2, 2);
+  iq_value *norms[2];
+  for (size_t i = 0; i < 2; i++) {
+    iq_require_rank(builder, i ? "B" : "A", inputs.items[i], 2, 2);
+    norms[i] = iq_emit(builder, "ReduceSumSquare", inputs.items[i], iq_emit_list(builder, 1));
+  }
+  iq_value *sum = iq_emit_scaled(builder, products(builder, inputs.items[0], inputs.items[1]), -2);
+  sum = iq_emit(builder, "Sum", sum, norms[0], iq_emit_transposed(builder, norms[1]));
   // Rounding can leave a sum just below zero.
-  iq_value *result =
-      iq_emit(builder, "Abs", squared_distances(builder, inputs.items[0], inputs.items[1]));
-  result = takes_root ? iq_emit(builder, "Sqrt", result) : result;
-  outputs[0] = iq_emit_cast(builder, result, inputs.items[0]->view.type);
+  sum = iq_emit(builder, "Max", sum, iq_emit_scalar(builder, inputs.items[0]->view.type, 0));
+  outputs[0] = takes_root ? iq_emit(builder, "Sqrt", sum) : sum;
 }
 
 // kernel_params holds gamma, the offset and the degree.
@@ -151,9 +157,8 @@ static iq_value *count_votes(iq_builder *builder, iq_value *scores, iq_value *co
   iq_value *winners = iq_emit(builder, "Where", is_lower, sides[0], sides[1]);
   iq_value *rows = iq_emit_size(builder, scores, 0);
   iq_value *shape = iq_emit_joined(builder, IQ_VALUES(rows, iq_emit_list(builder, classes)), 0);
-  iq_value *zeros = iq_emit(builder, "Expand", iq_emit_scalar(builder, IQ_F32, 0), shape);
-  iq_value *ones = iq_emit(builder, "Expand", iq_emit_scalar(builder, IQ_F32, 1),
-                           iq_emit(builder, "Shape", winners));
+  iq_value *zeros = iq_emit_filled(builder, IQ_F32, 0, shape);
+  iq_value *ones = iq_emit_filled(builder, IQ_F32, 1, iq_emit(builder, "Shape", winners));
   return iq_emit_with(builder, "ScatterElements", IQ_VALUES(zeros, winners, ones),
                       IQ_ATTRIBUTES(IQ_INT("axis", 1), IQ_STRING("reduction", "add")));
 }

@@ -29,8 +29,7 @@ static iq_status *unzip(const iq_computation *computation) {
 
 // Zeros, with the values at their places. Those whose place is `width` are dropped.
 static iq_value *spread(iq_builder *builder, iq_value *values, iq_value *places, int64_t width) {
-  iq_value *zeros = iq_emit(builder, "Expand", iq_emit_scalar(builder, IQ_F32, 0),
-                            iq_emit_list(builder, width + 1));
+  iq_value *zeros = iq_emit_filled(builder, IQ_F32, 0, iq_emit_list(builder, width + 1));
   return iq_emit_part(builder, iq_emit(builder, "ScatterElements", zeros, places, values), 0,
                       iq_emit_list(builder, 0), iq_emit_list(builder, width));
 }

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "base/sizes.h"
 #include "ops/compose.h"
 #include "ops/support.h"
 #include "ops/text/text.h"
@@ -83,8 +82,7 @@ iq_value *iq_emit_labels(iq_builder *builder, iq_attributes attributes, int64_t 
       builder, attributes,
       IQ_CHOICES("classlabels_strings", "classlabels_int64s", "classlabels_ints"));
   *out_count = labels ? iq_view_count(&labels->view) : 0;
-  return labels ? labels
-                : iq_builder_fail(builder, iq_error(IQ_INVALID_ARGUMENT, "it has no class labels"));
+  return labels ? labels : iq_builder_error(builder, IQ_INVALID_ARGUMENT, "it has no class labels");
 }
 
 iq_value *iq_emit_both_scores(iq_builder *builder, iq_value *scores, bool complements) {

@@ -47,12 +47,7 @@ static iq_status *convolution_shapes(const iq_call *call) {
                                      &(iq_shape){1, {channels}})
                   : NULL;
   }
-  if (third && (third->shape.rank != 1 || iq_sizes_differ(third->shape.dims[0], channels))) {
-    return iq_error(IQ_INVALID_ARGUMENT, "the bias is %s but must be %s",
-                    iq_shape_format(&third->shape).text,
-                    iq_shape_format(&(iq_shape){1, {channels}}).text);
-  }
-  return NULL;
+  return iq_require_shape(call, 2, "the bias", (iq_shape){1, {channels}});
 }
 
 // The shape rule waits for the input's rank, but constant weights are folded and packed before
@@ -80,46 +75,27 @@ static iq_status *float_types(const iq_call *call) {
   return check_weights_early(call);
 }
 
-// One element of the kernel. It joins place i of the coarse side (a convolution's output, a
-// transposed one's input) to place i * stride + shift of the fine side.
-typedef struct tap {
-  const int64_t *coarse_sizes;
-  const int64_t *fine_sizes;
-  const int64_t *strides;
-  int64_t shifts[IQ_WINDOW_AXES];
-  iq_window_span spans[IQ_WINDOW_AXES];
-  bool transposed;
-} tap;
-
-static tap locate_tap(const iq_window *window, bool transposed, int64_t index) {
-  tap result = {transposed ? window->input : window->output,
-                transposed ? window->output : window->input, window->strides,
-                .transposed = transposed};
-  for (int axis = IQ_WINDOW_AXES - 1; axis >= 0; axis--) {
-    result.shifts[axis] =
-        index % window->kernel[axis] * window->dilations[axis] - window->pads_begin[axis];
-    result.spans[axis] = iq_window_clip(result.shifts[axis], window->strides[axis],
-                                        result.coarse_sizes[axis], result.fine_sizes[axis]);
-    index /= window->kernel[axis];
-  }
-  return result;
+// The window of the convolution that joins the same places in the other direction.
+static iq_window reverse(const iq_window *window) {
+  iq_window reversed = *window;
+  memcpy(reversed.input, window->output, sizeof reversed.input);
+  memcpy(reversed.output, window->input, sizeof reversed.output);
+  return reversed;
 }
 
-static void add_tap(const tap *at, double weight, const double *input, double *output) {
-  int64_t stride = at->strides[2];
-  iq_window_span columns = at->spans[2];
-  for (int64_t z = at->spans[0].first; z < at->spans[0].end; z++) {
-    int64_t fine_z = z * at->strides[0] + at->shifts[0];
-    for (int64_t y = at->spans[1].first; y < at->spans[1].end; y++) {
-      int64_t fine_y = y * at->strides[1] + at->shifts[1];
-      int64_t fine = (fine_z * at->fine_sizes[1] + fine_y) * at->fine_sizes[2] + at->shifts[2];
-      int64_t coarse = (z * at->coarse_sizes[1] + y) * at->coarse_sizes[2];
-      if (at->transposed) {
-        for (int64_t x = columns.first; x < columns.end; x++) {
+static void add_tap(const iq_window *window, const iq_tap_block *block, bool transposed,
+                    double weight, const double *input, double *output) {
+  int64_t stride = block->steps[2];
+  for (int64_t z = 0; z < block->counts[0]; z++) {
+    for (int64_t y = 0; y < block->counts[1]; y++) {
+      int64_t fine = block->input + z * block->steps[0] + y * block->steps[1];
+      int64_t coarse = block->output + (z * window->output[1] + y) * window->output[2];
+      if (transposed) {
+        for (int64_t x = 0; x < block->counts[2]; x++) {
           output[fine + x * stride] += weight * input[coarse + x];
         }
       } else {
-        for (int64_t x = columns.first; x < columns.end; x++) {
+        for (int64_t x = 0; x < block->counts[2]; x++) {
           output[coarse + x] += weight * input[fine + x * stride];
         }
       }
@@ -142,12 +118,13 @@ static iq_status *convolve_plane(const iq_call *call, const iq_window *window, c
   int64_t kernel_step = kind->transposed ? outputs : 1;
   const double *input = wide->inputs[0] + plane / outputs * inputs * area;
   double *output = wide->output + plane * iq_window_volume(window->output);
+  iq_window sliding = kind->transposed ? reverse(window) : *window;
   for (int64_t index = 0; inputs > 0 && index < taps; index++) {
     IQ_TRY(iq_stop_error(iq_stop_reason(call->stop)));
-    tap at = locate_tap(window, kind->transposed, index);
+    iq_tap_block block = iq_window_block(&sliding, index);
     for (int64_t channel = 0; channel < inputs; channel++) {
       double weight = wide->inputs[1][(first_kernel + channel * kernel_step) * taps + index];
-      add_tap(&at, weight, input + channel * area, output);
+      add_tap(&sliding, &block, kind->transposed, weight, input + channel * area, output);
     }
   }
   return NULL;

@@ -23,8 +23,7 @@ static iq_value *rotate_batch(iq_builder *builder, iq_value *value) {
   for (int axis = 0; axis < rank; axis++) {
     order[axis] = axis == rank - 1 ? axis : (axis + 1) % (rank - 1);
   }
-  return iq_emit_with(builder, "Transpose", IQ_VALUES(value),
-                      IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)rank)));
+  return iq_emit_reordered(builder, value, order, rank);
 }
 
 IQ_EXPANSION(expand_matmul) {
@@ -63,10 +62,9 @@ static iq_value *activate(iq_builder *builder, iq_value *value, iq_attributes at
       return iq_emit_with(builder, name, IQ_VALUES(value), parameters);
     }
   }
-  return iq_builder_fail(builder,
-                         iq_error(IQ_UNSUPPORTED,
-                                  "the activation \"%s\" with %zu parameters is not supported",
-                                  name, parameters.count));
+  return iq_builder_error(builder, IQ_UNSUPPORTED,
+                          "the activation \"%s\" with %zu parameters is not supported", name,
+                          parameters.count);
 }
 
 IQ_EXPANSION(expand_gemm) {
@@ -131,8 +129,7 @@ IQ_EXPANSION(expand_simplified_skip) {
       builder, "SimplifiedLayerNormalization", IQ_VALUES(sum, inputs.items[2]),
       IQ_ATTRIBUTES(IQ_FLOAT("epsilon", iq_attribute_float(attributes, "epsilon", 1e-12F))),
       normalized, 2);
-  iq_value *mean = iq_emit(builder, "Expand", iq_emit_scalar(builder, IQ_F32, 0),
-                           iq_emit(builder, "Shape", normalized[1]));
+  iq_value *mean = iq_emit_filled(builder, IQ_F32, 0, iq_emit(builder, "Shape", normalized[1]));
   iq_value *results[] = {normalized[0], mean, normalized[1], sum};
   memcpy(outputs, results, output_count * sizeof *outputs);
 }
@@ -152,13 +149,10 @@ enum {
 // How many ones each row of the mask has, or zeros if there is no mask.
 static iq_value *count_tokens(iq_builder *builder, iq_value *words, iq_value *mask) {
   if (!mask) {
-    iq_value *zero = iq_emit_scalar(builder, IQ_I32, 0);
-    return iq_emit(builder, "Expand", zero, iq_emit_size(builder, words, 0));
+    return iq_emit_filled(builder, IQ_I32, 0, iq_emit_size(builder, words, 0));
   }
   iq_value *ones = iq_emit(builder, "Equal", mask, iq_emit_scalar(builder, mask->view.type, 1));
-  ones = iq_emit_cast(builder, ones, IQ_I32);
-  return iq_emit_with(builder, "ReduceSum", IQ_VALUES(ones, iq_emit_list(builder, 1)),
-                      IQ_ATTRIBUTES(IQ_INT("keepdims", 0)));
+  return iq_emit_reduced(builder, "ReduceSum", iq_emit_cast(builder, ones, IQ_I32), 1);
 }
 
 IQ_EXPANSION(expand_embedding) {

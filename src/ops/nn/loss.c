@@ -28,9 +28,9 @@ static iq_value *emit_loss(iq_builder *builder, iq_value *scores, iq_values inpu
                                 IQ_ATTRIBUTES(IQ_INT("axis", 1)));
   loss = iq_emit(builder, "Neg", iq_emit(builder, "Squeeze", loss, iq_emit_list(builder, 1)));
   iq_value *weights = iq_emit_widened(builder, iq_values_at(inputs, 2));
-  weights = weights ? iq_emit(builder, "Gather", weights, target)
-                    : iq_emit(builder, "Expand", iq_emit_scalar(builder, scores->view.type, 1),
-                              iq_emit(builder, "Shape", target));
+  weights = weights
+                ? iq_emit(builder, "Gather", weights, target)
+                : iq_emit_filled(builder, scores->view.type, 1, iq_emit(builder, "Shape", target));
   loss = iq_emit(builder, "Where", is_ignored, zero, iq_emit(builder, "Mul", loss, weights));
   iq_attributes to_scalar = IQ_ATTRIBUTES(IQ_INT("keepdims", 0));
   if (reduction != NONE) {

@@ -151,9 +151,7 @@ static void emit_loop(iq_builder *outer, iq_values operands, iq_attributes attri
     }
   }
   fill_body(&b);
-  if (inner.status) {
-    iq_builder_fail(outer, inner.status);
-  }
+  iq_builder_fail(outer, inner.status);
   iq_emit_many(outer, "Loop", operands,
                IQ_ATTRIBUTES(IQ_GRAPH("body", inner.graph), IQ_INT("carried_count", 2)),
                out_results, 3);

@@ -51,8 +51,7 @@ static int64_t find_activation(iq_builder *builder, const char *name) {
       return i;
     }
   }
-  iq_builder_fail(builder,
-                  iq_error(IQ_UNSUPPORTED, "the activation \"%s\" is not supported", name));
+  iq_builder_error(builder, IQ_UNSUPPORTED, "the activation \"%s\" is not supported", name);
   return 0;
 }
 

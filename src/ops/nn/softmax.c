@@ -29,10 +29,6 @@ void iq_softmax_row(double *row, int64_t count, int64_t step, bool logarithm) {
   }
 }
 
-static iq_status *softmax_types(const iq_call *call) {
-  return iq_require_float_types(call, 1);
-}
-
 static iq_status *softmax_shapes(const iq_call *call) {
   int axis = 0;
   IQ_TRY(iq_normalize_axis(iq_softmax_axis(call->attributes), call->inputs[0]->shape.rank, &axis));
@@ -67,7 +63,7 @@ IQ_EXPANSION(expand_hardmax) {
 }
 
 #define SOFTMAX                                                                                    \
-  .types = softmax_types, .shapes = softmax_shapes, .evaluate = softmax,                           \
+  .types = iq_all_floats, .shapes = softmax_shapes, .evaluate = softmax,                           \
   .scratch_bytes = iq_wide_bytes
 
 static const iq_op ops[] = {

@@ -218,7 +218,7 @@ static iq_value *without_blocks(iq_builder *builder, iq_value *weights, int64_t 
 static iq_value *omitted_product(iq_builder *builder, iq_value *input, int64_t columns) {
   iq_value *sizes = iq_emit_joined(
       builder, IQ_VALUES(iq_emit_dims(builder, input, 0, -1), iq_emit_list(builder, columns)), 0);
-  return iq_emit(builder, "Expand", iq_emit_scalar(builder, input->view.type, 0), sizes);
+  return iq_emit_filled(builder, input->view.type, 0, sizes);
 }
 
 // A, B, scales, zero_points, g_idx, bias. The product is taken in A's type at any accuracy_level.

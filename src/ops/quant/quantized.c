@@ -14,8 +14,7 @@ enum {
 static iq_value *required(iq_builder *builder, iq_values inputs, size_t index) {
   iq_value *value = iq_values_at(inputs, index);
   return value ? value
-               : iq_builder_fail(builder,
-                                 iq_error(IQ_INVALID_ARGUMENT, "input %zu is missing", index));
+               : iq_builder_error(builder, IQ_INVALID_ARGUMENT, "input %zu is missing", index);
 }
 
 // The tensor at `first`, which its scale and zero point follow.
@@ -83,8 +82,7 @@ static iq_value *move_channels(iq_builder *builder, iq_value *value, bool to_fro
   for (int axis = 1; axis < rank; axis++) {
     order[axis] = 1 + (axis + (to_front ? rank - 3 : 0)) % (rank - 1);
   }
-  return iq_emit_with(builder, "Transpose", IQ_VALUES(value),
-                      IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)rank)));
+  return iq_emit_reordered(builder, value, order, rank);
 }
 
 IQ_EXPANSION(expand_unary) {

@@ -235,9 +235,8 @@ static iq_value *emit_counts(iq_builder *builder, trie *t, iq_value *tokens,
   const iq_attribute *starts = iq_attribute_find(attributes, "ngram_counts", IQ_ATTRIBUTE_INTS);
   const iq_attribute *columns = iq_attribute_find(attributes, "ngram_indexes", IQ_ATTRIBUTE_INTS);
   if (!t->pool || !starts || !columns || columns->count == 0) {
-    return iq_builder_fail(
-        builder, iq_error(IQ_INVALID_ARGUMENT,
-                          "it needs ngram_counts, ngram_indexes and a pool of the input's type"));
+    return iq_builder_error(builder, IQ_INVALID_ARGUMENT,
+                            "it needs ngram_counts, ngram_indexes and a pool of the input's type");
   }
   size_t room = t->pool->count;
   t->numbers = iq_arena_allocate(&t->arena, room, sizeof *t->numbers);

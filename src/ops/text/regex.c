@@ -77,9 +77,7 @@ static int on_callout(pcre2_callout_block *block, void *data) {
 
 static iq_status *compile(iq_regex *regex, const char *prefix, pcre2_code **out_code) {
   char *whole = iq_arena_format(&regex->arena, "(*LF)%s%s", prefix, regex->pattern);
-  if (!whole) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(whole);
   uint32_t options = PCRE2_UTF | PCRE2_ALT_CIRCUMFLEX | PCRE2_NO_AUTO_POSSESS;
   int error = 0;
   *out_code =
@@ -92,9 +90,7 @@ static iq_status *prepare(iq_regex *regex, const char *pattern) {
   regex->context = pcre2_match_context_create(NULL);
   regex->workspace_size = FIRST_WORKSPACE;
   regex->workspace = iq_arena_allocate(&regex->arena, FIRST_WORKSPACE, sizeof(int));
-  if (!regex->match || !regex->context || !regex->workspace) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(regex->match && regex->context && regex->workspace);
   pcre2_set_callout(regex->context, on_callout, regex);
   pcre2_set_match_limit(regex->context, UINT32_MAX);
   IQ_TRY(iq_regex_translate(&regex->arena, pattern, &regex->pattern));
@@ -103,9 +99,7 @@ static iq_status *prepare(iq_regex *regex, const char *pattern) {
 
 iq_status *iq_regex_create(const char *pattern, const iq_stop *stop, iq_regex **out_regex) {
   iq_regex *regex = calloc(1, sizeof *regex);
-  if (!regex) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(regex);
   regex->stop = stop;
   iq_status *status = prepare(regex, pattern);
   if (status) {

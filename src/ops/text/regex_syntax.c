@@ -295,9 +295,7 @@ static void translate_item(translator *t) {
 iq_status *iq_regex_translate(iq_arena *arena, const char *pattern, const char **out_pattern) {
   translator t = {pattern, iq_arena_allocate(arena, strlen(pattern) + 2, GROWTH)};
   *out_pattern = t.end;
-  if (!t.end) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(t.end);
   put(&t, "(?:");
   while (*t.next && !t.error) {
     translate_item(&t);

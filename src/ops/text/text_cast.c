@@ -47,9 +47,7 @@ static iq_status *parse_number(iq_arena *arena, const iq_view *strings, const iq
   iq_text given = iq_text_at(strings, index);
   iq_arena_reset(arena);
   char *text = iq_arena_text(arena, given.data, given.size);
-  if (!text) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(text);
   char *end = text;
   errno = 0;
   if (iq_type_is_float(numbers->type)) {

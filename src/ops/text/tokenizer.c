@@ -110,9 +110,7 @@ static iq_status *infer_tokens(const iq_node *node) {
 
 static iq_status *add_token(tokens *list, iq_text text, int64_t row) {
   list->items = iq_arena_grow(&list->arena, list->items, list->count, sizeof *list->items);
-  if (!list->items) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(list->items);
   list->items[list->count++] = (token){text, row};
   return NULL;
 }

@@ -32,8 +32,7 @@ static iq_value *emit_pixel_weights(iq_builder *builder, iq_value *weights) {
     by_position[axis - 2] = axis;
   }
   by_position[rank - 2] = 1;
-  weights = iq_emit_with(builder, "Transpose", IQ_VALUES(weights),
-                         IQ_ATTRIBUTES(IQ_INTS("perm", by_position, rank)));
+  weights = iq_emit_reordered(builder, weights, by_position, (int)rank);
   return iq_emit(builder, "Reshape", weights, iq_emit_integers(builder, single, rank));
 }
 
@@ -51,8 +50,7 @@ static iq_value *emit_woven(iq_builder *builder, iq_value *pixels, const iq_shap
   iq_value *window = iq_emit_integers(builder, weights->dims + 2, (size_t)axes);
   iq_value *filters = iq_emit_list(builder, weights->dims[1]);
   pixels = iq_emit_reshaped(builder, pixels, IQ_VALUES(batch, window, filters, sizes));
-  pixels = iq_emit_with(builder, "Transpose", IQ_VALUES(pixels),
-                        IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)(2 + 2 * axes))));
+  pixels = iq_emit_reordered(builder, pixels, order, 2 + 2 * axes);
   return iq_emit_reshaped(builder, pixels,
                           IQ_VALUES(batch, iq_emit(builder, "Mul", sizes, window), filters));
 }
@@ -80,8 +78,7 @@ iq_value *iq_decompose_transposed_to_pixels(iq_rewriter *rewriter, iq_node *node
   iq_value *result =
       iq_emit_sum(builder, emit_woven(builder, pixels, shape), iq_node_input(node, 2));
   const int64_t channels_first[] = {0, axes + 1, 1, 2, 3};
-  return iq_emit_with(builder, "Transpose", IQ_VALUES(result),
-                      IQ_ATTRIBUTES(IQ_INTS("perm", channels_first, (size_t)shape->rank)));
+  return iq_emit_reordered(builder, result, channels_first, shape->rank);
 }
 
 // The output's sizes are the input's times the strides, plus these. False if the attributes do not

@@ -1,5 +1,4 @@
 // Puts DynamicQuantizeLinear back together, which IR decomposes.
-#include "base/sizes.h"
 #include "passes/quant/quantized.h"
 #include "passes/rules.h"
 

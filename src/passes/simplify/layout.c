@@ -23,8 +23,7 @@ iq_value *iq_join_transposes(iq_rewriter *rewriter, iq_node *node) {
   for (size_t axis = 0; axis < rank; axis++) {
     order[axis] = first_order[second_order[axis]];
   }
-  return iq_emit_with(&rewriter->builder, "Transpose", IQ_VALUES(first->inputs[0]),
-                      IQ_ATTRIBUTES(IQ_INTS("perm", order, rank)));
+  return iq_emit_reordered(&rewriter->builder, first->inputs[0], order, (int)rank);
 }
 
 // Whether a Reshape gives `shape`, which is known to hold as many elements as its input.

@@ -1,6 +1,7 @@
 // Shortens the arithmetic on shapes, which runs again for every new shape.
 #include "passes/simplify/sizes.h"
 
+#include "ops/compose.h"
 #include "ops/infer.h"
 #include "passes/match.h"
 #include "passes/rules.h"
@@ -82,14 +83,11 @@ iq_value *iq_emit_sizes(iq_rewriter *rewriter, const int64_t *sizes, int64_t cou
   for (int64_t done = 0, length = 0; done < count; done += length) {
     length = run_length(rewriter, sizes + done, count - done);
     const source *from = source_of(rewriter, sizes[done]);
-    runs[run_count++] = from ? iq_emit_with(builder, "Shape", IQ_VALUES(from->value),
-                                            IQ_ATTRIBUTES(IQ_INT("start", from->axis),
-                                                          IQ_INT("end", from->axis + length)))
-                             : iq_emit_integers(builder, sizes + done, (size_t)length);
+    runs[run_count++] =
+        from ? iq_emit_dims(builder, from->value, from->axis, from->axis + (int)length)
+             : iq_emit_integers(builder, sizes + done, (size_t)length);
   }
-  return run_count == 1 ? runs[0]
-                        : iq_emit_with(builder, "Concat", (iq_values){runs, run_count},
-                                       IQ_ATTRIBUTES(IQ_INT("axis", 0)));
+  return run_count == 1 ? runs[0] : iq_emit_joined(builder, (iq_values){runs, run_count}, 0);
 }
 
 static bool is_known_list(const iq_value *value) {

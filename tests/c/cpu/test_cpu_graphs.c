@@ -1,5 +1,6 @@
 // Random graphs of layout, elementwise and reducing nodes. The reference device fuses nothing, so
 // this compares fusions on with fusions off.
+#include "ops/compose.h"
 #include "support/trial.h"
 
 enum {
@@ -66,8 +67,7 @@ static iq_value *transpose(web *graph, iq_value *value, iq_shape *shape) {
   for (int axis = 0; axis < shape->rank; axis++) {
     shape->dims[axis] = before.dims[order[axis]];
   }
-  return iq_emit_with(graph->builder, "Transpose", IQ_VALUES(value),
-                      IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)shape->rank)));
+  return iq_emit_reordered(graph->builder, value, order, shape->rank);
 }
 
 static iq_value *reshape(web *graph, iq_value *value, iq_shape *shape) {
@@ -100,8 +100,7 @@ static iq_value *join(web *graph, iq_value *value, iq_shape *shape) {
   int axis = some_axis(graph, shape);
   iq_value *other = sibling(graph, shape, trial_activation(graph->test, value));
   shape->dims[axis] *= 2;
-  return iq_emit_with(graph->builder, "Concat", IQ_VALUES(other, value),
-                      IQ_ATTRIBUTES(IQ_INT("axis", axis)));
+  return iq_emit_joined(graph->builder, IQ_VALUES(other, value), axis);
 }
 
 // Splits, changes the parts in their own ways, and joins them again, as a detector's head does.
@@ -113,8 +112,7 @@ static iq_value *rework_parts(web *graph, iq_value *value, iq_shape *shape) {
   iq_emit_many(graph->builder, "Split", IQ_VALUES(value, sizes),
                IQ_ATTRIBUTES(IQ_INT("axis", axis)), parts, 2);
   parts[0] = trial_activation(graph->test, parts[0]);
-  return iq_emit_with(graph->builder, "Concat", (iq_values){parts, 2},
-                      IQ_ATTRIBUTES(IQ_INT("axis", axis)));
+  return iq_emit_joined(graph->builder, (iq_values){parts, 2}, axis);
 }
 
 static iq_value *expand(web *graph, iq_value *value, iq_shape *shape) {

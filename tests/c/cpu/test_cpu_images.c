@@ -288,8 +288,7 @@ static void build_concatenation(trial *test) {
       add_epilogue(test, convolve(test, input, over, trial_pick(test, 3, 16), 1), NULL);
   iq_value *second = convolve(test, first, square(1, 1), trial_pick(test, 7, 8), 1);
   iq_value *pooled = apply(test, "MaxPool", IQ_VALUES(second), &over, 1);
-  iq_value *joined = iq_emit_with(&test->builder, "Concat", IQ_VALUES(second, input, first, pooled),
-                                  IQ_ATTRIBUTES(IQ_INT("axis", 1)));
+  iq_value *joined = iq_emit_joined(&test->builder, IQ_VALUES(second, input, first, pooled), 1);
   trial_output(test, convolve(test, joined, over, 4, 1));
   trial_output(test, iq_emit(&test->builder, "GlobalAveragePool", joined));
 }

@@ -116,8 +116,7 @@ static void slices_that_divide_a_value_share_its_pass(void **state) {
     iq_value *parts[] = {iq_emit(&builder, "Neg", part(&builder, cells, 1, 0, 2)),
                          iq_emit(&builder, "Sqrt", part(&builder, cells, 1, 2, 4)),
                          part(&builder, cells, 1, 4, 0)};
-    work done = measure(&builder, iq_emit_with(&builder, "Concat", (iq_values){parts, 3},
-                                               IQ_ATTRIBUTES(IQ_INT("axis", 1))));
+    work done = measure(&builder, iq_emit_joined(&builder, (iq_values){parts, 3}, 1));
     assert_int_equal(done.written, ELEMENTS);
   }
 }
@@ -170,7 +169,7 @@ static void one_slice_is_gathered_without_a_copy_of_the_rest(void **state) {
 }
 
 static iq_value *concat(iq_builder *builder, iq_value *a, iq_value *b, int axis) {
-  return iq_emit_with(builder, "Concat", IQ_VALUES(a, b), IQ_ATTRIBUTES(IQ_INT("axis", axis)));
+  return iq_emit_joined(builder, IQ_VALUES(a, b), axis);
 }
 
 // Another square of the same size.

@@ -1,6 +1,7 @@
 // MatMul and attention on every instruction set, against the reference.
 #include <math.h>
 
+#include "ops/compose.h"
 #include "support/trial.h"
 
 // Around the edges of tiles, panels, bands and cuts along the depth.
@@ -121,8 +122,7 @@ static iq_value *stack(trial *test, bool is_quantized, iq_shape shape) {
     stored.dims[order[axis]] = shape.dims[axis];
   }
   iq_value *value = trial_input(test, is_quantized ? IQ_U8 : IQ_F32, stored, 0);
-  value = iq_emit_with(&test->builder, "Transpose", IQ_VALUES(value),
-                       IQ_ATTRIBUTES(IQ_INTS("perm", order, 4)));
+  value = iq_emit_reordered(&test->builder, value, order, 4);
   return is_quantized ? trial_activations(test, value) : value;
 }
 
@@ -194,8 +194,7 @@ static void build_attention(trial *test) {
   iq_value *result = iq_emit_with(&test->builder, "inferq.Attention", (iq_values){inputs, 5},
                                   (iq_attributes){attributes, count});
   if (trial_chance(test, 2)) {
-    result = iq_emit_with(&test->builder, "Transpose", IQ_VALUES(result),
-                          IQ_ATTRIBUTES(IQ_INTS("perm", ((int64_t[]){0, 2, 1, 3}), 4)));
+    result = iq_emit_permuted(&test->builder, result, 0, 2, 1, 3);
   }
   trial_output(test, trial_chance(test, 3) ? trial_activation(test, result) : result);
   test->tipping = count > 3 ? 0.05 : 0;

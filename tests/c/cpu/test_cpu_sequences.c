@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "ops/compose.h"
 #include "support/trial.h"
 
 // Scaled so that sums of `depth` products stay near 1.
@@ -173,9 +174,8 @@ static void build_step(trial *test) {
   int64_t width = trial_pick(test, 3, 16, 64, 85);
   iq_shape shape = TEST_SHAPE(2, 3, trial_between(test, 1, 4), depth);
   iq_value *queries = trial_input(test, IQ_F32, shape, 4);
-  iq_value *turned = iq_emit_with(
-      builder, "Transpose", IQ_VALUES(trial_input(test, IQ_F32, TEST_SHAPE(2, 3, keys, depth), 0)),
-      IQ_ATTRIBUTES(IQ_INTS("perm", ((int64_t[]){0, 1, 3, 2}), 4)));
+  iq_value *turned = iq_emit_permuted(
+      builder, trial_input(test, IQ_F32, TEST_SHAPE(2, 3, keys, depth), 0), 0, 1, 3, 2);
   iq_value *values =
       trial_input(test, IQ_F32, TEST_SHAPE(2, trial_pick(test, 1, 3), keys, width), 0);
   iq_value *result = iq_emit(builder, "inferq.Attention", queries, turned, values,

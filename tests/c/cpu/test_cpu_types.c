@@ -58,8 +58,7 @@ static iq_value *permuted(trial *test, iq_value *value) {
     order[axis] = order[other];
     order[other] = axis;
   }
-  return iq_emit_with(&test->builder, "Transpose", IQ_VALUES(value),
-                      IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)value->view.shape.rank)));
+  return iq_emit_reordered(&test->builder, value, order, value->view.shape.rank);
 }
 
 static iq_value *integer_step(trial *test, iq_value *a, iq_value *b) {

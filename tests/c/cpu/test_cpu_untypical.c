@@ -123,10 +123,8 @@ static void build_designed(trial *test) {
   }
   paint(test, image, -1, 0);
   iq_builder *builder = &test->builder;
-  trial_output(test, iq_emit_with(builder, "Gather",
-                                  IQ_VALUES(convolve(test, &own, input, weights),
-                                            iq_emit_integers(builder, &chosen, 1)),
-                                  IQ_ATTRIBUTES(IQ_INT("axis", 1))));
+  trial_output(test, iq_emit_gather(builder, convolve(test, &own, input, weights),
+                                    iq_emit_integers(builder, &chosen, 1), 1));
   test->tolerance = 0;
 }
 

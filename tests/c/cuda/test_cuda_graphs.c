@@ -167,8 +167,7 @@ static void build_lookup(trial *test) {
     iq_store_integer(view->type, view->data, i,
                      trial_between(test, -shape.dims[axis], shape.dims[axis] - 1));
   }
-  trial_output(test, iq_emit_with(builder, "Gather", IQ_VALUES(data, indices),
-                                  IQ_ATTRIBUTES(IQ_INT("axis", axis))));
+  trial_output(test, iq_emit_gather(builder, data, indices, axis));
   iq_value *pads =
       iq_emit_list(builder, trial_between(test, -1, 3), 0, trial_between(test, 0, 50), 1, -1, 2);
   iq_value *filler = trial_chance(test, 2) ? NULL : trial_constant(test, type, (iq_shape){0});

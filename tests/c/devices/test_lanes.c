@@ -1,6 +1,5 @@
 // Providers, their lanes and the choice between devices. Most run both in a helper and without.
 #include <pthread.h>
-#include <stdio.h>
 
 #include "runtime/schedule/routing.h"
 #include "support/fleet_support.h"

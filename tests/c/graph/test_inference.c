@@ -8,6 +8,7 @@
 
 #include "base/sizes.h"
 #include "ops/builder.h"
+#include "ops/compose.h"
 
 // The symbols of every test's graph, and the mark of a size that is neither known nor one of them.
 #define BATCH IQ_FIRST_SYMBOL
@@ -53,8 +54,7 @@ static iq_value *sizes(iq_builder *builder, iq_shape list) {
       parts[i] = iq_emit_list(builder, list.dims[i]);
     }
   }
-  return iq_emit_with(builder, "Concat", (iq_values){parts, (size_t)list.rank},
-                      IQ_ATTRIBUTES(IQ_INT("axis", 0)));
+  return iq_emit_joined(builder, (iq_values){parts, (size_t)list.rank}, 0);
 }
 
 static void expect(const iq_value *value, iq_shape expected) {
@@ -122,8 +122,7 @@ static void symbols_pass_through_layout_operators(void **state) {
          SHAPE(BATCH, 16, OTHER, NEW));
   expect(iq_emit(*state, "Pad", x, iq_emit_list(*state, 0, 1, 0, 1, 0, 2, 0, 0)),
          SHAPE(BATCH, 11, 1, NEW));
-  expect(iq_emit_with(*state, "Concat", IQ_VALUES(x, x), IQ_ATTRIBUTES(IQ_INT("axis", 1))),
-         SHAPE(BATCH, 16, 1, LENGTH));
+  expect(iq_emit_joined(*state, IQ_VALUES(x, x), 1), SHAPE(BATCH, 16, 1, LENGTH));
   expect(iq_emit_with(*state, "DepthToSpace", IQ_VALUES(x), IQ_ATTRIBUTES(IQ_INT("blocksize", 2))),
          SHAPE(BATCH, 2, 2, NEW));
 }

@@ -1,6 +1,5 @@
 // Forks and exits while requests are in flight.
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>

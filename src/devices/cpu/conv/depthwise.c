@@ -120,9 +120,7 @@ iq_status *iq_pack_depthwise(iq_program *program, const iq_node *node, const iq_
                               (size_t)(depth * simd_width * 4)};
   out_weights->bytes = out_weights->panel_bytes * (size_t)out_weights->panel_count;
   out_weights->data = iq_allocate_weights(program, out_weights->bytes);
-  if (!out_weights->data) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(out_weights->data);
   float *to = (float *)out_weights->data;
   for (int64_t first = 0; first < channels; first += simd_width) {
     for (int64_t tap = 0; tap < depth; tap++) {

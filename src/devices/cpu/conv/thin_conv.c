@@ -126,9 +126,7 @@ iq_status *iq_lower_thin_conv(iq_program *program, iq_node *node, const iq_view 
   int64_t taps = iq_shape_product(&source->shape, 2, source->shape.rank);
   iq_weights *weights = iq_program_allocate(program, sizeof *weights);
   char *data = weights ? iq_allocate_weights(program, iq_view_bytes(source)) : NULL;
-  if (!data) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(data);
   *weights = (iq_weights){iq_kernels_of(program)->f32, taps * channels, source->shape.dims[0],
                           .data = data};
   for (int64_t i = 0; i < weights->columns; i++) {

@@ -199,9 +199,7 @@ static iq_status *pack(iq_program *program, const iq_view *source, int64_t plane
   size_t taps_bytes = (size_t)(depth * out_weights->panel_columns * 4);
   out_weights->data = iq_allocate_weights(program, bytes);
   char *taps = out_weights->data ? iq_buffer_allocate(taps_bytes) : NULL;
-  if (!taps) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(taps);
   for (int64_t i = 0; i < out_weights->panel_count; i++) {
     const iq_panels panel = iq_weights_select(out_weights, i, i + 1);
     int64_t width = iq_round_up(panel.columns, kernels->simd_width);
@@ -219,9 +217,7 @@ iq_status *iq_pack_transformed(iq_program *program, const iq_node *node, const i
                                int64_t planes, iq_panel_transform *transform,
                                iq_weights *out_weights) {
   iq_weights *shared = iq_shared_weights(program, node->inputs[1], &transform, sizeof transform);
-  if (!shared) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(shared);
   IQ_TRY(shared->data ? NULL : pack(program, source, planes, transform, shared));
   *out_weights = *shared;
   return NULL;

@@ -91,9 +91,7 @@ iq_status *iq_winograd_weigh_filters(iq_program *program, const iq_view *weights
   size_t channels = (size_t)weights->shape.dims[1];
   float *gains = iq_program_allocate(program, iq_align(channels * sizeof *gains));
   double *energies = gains ? iq_buffer_allocate(channels * sizeof *energies) : NULL;
-  if (!energies) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(energies);
   *out_gains = add_gains(weights, energies, gains) ? gains : NULL;
   iq_buffer_free(energies, channels * sizeof *energies);
   return NULL;

@@ -1,7 +1,5 @@
 #include "devices/cpu/elementwise/map.h"
 
-#include <stdlib.h>
-
 #include "kernels/loops.h"
 
 enum {

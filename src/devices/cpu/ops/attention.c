@@ -251,9 +251,7 @@ iq_status *iq_lower_attention(iq_program *program, iq_node *node) {
     }
   }
   attention_plan *plan = iq_program_allocate(program, sizeof *plan);
-  if (!plan) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(plan);
   choose_arithmetic(node, plan);
   iq_step *step = NULL;
   IQ_TRY(iq_step_create(program, node, "attention", bind, plan, &step));

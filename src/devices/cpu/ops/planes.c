@@ -109,9 +109,7 @@ static iq_status *convert(iq_binding *binding, const iq_strided *from, const iq_
 // Moves a mean's divisors out of its taps, which then only add.
 static iq_status *take_divisors(iq_binding *binding, size_t results, axis_taps *along) {
   along->divisors = iq_binding_allocate(binding, results, sizeof(float));
-  if (!along->divisors) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(along->divisors);
   for (size_t i = 0; i < results; i++) {
     along->divisors[i] = (float)along->taps[along->starts[i]].weight;
     for (int tap = along->starts[i]; tap < along->starts[i + 1]; tap++) {
@@ -129,9 +127,7 @@ static bool are_equal(const float *values, int64_t count) {
 static iq_status *divide(iq_binding *binding, const axis_taps *axes, const int *order,
                          const iq_strided *sums, const iq_strided *to) {
   float *common = iq_binding_allocate(binding, 1, sizeof *common);
-  if (!common) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(common);
   *common = 1;
   // The divisors vary along the padded axes alone, so one plane of them serves every channel.
   iq_shape plane = to->shape;
@@ -289,9 +285,7 @@ iq_status *iq_add_planes(iq_binding *binding, const iq_step *step, iq_planes_kin
       size_t results = (size_t)call->outputs[0]->shape.dims[axis];
       axes[axis].taps = iq_binding_allocate(binding, (size_t)most, sizeof(iq_tap));
       axes[axis].starts = iq_binding_allocate(binding, results + 1, sizeof(int));
-      if (!axes[axis].taps || !axes[axis].starts) {
-        return iq_out_of_memory();
-      }
+      IQ_TRY_ALLOCATION(axes[axis].taps && axes[axis].starts);
       list(call, axis, axes[axis].taps, axes[axis].starts);
       IQ_TRY(kind == IQ_PLANES_MEAN ? take_divisors(binding, results, &axes[axis]) : NULL);
     }

@@ -109,9 +109,7 @@ iq_status *iq_lower_recurrence(iq_program *program, iq_node *node) {
     return iq_decline(node, "its weights are not constant, or a rank is not known");
   }
   recurrence_plan *plan = iq_program_allocate(program, sizeof *plan);
-  if (!plan) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(plan);
   *plan = (recurrence_plan){{add_products, activate}, iq_kernels_of(program), shape->dims[0]};
   int64_t late =
       iq_recurrence_attributes_of(node->attributes).cell == IQ_CELL_GRU ? shape->dims[0] : 0;

@@ -101,9 +101,7 @@ static iq_status *start_lanes(void) {
   for (int i = 0; i < iq_fleet_of(model->executable)->specs[0].lanes; i++) {
     lanes[i] =
         (lane){i, calloc(port_count, sizeof(iq_view)), calloc(port_count, sizeof(iq_tensor *))};
-    if (!lanes[i].inputs || !lanes[i].tensors) {
-      return iq_out_of_memory();
-    }
+    IQ_TRY_ALLOCATION(lanes[i].inputs && lanes[i].tensors);
     if (!iq_thread_start("inferq-lane", serve, &lanes[i])) {
       return iq_error(IQ_SYSTEM_ERROR, "the helper process cannot start a thread");
     }
@@ -116,9 +114,7 @@ static iq_status *take_names(iq_message *message, size_t count, iq_arena *arena,
     const char *name = NULL;
     IQ_TRY(iq_message_take_text(message, arena, &name));
     void **slot = iq_table_slot(names, arena, name, strlen(name));
-    if (!slot) {
-      return iq_out_of_memory();
-    }
+    IQ_TRY_ALLOCATION(slot);
     *slot = names;
   }
   return NULL;

@@ -76,8 +76,8 @@ static iq_ir_vertex *find_layer(body *b, const iq_xml *entry, const char *name, 
   int64_t id = setting(b, entry, name, IQ_IR_REQUIRED);
   iq_ir_vertex *found = iq_table_find(&b->net.layers, &id, sizeof id);
   if (!found || !iq_ir_vertex_is(found, type)) {
-    iq_builder_fail(&b->builder, iq_error(IQ_INVALID_MODEL,
-                                          "its body has no %s with the id %" PRId64, type, id));
+    iq_builder_error(&b->builder, IQ_INVALID_MODEL, "its body has no %s with the id %" PRId64, type,
+                     id);
   }
   return has_failed(b) ? NULL : found;
 }

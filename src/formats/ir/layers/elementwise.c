@@ -141,7 +141,7 @@ static iq_value *tuned(iq_builder *builder, const iq_ir_layer *layer, const char
 
 static float number_from(iq_builder *builder, const iq_value *input, const char *what) {
   if (!input->view.data || iq_view_count(&input->view) != 1) {
-    iq_builder_fail(builder, iq_error(IQ_UNSUPPORTED, "%s must be one constant number", what));
+    iq_builder_error(builder, IQ_UNSUPPORTED, "%s must be one constant number", what);
     return 0;
   }
   return (float)iq_view_float(&input->view, 0);

@@ -1,5 +1,4 @@
 // Layers that make their elements: ranges, identity matrices and random numbers.
-#include "base/sizes.h"
 #include "formats/ir/layer.h"
 #include "ops/core/random.h"
 

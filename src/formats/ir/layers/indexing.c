@@ -1,7 +1,5 @@
 // Layers that slice, gather or find positions.
-#include <inttypes.h>
 
-#include "base/sizes.h"
 #include "formats/ir/layer.h"
 
 enum {
@@ -68,7 +66,7 @@ static slicing plan_slicing(iq_builder *builder, const iq_ir_layer *layer) {
     skipped -= !is_masked(skips, i) && !is_masked(adds, i);
   }
   if (skipped < 0) {
-    iq_builder_fail(builder, iq_error(IQ_INVALID_MODEL, "it slices more axes than the data has"));
+    iq_builder_error(builder, IQ_INVALID_MODEL, "it slices more axes than the data has");
   }
   for (int i = 0, axis = 0, kept = 0; !builder->status && i < plan.count; i++) {
     if (is_masked(skips, i)) {
@@ -148,7 +146,7 @@ static iq_value *gather_batches(iq_builder *builder, const iq_ir_layer *layer, i
   int axis = iq_ir_axis(builder, given_axis, rank);
   given_batch += given_batch < 0 ? index_rank : 0;
   if (given_batch < 0 || given_batch > axis || given_batch > index_rank) {
-    return iq_builder_fail(builder, iq_error(IQ_INVALID_MODEL, "batch_dims is out of range"));
+    return iq_builder_error(builder, IQ_INVALID_MODEL, "batch_dims is out of range");
   }
   int batch = (int)given_batch;
   indices = iq_emit_cast(builder, indices, IQ_I64);

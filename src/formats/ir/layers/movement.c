@@ -72,7 +72,7 @@ static iq_value *concat(iq_builder *builder, const iq_ir_layer *layer) {
 static iq_value *emit_mapped(iq_builder *builder, const iq_ir_layer *layer) {
   int rank = iq_ir_length(builder, "the target shape", layer->inputs[1], IQ_MAX_RANK);
   if (!layer->inputs[2]) {
-    return iq_builder_fail(builder, iq_error(IQ_INVALID_MODEL, "the mapping of axes is missing"));
+    return iq_builder_error(builder, IQ_INVALID_MODEL, "the mapping of axes is missing");
   }
   iq_shape mapping = iq_ir_known_list(builder, "the mapping of axes", layer->inputs[2]);
   int64_t added[IQ_MAX_RANK];
@@ -86,7 +86,7 @@ static iq_value *emit_mapped(iq_builder *builder, const iq_ir_layer *layer) {
     }
   }
   if (mapped < mapping.rank) {
-    iq_builder_fail(builder, iq_error(IQ_INVALID_MODEL, "the mapping must list axes in order"));
+    iq_builder_error(builder, IQ_INVALID_MODEL, "the mapping must list axes in order");
   }
   return iq_emit(builder, "Unsqueeze", layer->inputs[0], iq_emit_integers(builder, added, count));
 }
@@ -194,7 +194,7 @@ static iq_shape read_blocks(iq_builder *builder, const iq_ir_layer *layer) {
     is_valid = is_valid && blocks.dims[axis] >= 1 && (axis > 0 || blocks.dims[axis] == 1);
   }
   if (!is_valid) {
-    iq_builder_fail(builder, iq_error(IQ_INVALID_MODEL, "the block does not suit the input"));
+    iq_builder_error(builder, IQ_INVALID_MODEL, "the block does not suit the input");
   }
   return is_valid ? blocks : (iq_shape){0};
 }
@@ -243,7 +243,7 @@ static iq_value *shuffle_channels(iq_builder *builder, const iq_ir_layer *layer)
   int axis = iq_ir_axis(builder, iq_ir_integer(layer, "axis", 1), rank_of_data(builder, layer));
   int64_t groups = iq_ir_integer(layer, "group", 1);
   if (groups < 1) {
-    iq_builder_fail(builder, iq_error(IQ_INVALID_MODEL, "group is %" PRId64, groups));
+    iq_builder_error(builder, IQ_INVALID_MODEL, "group is %" PRId64, groups);
   }
   iq_value *count = iq_emit_list(builder, groups);
   iq_value *members = iq_emit(builder, "Div", iq_emit_size(builder, data, axis), count);

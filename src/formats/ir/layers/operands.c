@@ -16,21 +16,18 @@ bool iq_ir_is_number(const iq_value *value, double *out_number) {
 int iq_ir_length(iq_builder *builder, const char *what, const iq_value *list, int most) {
   int64_t count = iq_view_count(&list->view);
   if (count < 0) {
-    iq_builder_fail(
-        builder,
-        iq_error(IQ_UNSUPPORTED, "the length of %s must be known when the model is read", what));
+    iq_builder_error(builder, IQ_UNSUPPORTED,
+                     "the length of %s must be known when the model is read", what);
   } else if (count > most) {
-    iq_builder_fail(builder,
-                    iq_error(IQ_INVALID_MODEL, "%s has %" PRId64 " elements but may have only %d",
-                             what, count, most));
+    iq_builder_error(builder, IQ_INVALID_MODEL, "%s has %" PRId64 " elements but may have only %d",
+                     what, count, most);
   }
   return builder->status ? 0 : (int)count;
 }
 
 iq_shape iq_ir_known_list(iq_builder *builder, const char *what, const iq_value *value) {
   if (!iq_list_is_known(&value->view) || value->has_symbols) {
-    iq_builder_fail(builder,
-                    iq_error(IQ_UNSUPPORTED, "%s must be known when the model is read", what));
+    iq_builder_error(builder, IQ_UNSUPPORTED, "%s must be known when the model is read", what);
   }
   iq_shape list = {iq_ir_length(builder, what, value, IQ_MAX_RANK)};
   for (int i = 0; i < list.rank; i++) {
@@ -42,7 +39,7 @@ iq_shape iq_ir_known_list(iq_builder *builder, const char *what, const iq_value 
 int64_t iq_ir_known_integer(iq_builder *builder, const char *what, const iq_value *value) {
   iq_shape list = iq_ir_known_list(builder, what, value);
   if (list.rank != 1) {
-    iq_builder_fail(builder, iq_error(IQ_INVALID_MODEL, "%s must be one number", what));
+    iq_builder_error(builder, IQ_INVALID_MODEL, "%s must be one number", what);
   }
   return list.dims[0];
 }

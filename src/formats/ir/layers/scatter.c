@@ -3,7 +3,6 @@
 #include <float.h>
 #include <math.h>
 
-#include "base/sizes.h"
 #include "formats/ir/layer.h"
 
 enum {

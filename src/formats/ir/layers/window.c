@@ -58,8 +58,8 @@ static size_t read_pads(iq_builder *builder, const iq_ir_layer *layer, int64_t *
   iq_ir_integers begins = iq_ir_list(layer, "pads_begin");
   iq_ir_integers ends = iq_ir_list(layer, "pads_end");
   if (begins.count != ends.count || begins.count > IQ_MAX_RANK) {
-    iq_builder_fail(builder, iq_error(IQ_INVALID_MODEL,
-                                      "pads_begin and pads_end must have a number for each axis"));
+    iq_builder_error(builder, IQ_INVALID_MODEL,
+                     "pads_begin and pads_end must have a number for each axis");
     return 0;
   }
   for (size_t i = 0; i < begins.count; i++) {

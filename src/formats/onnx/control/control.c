@@ -61,7 +61,7 @@ iq_status *iq_onnx_read_subgraph(iq_onnx_attribute graph, iq_onnx_level *level,
 
 iq_status *iq_onnx_add_outputs(iq_graph *graph, iq_value_list outputs) {
   for (size_t i = 0; i < outputs.count; i++) {
-    IQ_TRY(iq_graph_add_output(graph, outputs.items[i], NULL) ? NULL : iq_out_of_memory());
+    IQ_TRY_ALLOCATION(iq_graph_add_output(graph, outputs.items[i], NULL));
   }
   return NULL;
 }
@@ -81,9 +81,7 @@ iq_status *iq_onnx_emit_control(iq_onnx_reader *reader, const char *op_name, iq_
                                 iq_attributes attributes, size_t count,
                                 iq_value_list *out_outputs) {
   iq_value **outputs = iq_arena_allocate(&reader->arena, count, sizeof *outputs);
-  if (!outputs) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(outputs);
   *out_outputs = (iq_value_list){outputs, count};
   iq_emit_many(&reader->builder, op_name, iq_values_of(inputs), attributes, outputs, count);
   return iq_builder_take_status(&reader->builder);

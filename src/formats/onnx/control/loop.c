@@ -2,7 +2,6 @@
 #include "formats/onnx/control/control.h"
 #include "ops/compose.h"
 #include "ops/control/control.h"
-#include "ops/support.h"
 
 // ---- Loops of any kind ----
 
@@ -69,9 +68,7 @@ static iq_status *build_body(const loop *form, iq_onnx_level *level, iq_shape *s
 // The shapes that the file declares for the body's last `count` outputs, as Loop takes them.
 static iq_status *read_declared_rows(const loop *form, size_t count, iq_attribute *out_rows) {
   int64_t *row = iq_arena_allocate(&form->reader->arena, count, (1 + IQ_MAX_RANK) * sizeof *row);
-  if (!row) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(row);
   *out_rows = IQ_INTS("declared_rows", row, count * (1 + IQ_MAX_RANK));
   iq_bytes rest = form->body.message;
   size_t left = iq_wire_count(rest, GRAPH_OUTPUT);
@@ -119,9 +116,7 @@ static iq_status *emit_any_loop(loop *form, iq_value_list *out_outputs) {
   IQ_TRY(iq_builder_take_status(&form->reader->builder));
   size_t count = form->operands.count - IQ_FIRST_CARRIED;
   iq_shape *shapes = iq_arena_allocate(&form->reader->arena, count, sizeof *shapes);
-  if (!shapes) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(shapes);
   for (size_t i = 0; i < count; i++) {
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a failed append is in the status
     shapes[i] = form->operands.items[IQ_FIRST_CARRIED + i]->view.shape;

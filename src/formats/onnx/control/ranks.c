@@ -28,9 +28,7 @@ static iq_status *copy_node(iq_arena *arena, const iq_onnx_node *node, iq_onnx_n
       iq_arena_allocate(arena, node->input_count + IQ_ONNX_SPARE_INPUTS, sizeof *node->inputs);
   out_copy->attributes = iq_arena_allocate(arena, node->attribute_count + IQ_ONNX_SPARE_ATTRIBUTES,
                                            sizeof *node->attributes);
-  if (!out_copy->inputs || !out_copy->attributes) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(out_copy->inputs && out_copy->attributes);
   memcpy(out_copy->inputs, node->inputs, node->input_count * sizeof *node->inputs);
   memcpy(out_copy->attributes, node->attributes, node->attribute_count * sizeof *node->attributes);
   return NULL;

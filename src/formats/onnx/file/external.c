@@ -108,9 +108,7 @@ static iq_status *open_location(iq_onnx_reader *reader, const char *location) {
   reader->external_allowance =
       key ? iq_table_intern(&reader->external_files, &reader->arena, key, strlen(key), fresh)
           : NULL;
-  if (!reader->external_allowance) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(reader->external_allowance);
   reader->external_location = location;
   return NULL;
 }
@@ -141,9 +139,7 @@ iq_status *iq_onnx_find_external(iq_onnx_reader *reader, iq_bytes tensor, size_t
                                  iq_bytes *out_bytes) {
   iq_bytes name = find_entry(tensor, "location");
   const char *location = iq_onnx_text(&reader->arena, name);
-  if (!location) {
-    return iq_out_of_memory();
-  }
+  IQ_TRY_ALLOCATION(location);
   iq_status *status = name.size && iq_bytes_equal(name, location)
                           ? open_location(reader, location)
                           : iq_error(IQ_INVALID_MODEL, "this is not a file name");

@@ -1,6 +1,5 @@
 #include <inttypes.h>
 
-#include "base/sizes.h"
 #include "formats/onnx/reader.h"
 #include "ops/walk.h"
 #include "tensor/narrow.h"
