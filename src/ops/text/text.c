@@ -1,6 +1,7 @@
 #include "ops/text/text.h"
 
 #include <locale.h>
+#include <stdlib.h>
 #include <wchar.h>
 #include <wctype.h>
 
@@ -197,7 +198,9 @@ static iq_status *infer_normalize(const iq_node *node) {
 static iq_status *change_case(iq_arena *arena, case_change *change, iq_text *text) {
   char *changed = iq_arena_allocate(arena, text->size, MB_CUR_MAX);
   size_t size = 0;
-  IQ_TRY_ALLOCATION(changed);
+  if (!changed) {
+    return iq_out_of_memory();
+  }
   for (size_t done = 0; done < text->size;) {
     // ASCII stays ASCII, in every locale that is accepted.
     if ((unsigned char)text->data[done] < 0x80) {
@@ -226,7 +229,7 @@ static iq_status *index_stop_words(const iq_node *node, bool folds, iq_arena *ar
     const char *string = ((const char *const *)list->data)[i];
     iq_text word = {string, strlen(string)};
     IQ_TRY(folds ? change_case(arena, towlower, &word) : NULL);
-    IQ_TRY_ALLOCATION(iq_table_intern(table, arena, word.data, word.size, table));
+    IQ_TRY(iq_table_intern(table, arena, word.data, word.size, table) ? NULL : iq_out_of_memory());
   }
   return NULL;
 }
@@ -241,7 +244,9 @@ static iq_status *normalize_with(const iq_computation *computation, iq_arena *ar
   IQ_TRY(read_case_change(node, &change));
   IQ_TRY(index_stop_words(node, folds, arena, &stop_words));
   iq_text *kept = iq_arena_allocate(arena, (size_t)iq_view_count(words), sizeof *kept);
-  IQ_TRY_ALLOCATION(kept);
+  if (!kept) {
+    return iq_out_of_memory();
+  }
   int64_t count = 0;
   for (int64_t i = 0; i < iq_view_count(words); i++) {
     IQ_TRY(iq_computation_poll(computation, i));

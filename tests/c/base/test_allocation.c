@@ -278,13 +278,11 @@ static size_t fail_each(subject on) {
   return total;
 }
 
-static void an_onnx_file(void **state) {
-  (void)state;
+TEST(an_onnx_file) {
   assert_true(fail_each((subject){{.path = IQ_TEST_ROOT "/demo/digits.onnx"}}) > 0);
 }
 
-static void a_default_input_that_is_fed(void **state) {
-  (void)state;
+TEST(a_default_input_that_is_fed) {
   static const char model[] =
       "\x08\x08\x42\x02\x10\x11\x3a\x44"                   // IR 8, opset 17, a graph
       "\x0a\x0e\x0a\x01x\x0a\x01k\x12\x01y\x22\x03Sub"     // y = x - k
@@ -296,8 +294,7 @@ static void a_default_input_that_is_fed(void **state) {
   assert_true(fail_each((subject){source, .default_input = "k"}) > 0);
 }
 
-static void an_ir_model(void **state) {
-  (void)state;
+TEST(an_ir_model) {
   static const char text[] =
       "<net name='sum' version='11'><layers>"
       "<layer id='0' name='x' type='Parameter' version='opset1'>"
@@ -317,8 +314,7 @@ static void an_ir_model(void **state) {
   assert_true(fail_each((subject){source}) > 0);
 }
 
-static void graphs_of_several_kinds(void **state) {
-  (void)state;
+TEST(graphs_of_several_kinds) {
   for (size_t i = 0; i < TEST_SAMPLE_COUNT; i++) {
     iq_graph *graph = test_samples[i].build();
     assert_true(fail_each((subject){.graph = graph}) > 0);

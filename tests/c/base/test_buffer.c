@@ -6,8 +6,7 @@
 #include "base/sizes.h"
 #include "support/support.h"
 
-static void every_size_is_aligned_and_its_own(void **state) {
-  (void)state;
+TEST(every_size_is_aligned_and_its_own) {
   test_random random = {1};
   struct {
     unsigned char *data;
@@ -42,8 +41,7 @@ static bool is_mapped(void *address) {
   return mincore(address, 1, &resident) == 0;
 }
 
-static void large_buffers_are_reused_newest_first_until_they_expire(void **state) {
-  (void)state;
+TEST(large_buffers_are_reused_newest_first_until_they_expire) {
   if (IQ_BUFFER_IS_EXACT) {
     skip();
   }
@@ -62,8 +60,7 @@ static void large_buffers_are_reused_newest_first_until_they_expire(void **state
   assert_false(is_mapped(newer));
 }
 
-static void a_header_does_not_cost_a_larger_size(void **state) {
-  (void)state;
+TEST(a_header_does_not_cost_a_larger_size) {
   iq_buffer_trim();
   for (int64_t bytes = 32 << 10; bytes <= 16 << 20; bytes *= 2) {
     iq_tensor *tensor = NULL;
@@ -74,8 +71,7 @@ static void a_header_does_not_cost_a_larger_size(void **state) {
   }
 }
 
-static void a_region_is_charged_for_what_it_keeps(void **state) {
-  (void)state;
+TEST(a_region_is_charged_for_what_it_keeps) {
   size_t bytes = (9 << 20) + 1;
   size_t kept = 1 << 20;
   iq_region region = iq_region_allocate(bytes);
@@ -95,8 +91,7 @@ static char *use_workspace(size_t bytes) {
   return memory;
 }
 
-static void a_workspace_is_kept_while_it_is_needed_and_no_longer(void **state) {
-  (void)state;
+TEST(a_workspace_is_kept_while_it_is_needed_and_no_longer) {
   if (IQ_BUFFER_IS_EXACT) {
     skip();
   }
@@ -117,8 +112,7 @@ static void a_workspace_is_kept_while_it_is_needed_and_no_longer(void **state) {
   assert_int_equal(iq_buffer_held(), 0);
 }
 
-static void a_workspace_grows_with_its_content_and_nests(void **state) {
-  (void)state;
+TEST(a_workspace_grows_with_its_content_and_nests) {
   iq_workspace *outer = iq_workspace_enter();
   memcpy(iq_workspace_reserve(100, 0), "kept", sizeof "kept");
   iq_workspace *middle = iq_workspace_enter();
@@ -130,8 +124,7 @@ static void a_workspace_grows_with_its_content_and_nests(void **state) {
   iq_workspaces_trim();
 }
 
-static void memory_that_is_only_kept_yields_to_the_limit(void **state) {
-  (void)state;
+TEST(memory_that_is_only_kept_yields_to_the_limit) {
   size_t half = 8 << 20;
   iq_buffer_set_limit(2 * half);
   assert_non_null(use_workspace(half / 2));

@@ -48,8 +48,7 @@ static void *fork_many_times(void *seed) {
   return NULL;
 }
 
-static void each_task_runs_once_in_a_slot_of_its_own(void **state) {
-  (void)state;
+TEST(each_task_runs_once_in_a_slot_of_its_own) {
   fork_many_times(&(test_random){1});
   pthread_t other;
   assert_int_equal(pthread_create(&other, NULL, fork_many_times, &(test_random){2}), 0);
@@ -76,8 +75,7 @@ static void meet(void *arrived, size_t index, int slot) {
   faults += *(atomic_int *)arrived != WORKERS;
 }
 
-static void sleeping_workers_come_to_help(void **state) {
-  (void)state;
+TEST(sleeping_workers_come_to_help) {
   await_width(WORKERS);
   test_sleep(0.01);
   atomic_int arrived = 0;
@@ -105,8 +103,7 @@ static void stay_with_the_caller(void *done, size_t index, int slot) {
   ++*(atomic_int *)done;
 }
 
-static void helpers_bring_their_own_scratch_or_stay_away(void **state) {
-  (void)state;
+TEST(helpers_bring_their_own_scratch_or_stay_away) {
   size_t large = 4 << 20;
   for (size_t bytes = 64; bytes <= large; bytes *= 4) {
     await_width(WORKERS);
@@ -130,8 +127,7 @@ static void *run_blocking(void *model) {
   return NULL;
 }
 
-static void blocking_callers_displace_helpers_but_not_requests(void **state) {
-  (void)state;
+TEST(blocking_callers_displace_helpers_but_not_requests) {
   iq_model *model = test_gated_model();
   test_gate.closed = true;
   pthread_t callers[WORKERS];
@@ -174,8 +170,7 @@ static void submit_or_dawdle(void *queue, size_t index, int slot) {
   }
 }
 
-static void helpers_leave_for_waiting_requests(void **state) {
-  (void)state;
+TEST(helpers_leave_for_waiting_requests) {
   iq_model *model = test_gated_model();
   iq_queue *queue;
   assert_ok(iq_queue_create(model, 0, &queue));

@@ -45,8 +45,7 @@ static int limit(void) {
   return iq_cgroup_cpu_limit("cgroup", "mountinfo");
 }
 
-static void version_2_takes_the_tightest_ancestor(void **state) {
-  (void)state;
+TEST(version_2_takes_the_tightest_ancestor) {
   write_file("cgroup", "0::/pod/app\n");
   write_file("mountinfo", "30 25 0:26 / my\\040fs rw shared:4 - cgroup2 cgroup2 rw\n");
   write_file("my fs/pod/app/cpu.max", "max 100000\n");
@@ -57,8 +56,7 @@ static void version_2_takes_the_tightest_ancestor(void **state) {
   assert_int_equal(limit(), 1);
 }
 
-static void memory_limits_are_read_from_both_versions_and_the_environment(void **state) {
-  (void)state;
+TEST(memory_limits_are_read_from_both_versions_and_the_environment) {
   write_file("cgroup", "0::/pod/app\n");
   write_file("mountinfo", "30 25 0:26 / fs rw - cgroup2 cgroup2 rw\n"
                           "31 25 0:27 / old rw - cgroup cgroup rw,memory\n");
@@ -83,8 +81,7 @@ static void memory_limits_are_read_from_both_versions_and_the_environment(void *
   }
 }
 
-static void version_1_finds_the_cpu_controller_below_its_mounted_root(void **state) {
-  (void)state;
+TEST(version_1_finds_the_cpu_controller_below_its_mounted_root) {
   write_file("cgroup", "5:cpuset:/box/1\n4:cpu,cpuacct:/box/1\n");
   write_file("mountinfo", "1 0 0:1 /box/1 set rw - cgroup cgroup rw,cpuset\n"
                           "2 0 0:2 /box/1 cpu rw - cgroup cgroup rw,cpu,cpuacct\n"
@@ -98,8 +95,7 @@ static void version_1_finds_the_cpu_controller_below_its_mounted_root(void **sta
   assert_int_equal(limit(), 4);
 }
 
-static void missing_and_damaged_files_set_no_limit(void **state) {
-  (void)state;
+TEST(missing_and_damaged_files_set_no_limit) {
   assert_int_equal(limit(), IQ_MAX_THREADS);
   write_file("cgroup", "nonsense\n0::/\n");
   assert_int_equal(limit(), IQ_MAX_THREADS);
@@ -108,8 +104,7 @@ static void missing_and_damaged_files_set_no_limit(void **state) {
   assert_int_equal(limit(), IQ_MAX_THREADS);
 }
 
-static void the_environment_overrides_with_a_positive_number(void **state) {
-  (void)state;
+TEST(the_environment_overrides_with_a_positive_number) {
   unsetenv("INFERQ_THREADS");
   int detected = iq_cpu_count();
   assert_in_range(detected, 1, sysconf(_SC_NPROCESSORS_CONF));

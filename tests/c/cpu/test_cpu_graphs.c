@@ -195,8 +195,7 @@ static void build_web(trial *test) {
   test->needs_gpu = true;
 }
 
-static void random_graphs_agree(void **state) {
-  (void)state;
+TEST(random_graphs_agree) {
   trial_repeat(500, 500, build_web);
 }
 

@@ -96,8 +96,7 @@ static void build_dense(trial *test) {
   test->expected_kind = groups > 1 && input->view.shape.dims[1] == groups ? NULL : "conv";
 }
 
-static void dense_convolutions_agree(void **state) {
-  (void)state;
+TEST(dense_convolutions_agree) {
   trial_repeat(60, 60, build_dense);
 }
 
@@ -111,8 +110,7 @@ static void build_depthwise(trial *test) {
   test->expected_kind = "depthwise";
 }
 
-static void depthwise_convolutions_agree(void **state) {
-  (void)state;
+TEST(depthwise_convolutions_agree) {
   trial_repeat(60, 60, build_depthwise);
 }
 
@@ -128,8 +126,7 @@ static void build_winograd(trial *test) {
   test->expected_kind = "winograd";
 }
 
-static void winograd_agrees(void **state) {
-  (void)state;
+TEST(winograd_agrees) {
   trial_repeat(12, 12, build_winograd);
 }
 
@@ -166,8 +163,7 @@ static void build_bare_sums(trial *test) {
   test->expected_kind = "integer product";
 }
 
-static void integer_convolutions_are_exact(void **state) {
-  (void)state;
+TEST(integer_convolutions_are_exact) {
   trial_repeat(40, 0, build_bare_sums);
   trial_repeat(50, 0, build_integer);
 }
@@ -206,8 +202,7 @@ static void build_transposed_depthwise(trial *test) {
   test->expected_kind = "transposed conv";
 }
 
-static void transposed_convolutions_agree(void **state) {
-  (void)state;
+TEST(transposed_convolutions_agree) {
   trial_repeat(40, 40, build_transposed_depthwise);
   trial_repeat(30, 30, build_transposed);
 }
@@ -233,8 +228,7 @@ static void build_block(trial *test) {
   test->tries_bf16 = true;
 }
 
-static void blocks_agree(void **state) {
-  (void)state;
+TEST(blocks_agree) {
   trial_repeat(16, 16, build_block);
 }
 
@@ -252,8 +246,7 @@ static void build_pair(trial *test) {
   test->expected_kind = "conv chain";
 }
 
-static void pairs_agree(void **state) {
-  (void)state;
+TEST(pairs_agree) {
   trial_repeat(4, 4, build_pair);
 }
 
@@ -276,8 +269,7 @@ static void build_integer_block(trial *test) {
   test->expected_kind = "conv chain";
 }
 
-static void integer_blocks_are_exact(void **state) {
-  (void)state;
+TEST(integer_blocks_are_exact) {
   trial_repeat(6, 0, build_integer_block);
 }
 
@@ -293,8 +285,7 @@ static void build_concatenation(trial *test) {
   trial_output(test, iq_emit(&test->builder, "GlobalAveragePool", joined));
 }
 
-static void concatenations_agree(void **state) {
-  (void)state;
+TEST(concatenations_agree) {
   trial_repeat(12, 12, build_concatenation);
 }
 
@@ -327,8 +318,7 @@ static void build_pool(trial *test) {
   test->expected_kind = "pool";
 }
 
-static void pools_agree(void **state) {
-  (void)state;
+TEST(pools_agree) {
   trial_repeat(120, 84, build_pool);
 }
 
@@ -352,8 +342,7 @@ static void build_resize(trial *test) {
   test->expected_kind = "resize";
 }
 
-static void resizing_agrees(void **state) {
-  (void)state;
+TEST(resizing_agrees) {
   trial_repeat(80, 80, build_resize);
 }
 

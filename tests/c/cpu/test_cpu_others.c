@@ -47,8 +47,7 @@ static void build_resize(trial *test) {
   test->expected_kind = "resize";
 }
 
-static void resizing_of_every_kind_agrees(void **state) {
-  (void)state;
+TEST(resizing_of_every_kind_agrees) {
   trial_repeat(200, 45, build_resize);
 }
 
@@ -71,8 +70,7 @@ static void build_sample(trial *test) {
   test->expected_kind = input->view.type == IQ_F32 ? "sample" : "reference";
 }
 
-static void sampling_agrees(void **state) {
-  (void)state;
+TEST(sampling_agrees) {
   trial_repeat(80, 0, build_sample);
 }
 
@@ -112,8 +110,7 @@ static void build_convolution(trial *test) {
   test->expected_kind = transposes ? "columns" : NULL;
 }
 
-static void other_convolutions_agree(void **state) {
-  (void)state;
+TEST(other_convolutions_agree) {
   trial_repeat(80, 80, build_convolution);
 }
 
@@ -144,8 +141,7 @@ static void build_integer_product(trial *test) {
                                                              : "wide matmul";
 }
 
-static void bare_integer_products_are_exact(void **state) {
-  (void)state;
+TEST(bare_integer_products_are_exact) {
   trial_repeat(80, 0, build_integer_product);
 }
 
@@ -170,8 +166,7 @@ static void build_quantization(trial *test) {
   test->tolerance = 0;
 }
 
-static void quantizing_along_an_axis_is_exact(void **state) {
-  (void)state;
+TEST(quantizing_along_an_axis_is_exact) {
   trial_repeat(120, 0, build_quantization);
 }
 
@@ -197,8 +192,7 @@ static void build_decomposed(trial *test) {
   test->tolerance = type == IQ_F32 ? 1e-5 : 1e-13;
 }
 
-static void exponential_sums_agree(void **state) {
-  (void)state;
+TEST(exponential_sums_agree) {
   trial_repeat(80, 40, build_decomposed);
 }
 
@@ -222,8 +216,7 @@ static void build_double_norm(trial *test) {
   test->tolerance = 1e-13;
 }
 
-static void other_normalizations_agree(void **state) {
-  (void)state;
+TEST(other_normalizations_agree) {
   trial_repeat(10, 0, build_double_norm);
   trial_repeat(20, 20, build_group_norm);
 }
@@ -258,8 +251,7 @@ static void build_tile(trial *test) {
   test->tolerance = 0;
 }
 
-static void padding_and_tiling_are_exact(void **state) {
-  (void)state;
+TEST(padding_and_tiling_are_exact) {
   trial_repeat(40, 40, build_tile);
   trial_repeat(40, 40, build_pad);
 }
@@ -320,8 +312,7 @@ static void build_scatter(trial *test) {
   test->expected_kind = "scatter";
 }
 
-static void shared_evaluations_are_exact(void **state) {
-  (void)state;
+TEST(shared_evaluations_are_exact) {
   trial_repeat(20, 0, build_scatter);
   trial_repeat(50, 7, build_shared);
 }

@@ -91,8 +91,7 @@ static iq_value *spread_rows(iq_builder *builder, iq_value *value) {
                  iq_emit_list(builder, SIDE, SIDE));
 }
 
-static void overlapping_reads_are_not_computed_again_at_every_stage(void **state) {
-  (void)state;
+TEST(overlapping_reads_are_not_computed_again_at_every_stage) {
   stage *const stages[] = {stencil, difference, diamond_of_views, spread_rows};
   for (size_t i = 0; i < 2 * IQ_COUNT_OF(stages); i++) {
     iq_builder builder = test_builder();
@@ -108,8 +107,7 @@ static void overlapping_reads_are_not_computed_again_at_every_stage(void **state
   }
 }
 
-static void slices_that_divide_a_value_share_its_pass(void **state) {
-  (void)state;
+TEST(slices_that_divide_a_value_share_its_pass) {
   for (int is_dynamic = 0; is_dynamic < 2; is_dynamic++) {
     iq_builder builder = test_builder();
     iq_value *cells = iq_emit(&builder, "Sigmoid", square_input(&builder, is_dynamic));
@@ -148,8 +146,7 @@ static iq_value *select_row(iq_builder *builder, iq_value *view, int how, int64_
   }
 }
 
-static void a_view_is_copied_once_however_many_select_from_it(void **state) {
-  (void)state;
+TEST(a_view_is_copied_once_however_many_select_from_it) {
   for (int i = 0; i < 2 * SELECTIONS; i++) {
     iq_builder builder = test_builder();
     iq_value *view = iq_emit(&builder, "Transpose", square_input(&builder, i % 2));
@@ -161,8 +158,7 @@ static void a_view_is_copied_once_however_many_select_from_it(void **state) {
   }
 }
 
-static void one_slice_is_gathered_without_a_copy_of_the_rest(void **state) {
-  (void)state;
+TEST(one_slice_is_gathered_without_a_copy_of_the_rest) {
   iq_builder builder = test_builder();
   iq_value *view = iq_emit(&builder, "Transpose", square_input(&builder, true));
   assert_int_equal(measure(&builder, select_row(&builder, view, ONE_ROW, -1)).written, SIDE);
@@ -226,13 +222,11 @@ static void build_web(trial *test) {
   trial_output(test, values[trial_between(test, 1, STAGES - 2)]);
 }
 
-static void webs_of_views_give_the_references_results(void **state) {
-  (void)state;
+TEST(webs_of_views_give_the_references_results) {
   trial_repeat(100, 100, build_web);
 }
 
-static void weights_before_a_predicted_length_are_not_dequantized_while_binding(void **state) {
-  (void)state;
+TEST(weights_before_a_predicted_length_are_not_dequantized_while_binding) {
   iq_builder builder = test_builder();
   iq_value *bytes =
       test_random_constant(&builder, &(test_random){0}, IQ_U8, TEST_SHAPE(SIDE, SIDE));

@@ -49,8 +49,7 @@ static void build_float_layer(trial *test) {
   test->expected_kind = "matmul";
 }
 
-static void float_layers_agree(void **state) {
-  (void)state;
+TEST(float_layers_agree) {
   trial_repeat(60, 60, build_float_layer);
 }
 
@@ -62,8 +61,7 @@ static void build_plain_layer(trial *test) {
   test->tries_bf16 = true;
 }
 
-static void bf16_layers_are_close(void **state) {
-  (void)state;
+TEST(bf16_layers_are_close) {
   trial_repeat(20, 20, build_plain_layer);
 }
 
@@ -91,8 +89,7 @@ static void build_integer_layer(trial *test) {
   test->expected_kind = "matmul";
 }
 
-static void integer_layers_are_exact(void **state) {
-  (void)state;
+TEST(integer_layers_are_exact) {
   trial_repeat(200, 0, build_integer_layer);
 }
 
@@ -108,8 +105,7 @@ static void build_dynamic_quantization(trial *test) {
   test->expected_kind = "dynamic quantize";
 }
 
-static void dynamic_quantization_is_exact(void **state) {
-  (void)state;
+TEST(dynamic_quantization_is_exact) {
   trial_repeat(20, 0, build_dynamic_quantization);
 }
 
@@ -142,8 +138,7 @@ static void build_stacks(trial *test) {
   test->expected_kind = "batched matmul";
 }
 
-static void products_of_stacks_agree(void **state) {
-  (void)state;
+TEST(products_of_stacks_agree) {
   trial_repeat(50, 23, build_stacks);
 }
 
@@ -202,8 +197,7 @@ static void build_attention(trial *test) {
   test->expected_kind = "attention";
 }
 
-static void attention_agrees(void **state) {
-  (void)state;
+TEST(attention_agrees) {
   trial_repeat(60, 26, build_attention);
 }
 

@@ -84,8 +84,7 @@ static size_t count_allocations(iq_model *model, const iq_tensor *tokens, int64_
   return count;
 }
 
-static void warm_runs_allocate_only_their_results(void **state) {
-  (void)state;
+TEST(warm_runs_allocate_only_their_results) {
   test_random random = {1};
   iq_tensor *tokens = test_random_tensor(&random, IQ_F32, TEST_SHAPE(LONGEST, WIDTH));
   size_t before = allocations;
@@ -124,8 +123,7 @@ static bool misses_cache(iq_program *program, const iq_tensor *tokens, int64_t l
   return iq_cpu_of(program)->cache_misses > before;
 }
 
-static void the_shapes_in_recent_use_stay_bound(void **state) {
-  (void)state;
+TEST(the_shapes_in_recent_use_stay_bound) {
   iq_tensor *tokens = test_random_tensor(&(test_random){3}, IQ_F32, TEST_SHAPE(LONGEST, WIDTH));
   iq_program *program = test_plan(build_encoder(NOTHING));
   // One shape keeps coming back among many that do not.
@@ -178,8 +176,7 @@ static void check_group(iq_program *program, test_random *random) {
   }
 }
 
-static void lockstep_changes_no_bit(void **state) {
-  (void)state;
+TEST(lockstep_changes_no_bit) {
   test_random random = {2};
   for (size_t i = 0; iq_kernels_at(i / FORMS); i++) {
     assert_int_equal(setenv("INFERQ_ISA", iq_kernels_at(i / FORMS)->name, 1), 0);

@@ -73,8 +73,7 @@ static void build_short_line(trial *test) {
                                   IQ_ATTRIBUTES(IQ_INTS("pads", ((int64_t[]){1, 1}), 2))));
 }
 
-static void convolutions_along_a_line_agree(void **state) {
-  (void)state;
+TEST(convolutions_along_a_line_agree) {
   trial_repeat(24, 24, build_line);
   trial_repeat(6, 6, build_short_line);
 }
@@ -121,8 +120,7 @@ static void build_signal_filter(trial *test) {
   test->expected_kind = "thin conv";
 }
 
-static void thin_convolutions_agree(void **state) {
-  (void)state;
+TEST(thin_convolutions_agree) {
   trial_repeat(20, 20, build_signal_filter);
   trial_repeat(30, 30, build_thin);
 }
@@ -162,8 +160,7 @@ static void build_compressed(trial *test) {
   test->expected_kind = "compressed matmul";
 }
 
-static void compressed_weights_agree(void **state) {
-  (void)state;
+TEST(compressed_weights_agree) {
   trial_repeat(24, 24, build_compressed);
 }
 
@@ -186,8 +183,7 @@ static void build_step(trial *test) {
   trial_output(test, iq_emit(builder, "MatMul", add_epilogue(test, scores, shape, 3), values));
 }
 
-static void products_of_few_rows_agree(void **state) {
-  (void)state;
+TEST(products_of_few_rows_agree) {
   trial_repeat(40, 40, build_step);
 }
 
@@ -245,8 +241,7 @@ static void build_quantized_lstm(trial *test) {
   test->expected_kind = "recurrence";
 }
 
-static void recurrent_layers_agree(void **state) {
-  (void)state;
+TEST(recurrent_layers_agree) {
   trial_repeat(30, 0, build_recurrent);
   trial_repeat(30, 0, build_quantized_lstm);
 }
@@ -278,8 +273,7 @@ static void build_norm(trial *test) {
   test->expected_kind = is_grouped || shape.rank == 4 ? "group norm" : "layer norm";
 }
 
-static void norms_of_channels_agree(void **state) {
-  (void)state;
+TEST(norms_of_channels_agree) {
   trial_repeat(30, 30, build_norm);
 }
 
@@ -304,8 +298,7 @@ static void build_pad(trial *test) {
   test->tolerance = 0;
 }
 
-static void padding_is_exact(void **state) {
-  (void)state;
+TEST(padding_is_exact) {
   trial_repeat(80, 80, build_pad);
 }
 

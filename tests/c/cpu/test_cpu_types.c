@@ -121,8 +121,7 @@ static void build_arithmetic(trial *test) {
   test->tolerance = 0;
 }
 
-static void arithmetic_is_exact(void **state) {
-  (void)state;
+TEST(arithmetic_is_exact) {
   trial_repeat(400, 54, build_arithmetic);
 }
 
@@ -149,8 +148,7 @@ static void build_function(trial *test) {
   test->is_relative = true;
 }
 
-static void functions_are_right_to_the_last_bits(void **state) {
-  (void)state;
+TEST(functions_are_right_to_the_last_bits) {
   trial_repeat(200, 31, build_function);
 }
 
@@ -170,8 +168,7 @@ static void build_pair(trial *test) {
   test->tolerance = 0;
 }
 
-static void pairs_are_exact(void **state) {
-  (void)state;
+TEST(pairs_are_exact) {
   trial_repeat(60, 60, build_pair);
 }
 
@@ -184,8 +181,7 @@ static void build_half_test(trial *test) {
   test->tolerance = 0;
 }
 
-static void odd_halves_are_found(void **state) {
-  (void)state;
+TEST(odd_halves_are_found) {
   trial_repeat(30, 12, build_half_test);
 }
 
@@ -195,8 +191,7 @@ static void build_cast(trial *test) {
   test->tolerance = 0;
 }
 
-static void casts_are_exact(void **state) {
-  (void)state;
+TEST(casts_are_exact) {
   trial_repeat(400, 400, build_cast);
 }
 
@@ -218,8 +213,7 @@ static void build_copy(trial *test) {
   test->tolerance = 0;
 }
 
-static void copies_of_every_width_are_exact(void **state) {
-  (void)state;
+TEST(copies_of_every_width_are_exact) {
   trial_repeat(300, 300, build_copy);
 }
 
@@ -262,8 +256,7 @@ static void build_reduction(trial *test) {
   test->expected_kind = iq_shape_count(&shape) > 64 ? "reduce" : NULL;
 }
 
-static void reductions_agree(void **state) {
-  (void)state;
+TEST(reductions_agree) {
   trial_repeat(400, 44, build_reduction);
 }
 
@@ -280,8 +273,7 @@ static void build_scan(trial *test) {
   test->expected_kind = "scan";
 }
 
-static void running_totals_agree(void **state) {
-  (void)state;
+TEST(running_totals_agree) {
   trial_repeat(150, 13, build_scan);
 }
 
@@ -314,8 +306,7 @@ static void build_ranking(trial *test) {
   test->expected_kind = "top k";
 }
 
-static void rankings_are_exact(void **state) {
-  (void)state;
+TEST(rankings_are_exact) {
   trial_repeat(400, 19, build_ranking);
 }
 
@@ -334,8 +325,7 @@ static void build_wide_product(trial *test) {
   test->expected_kind = "wide matmul";
 }
 
-static void wide_products_agree(void **state) {
-  (void)state;
+TEST(wide_products_agree) {
   trial_repeat(80, 0, build_wide_product);
 }
 

@@ -98,8 +98,7 @@ static void build_no_data(trial *test) {
   test->expected_kind = own.input.rank == 4 ? "winograd" : "line winograd";
 }
 
-static void a_value_touches_only_its_windows(void **state) {
-  (void)state;
+TEST(a_value_touches_only_its_windows) {
   trial_repeat(40, 40, build_no_data);
 }
 
@@ -128,8 +127,7 @@ static void build_designed(trial *test) {
   test->tolerance = 0;
 }
 
-static void filters_that_count_are_exact(void **state) {
-  (void)state;
+TEST(filters_that_count_are_exact) {
   trial_repeat(16, 16, build_designed);
 }
 
@@ -157,8 +155,7 @@ static void build_compressed(trial *test) {
   test->expected_kind = "compressed matmul";
 }
 
-static void a_weight_of_zero_hides_its_element(void **state) {
-  (void)state;
+TEST(a_weight_of_zero_hides_its_element) {
   trial_repeat(8, 8, build_compressed);
 }
 
@@ -194,8 +191,7 @@ static void build_padded(trial *test) {
   test->tries_bf16 = true;
 }
 
-static void padding_shows_nothing_of_the_working_memory(void **state) {
-  (void)state;
+TEST(padding_shows_nothing_of_the_working_memory) {
   trial_repeat(80, 68, build_padded);
 }
 
@@ -256,8 +252,7 @@ static void build_denormal(trial *test) {
   trial_output(test, iq_emit(builder, "Log", value));
 }
 
-static void denormals_keep_their_value(void **state) {
-  (void)state;
+TEST(denormals_keep_their_value) {
   trial_repeat(40, 40, build_epsilon);
   trial_repeat(30, 30, build_denormal);
 }
@@ -277,8 +272,7 @@ static void build_ties(trial *test) {
   test->tolerance = 0;
 }
 
-static void a_layer_quantizes_ties_to_even(void **state) {
-  (void)state;
+TEST(a_layer_quantizes_ties_to_even) {
   trial_repeat(8, 0, build_ties);
 }
 

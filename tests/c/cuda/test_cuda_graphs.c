@@ -56,8 +56,7 @@ static void build_encoder(trial *test) {
   test->tries_bf16 = test->needs_gpu = true;
 }
 
-static void encoders_agree(void **state) {
-  (void)state;
+TEST(encoders_agree) {
   trial_repeat(30, 30, build_encoder);
 }
 
@@ -94,8 +93,7 @@ static void build_residual_block(trial *test) {
   test->tries_bf16 = test->needs_gpu = true;
 }
 
-static void residual_blocks_agree(void **state) {
-  (void)state;
+TEST(residual_blocks_agree) {
   trial_repeat(30, 30, build_residual_block);
 }
 
@@ -112,8 +110,7 @@ static void build_vector_product(trial *test) {
   test->needs_gpu = true;
 }
 
-static void products_of_vectors_and_of_nothing_agree(void **state) {
-  (void)state;
+TEST(products_of_vectors_and_of_nothing_agree) {
   trial_repeat(60, 60, build_vector_product);
 }
 
@@ -148,8 +145,7 @@ static void build_mask(trial *test) {
   test->needs_gpu = true;
 }
 
-static void masks_and_casts_are_exact(void **state) {
-  (void)state;
+TEST(masks_and_casts_are_exact) {
   trial_repeat(80, 80, build_mask);
 }
 
@@ -182,8 +178,7 @@ static void build_lookup(trial *test) {
   test->needs_gpu = true;
 }
 
-static void lookups_are_exact(void **state) {
-  (void)state;
+TEST(lookups_are_exact) {
   trial_repeat(40, 40, build_lookup);
 }
 
@@ -202,8 +197,7 @@ static void build_rotation(trial *test) {
   test->needs_gpu = true;
 }
 
-static void rotations_are_exact(void **state) {
-  (void)state;
+TEST(rotations_are_exact) {
   trial_repeat(20, 20, build_rotation);
 }
 
@@ -230,14 +224,12 @@ static void build_long_rows(trial *test) {
   test->needs_gpu = true;
 }
 
-static void long_rows_agree(void **state) {
-  (void)state;
+TEST(long_rows_agree) {
   trial_repeat(20, 20, build_long_rows);
 }
 
 // An epilogue's Relu must not turn NaN into 0.
-static void nan_passes_through_epilogues(void **state) {
-  (void)state;
+TEST(nan_passes_through_epilogues) {
   for (int64_t groups = 0; groups <= 4; groups += 1 + (groups == 2)) {
     trial test = {test_builder()};
     iq_value *input = trial_input(&test, IQ_F32, TEST_SHAPE(2, 4, 8, 8), 0);

@@ -36,8 +36,7 @@ static void run_length(iq_model *model, int64_t length) {
   iq_tensor_release(output);
 }
 
-static void repeated_shapes_replay_from_a_bounded_cache(void **state) {
-  (void)state;
+TEST(repeated_shapes_replay_from_a_bounded_cache) {
   iq_model *model = test_load_on("cuda(lanes=1)");
   run_length(model, 0);
   assert_int_equal(counts->graphs, 0);
@@ -61,8 +60,7 @@ static void repeated_shapes_replay_from_a_bounded_cache(void **state) {
   assert_int_equal(counts->allocations, 0);
 }
 
-static void large_results_are_reused_only_once_released(void **state) {
-  (void)state;
+TEST(large_results_are_reused_only_once_released) {
   enum {
     COUNT = 3 * IQ_GPU_KEPT_RESULTS,
     LENGTH = IQ_GPU_LARGE_OUTPUT_BYTES / sizeof(int64_t) + 1
@@ -88,8 +86,7 @@ static void large_results_are_reused_only_once_released(void **state) {
   iq_tensor_release(input);
 }
 
-static void a_lane_returns_memory_after_a_peak(void **state) {
-  (void)state;
+TEST(a_lane_returns_memory_after_a_peak) {
   iq_gpu_lane *lane = test_calloc(1, sizeof *lane);
   assert_ok(iq_gpu_open(NULL, 0, &lane->access));
   size_t bytes = 64 << 20;
@@ -128,8 +125,7 @@ static void run_many_at_once(iq_model *model, int64_t odd_one, const char *its_e
   iq_queue_release(queue);
 }
 
-static void an_error_is_its_requests_alone(void **state) {
-  (void)state;
+TEST(an_error_is_its_requests_alone) {
   iq_model *model = test_load_on("cuda(lanes=4)");
   run_many_at_once(model, FAULTY_REFUSES, "the driver refused");
   run_many_at_once(model, 0, NULL);
@@ -141,8 +137,7 @@ static bool stop_at_once(void *unused) {
   return true;
 }
 
-static void requests_give_up_while_the_gpu_works(void **state) {
-  (void)state;
+TEST(requests_give_up_while_the_gpu_works) {
   iq_model *model = test_load_on("cuda(lanes=1)");
   assert_ok(test_run_value(model, 1, (iq_job){0}));
   assert_error(test_run_value(model, dawdling(1), (iq_job){.timeout = 0.02}), IQ_TIMED_OUT,
@@ -155,8 +150,7 @@ static void requests_give_up_while_the_gpu_works(void **state) {
   iq_model_release(model);
 }
 
-static void a_helper_survives_a_spoilt_context(void **state) {
-  (void)state;
+TEST(a_helper_survives_a_spoilt_context) {
   iq_model *model = test_load_on("cuda(isolate=1,lanes=4)");
   run_many_at_once(model, FAULTY_STRAYS, "illegal memory access");
   assert_ok(test_run_value(model, 5, (iq_job){0}));
@@ -164,16 +158,14 @@ static void a_helper_survives_a_spoilt_context(void **state) {
   iq_model_release(model);
 }
 
-static void a_helper_survives_a_hung_kernel(void **state) {
-  (void)state;
+TEST(a_helper_survives_a_hung_kernel) {
   iq_model *model = test_load_on("cuda(isolate=1,stall_ms=2000)");
   assert_error(test_run_value(model, dawdling(100), (iq_job){0}), IQ_TIMED_OUT, "stall limit");
   assert_ok(test_run_value(model, 5, (iq_job){0}));
   iq_model_release(model);
 }
 
-static void a_forked_child_keeps_its_results_and_cannot_run(void **state) {
-  (void)state;
+TEST(a_forked_child_keeps_its_results_and_cannot_run) {
   test_skip_without_fork();
   iq_model *model = test_load_on("cuda");
   assert_ok(test_run_value(model, 1, (iq_job){0}));
@@ -225,8 +217,7 @@ static int leave_under_load(double seconds) {
   return 0;
 }
 
-static void a_program_may_exit_with_requests_in_flight(void **state) {
-  (void)state;
+TEST(a_program_may_exit_with_requests_in_flight) {
   test_skip_without_fork();
   char delays[][4] = {"0", ".02", ".1", ".3", ".6"};
   pid_t children[IQ_COUNT_OF(delays)];
@@ -241,8 +232,7 @@ static void a_program_may_exit_with_requests_in_flight(void **state) {
   }
 }
 
-static void an_index_out_of_range_is_an_error(void **state) {
-  (void)state;
+TEST(an_index_out_of_range_is_an_error) {
   iq_builder builder = test_builder();
   iq_value *table = test_random_constant(&builder, &(test_random){1}, IQ_F32, TEST_SHAPE(10, 300));
   builder.name = "words";
@@ -299,8 +289,7 @@ static iq_graph *build_loop(const char *other_op) {
   return builder.graph;
 }
 
-static void the_parts_of_control_flow_share_a_lane(void **state) {
-  (void)state;
+TEST(the_parts_of_control_flow_share_a_lane) {
   iq_graph *graph = build_loop("Neg");
   long earlier = counts->allocations;
   iq_model *models[] = {test_compile(graph, "reference"), test_compile(graph, "cuda(lanes=2)")};
@@ -337,8 +326,7 @@ static void the_parts_of_control_flow_share_a_lane(void **state) {
   assert_int_equal(counts->allocations, earlier);
 }
 
-static void refusals_name_their_cause(void **state) {
-  (void)state;
+TEST(refusals_name_their_cause) {
   static const char *const ops[][2] = {{"Atan", "Atan"}, {"NonZero", "depend"}};
   iq_model *model = NULL;
   for (size_t i = 0; i < IQ_COUNT_OF(ops); i++) {
@@ -357,8 +345,7 @@ static void refusals_name_their_cause(void **state) {
 }
 
 // The last test, since nothing can use the GPU afterwards.
-static void without_a_helper_a_spoilt_context_fails_every_request(void **state) {
-  (void)state;
+TEST(without_a_helper_a_spoilt_context_fails_every_request) {
   iq_model *model = test_load_on("cuda");
   assert_error(test_run_value(model, FAULTY_STRAYS, (iq_job){0}), IQ_SYSTEM_ERROR,
                "illegal memory access");

@@ -59,27 +59,23 @@ static void expect_only_the_culprit_fails(const char *settings, int64_t command,
   iq_model_release(model);
 }
 
-static void a_crash_fails_its_own_request(void **state) {
-  (void)state;
+TEST(a_crash_fails_its_own_request) {
   expect_only_the_culprit_fails("", FAKE_CRASH, (iq_job){0}, IQ_SYSTEM_ERROR,
                                 "ran nothing else and was killed by signal 9");
   assert_int_equal(test_count_in_log("run -2"), 2);
 }
 
-static void a_run_that_outlives_its_deadline_is_ended(void **state) {
-  (void)state;
+TEST(a_run_that_outlives_its_deadline_is_ended) {
   expect_only_the_culprit_fails("", FAKE_HANG, (iq_job){.timeout = 2}, IQ_TIMED_OUT,
                                 "timed out and would not stop");
 }
 
-static void a_run_that_stalls_is_ended(void **state) {
-  (void)state;
+TEST(a_run_that_stalls_is_ended) {
   expect_only_the_culprit_fails(",stall_ms=2000", FAKE_HANG, (iq_job){0}, IQ_TIMED_OUT,
                                 "passed the stall limit of 2 s");
 }
 
-static void a_device_that_is_gone_fails_requests_until_it_returns(void **state) {
-  (void)state;
+TEST(a_device_that_is_gone_fails_requests_until_it_returns) {
   const char *log = test_new_log();
   char marker[64];
   snprintf(marker, sizeof marker, "%s.gone", log);
@@ -99,8 +95,7 @@ static void a_device_that_is_gone_fails_requests_until_it_returns(void **state) 
   iq_model_release(model);
 }
 
-static void a_restart_loads_the_same_model_or_none(void **state) {
-  (void)state;
+TEST(a_restart_loads_the_same_model_or_none) {
   char path[] = "/tmp/inferq-model-XXXXXX";
   iq_source source = test_negation_source();
   int file = mkstemp(path);
@@ -226,8 +221,7 @@ static void torment(iq_model *model, load *work, int rounds) {
   }
 }
 
-static void killing_and_stopping_lose_nothing(void **state) {
-  (void)state;
+TEST(killing_and_stopping_lose_nothing) {
   static const char *const devices[] = {"ort:fake(latency_us=300,stall_ms=1000)",
                                         "cpu(isolate=1,lanes=3,stall_ms=1000)"};
   for (size_t i = 0; i < IQ_COUNT_OF(devices); i++) {
@@ -257,8 +251,7 @@ static void killing_and_stopping_lose_nothing(void **state) {
 
 // ---- What crosses ----
 
-static void damaged_messages_are_refused(void **state) {
-  (void)state;
+TEST(damaged_messages_are_refused) {
   static iq_channel channel;
   static const iq_type type = IQ_SEQUENCE | IQ_TEXT;
   iq_tensor *list = NULL;
@@ -300,8 +293,7 @@ static void damaged_messages_are_refused(void **state) {
   iq_channel_close(&channel);
 }
 
-static void shared_memory_returns_after_a_peak(void **state) {
-  (void)state;
+TEST(shared_memory_returns_after_a_peak) {
   enum {
     PEAK = 4 << 20
   };
@@ -321,8 +313,7 @@ static void shared_memory_returns_after_a_peak(void **state) {
 }
 
 // As after a cancelled run, whose reply the parent does not open.
-static void the_memory_of_an_unread_reply_returns(void **state) {
-  (void)state;
+TEST(the_memory_of_an_unread_reply_returns) {
   enum {
     PEAK = 4 << 20
   };
@@ -346,8 +337,7 @@ static void the_memory_of_an_unread_reply_returns(void **state) {
 // ---- Forks and exits ----
 
 // The child leaves with a request in flight on a helper that is stopped.
-static void a_child_gets_its_own_helper_which_dies_with_it(void **state) {
-  (void)state;
+TEST(a_child_gets_its_own_helper_which_dies_with_it) {
   test_skip_without_fork();
   iq_model *model = test_load_on("ort:cuda(lanes=1,log=%s)", test_new_log());
   iq_model *inside = test_load_on("ort:cuda(isolate=0)");

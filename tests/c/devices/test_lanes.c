@@ -20,8 +20,7 @@ static iq_queue *queue_on(iq_model *model, size_t depth) {
   return queue;
 }
 
-static void names_are_checked(void **state) {
-  (void)state;
+TEST(names_are_checked) {
   static const struct {
     const char *device;
     iq_code code;
@@ -52,8 +51,7 @@ static void names_are_checked(void **state) {
   }
 }
 
-static void a_graph_runs_only_where_no_file_is_needed(void **state) {
-  (void)state;
+TEST(a_graph_runs_only_where_no_file_is_needed) {
   iq_source source = test_negation_source();
   iq_graph *graph = NULL;
   iq_model *model = NULL;
@@ -153,8 +151,7 @@ static void a_serial_provider_gets_a_session_for_each_lane_in_use(void **state) 
   iq_queue_release(queue);
 }
 
-static void openvino_sessions_on_the_cpu_share_the_cores(void **state) {
-  (void)state;
+TEST(openvino_sessions_on_the_cpu_share_the_cores) {
   iq_model_release(test_load_on("ort:openvino(lanes=64,log=%s)", test_new_log()));
   assert_int_equal(test_count_in_log("load_config"), 1);
   assert_int_equal(test_count_in_log("num_of_threads"), 1);
@@ -279,8 +276,7 @@ static void a_stuck_device_does_not_hold_up_the_other(void **state) {
 }
 
 // On a clock of the test's own.
-static void the_route_is_the_one_that_finishes_first(void **state) {
-  (void)state;
+TEST(the_route_is_the_one_that_finishes_first) {
   static iq_route routes[2] = {{1}, {1}};
   static const int64_t took[] = {10 * MILLISECOND, MILLISECOND};
   int64_t now = 1;

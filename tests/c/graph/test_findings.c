@@ -7,8 +7,7 @@
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void each_finding_is_run_or_refused_and_leaves_nothing(void **state) {
-  (void)state;
+TEST(each_finding_is_run_or_refused_and_leaves_nothing) {
   LLVMFuzzerInitialize(NULL, NULL);
   glob_t found;
   assert_int_equal(glob(IQ_TEST_ROOT "/fuzz/findings/*", 0, NULL, &found), 0);

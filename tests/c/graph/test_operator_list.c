@@ -77,16 +77,14 @@ static char *read_page(char *page) {
   return list;
 }
 
-static void test_each_name_is_registered_once(void **state) {
-  (void)state;
+TEST(test_each_name_is_registered_once) {
   assert_null(iq_op_at(count));
   for (size_t i = 0; i < count; i++) {
     assert_ptr_equal(iq_op_find(sorted[i]->name), sorted[i]);
   }
 }
 
-static void test_the_page_is_current(void **state) {
-  (void)state;
+TEST(test_the_page_is_current) {
   static char page[MOST_PAGE_BYTES];
   static char expected[MOST_PAGE_BYTES];
   FILE *stream = fmemopen(expected, sizeof expected, "w");

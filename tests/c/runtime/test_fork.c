@@ -1,5 +1,6 @@
 // Forks and exits while requests are in flight.
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -49,8 +50,7 @@ static bool starts_afresh(void) {
          poll(&watch, 1, 0) == 1;
 }
 
-static void a_child_leaves_the_parents_requests_alone(void **state) {
-  (void)state;
+TEST(a_child_leaves_the_parents_requests_alone) {
   test_skip_without_fork();
   assert_ok(iq_queue_descriptor(queue, &watch.fd));
   test_gate.closed = true;
@@ -92,8 +92,7 @@ static bool works_and_leaves_work_in_flight(void) {
          can_fill_the_queue() && keep_busy();
 }
 
-static void a_fork_at_any_moment_works_and_so_does_an_exit(void **state) {
-  (void)state;
+TEST(a_fork_at_any_moment_works_and_so_does_an_exit) {
   test_skip_without_fork();
   assert_true(keep_busy());
   for (int i = 0; i < 20; i++) {

@@ -49,8 +49,7 @@ static iq_model *doubling_model(void) {
 static const int64_t one = 1;
 static const int64_t two = 2;
 
-static void results_outlive_the_inputs_and_the_model(void **state) {
-  (void)state;
+TEST(results_outlive_the_inputs_and_the_model) {
   iq_model *model = doubling_model();
   iq_tensor *item = strings_of("a", "bc");
   iq_input inputs[] = {{NULL, IQ_SEQUENCE | IQ_TEXT, 1, &one, &item}, {NULL, IQ_I64, .data = &two}};
@@ -71,8 +70,7 @@ static void results_outlive_the_inputs_and_the_model(void **state) {
   iq_tensor_release(outputs[1]);
 }
 
-static void items_are_checked_and_never_copied(void **state) {
-  (void)state;
+TEST(items_are_checked_and_never_copied) {
   iq_model *model = doubling_model();
   iq_queue *queue = NULL;
   assert_ok(iq_queue_create(model, 1, &queue));

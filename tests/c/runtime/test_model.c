@@ -46,8 +46,7 @@ static iq_status *run_job(iq_model *target, iq_job job) {
 #define SCALE ARRAY("scale", 1)
 #define assert_refused(status, text) assert_error(status, IQ_INVALID_ARGUMENT, text)
 
-static void the_signature_outlives_the_graph(void **state) {
-  (void)state;
+TEST(the_signature_outlives_the_graph) {
   const iq_graph *signature = iq_model_signature(model);
   const iq_port *image = iq_graph_input(signature, 0);
   assert_null(iq_graph_input(signature, 2));
@@ -60,8 +59,7 @@ static void the_signature_outlives_the_graph(void **state) {
   assert_null(iq_port_dim_name(image, IQ_MAX_RANK));
 }
 
-static void inputs_match_by_any_name_or_by_position(void **state) {
-  (void)state;
+TEST(inputs_match_by_any_name_or_by_position) {
   assert_ok(RUN(ARRAY("gain", 1), IMAGE));
   assert_ok(RUN(ARRAY(NULL, 2, 3, 2, 2), ARRAY(NULL, 2)));
   assert_ok(RUN(ARRAY(NULL, 0, 3, 2, 2), (iq_input){"scale", IQ_F32, 1, (int64_t[]){0}, NULL}));
@@ -72,8 +70,7 @@ static void inputs_match_by_any_name_or_by_position(void **state) {
   assert_refused(RUN(IMAGE, SCALE, ARRAY(NULL, 1)), "3 inputs were given but the model takes 2");
 }
 
-static void a_wrong_shape_comes_with_a_hint(void **state) {
-  (void)state;
+TEST(a_wrong_shape_comes_with_a_hint) {
   assert_refused(RUN(ARRAY("image", 1, 2, 2, 3), SCALE),
                  "input \"image\" is [1,2,2,3] but the model takes [batch,3,2,2]; it may need "
                  "channels first");
@@ -84,8 +81,7 @@ static void a_wrong_shape_comes_with_a_hint(void **state) {
   assert_refused(RUN(IMAGE, ARRAY("scale", INT64_MAX)), "past the limit");
 }
 
-static void bad_types_and_pointers_are_named(void **state) {
-  (void)state;
+TEST(bad_types_and_pointers_are_named) {
   const int64_t one[] = {1};
   assert_refused(RUN(IMAGE, (iq_input){"scale", IQ_F64, 1, one, zeros}),
                  "input \"scale\" is f64 but the model takes f32");
@@ -95,8 +91,7 @@ static void bad_types_and_pointers_are_named(void **state) {
   assert_refused(run_job(model, (iq_job){.timeout = NAN}), "not a number");
 }
 
-static void misaligned_data_is_copied_or_refused(void **state) {
-  (void)state;
+TEST(misaligned_data_is_copied_or_refused) {
   iq_input inputs[] = {IMAGE, SCALE};
   inputs[1].data = (char *)zeros + 1;
   iq_job job = {inputs, 2};
@@ -113,8 +108,7 @@ static void misaligned_data_is_copied_or_refused(void **state) {
   iq_queue_release(queue);
 }
 
-static void a_model_may_have_many_inputs(void **state) {
-  (void)state;
+TEST(a_model_may_have_many_inputs) {
   enum {
     COUNT = 100
   };
@@ -135,8 +129,7 @@ static void a_model_may_have_many_inputs(void **state) {
   iq_model_release(wide);
 }
 
-static void options_are_checked_and_applied(void **state) {
-  (void)state;
+TEST(options_are_checked_and_applied) {
   iq_builder builder = test_builder();
   iq_value *index = test_input(&builder, "index", IQ_I64, TEST_SHAPE(1));
   test_output(&builder, "y", iq_emit(&builder, "Gather", iq_emit_list(&builder, 7, 8), index));

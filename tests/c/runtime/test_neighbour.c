@@ -35,8 +35,7 @@ static bool keeps_denormals(void) {
   return half * 2 == FLT_MIN;
 }
 
-static void the_callers_arithmetic_and_affinity_stay_as_they_were(void **state) {
-  (void)state;
+TEST(the_callers_arithmetic_and_affinity_stay_as_they_were) {
   cpu_set_t before;
   cpu_set_t after;
   assert_int_equal(sched_getaffinity(0, sizeof before, &before), 0);
@@ -64,8 +63,7 @@ static size_t thread_count(void) {
   return count;
 }
 
-static void more_models_take_no_more_threads(void **state) {
-  (void)state;
+TEST(more_models_take_no_more_threads) {
   iq_model *models[8];
   size_t threads = 0;
   for (size_t i = 0; i < sizeof models / sizeof *models; i++) {

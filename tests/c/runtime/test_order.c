@@ -53,8 +53,7 @@ static void submit(size_t model, iq_priority priority, size_t *turn) {
   assert_ok(test_submit(queues[model], 1, job, NULL));
 }
 
-static void higher_priorities_start_first_whatever_their_model(void **state) {
-  (void)state;
+TEST(higher_priorities_start_first_whatever_their_model) {
   test_gate.lockstep_limit = IQ_MAX_LOCKSTEP;
   occupy_worker();
   size_t turns[5];
@@ -72,8 +71,7 @@ static void higher_priorities_start_first_whatever_their_model(void **state) {
                "2 is not a priority");
 }
 
-static void a_model_does_not_wait_behind_anothers_backlog(void **state) {
-  (void)state;
+TEST(a_model_does_not_wait_behind_anothers_backlog) {
   occupy_worker();
   size_t turns[51];
   for (size_t i = 0; i < IQ_COUNT_OF(turns); i++) {
@@ -83,8 +81,7 @@ static void a_model_does_not_wait_behind_anothers_backlog(void **state) {
   assert_int_equal(turns[50], 0);
 }
 
-static void requests_of_every_priority_and_model_expire(void **state) {
-  (void)state;
+TEST(requests_of_every_priority_and_model_expire) {
   occupy_worker();
   size_t turns[12];
   for (size_t i = 0; i < IQ_COUNT_OF(turns); i++) {
@@ -97,8 +94,7 @@ static void requests_of_every_priority_and_model_expire(void **state) {
   assert_int_equal(iq_model_statistics(models[1]).timed_out, IQ_COUNT_OF(turns) / 2);
 }
 
-static void a_timeout_ends_the_wait_for_a_slot(void **state) {
-  (void)state;
+TEST(a_timeout_ends_the_wait_for_a_slot) {
   iq_queue *narrow;
   assert_ok(iq_queue_create(models[0], 1, &narrow));
   test_gate.closed = true;
@@ -124,8 +120,7 @@ static void simulate(iq_run_queue *run_queue, iq_request *requests, int64_t dura
   }
 }
 
-static void models_share_time_and_not_turns_and_save_nothing_up(void **state) {
-  (void)state;
+TEST(models_share_time_and_not_turns_and_save_nothing_up) {
   enum {
     LONG = 100000,
     SHORT = 1000,
@@ -141,8 +136,7 @@ static void models_share_time_and_not_turns_and_save_nothing_up(void **state) {
   assert_in_range(times[0], DURATION / 2 - LONG, DURATION / 2 + LONG);
 }
 
-static void a_wrong_estimate_does_not_hold_up_a_newcomer(void **state) {
-  (void)state;
+TEST(a_wrong_estimate_does_not_hold_up_a_newcomer) {
   iq_request requests[] = {{.model = models[0], .cost = 1000000000},
                            {.model = models[1], .cost = 10},
                            {.model = models[0], .cost = 10}};

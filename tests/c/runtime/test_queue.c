@@ -68,8 +68,7 @@ static iq_code finish(iq_request *request) {
   return code;
 }
 
-static void a_full_queue_refuses_without_calling_back(void **state) {
-  (void)state;
+TEST(a_full_queue_refuses_without_calling_back) {
   open_queue(WORKERS);
   occupy_workers();
   iq_request *request;
@@ -81,8 +80,7 @@ static void a_full_queue_refuses_without_calling_back(void **state) {
   assert_int_equal(calls, 0);
 }
 
-static void inputs_are_copied_and_results_are_kept(void **state) {
-  (void)state;
+TEST(inputs_are_copied_and_results_are_kept) {
   static const int64_t lengths[] = {0, 3, 100, 20000, 300000};
   open_queue(WORKERS + 2 * IQ_COUNT_OF(lengths));
   occupy_workers();
@@ -110,8 +108,7 @@ static void inputs_are_copied_and_results_are_kept(void **state) {
   }
 }
 
-static void shared_inputs_are_read_in_place(void **state) {
-  (void)state;
+TEST(shared_inputs_are_read_in_place) {
   open_queue(0);
   occupy_workers();
   int64_t value = 1;
@@ -125,8 +122,7 @@ static void shared_inputs_are_read_in_place(void **state) {
   iq_request_release(request);
 }
 
-static void unwanted_requests_end_while_every_worker_is_busy(void **state) {
-  (void)state;
+TEST(unwanted_requests_end_while_every_worker_is_busy) {
   open_queue(WORKERS + 1);
   occupy_workers();
   iq_request *request;
@@ -148,8 +144,7 @@ static void unwanted_requests_end_while_every_worker_is_busy(void **state) {
   assert_int_equal(test_gate.started, WORKERS);
 }
 
-static void a_running_request_can_be_cancelled(void **state) {
-  (void)state;
+TEST(a_running_request_can_be_cancelled) {
   open_queue(1);
   test_gate.closed = true;
   iq_request *request;
@@ -162,8 +157,7 @@ static void a_running_request_can_be_cancelled(void **state) {
   assert_int_equal(calls, 1);
 }
 
-static void wait_any_finds_the_first_of_two_queues(void **state) {
-  (void)state;
+TEST(wait_any_finds_the_first_of_two_queues) {
   open_queue(1);
   iq_queue *other;
   assert_ok(iq_queue_create(model, 1, &other));
@@ -181,8 +175,7 @@ static void wait_any_finds_the_first_of_two_queues(void **state) {
   assert_int_equal(finish(requests[1]), IQ_TIMED_OUT);
 }
 
-static void the_descriptor_counts_completions(void **state) {
-  (void)state;
+TEST(the_descriptor_counts_completions) {
   open_queue(1);
   assert_ok(test_submit(queue, 1, counted, NULL));
   drain();
@@ -210,8 +203,7 @@ static void resubmit(iq_request *request, void *unused) {
   }
 }
 
-static void a_callback_keeps_its_slot_against_other_submitters(void **state) {
-  (void)state;
+TEST(a_callback_keeps_its_slot_against_other_submitters) {
   open_queue(1);
   assert_ok(test_submit(queue, 1, (iq_job){.on_done = resubmit}, NULL));
   assert_ok(test_submit(queue, 1, (iq_job){0}, NULL));
@@ -231,8 +223,7 @@ static void wait_for_self(iq_request *request, void *unused) {
   note(iq_queue_wait_all(queue, IQ_FOREVER));
 }
 
-static void a_callback_cannot_wait_for_itself(void **state) {
-  (void)state;
+TEST(a_callback_cannot_wait_for_itself) {
   open_queue(1);
   assert_ok(test_submit(queue, 1, (iq_job){.on_done = wait_for_self}, NULL));
   drain();
@@ -253,8 +244,7 @@ static void wait_for_later(iq_request *request, void *other) {
   wait_for(request, other);
 }
 
-static void the_last_worker_is_never_blocked(void **state) {
-  (void)state;
+TEST(the_last_worker_is_never_blocked) {
   open_queue(0);
   iq_request *last;
   for (size_t i = 0; i < WORKERS; i++) {
@@ -268,8 +258,7 @@ static void the_last_worker_is_never_blocked(void **state) {
   assert_int_equal(finish(last), IQ_OK);
 }
 
-static void callbacks_that_wait_for_each_other_are_parted(void **state) {
-  (void)state;
+TEST(callbacks_that_wait_for_each_other_are_parted) {
   open_queue(0);
   test_gate.closed = true;
   iq_request *pair[2];
@@ -283,8 +272,7 @@ static void callbacks_that_wait_for_each_other_are_parted(void **state) {
   assert_int_equal(finish(pair[1]), IQ_OK);
 }
 
-static void a_callback_may_wait_for_a_request_that_ran_with_it(void **state) {
-  (void)state;
+TEST(a_callback_may_wait_for_a_request_that_ran_with_it) {
   test_gate.lockstep_limit = 2;
   open_queue(8);
   occupy_workers();
@@ -324,8 +312,7 @@ static size_t group_for(size_t count, size_t limit) {
   return group;
 }
 
-static void a_worker_takes_only_its_share(void **state) {
-  (void)state;
+TEST(a_worker_takes_only_its_share) {
   open_queue(32);
   assert_int_equal(group_for(2, 4), 1);
   assert_int_equal(group_for(4, 4), 2);
@@ -346,8 +333,7 @@ static void hold_worker(iq_request *request, void *until_calls) {
   }
 }
 
-static void requests_start_in_order_across_queues(void **state) {
-  (void)state;
+TEST(requests_start_in_order_across_queues) {
   open_queue(0);
   iq_queue *other;
   assert_ok(iq_queue_create(model, 0, &other));
@@ -372,8 +358,7 @@ static void release_everything(iq_request *request, void *own) {
   calls++;
 }
 
-static void a_callback_may_release_everything(void **state) {
-  (void)state;
+TEST(a_callback_may_release_everything) {
   iq_queue *own;
   assert_ok(iq_queue_create(model, 0, &own));
   iq_model_release(model);

@@ -203,8 +203,7 @@ static void wait_until_idle(void) {
   }
 }
 
-static void every_request_completes_exactly_once(void **state) {
-  (void)state;
+TEST(every_request_completes_exactly_once) {
   // Most steps have a request accepted, so this gives over a million.
   steps = test_is_full_size() ? 320000 : 6000;
   // So short that the watchdog looks at the threads all the time.

@@ -57,8 +57,7 @@ static void expect_one_report(const char *text) {
   assert_int_equal(iq_model_statistics(model).stalls, 1);
 }
 
-static void a_stalled_run_is_reported_once(void **state) {
-  (void)state;
+TEST(a_stalled_run_is_reported_once) {
   test_gate.closed = true;
   assert_ok(test_submit(queue, 1, (iq_job){0}, NULL));
   test_await(&test_gate.started, 1);
@@ -74,8 +73,7 @@ static void block(iq_request *request, void *entries) {
   }
 }
 
-static void a_callback_that_blocks_is_reported_once(void **state) {
-  (void)state;
+TEST(a_callback_that_blocks_is_reported_once) {
   static atomic_size_t entries;
   test_gate.closed = true;
   iq_job expired = {.timeout = 1e-9, .on_done = block, .user_data = &entries};
@@ -90,8 +88,7 @@ static void *end_during_delivery(void *unused) {
   return unused;
 }
 
-static void a_thread_that_ends_in_a_callback_is_forgotten(void **state) {
-  (void)state;
+TEST(a_thread_that_ends_in_a_callback_is_forgotten) {
   for (int i = 0; i < 2; i++) {
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, end_during_delivery, NULL), 0);
@@ -163,8 +160,7 @@ static void a_poll_runs_on_the_caller_and_may_run_models(void **state) {
   assert_true(iq_model_statistics(model).succeeded >= 1);
 }
 
-static void statistics_tell_waiting_from_computing(void **state) {
-  (void)state;
+TEST(statistics_tell_waiting_from_computing) {
   assert_true(isnan(iq_model_statistics(model).run_seconds.p50));
   const double held = 0.1;
   test_gate.closed = true;
@@ -183,8 +179,7 @@ static void statistics_tell_waiting_from_computing(void **state) {
   assert_true(found.cpu_seconds.max < found.run_seconds.max && found.cpu_share < 1);
 }
 
-static void percentiles_are_those_of_the_newest_runs_of_all_threads(void **state) {
-  (void)state;
+TEST(percentiles_are_those_of_the_newest_runs_of_all_threads) {
   static iq_tally tallies[2];
   int64_t now = iq_nanoseconds();
   int64_t count = 3 * IQ_RECENT_RUNS;

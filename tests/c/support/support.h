@@ -11,6 +11,9 @@
 
 #include "ops/builder.h"
 
+// Defines a test that takes no state from cmocka.
+#define TEST(name) static void name(__attribute__((unused)) void **state)
+
 #define TEST_SHAPE(...)                                                                            \
   ((iq_shape){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
 
