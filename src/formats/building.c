@@ -1,5 +1,4 @@
 #include "formats/building.h"
-#include "ops/compose.h"
 
 void iq_builder_check(iq_builder *builder, iq_status *status) {
   if (status) {
@@ -28,17 +27,4 @@ iq_value *iq_emit_reversed(iq_builder *builder, iq_value *value, int64_t axis) {
   iq_value *back = iq_emit_list(builder, -1);
   iq_value *end = iq_emit_list(builder, INT64_MIN);
   return iq_emit(builder, "Slice", value, back, end, iq_emit_list(builder, axis), back);
-}
-
-iq_value *iq_emit_rotated(iq_builder *builder, iq_value *value, int first, int middle, int end) {
-  if (first == middle || middle == end) {
-    return value;
-  }
-  int rank = iq_require_rank(builder, "an operand", value, end, IQ_MAX_RANK);
-  int64_t order[IQ_MAX_RANK];
-  for (int axis = 0; !builder->status && axis < rank; axis++) {
-    bool moves = axis >= first && axis < end;
-    order[axis] = moves ? first + (axis + middle - 2 * first) % (end - first) : axis;
-  }
-  return iq_emit_reordered(builder, value, order, rank);
 }

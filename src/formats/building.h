@@ -25,6 +25,3 @@ static inline iq_values iq_values_of(iq_value_list list) {
 
 // The value with one axis in the opposite order.
 iq_value *iq_emit_reversed(iq_builder *builder, iq_value *value, int64_t axis);
-
-// Exchanges the axes from `first` up to `middle` with those from `middle` up to `end`.
-iq_value *iq_emit_rotated(iq_builder *builder, iq_value *value, int first, int middle, int end);

@@ -184,18 +184,22 @@ iq_value *iq_emit_reordered(iq_builder *builder, iq_value *value, const int64_t 
                       IQ_ATTRIBUTES(IQ_INTS("perm", order, (size_t)rank)));
 }
 
-iq_value *iq_emit_transposed(iq_builder *builder, iq_value *value) {
-  int rank = iq_require_rank(builder, "a transposed operand", value, 1, IQ_MAX_RANK);
-  if (rank < 2) {
+iq_value *iq_emit_rotated(iq_builder *builder, iq_value *value, int first, int middle, int end) {
+  if (first == middle || middle == end) {
     return value;
   }
+  int rank = iq_require_rank(builder, "an operand", value, end, IQ_MAX_RANK);
   int64_t order[IQ_MAX_RANK];
-  for (int axis = 0; axis < rank; axis++) {
-    order[axis] = axis;
+  for (int axis = 0; !builder->status && axis < rank; axis++) {
+    bool moves = axis >= first && axis < end;
+    order[axis] = moves ? first + (axis + middle - 2 * first) % (end - first) : axis;
   }
-  order[rank - 2] = rank - 1;
-  order[rank - 1] = rank - 2;
   return iq_emit_reordered(builder, value, order, rank);
+}
+
+iq_value *iq_emit_transposed(iq_builder *builder, iq_value *value) {
+  int rank = iq_require_rank(builder, "a transposed operand", value, 1, IQ_MAX_RANK);
+  return rank < 2 ? value : iq_emit_rotated(builder, value, rank - 2, rank - 1, rank);
 }
 
 iq_value *iq_emit_size(iq_builder *builder, iq_value *value, int axis) {

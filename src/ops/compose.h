@@ -86,6 +86,9 @@ iq_value *iq_emit_filled(iq_builder *builder, iq_type type, double number, iq_va
 // Transpose.
 iq_value *iq_emit_reordered(iq_builder *builder, iq_value *value, const int64_t *order, int rank);
 
+// Exchanges the axes from `first` up to `middle` with those from `middle` up to `end`.
+iq_value *iq_emit_rotated(iq_builder *builder, iq_value *value, int first, int middle, int end);
+
 // Exchanges the last two axes, if there are two.
 iq_value *iq_emit_transposed(iq_builder *builder, iq_value *value);
 

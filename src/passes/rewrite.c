@@ -24,18 +24,14 @@ int64_t iq_sweep_budget(const iq_graph *graph) {
 
 void *iq_rewriter_allocate(iq_rewriter *rewriter, size_t count, size_t size) {
   void *memory = iq_arena_allocate(&rewriter->scratch, count, size);
-  if (!memory) {
-    iq_builder_fail(&rewriter->builder, iq_out_of_memory());
-  }
+  iq_builder_fail(&rewriter->builder, memory ? NULL : iq_out_of_memory());
   return memory;
 }
 
 void **iq_rewriter_slot(iq_rewriter *rewriter, iq_table *table, const void *key, size_t length) {
   const void *copy = iq_arena_copy(&rewriter->scratch, key, length, 1);
   void **slot = copy ? iq_table_slot(table, &rewriter->scratch, copy, length) : NULL;
-  if (!slot) {
-    iq_builder_fail(&rewriter->builder, iq_out_of_memory());
-  }
+  iq_builder_fail(&rewriter->builder, slot ? NULL : iq_out_of_memory());
   return slot;
 }
 

@@ -1,6 +1,5 @@
 // Cuts a graph into stages. A plain node goes into the latest part that will do, which keeps it
 // with its users.
-
 #include "base/sizes.h"
 #include "devices/control/staged.h"
 #include "ops/control/control.h"

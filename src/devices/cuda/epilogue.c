@@ -41,7 +41,7 @@ iq_gpu_epilogue iq_gpu_find_epilogue(const iq_binding *binding, const iq_value *
   if (!sum || !is_bias(&addend, axis)) {
     return (iq_gpu_epilogue){result};
   }
-  iq_gpu_epilogue epilogue = {sum, true, .bias = addend.place};
+  iq_gpu_epilogue epilogue = {sum, .bias = addend.place};
   sum = find_addend(binding, sum, &addend);
   if (sum && iq_strided_is_dense(&addend, IQ_ROW_MAJOR)) {
     epilogue.last = sum;

@@ -148,7 +148,6 @@ iq_status *iq_gpu_add_masked_softmax(iq_binding *binding, const iq_node *attenti
 // Nodes after a product or a convolution that a library can do in the same launch.
 typedef struct iq_gpu_epilogue {
   const iq_value *last; // that it reaches
-  bool has_bias;
   bool clamps;
   float highest;
   iq_place bias;

@@ -1,6 +1,5 @@
 #include "devices/fleet/spec.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "devices/device.h"
@@ -165,11 +164,6 @@ const char *iq_spec_setting(const iq_spec *spec, const char *key) {
 const char *iq_spec_without_isolation(const iq_spec *spec, iq_arena *arena) {
   bool has_settings = spec->text != spec->name;
   size_t length = strlen(spec->text) - has_settings;
-  size_t size = length + sizeof "(isolate=0,lanes=2147483647)";
-  char *text = iq_arena_allocate(arena, size, 1);
-  if (text) {
-    snprintf(text, size, "%.*s%cisolate=0,lanes=%d)", (int)length, spec->text,
-             has_settings ? ',' : '(', spec->lanes);
-  }
-  return text;
+  return iq_arena_format(arena, "%.*s%cisolate=0,lanes=%d)", (int)length, spec->text,
+                         has_settings ? ',' : '(', spec->lanes);
 }

@@ -8,7 +8,6 @@
 #include "ops/layout/index.h"
 #include "ops/layout/join.h"
 #include "ops/layout/layout.h"
-#include "ops/ml/lists.h"
 #include "ops/support.h"
 
 static void set_leaf(iq_expression *expression, const iq_strided *tensor) {

@@ -1,6 +1,5 @@
 #include "devices/provider/sessions.h"
 
-#include <stdio.h>
 #include <strings.h>
 
 #include "base/sizes.h"
@@ -89,9 +88,8 @@ static void add(table *own, const char *key, const char *value) {
 static iq_status *share_cores_of_openvino(const iq_setup *setup, iq_arena *arena, table *own) {
   const iq_spec *spec = setup->spec;
   int share = (int)iq_max(iq_pool_size() / spec->lanes, 1);
-  char number[sizeof "-2147483648"];
-  snprintf(number, sizeof number, "%d", setup->options->threads ? setup->options->threads : share);
-  const char *threads = iq_arena_string(arena, number);
+  const char *threads =
+      iq_arena_format(arena, "%d", setup->options->threads ? setup->options->threads : share);
   if (!iq_spec_setting(spec, "num_of_threads")) {
     add(own, "num_of_threads", threads);
   }

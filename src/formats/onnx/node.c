@@ -1,5 +1,4 @@
 // A node's operator and attributes.
-
 #include "formats/onnx/scope.h"
 
 // AttributeProto.AttributeType.

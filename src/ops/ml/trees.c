@@ -28,9 +28,7 @@ typedef struct translation {
 
 void *iq_trees_allocate(iq_builder *builder, iq_trees *trees, int64_t count, size_t size) {
   void *memory = builder->status ? NULL : iq_arena_allocate(&trees->arena, (size_t)count, size);
-  if (!memory) {
-    iq_builder_fail(builder, iq_out_of_memory());
-  }
+  iq_builder_fail(builder, memory ? NULL : iq_out_of_memory());
   return memory;
 }
 

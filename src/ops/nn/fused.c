@@ -19,11 +19,7 @@ IQ_EXPANSION(expand_quick_gelu) {
 // Moves the first axis to the place before the last.
 static iq_value *rotate_batch(iq_builder *builder, iq_value *value) {
   int rank = iq_require_rank(builder, "an operand with a transposed batch", value, 3, IQ_MAX_RANK);
-  int64_t order[IQ_MAX_RANK];
-  for (int axis = 0; axis < rank; axis++) {
-    order[axis] = axis == rank - 1 ? axis : (axis + 1) % (rank - 1);
-  }
-  return iq_emit_reordered(builder, value, order, rank);
+  return iq_emit_rotated(builder, value, 0, 1, rank - 1);
 }
 
 IQ_EXPANSION(expand_matmul) {

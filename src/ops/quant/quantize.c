@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "base/sizes.h"
-#include "ops/ml/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/walk.h"
@@ -113,10 +112,8 @@ static iq_status *linear_shapes(const iq_call *call) {
 static void widen_chunk(const iq_view *view, int64_t start, int64_t count, double *values) {
   if (view) {
     iq_convert(view->type, iq_view_at(view, start), IQ_F64, values, count);
-    return;
-  }
-  for (int64_t i = 0; i < count; i++) {
-    values[i] = 0;
+  } else {
+    memset(values, 0, (size_t)count * sizeof *values);
   }
 }
 

@@ -78,11 +78,7 @@ IQ_EXPANSION(expand_binary) {
 // Moves the last axis to second place, or back.
 static iq_value *move_channels(iq_builder *builder, iq_value *value, bool to_front) {
   int rank = iq_require_rank(builder, "the input", value, 3, IQ_MAX_RANK);
-  int64_t order[IQ_MAX_RANK] = {0};
-  for (int axis = 1; axis < rank; axis++) {
-    order[axis] = 1 + (axis + (to_front ? rank - 3 : 0)) % (rank - 1);
-  }
-  return iq_emit_reordered(builder, value, order, rank);
+  return iq_emit_rotated(builder, value, 1, to_front ? rank - 1 : 2, rank);
 }
 
 IQ_EXPANSION(expand_unary) {
@@ -119,10 +115,9 @@ IQ_EXPANSION(expand_where) {
 IQ_EXPANSION(expand_concat) {
   size_t count = inputs.count / 3;
   iq_value **parts = iq_arena_allocate(&builder->graph->arena, count, sizeof *parts);
-  if (!parts || inputs.count % 3 != 2) {
-    outputs[0] = iq_builder_fail(
-        builder, parts ? iq_error(IQ_INVALID_ARGUMENT, "each tensor needs a scale and a zero point")
-                       : iq_out_of_memory());
+  iq_builder_fail(builder, parts ? NULL : iq_out_of_memory());
+  iq_require(builder, inputs.count % 3 == 2, "each tensor needs a scale and a zero point");
+  if (!parts || builder->status) {
     return;
   }
   for (size_t i = 0; i < count; i++) {

@@ -150,9 +150,7 @@ typedef struct trie {
 // The pointer that the table has for the key, which is `fresh` if the key is new.
 static void *intern(iq_builder *builder, trie *t, iq_table *table, iq_text key, void *fresh) {
   void *first = iq_table_intern(table, &t->arena, key.data, key.size, fresh);
-  if (!first) {
-    iq_builder_fail(builder, iq_out_of_memory());
-  }
+  iq_builder_fail(builder, first ? NULL : iq_out_of_memory());
   return first ? first : fresh;
 }
 

@@ -1,6 +1,5 @@
 // NonMaxSuppression. A shape rule may not do the work of an operator, so inferq.Suppression fills
 // the front of a list of the greatest possible length and counts, and a Slice cuts the list.
-
 #include "base/sizes.h"
 #include "ops/compose.h"
 #include "ops/core/rank.h"

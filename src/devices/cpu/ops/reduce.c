@@ -4,7 +4,6 @@
 
 #include "devices/cpu/elementwise/recipe.h"
 #include "devices/cpu/lower.h"
-#include "ops/ml/lists.h"
 
 enum {
   // The sums and extremes of f32 keep this many columns in registers.

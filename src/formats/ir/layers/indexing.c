@@ -1,5 +1,4 @@
 // Layers that slice, gather or find positions.
-
 #include "formats/ir/layer.h"
 
 enum {
