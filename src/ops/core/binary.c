@@ -6,7 +6,7 @@
 #include "ops/compose.h"
 #include "ops/core/arithmetic.h"
 #include "ops/core/binary.h"
-#include "ops/ml/lists.h"
+#include "ops/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/walk.h"

@@ -11,7 +11,7 @@
 #include "ops/compose.h"
 #include "ops/control/dynamic.h"
 #include "ops/core/generators.h"
-#include "ops/ml/lists.h"
+#include "ops/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/walk.h"

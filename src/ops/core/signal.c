@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "ops/compose.h"
-#include "ops/ml/lists.h"
+#include "ops/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/walk.h"

@@ -5,7 +5,7 @@
 #include "base/sizes.h"
 #include "ops/core/arithmetic.h"
 #include "ops/layout/index.h"
-#include "ops/ml/lists.h"
+#include "ops/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/walk.h"

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/sizes.h"
-#include "ops/ml/lists.h"
+#include "ops/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/walk.h"

@@ -5,7 +5,7 @@
 #include "ops/compose.h"
 #include "ops/control/dynamic.h"
 #include "ops/core/rank.h"
-#include "ops/ml/lists.h"
+#include "ops/lists.h"
 #include "ops/registry.h"
 
 // The outputs of inferq.Distinct.

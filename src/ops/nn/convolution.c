@@ -1,7 +1,7 @@
 // Conv, ConvTranspose and ConvInteger. Sums of 8-bit products are exact in double.
 #include <inttypes.h>
 
-#include "ops/ml/lists.h"
+#include "ops/lists.h"
 #include "ops/nn/window.h"
 #include "ops/quant/quantize.h"
 #include "ops/registry.h"

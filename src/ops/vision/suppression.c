@@ -3,7 +3,7 @@
 #include "base/sizes.h"
 #include "ops/compose.h"
 #include "ops/core/rank.h"
-#include "ops/ml/lists.h"
+#include "ops/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/sizes.h"
 #include "formats/ir/layer.h"
-#include "ops/ml/lists.h"
+#include "ops/lists.h"
 
 bool iq_ir_is_number(const iq_value *value, double *out_number) {
   if (!value || !value->constant || iq_view_count(&value->view) != 1) {

@@ -1,4 +1,4 @@
-#include "ops/ml/lists.h"
+#include "ops/lists.h"
 
 #include <inttypes.h>
 #include <string.h>
