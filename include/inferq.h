@@ -306,6 +306,10 @@ typedef struct iq_model_options {
   iq_precision precision;
   int threads;                   // the most threads that one request is split over; 0 for all
   bool gather_zero_out_of_range; // OpenVINO's meaning; ONNX's is an error
+  iq_type kv_cache_type;         // IQ_F16 or IQ_U8 to round the keys and values that a state holds
+  // If not 0, matrix multiplications with quantized weights may round their activations to int8,
+  // with a scale for each group of at most this many.
+  int activation_group;
 } iq_model_options;
 
 IQ_API iq_status *iq_model_load(const iq_source *source, const iq_model_options *options,

@@ -9,6 +9,22 @@ enum {
   IQ_MAX_LOCKSTEP = 4
 };
 
+// What a run takes from a state and leaves in it. An output that is carried may be returned as one
+// of the `held` tensors, or as a cache of tensor/kv_cache.h, which only this executable can read.
+typedef struct iq_carry {
+  iq_tensor *const *held;       // by input: the tensor behind its view, or null if the job feeds it
+  const ptrdiff_t *next_inputs; // by output: the input that it becomes in the next run, or -1
+} iq_carry;
+
+// The caller's memory for an output. A device may write the output there, if it has that type and
+// shape, and then sets `is_written` in place of making a tensor.
+typedef struct iq_destination {
+  iq_view view;    // without data if there is none
+  ptrdiff_t input; // whose memory and shape it has, or -1 if it overlaps no input. Such an input
+                   // must mean the same after a failure
+  bool is_written;
+} iq_destination;
+
 // One request, as a device sees it.
 typedef struct iq_run {
   const iq_view *inputs; // in the graph's order, already checked against its ports
@@ -19,7 +35,10 @@ typedef struct iq_run {
   _Atomic(const iq_node *) *step; // what the watchdog reads; may be null
   int member; // on devices/fleet: the device, and the lane of it that this holds
   int lane;
-  bool has_lost_device; // set with an error after which this process cannot use the device
+  // These two may be null. A device may ignore them, and none hands them on to another.
+  const iq_carry *carry;
+  iq_destination *destinations; // by output
+  bool has_lost_device;         // set with an error after which this process cannot use the device
 } iq_run;
 
 // A device calls this before each step, with a node that lives as long as the program, or null.

@@ -6,6 +6,7 @@
 
 #include "base/memory/buffer.h"
 #include "base/sizes.h"
+#include "tensor/kv_cache.h"
 
 static size_t allocation_bytes(size_t bytes) {
   return iq_align(sizeof(iq_tensor)) + bytes;
@@ -156,6 +157,8 @@ void iq_tensor_release(iq_tensor *tensor) {
   }
   if (tensor->view.data == tensor + 1) {
     free(tensor);
+  } else if (iq_kv_cache_of(tensor)) {
+    iq_kv_cache_free(iq_kv_cache_of(tensor));
   } else {
     iq_view_release_items(&tensor->view);
     iq_buffer_free(tensor, allocation_bytes(iq_view_bytes(&tensor->view)));
