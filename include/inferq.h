@@ -376,6 +376,50 @@ typedef struct iq_input {
   const void *data;
 } iq_input;
 
+// The caller's row-major memory for an output, whose type and shape it must have. It may be the
+// memory of an input. After a failed run its contents are undefined, unless it is.
+typedef struct iq_output {
+  iq_type type; // IQ_TYPE_NONE for a new tensor, as usual
+  size_t rank;
+  const int64_t *dims;
+  void *data;
+} iq_output;
+
+// One sequence's variables, such as its KV cache: inputs that a job leaves out, and that its
+// outputs renew if it succeeds. While a run has a state, other runs and the functions that read or
+// change its values fail. It is free again before the callback.
+typedef struct iq_state iq_state;
+
+typedef struct iq_state_pair {
+  const char *input;
+  const char *output; // null for an input that only iq_state_set changes
+} iq_state_pair;
+
+// Without pairs, it holds an IR's variables, or else the inputs named "past...", which the outputs
+// named "present..." renew. It keeps its model alive, and a run keeps its state alive.
+IQ_API iq_status *iq_state_create(iq_model *model, const iq_state_pair *pairs, size_t pair_count,
+                                  iq_state **out_state);
+IQ_API void iq_state_release(iq_state *state);
+
+// Unsets every variable, and returns its memory.
+IQ_API iq_status *iq_state_reset(iq_state *state);
+
+// The copy goes its own way from here. It shares the memory of the values so far.
+IQ_API iq_status *iq_state_copy(iq_state *state, iq_state **out_copy);
+
+// A variable has the name of its input. Null past the end.
+IQ_API size_t iq_state_count(const iq_state *state);
+IQ_API const char *iq_state_name(const iq_state *state, size_t index);
+IQ_API iq_status *iq_state_find(const iq_state *state, const char *name, size_t *out_index);
+
+// These take positions among the model's ports.
+IQ_API bool iq_state_holds_input(const iq_state *state, size_t input);
+IQ_API bool iq_state_takes_output(const iq_state *state, size_t output);
+
+// Both copy. The value's name is not read, and a null value unsets the variable.
+IQ_API iq_status *iq_state_get(iq_state *state, size_t index, iq_tensor **out_tensor);
+IQ_API iq_status *iq_state_set(iq_state *state, size_t index, const iq_input *value);
+
 // Runs on a worker thread, so it should be brief. `request` is borrowed for the call. The callback
 // may submit again: its slot is kept for that, and is free for other threads once it returns.
 typedef void iq_callback(iq_request *request, void *user_data);
@@ -401,10 +445,15 @@ typedef struct iq_job {
   void *user_data;
   iq_priority priority; // ignored by iq_model_run
   iq_poll *should_stop; // ignored by queues; may be null
+  iq_state *state;      // may be null; inputs without names then count only those that it lacks
+  // Null, or one for each output of the model. The memory must stay until the run is done, and an
+  // input that is the same array is never copied.
+  const iq_output *outputs;
 } iq_job;
 
 // Runs on the calling thread, helped by idle workers, and reads the inputs in place.
-// `out_outputs` has room for every output of the model; the caller releases each.
+// `out_outputs` has room for every output of the model; the caller releases each. One that goes
+// to the job's state or to its memory is null, here and in a request.
 IQ_API iq_status *iq_model_run(iq_model *model, const iq_job *job, iq_tensor **out_outputs);
 
 // The model that runs this job, which the caller releases: the same one, or a variant whose inputs
@@ -533,8 +582,8 @@ typedef struct iq_step_report {
 
 IQ_API size_t iq_model_step_count(const iq_model *model);
 
-// Like iq_model_run, but discards the outputs and fills one report for each step. For a job that
-// feeds default inputs, give it the model from iq_model_variant.
+// Like iq_model_run, but discards the outputs and fills one report for each step. A state
+// stays as it was. For a job that feeds default inputs, give it the model from iq_model_variant.
 IQ_API iq_status *iq_model_profile(iq_model *model, const iq_job *job, iq_step_report *out_steps);
 
 // Measures one core's peak for IQ_F32, IQ_BF16 or IQ_I8 products, in operations a second. Takes

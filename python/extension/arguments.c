@@ -146,3 +146,22 @@ bool core_limits_parse(PyObject *timeout, PyObject *token, iq_job *job) {
   job->timeout = seconds == IQ_FOREVER ? 0 : seconds;
   return true;
 }
+
+int core_convert_int(PyObject *number, void *out_int) {
+  return number == Py_None || PyArg_Parse(number, "i", out_int);
+}
+
+int core_convert_cache_type(PyObject *name, void *out_type) {
+  static const iq_type types[] = {IQ_F32, IQ_F16, IQ_U8};
+  for (size_t i = 0; PyUnicode_Check(name) && i < Py_ARRAY_LENGTH(types); i++) {
+    if (PyUnicode_CompareWithASCIIString(name, iq_type_name(types[i])) == 0) {
+      *(iq_type *)out_type = types[i] == IQ_F32 ? IQ_TYPE_NONE : types[i];
+      return true;
+    }
+  }
+  if (name != Py_None) {
+    PyErr_Format(core_error_class(IQ_INVALID_ARGUMENT),
+                 "kv_cache is %R; give \"f32\", \"f16\" or \"u8\"", name);
+  }
+  return name == Py_None;
+}

@@ -20,4 +20,8 @@ bool core_timeout_parse(PyObject *timeout, double *out_seconds);
 // Reads a job's timeout and token, either of which may be None.
 bool core_limits_parse(PyObject *timeout, PyObject *token, iq_job *job);
 
+// Converters for "O&" that leave their result as it is for None.
+int core_convert_int(PyObject *number, void *out_int);
+int core_convert_cache_type(PyObject *name, void *out_type);
+
 extern PyTypeObject core_token_type;

@@ -1,11 +1,16 @@
 // Python's inputs in the engine's form, and the blocking run.
 #include "interrupt.h"
-#include "model.h"
+#include "state.h"
 
 // A run with up to this many outputs collects them on the stack.
 enum {
   INLINE_OUTPUT_COUNT = 16
 };
+
+bool core_targets_parse(PyObject *state, PyObject *out, core_targets *out_targets) {
+  out_targets->out = out == Py_None ? NULL : out;
+  return core_state_parse(state, &out_targets->state);
+}
 
 static bool feed_reserve(core_feed *feed, core_model *model, size_t capacity) {
   if (!core_model_check_open(model)) {
@@ -13,6 +18,8 @@ static bool feed_reserve(core_feed *feed, core_model *model, size_t capacity) {
   }
   model->users++;
   feed->model = model;
+  feed->given = NULL;
+  feed->outputs = NULL;
   feed->count = 0;
   feed->bytes = 0;
   feed->inputs = feed->inline_inputs;
@@ -39,6 +46,10 @@ void core_feed_close(core_feed *feed) {
     PyMem_Free(feed->inputs);
     PyMem_Free(feed->entries);
   }
+  if (feed->outputs) {
+    PyMem_Free(feed->outputs);
+    Py_XDECREF(feed->given);
+  }
   core_model_leave(feed->model);
 }
 
@@ -48,8 +59,23 @@ static void feed_append(core_feed *feed, PyObject *name, PyObject *value) {
   entry->value = Py_NewRef(value);
 }
 
+// How many inputs may be given by position.
+static Py_ssize_t count_positions(const core_model *model, const core_state *state) {
+  return Py_SIZE(state ? state->fed_inputs : model->inputs);
+}
+
+static size_t input_at(const core_feed *feed, size_t position) {
+  if (position >= (size_t)count_positions(feed->model, feed->state)) {
+    return SIZE_MAX;
+  }
+  return feed->state ? PyLong_AsSize_t(PyList_GET_ITEM(feed->state->fed_inputs, position))
+                     : position;
+}
+
 // Null for a name or a position that the model lacks, which the engine reports later.
-static const iq_port *find_port(const core_model *model, PyObject *name, size_t index) {
+static const iq_port *find_port(const core_feed *feed, PyObject *name, size_t index) {
+  const core_model *model = feed->model;
+  index = input_at(feed, index);
   if (name) {
     PyObject *position = PyDict_GetItem(model->input_positions, name);
     if (!position) {
@@ -125,7 +151,7 @@ static bool feed_describe(core_feed *feed, const core_model *model, size_t index
     return false;
   }
   bool needs_port = model->takes_holders || !PyArray_Check(entry->value);
-  const iq_port *port = needs_port ? find_port(model, entry->name, index) : NULL;
+  const iq_port *port = needs_port ? find_port(feed, entry->name, index) : NULL;
   if (port && iq_type_holds_tensors(iq_port_type(port))) {
     return describe_holder(entry, iq_port_type(port), input);
   }
@@ -138,7 +164,7 @@ static bool feed_describe(core_feed *feed, const core_model *model, size_t index
   input->type = core_type_from_dtype(PyArray_DESCR(array));
   input->rank = (size_t)PyArray_NDIM(array);
   if (input->type == IQ_TYPE_NONE || input->rank > IQ_MAX_RANK) {
-    return refuse_array(input, find_port(model, entry->name, index), array);
+    return refuse_array(input, find_port(feed, entry->name, index), array);
   }
   size_t bytes = iq_type_size(input->type);
   for (size_t axis = 0; axis < input->rank; axis++) {
@@ -169,9 +195,10 @@ bool core_feed_copy_arrays(core_feed *feed) {
 // An optional that is not given is empty.
 static void append_missing_optionals(core_feed *feed, const core_model *model, Py_ssize_t first,
                                      PyObject *named) {
-  for (Py_ssize_t i = first; i < PyTuple_GET_SIZE(model->inputs); i++) {
-    PyObject *name = PyStructSequence_GET_ITEM(PyTuple_GET_ITEM(model->inputs, i), 0);
-    bool is_optional = iq_port_type(find_port(model, NULL, (size_t)i)) & IQ_OPTIONAL;
+  for (Py_ssize_t i = first; i < count_positions(model, feed->state); i++) {
+    PyObject *port = PyTuple_GET_ITEM(model->inputs, input_at(feed, (size_t)i));
+    PyObject *name = PyStructSequence_GET_ITEM(port, 0);
+    bool is_optional = iq_port_type(find_port(feed, NULL, (size_t)i)) & IQ_OPTIONAL;
     if (is_optional && !(named && PyDict_GetItem(named, name))) {
       feed_append(feed, name, Py_None);
     }
@@ -180,7 +207,13 @@ static void append_missing_optionals(core_feed *feed, const core_model *model, P
 
 // Everything is held before anything is converted, since a conversion may change the containers.
 static bool feed_fill(core_feed *feed, core_model *model, PyObject *const *values, Py_ssize_t count,
-                      PyObject *named) {
+                      PyObject *named, core_targets targets) {
+  if (targets.state && model->handle &&
+      targets.state->signature != iq_model_signature(model->handle)) {
+    PyErr_SetString(core_error_class(IQ_INVALID_ARGUMENT), "the state was made for another model");
+    return false;
+  }
+  feed->state = targets.state;
   Py_ssize_t spare = model->takes_holders ? PyTuple_GET_SIZE(model->inputs) : 0;
   if (!feed_reserve(feed, model, (size_t)(spare + count + (named ? PyDict_GET_SIZE(named) : 0)))) {
     return false;
@@ -204,6 +237,10 @@ static bool feed_fill(core_feed *feed, core_model *model, PyObject *const *value
       return false;
     }
   }
+  if (targets.out && !core_destinations_open(feed, targets.out)) {
+    core_feed_close(feed);
+    return false;
+  }
   return true;
 }
 
@@ -212,40 +249,37 @@ static bool is_mapping(PyObject *object) {
          (Py_IS_TYPE(object, &core_outputs_type) || !PyObject_HasAttrString(object, "__array__"));
 }
 
-bool core_feed_open(core_feed *feed, core_model *model, PyObject *inputs) {
+bool core_feed_open(core_feed *feed, core_model *model, PyObject *inputs, core_targets targets) {
   if (PyDict_Check(inputs)) {
-    return feed_fill(feed, model, NULL, 0, inputs);
+    return feed_fill(feed, model, NULL, 0, inputs, targets);
   }
-  if (PyTuple_Check(inputs) || (PyList_Check(inputs) && PyTuple_GET_SIZE(model->inputs) != 1)) {
-    return feed_fill(feed, model, PySequence_Fast_ITEMS(inputs), Py_SIZE(inputs), NULL);
+  if (PyTuple_Check(inputs) ||
+      (PyList_Check(inputs) && count_positions(model, targets.state) != 1)) {
+    return feed_fill(feed, model, PySequence_Fast_ITEMS(inputs), Py_SIZE(inputs), NULL, targets);
   }
   if (!is_mapping(inputs)) {
-    return feed_fill(feed, model, &inputs, 1, NULL);
+    return feed_fill(feed, model, &inputs, 1, NULL, targets);
   }
   PyObject *named = PyObject_CallOneArg((PyObject *)&PyDict_Type, inputs);
-  bool opened = named && feed_fill(feed, model, NULL, 0, named);
+  bool opened = named && feed_fill(feed, model, NULL, 0, named, targets);
   Py_XDECREF(named);
   return opened;
 }
 
-bool core_feed_open_call(core_feed *feed, core_model *model, PyObject *args, PyObject *named) {
+bool core_feed_open_call(core_feed *feed, core_model *model, PyObject *args, PyObject *named,
+                         core_targets targets) {
   if (PyTuple_GET_SIZE(args) == 1 && (!named || PyDict_GET_SIZE(named) == 0)) {
-    return core_feed_open(feed, model, PyTuple_GET_ITEM(args, 0));
+    return core_feed_open(feed, model, PyTuple_GET_ITEM(args, 0), targets);
   }
-  return feed_fill(feed, model, PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args), named);
+  return feed_fill(feed, model, PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args), named,
+                   targets);
 }
 
-// Takes over the tensors.
-static PyObject *arrays_from_tensors(iq_tensor *const *tensors, size_t count) {
-  PyObject *arrays = PyList_New((Py_ssize_t)count);
-  for (size_t i = 0; i < count; i++) {
-    if (arrays) {
-      core_sequence_fill(&arrays, i, core_array_from_tensor(tensors[i]));
-    } else {
-      iq_tensor_release(tensors[i]);
-    }
-  }
-  return arrays;
+void core_feed_fill_job(const core_feed *feed, iq_job *job) {
+  job->inputs = feed->inputs;
+  job->input_count = feed->count;
+  job->state = feed->state ? feed->state->handle : NULL;
+  job->outputs = feed->outputs;
 }
 
 PyObject *core_feed_run(core_feed *feed, iq_job job) {
@@ -258,16 +292,15 @@ PyObject *core_feed_run(core_feed *feed, iq_job job) {
     core_feed_close(feed);
     return PyErr_NoMemory();
   }
-  job.inputs = feed->inputs;
-  job.input_count = feed->count;
+  core_feed_fill_job(feed, &job);
   core_blocking blocking;
   core_blocking_begin(&blocking, &job);
   bool succeeded = core_blocking_end(&blocking, iq_model_run(model->handle, &job, tensors));
-  core_feed_close(feed);
-  for (size_t i = 0; !succeeded && i < count; i++) {
-    iq_tensor_release(tensors[i]);
+  PyObject *arrays = succeeded ? PyList_New(0) : NULL;
+  for (size_t i = 0; i < count; i++) {
+    core_results_append(&arrays, tensors[i], feed->given, i);
   }
-  PyObject *arrays = succeeded ? arrays_from_tensors(tensors, count) : NULL;
+  core_feed_close(feed);
   if (tensors != inline_tensors) {
     PyMem_Free(tensors);
   }

@@ -1,5 +1,6 @@
 // _core.Graph: a model that is not yet compiled, to be looked into, built and edited.
 #include "graph.h"
+#include "arguments.h"
 
 typedef struct graph_object {
   PyObject_HEAD
@@ -83,12 +84,15 @@ static PyObject *graph_copy(graph_object *self, PyObject *Py_UNUSED(nothing)) {
 }
 
 static PyObject *graph_compile(graph_object *self, PyObject *arguments, PyObject *keywords) {
-  static char *names[] = {"precision", "threads", "gather_zero_out_of_range", NULL};
+  static char *names[] = {"precision", "threads",          "gather_zero_out_of_range",
+                          "kv_cache",  "activation_group", NULL};
   iq_model_options options = {0};
   const char *precision = NULL;
   int gathers_zero = 0;
-  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "sip", names, &precision, &options.threads,
-                                   &gathers_zero) ||
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "sip|O&O&", names, &precision,
+                                   &options.threads, &gathers_zero, core_convert_cache_type,
+                                   &options.kv_cache_type, core_convert_int,
+                                   &options.activation_group) ||
       !core_succeeded(iq_precision_parse(precision, &options.precision))) {
     return NULL;
   }

@@ -2,6 +2,7 @@
 #include "model.h"
 #include "interrupt.h"
 #include "queue/request.h"
+#include "state.h"
 
 #include <structmember.h>
 
@@ -88,10 +89,6 @@ static PyObject *model_share(core_model *self, PyObject *Py_UNUSED(nothing)) {
              : NULL;
 }
 
-static int convert_threads(PyObject *threads, void *out_count) {
-  return threads == Py_None || PyArg_Parse(threads, "i", out_count);
-}
-
 static PyObject *model_load(PyTypeObject *type, PyObject *object, iq_source source,
                             const iq_model_options *options) {
   source.keeps_bytes = PyBytes_Check(object);
@@ -127,13 +124,16 @@ static void given_file_close(given_file *file) {
 }
 
 static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-  static char *names[] = {"source", "device", "precision", "threads", "weights", NULL};
+  static char *names[] = {"source",  "device",   "precision",        "threads",
+                          "weights", "kv_cache", "activation_group", NULL};
   PyObject *source;
   PyObject *weights = Py_None;
   const char *precision = "f32";
   iq_model_options options = {0};
-  if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|ssO&O:Model", names, &source, &options.device,
-                                   &precision, convert_threads, &options.threads, &weights) ||
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|ssO&OO&O&:Model", names, &source,
+                                   &options.device, &precision, core_convert_int, &options.threads,
+                                   &weights, core_convert_cache_type, &options.kv_cache_type,
+                                   core_convert_int, &options.activation_group) ||
       !core_succeeded(iq_precision_parse(precision, &options.precision))) {
     return NULL;
   }
@@ -152,13 +152,53 @@ static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *keyword
   return model;
 }
 
+// A model may have an input of the same name, and then only a value of `type` is the option.
+static bool is_option(const core_model *model, PyObject *key, PyObject *value, const char *name,
+                      PyTypeObject *type) {
+  return PyUnicode_Check(key) && PyUnicode_CompareWithASCIIString(key, name) == 0 &&
+         (PyObject_TypeCheck(value, type) || (!PyDict_GetItem(model->input_positions, key) &&
+                                              !PyDict_GetItem(model->default_positions, key)));
+}
+
+// Takes `state` and `out` from the keywords. Gives the others, or None if there are none.
+static PyObject *split_keywords(const core_model *model, PyObject *named, core_targets *targets) {
+  PyObject *inputs = Py_NewRef(Py_None);
+  PyObject *state = Py_None;
+  PyObject *out = Py_None;
+  PyObject *key;
+  PyObject *value;
+  for (Py_ssize_t cursor = 0; inputs && named && PyDict_Next(named, &cursor, &key, &value);) {
+    if (is_option(model, key, value, "state", &core_state_type)) {
+      state = value;
+    } else if (is_option(model, key, value, "out", &PyDict_Type)) {
+      out = value;
+    } else {
+      Py_SETREF(inputs, inputs == Py_None ? PyDict_New() : Py_NewRef(inputs));
+      if (inputs && PyDict_SetItem(inputs, key, value) < 0) {
+        Py_CLEAR(inputs);
+      }
+    }
+  }
+  if (inputs && !core_targets_parse(state, out, targets)) {
+    Py_CLEAR(inputs);
+  }
+  return inputs;
+}
+
+static PyObject *run_feed(core_feed *feed, iq_job job) {
+  core_result_ports ports = core_result_ports_of(feed->model, feed->state);
+  return core_outputs_wrap(ports, core_feed_run(feed, job));
+}
+
 static PyObject *model_call(PyObject *object, PyObject *args, PyObject *named) {
   core_model *self = (core_model *)object;
+  core_targets targets;
   core_feed feed;
-  if (!core_feed_open_call(&feed, self, args, named)) {
-    return NULL;
-  }
-  return core_outputs_wrap(self, core_feed_run(&feed, (iq_job){0}));
+  PyObject *inputs = split_keywords(self, named, &targets);
+  bool opened =
+      inputs && core_feed_open_call(&feed, self, args, inputs == Py_None ? NULL : inputs, targets);
+  Py_XDECREF(inputs);
+  return opened ? run_feed(&feed, (iq_job){0}) : NULL;
 }
 
 static PyObject *model_run(core_model *self, PyObject *const *args, Py_ssize_t count,
@@ -167,18 +207,22 @@ static PyObject *model_run(core_model *self, PyObject *const *args, Py_ssize_t c
     INPUTS,
     TIMEOUT,
     TOKEN,
+    STATE,
+    OUT,
     COUNT
   };
-  static const char *const names[] = {"inputs", "timeout", "token", NULL};
+  static const char *const names[] = {"inputs", "timeout", "token", "state", "out", NULL};
   PyObject *values[COUNT];
   iq_job job = {0};
+  core_targets targets;
   core_feed feed;
   if (!core_call_parse((core_call){args, count, keywords}, names, 1, values) ||
       !core_limits_parse(values[TIMEOUT], values[TOKEN], &job) ||
-      !core_feed_open(&feed, self, values[INPUTS])) {
+      !core_targets_parse(values[STATE], values[OUT], &targets) ||
+      !core_feed_open(&feed, self, values[INPUTS], targets)) {
     return NULL;
   }
-  return core_outputs_wrap(self, core_feed_run(&feed, job));
+  return run_feed(&feed, job);
 }
 
 static PyObject *model_start(core_model *self, PyObject *const *args, Py_ssize_t count,
@@ -216,12 +260,18 @@ static PyObject *profile_job(iq_model *model, iq_job job) {
   return list;
 }
 
-static PyObject *model_profile_steps(core_model *self, PyObject *inputs) {
+static PyObject *model_profile_steps(core_model *self, PyObject *args) {
+  PyObject *inputs;
+  PyObject *state = Py_None;
+  core_targets targets;
   core_feed feed;
-  if (!core_feed_open(&feed, self, inputs)) {
+  if (!PyArg_ParseTuple(args, "O|O", &inputs, &state) ||
+      !core_targets_parse(state, Py_None, &targets) ||
+      !core_feed_open(&feed, self, inputs, targets)) {
     return NULL;
   }
-  iq_job job = {.inputs = feed.inputs, .input_count = feed.count};
+  iq_job job = {0};
+  core_feed_fill_job(&feed, &job);
   iq_model *variant = NULL;
   PyThreadState *thread = PyEval_SaveThread();
   iq_status *status = iq_model_variant(self->handle, &job, &variant);
@@ -253,11 +303,14 @@ PyObject *core_graph_metadata(const iq_graph *graph) {
 
 static PyMethodDef model_methods[] = {
     {"run", CORE_METHOD(model_run), METH_FASTCALL | METH_KEYWORDS,
-     "run($self, inputs, timeout=None, token=None)\n--\n\n"
+     "run($self, inputs, timeout=None, token=None, state=None, out=None)\n--\n\n"
      "Like calling the model, with a time limit or a token."},
     {"start", CORE_METHOD(model_start), METH_FASTCALL | METH_KEYWORDS,
-     "start(" CORE_SUBMISSION_PARAMETERS ")\n--\n\n"
+     "start(" CORE_SUBMISSION_PARAMETERS ", state=None, out=None)\n--\n\n"
      "Submits a run without any bound and gives its Request."},
+    {"state", CORE_METHOD(core_model_create_state), METH_VARARGS | METH_KEYWORDS,
+     "state($self, pairs=None)\n--\n\n"
+     "A new State, in which each input of `pairs` is renewed by its output."},
     {"close", CORE_METHOD(model_close), METH_NOARGS,
      "Refuses new runs, and frees the model once those under way have ended."},
     {"_share", CORE_METHOD(model_share), METH_NOARGS,
@@ -266,7 +319,7 @@ static PyMethodDef model_methods[] = {
      "A dict of counts since loading, and of the times of recent runs."},
     {"device_reports", core_model_device_reports, METH_NOARGS,
      "Each device's name, lanes, helper's process, runs and restarts."},
-    {"profile_steps", CORE_METHOD(model_profile_steps), METH_O,
+    {"profile_steps", CORE_METHOD(model_profile_steps), METH_VARARGS,
      "Each step's kind, name, note, arithmetic type, operations and seconds."},
     {NULL},
 };

@@ -49,9 +49,21 @@ typedef struct core_feed_entry {
   int64_t dims[IQ_MAX_RANK];
 } core_feed_entry;
 
+// Where a run's outputs go besides new arrays. Both are borrowed, and may be null.
+typedef struct core_targets {
+  struct core_state *state;
+  PyObject *out;
+} core_targets;
+
+// Either object may be None.
+bool core_targets_parse(PyObject *state, PyObject *out, core_targets *out_targets);
+
 // Python's inputs in the engine's form. It must not be moved.
 typedef struct core_feed {
   core_model *model;
+  struct core_state *state; // borrowed, or null
+  PyObject *given;          // null, or a list with the caller's array or null for each output
+  iq_output *outputs;       // the same for the engine
   size_t count;
   size_t bytes;
   iq_input *inputs;
@@ -62,22 +74,40 @@ typedef struct core_feed {
 
 // From a mapping by name, a tuple in the model's order, or the only input. After a success, and
 // only then, the caller closes the feed.
-bool core_feed_open(core_feed *feed, core_model *model, PyObject *inputs);
+bool core_feed_open(core_feed *feed, core_model *model, PyObject *inputs, core_targets targets);
 
 // The same from a call's tuple and dict; the dict may be null.
-bool core_feed_open_call(core_feed *feed, core_model *model, PyObject *args, PyObject *named);
+bool core_feed_open_call(core_feed *feed, core_model *model, PyObject *args, PyObject *named,
+                         core_targets targets);
 
 // Replaces the arrays with copies that nobody else has.
 bool core_feed_copy_arrays(core_feed *feed);
 
 void core_feed_close(core_feed *feed);
 
-// Runs on this thread without the GIL and closes the feed. Gives a list of all the outputs.
+// Puts the inputs, the state and the caller's outputs into a job.
+void core_feed_fill_job(const core_feed *feed, iq_job *job);
+
+// Runs on this thread without the GIL and closes the feed. Gives a list of the outputs that no
+// state has taken.
 PyObject *core_feed_run(core_feed *feed, iq_job job);
 
 // ---- Outputs (outputs.c) ----
 
 extern PyTypeObject core_outputs_type;
 
+// The ports of a run's results, and their positions by name.
+typedef struct core_result_ports {
+  PyObject *ports;
+  PyObject *positions;
+} core_result_ports;
+
+// Borrowed. The state may be null.
+core_result_ports core_result_ports_of(const core_model *model, const struct core_state *state);
+
+// Appends to a list what a run gives for one output: a tensor, which this takes over, or else the
+// array in a feed's `given`, or else nothing. A failure clears the list, which may be null already.
+void core_results_append(PyObject **arrays, iq_tensor *tensor, PyObject *given, size_t index);
+
 // Takes over `arrays`, a list. Passes null through.
-PyObject *core_outputs_wrap(const core_model *model, PyObject *arrays);
+PyObject *core_outputs_wrap(core_result_ports ports, PyObject *arrays);

@@ -5,6 +5,7 @@
 #include "interrupt.h"
 #include "queue/delivery.h"
 #include "queue/request.h"
+#include "state.h"
 
 #include <pthread.h>
 
@@ -62,8 +63,9 @@ static PyModuleDef definition = {
 
 static bool fill_module(PyObject *module) {
   PyTypeObject *types[] = {
-      core_port_type_create(), &core_model_type, &core_outputs_type, &core_queue_type,
-      &core_request_type,      &core_token_type, &core_session_type, &core_graph_type,
+      core_port_type_create(), &core_model_type,   &core_outputs_type,
+      &core_queue_type,        &core_request_type, &core_token_type,
+      &core_session_type,      &core_graph_type,   &core_state_type,
   };
   for (size_t i = 0; i < Py_ARRAY_LENGTH(types); i++) {
     if (!types[i] || PyModule_AddType(module, types[i]) < 0) {

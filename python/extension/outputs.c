@@ -1,5 +1,5 @@
 // A run's arrays, by position or by name.
-#include "model.h"
+#include "state.h"
 
 // The ports are held instead of the model, so that a result does not keep the weights alive.
 typedef struct core_outputs {
@@ -22,8 +22,22 @@ static PyObject *outputs_create(PyObject *arrays, PyObject *ports, PyObject *pos
   return (PyObject *)self;
 }
 
-PyObject *core_outputs_wrap(const core_model *model, PyObject *arrays) {
-  return outputs_create(arrays, model->outputs, model->output_positions);
+PyObject *core_outputs_wrap(core_result_ports ports, PyObject *arrays) {
+  return outputs_create(arrays, ports.ports, ports.positions);
+}
+
+core_result_ports core_result_ports_of(const core_model *model, const core_state *state) {
+  return state ? (core_result_ports){state->outputs, state->output_positions}
+               : (core_result_ports){model->outputs, model->output_positions};
+}
+
+void core_results_append(PyObject **arrays, iq_tensor *tensor, PyObject *given, size_t index) {
+  PyObject *supplied = given ? PyList_GET_ITEM(given, index) : NULL;
+  if (!*arrays) {
+    iq_tensor_release(tensor);
+  } else if (tensor || supplied) {
+    core_list_append(arrays, tensor ? core_array_from_tensor(tensor) : Py_NewRef(supplied));
+  }
 }
 
 static PyObject *outputs_restore(PyObject *Py_UNUSED(type), PyObject *args) {

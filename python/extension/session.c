@@ -65,7 +65,7 @@ static bool is_engines_error(void) {
 
 static PyObject *run_directly(core_model *model, PyObject *names, PyObject *inputs) {
   core_feed feed;
-  if (!core_feed_open(&feed, model, inputs)) {
+  if (!core_feed_open(&feed, model, inputs, (core_targets){0})) {
     return NULL;
   }
   PyObject *arrays = core_feed_run(&feed, (iq_job){0});

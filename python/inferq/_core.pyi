@@ -15,6 +15,9 @@ Array: TypeAlias = NDArray[Any]
 # A dict by name, a tuple in the model's order, or the only input. Arrays are never cast.
 Inputs: TypeAlias = Any
 
+# The caller's arrays for the outputs: a dict by name, a tuple in their order, or the first.
+Out: TypeAlias = Any
+
 # Takes the outputs or None, the user data, and None or the error.
 Callback: TypeAlias = Callable[[Any, Any, Error | None], object]
 
@@ -82,6 +85,23 @@ class Token:
     cancelled: bool
 
 @final
+class State:
+    """What one sequence carries from run to run. Reading or setting a variable copies it."""
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+    def reset(self) -> None: ...
+    def copy(self) -> State:
+        """A state that goes its own way from here, and shares the memory so far."""
+    def __getitem__(self, name: str, /) -> Array: ...
+    def __setitem__(self, name: str, value: Any, /) -> None: ...
+    def __delitem__(self, name: str, /) -> None:
+        """Unsets one variable."""
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[str]: ...
+    def __contains__(self, name: object, /) -> bool: ...
+
+@final
 class Request:
     """A submitted run."""
 
@@ -106,6 +126,8 @@ class Model:
         precision: str = "f32",
         threads: int | None = None,
         weights: str | os.PathLike[str] | bytes | bytearray | memoryview | None = None,
+        kv_cache: str = "f32",
+        activation_group: int = 0,
     ) -> Self: ...
     @property
     def name(self) -> str: ...
@@ -122,8 +144,14 @@ class Model:
         """How many outstanding requests keep the machine full."""
     def __call__(self, /, *args: Any, **kwargs: Any) -> Outputs: ...
     def run(
-        self, inputs: Inputs, timeout: float | None = None, token: Token | None = None
+        self,
+        inputs: Inputs,
+        timeout: float | None = None,
+        token: Token | None = None,
+        state: State | None = None,
+        out: Out = None,
     ) -> Outputs: ...
+    def state(self, pairs: dict[str, str | None] | None = None) -> State: ...
     def start(
         self,
         inputs: Inputs,
@@ -133,6 +161,8 @@ class Model:
         timeout: float | None = None,
         token: Token | None = None,
         priority: int = 0,
+        state: State | None = None,
+        out: Out = None,
     ) -> Request:
         """Submits without any bound. A callback's exception goes to `sys.unraisablehook`."""
     def close(self) -> None:
@@ -143,7 +173,9 @@ class Model:
     def statistics(self) -> dict[str, Any]:
         """Counts since loading, and the times of recent runs."""
     def device_reports(self) -> list[tuple[str, int, int, int, int]]: ...
-    def profile_steps(self, inputs: Inputs, /) -> list[tuple[str, str, str, str, float, float]]:
+    def profile_steps(
+        self, inputs: Inputs, state: State | None = None, /
+    ) -> list[tuple[str, str, str, str, float, float]]:
         """Each step's kind, name, note, arithmetic type, operations and seconds."""
 
 @final
@@ -163,6 +195,8 @@ class Queue:
         token: Token | None = None,
         priority: int = 0,
         block: bool = True,
+        state: State | None = None,
+        out: Out = None,
     ) -> Request:
         """With `depth` requests outstanding it waits, except in a callback, or refuses."""
     def wait_all(self, timeout: float | None = None) -> None:
@@ -210,7 +244,14 @@ class Graph:
     @property
     def metadata(self) -> dict[str, str]: ...
     def copy(self) -> Graph: ...
-    def compile(self, precision: str, threads: int, gather_zero_out_of_range: bool) -> Model: ...
+    def compile(
+        self,
+        precision: str,
+        threads: int,
+        gather_zero_out_of_range: bool,
+        kv_cache: str = "f32",
+        activation_group: int = 0,
+    ) -> Model: ...
     def ports(self, outputs: bool) -> list[PortDescription]: ...
     def nodes(self) -> list[NodeDescription]: ...
     def add_input(self, type: int, shape: Sequence[int] | None, /) -> int: ...

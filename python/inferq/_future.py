@@ -29,9 +29,13 @@ class Future(concurrent.futures.Future[_core.Outputs]):
         timeout: float | None,
         share_inputs: bool,
         priority: int,
+        state: _core.State | None = None,
+        out: object = None,
     ) -> None:
         self._listeners: list[Callable[[], None]] = []
-        self.request = model.start(inputs, _settle, self, share_inputs, timeout, None, priority)
+        self.request = model.start(
+            inputs, _settle, self, share_inputs, timeout, None, priority, state, out
+        )
 
     if not TYPE_CHECKING:  # It would make every name valid.
 

@@ -54,12 +54,18 @@ class Model(_core.Model):
         precision: str = "f32",
         threads: int | None = None,
         weights: Source | None = None,
+        kv_cache: str = "f32",
+        activation_group: int = 0,
     ) -> "Model":
         graph, kept_graph = locate(source, with_companions=weights is None)
         tensors, kept_tensors = (None, None) if weights is None else locate(weights)
         start = time.perf_counter()
-        self = super().__new__(cls, graph, device, precision, threads, tensors)
-        self._recipe = Recipe(kept_graph, device, precision, threads, kept_tensors)
+        self = super().__new__(
+            cls, graph, device, precision, threads, tensors, kv_cache, activation_group
+        )
+        self._recipe = Recipe(
+            kept_graph, device, precision, threads, kept_tensors, kv_cache, activation_group
+        )
         self._identity = os.urandom(_IDENTITY_BYTES)
         _loaded[self._identity] = self
         _log.info("loaded %s in %.3g s", self._recipe.describe(), time.perf_counter() - start)
@@ -99,9 +105,11 @@ class Model(_core.Model):
         timeout: float | None = None,
         share_inputs: bool = False,
         priority: Priority = Priority.NORMAL,
+        state: _core.State | None = None,
+        out: object = None,
     ) -> Future:
         """Starts a run and returns at once. The run is given up after `timeout` seconds."""
-        return Future(self, inputs, timeout, share_inputs, priority)
+        return Future(self, inputs, timeout, share_inputs, priority, state, out)
 
     def map(
         self,
@@ -117,9 +125,9 @@ class Model(_core.Model):
             )
         return self._pipeline(iter(iterable), depth or self.default_depth, share_inputs, priority)
 
-    def profile(self, inputs: object) -> list[Step]:
-        """Runs the model once and times each step."""
-        return [Step(*step) for step in self.profile_steps(inputs)]
+    def profile(self, inputs: object, state: _core.State | None = None) -> list[Step]:
+        """Runs the model once and times each step. A state stays as it was."""
+        return [Step(*step) for step in self.profile_steps(inputs, state)]
 
     def devices(self) -> list[DeviceReport]:
         """What the model is on, with each device's counts so far."""
@@ -189,6 +197,8 @@ def load(
     precision: str = "f32",
     threads: int | None = None,
     weights: Source | None = None,
+    kv_cache: str = "f32",
+    activation_group: int = 0,
 ) -> Model:
     """Reads and compiles an ONNX or OpenVINO IR model: a path, bytes or "hf://owner/repo/file".
 
@@ -196,5 +206,8 @@ def load(
     `precision="bf16"` lets products round their operands. `threads` limits how many threads one
     request is split over; several requests use every core regardless. `weights` is an IR's .bin,
     or the folder of an ONNX model's external data; by default they are beside the model.
+    `kv_cache="f16"` or `"u8"` rounds the keys and values that a state holds. `activation_group`
+    lets matrix multiplications with quantized weights round their activations to int8, with a
+    scale for each group of that many.
     """
-    return Model(path_or_bytes, device, precision, threads, weights)
+    return Model(path_or_bytes, device, precision, threads, weights, kv_cache, activation_group)

@@ -16,6 +16,8 @@ class Recipe(NamedTuple):
     precision: str
     threads: int | None
     weights: str | bytes | None
+    kv_cache: str = "f32"
+    activation_group: int = 0
 
     def describe(self) -> str:
         source = repr(self.source) if isinstance(self.source, str) else "from bytes"

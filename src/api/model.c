@@ -38,6 +38,7 @@ static iq_status *run_here(iq_model *model, const iq_job *job, iq_tensor **outpu
       iq_poller_start(&poller, &stop, job->should_stop, job->user_data);
     }
     iq_token *token = iq_token_retain(job->token);
+    iq_outputs_attach(&inputs.outputs, &run);
     if (model->lanes) {
       iq_lanes_run(model, variant, &run);
     } else {
@@ -46,8 +47,7 @@ static iq_status *run_here(iq_model *model, const iq_job *job, iq_tensor **outpu
       iq_pool_leave();
     }
     iq_token_release(token);
-    iq_scalars_unsqueeze(&inputs.scalar_axes, variant->scalar_reach, outputs,
-                         model->signature->output_count);
+    iq_outputs_deliver(&inputs.outputs, variant, &run);
   }
   iq_inputs_free(&inputs);
   return iq_model_annotate(model, run.status);

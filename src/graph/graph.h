@@ -60,6 +60,9 @@ typedef struct iq_metadata {
   const char *value;
 } iq_metadata;
 
+// The key of the metadata that says how many of the last inputs and outputs are an IR's variables.
+#define IQ_IR_VARIABLE_COUNT "inferq.variable_count"
+
 struct iq_graph {
   iq_arena arena;
   const char *name; // never null

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "runtime/state.h"
 #include "runtime/variants.h"
 
 // A part of a message, cut short with dots if it is too long.
@@ -35,12 +36,19 @@ static phrase name_of(const iq_graph *signature, size_t index) {
   return name;
 }
 
-static phrase all_names(const iq_graph *signature) {
+static bool is_held(const iq_state *state, size_t input) {
+  return state && iq_state_holds_input(state, input);
+}
+
+// Of the inputs that a job with this state feeds.
+static phrase all_names(const iq_graph *signature, const iq_state *state) {
   phrase names = {""};
   for (size_t i = 0; i < signature->input_count; i++) {
-    append(&names, "%s%s", i ? ", " : "", name_of(signature, i).text);
+    if (!is_held(state, i)) {
+      append(&names, "%s%s", *names.text ? ", " : "", name_of(signature, i).text);
+    }
   }
-  return signature->input_count ? names : (phrase){"no inputs"};
+  return *names.text ? names : (phrase){"no inputs"};
 }
 
 // Such as "[batch,3,224,224]".
@@ -126,11 +134,19 @@ static iq_status *check_data(const iq_input *input, bool in_place, iq_view *view
   return NULL;
 }
 
-static iq_status *check_input(const iq_graph *signature, size_t index, const iq_input *input,
-                              bool in_place, iq_inputs *inputs) {
-  iq_view *view = &inputs->views[index];
+iq_status *iq_input_check_shape(const iq_graph *signature, size_t index, const iq_shape *shape) {
   const iq_port *port = &signature->inputs[index];
-  const iq_view *declared = &port->value->view;
+  const iq_shape *declared = &port->value->view.shape;
+  return fits(shape, declared)
+             ? NULL
+             : iq_error(IQ_INVALID_ARGUMENT, "input %s is %s but the model takes %s%s",
+                        name_of(signature, index).text, iq_shape_format(shape).text,
+                        declared_shape(port).text, shape_hint(shape, declared));
+}
+
+static iq_status *check_input(const iq_graph *signature, size_t index, const iq_input *input,
+                              bool in_place, iq_scalar_axes *scalar_axes, iq_view *view) {
+  const iq_view *declared = &signature->inputs[index].value->view;
   if (input->type != declared->type) {
     return type_error(name_of(signature, index).text, input->type, declared->type);
   }
@@ -139,15 +155,31 @@ static iq_status *check_input(const iq_graph *signature, size_t index, const iq_
                           ? iq_error(IQ_INVALID_ARGUMENT, "its dims are null")
                           : iq_shape_from_dims(input->rank, input->dims, &view->shape);
   if (!status && declared->shape.rank == 0 && input->rank > 0 && iq_view_count(view) == 1) {
-    iq_scalars_squeeze(&inputs->scalar_axes, index, &view->shape);
+    iq_scalars_squeeze(scalar_axes, index, &view->shape);
   }
   if (!status && !fits(&view->shape, &declared->shape)) {
-    return iq_error(IQ_INVALID_ARGUMENT, "input %s is %s but the model takes %s%s",
-                    name_of(signature, index).text, iq_shape_format(&view->shape).text,
-                    declared_shape(port).text, shape_hint(&view->shape, &declared->shape));
+    return iq_input_check_shape(signature, index, &view->shape);
   }
   status = status ? status : check_data(input, in_place, view);
   return status ? iq_status_annotate(status, "input %s", name_of(signature, index).text) : NULL;
+}
+
+iq_status *iq_input_check(const iq_graph *signature, size_t index, const iq_input *input,
+                          iq_view *out_view) {
+  return check_input(signature, index, input, false, &(iq_scalar_axes){0}, out_view);
+}
+
+static iq_status *find_position(const iq_graph *signature, const iq_job *job, size_t position,
+                                size_t *out_index) {
+  const iq_variables *variables = job->state ? job->state->variables : NULL;
+  size_t count = variables ? variables->fed_count : signature->input_count;
+  if (position >= count) {
+    return iq_error(IQ_INVALID_ARGUMENT, "%zu inputs were given but the model takes %zu%s: %s",
+                    job->input_count, count, variables ? " beside its state" : "",
+                    all_names(signature, job->state).text);
+  }
+  *out_index = variables ? variables->fed_inputs[position] : position;
+  return NULL;
 }
 
 static iq_status *find_port(const iq_model *model, const iq_job *job, size_t position,
@@ -155,18 +187,20 @@ static iq_status *find_port(const iq_model *model, const iq_job *job, size_t pos
   const iq_graph *signature = model->signature;
   const char *name = job->inputs[position].name;
   if (!name) {
-    *out_index = position;
-    return position < signature->input_count
-               ? NULL
-               : iq_error(IQ_INVALID_ARGUMENT, "%zu inputs were given but the model takes %zu: %s",
-                          job->input_count, signature->input_count, all_names(signature).text);
+    return find_position(signature, job, position, out_index);
   }
   const iq_port *port = iq_table_find(&model->input_ports, name, strlen(name));
   if (!port) {
     return iq_error(IQ_INVALID_ARGUMENT, "there is no input \"%s\"; the model takes %s", name,
-                    all_names(signature).text);
+                    all_names(signature, job->state).text);
   }
   *out_index = (size_t)(port - signature->inputs);
+  // One that no output renews may be fed, which does not change the state.
+  const iq_variables *variables = is_held(job->state, *out_index) ? job->state->variables : NULL;
+  if (variables && variables->items[variables->by_input[*out_index]].output >= 0) {
+    return iq_error(IQ_INVALID_ARGUMENT,
+                    "input \"%s\" comes from the state; leave it out, or set it there", name);
+  }
   return NULL;
 }
 
@@ -185,9 +219,9 @@ static iq_status *check_tie(const iq_graph *signature, const iq_tie *tie, const 
                   tie->axes[0], tie->axes[1], name ? name : "?");
 }
 
-// Passes over default inputs.
-static iq_status *match(const iq_model *model, const iq_job *job, bool in_place,
-                        iq_inputs *inputs) {
+// Passes over default inputs, and says whether there are any.
+static iq_status *match(const iq_model *model, const iq_job *job, bool in_place, iq_inputs *inputs,
+                        bool *out_feeds_defaults) {
   const iq_graph *signature = model->signature;
   iq_view *views = inputs->views;
   if (job->input_count && !job->inputs) {
@@ -198,6 +232,7 @@ static iq_status *match(const iq_model *model, const iq_job *job, bool in_place,
   }
   for (size_t position = 0; position < job->input_count; position++) {
     if (model->variants && iq_variants_find_port(model->variants, job->inputs[position].name)) {
+      *out_feeds_defaults = true;
       continue;
     }
     size_t index = 0;
@@ -206,38 +241,56 @@ static iq_status *match(const iq_model *model, const iq_job *job, bool in_place,
       return iq_error(IQ_INVALID_ARGUMENT, "input %s is given twice",
                       name_of(signature, index).text);
     }
-    IQ_TRY(check_input(signature, index, &job->inputs[position], in_place, inputs));
+    IQ_TRY(check_input(signature, index, &job->inputs[position], in_place,
+                       &inputs->outputs.scalar_axes, &views[index]));
   }
   for (size_t i = 0; i < signature->input_count; i++) {
-    if (!views[i].data) {
+    if (!views[i].data && !is_held(job->state, i)) {
       return iq_error(IQ_INVALID_ARGUMENT, "input %s is missing; the model takes %s",
-                      name_of(signature, i).text, all_names(signature).text);
+                      name_of(signature, i).text, all_names(signature, job->state).text);
     }
-  }
-  for (size_t i = 0; i < model->tie_count; i++) {
-    IQ_TRY(check_tie(signature, &model->ties[i], views));
   }
   return NULL;
 }
 
 static iq_status *match_own(const iq_model *model, const iq_job *job, bool in_place,
-                            iq_inputs *inputs) {
+                            iq_inputs *inputs, bool *out_feeds_defaults) {
   size_t count = model->signature->input_count;
-  inputs->scalar_axes = (iq_scalar_axes){0};
+  inputs->outputs = (iq_outputs){0};
   inputs->views =
       count <= IQ_COUNT_OF(inputs->usual) ? inputs->usual : calloc(count, sizeof(iq_view));
-  return inputs->views ? match(model, job, in_place, inputs) : iq_out_of_memory();
+  return inputs->views ? match(model, job, in_place, inputs, out_feeds_defaults)
+                       : iq_out_of_memory();
+}
+
+static iq_status *match_all(const iq_model *model, const iq_job *job, bool in_place,
+                            iq_inputs *inputs) {
+  bool feeds_defaults = false;
+  IQ_TRY(match_own(model, job, in_place, inputs, &feeds_defaults));
+  if (feeds_defaults) {
+    iq_inputs_free(inputs);
+    IQ_TRY(iq_variants_select(model, job, &inputs->variant));
+    model = inputs->variant;
+    IQ_TRY(match_own(model, job, in_place, inputs, &feeds_defaults));
+  }
+  if (job->state) {
+    IQ_TRY(iq_state_claim(job->state));
+    inputs->outputs.state = job->state;
+    IQ_TRY(iq_state_lend(job->state, inputs->variant, inputs->views));
+  }
+  for (size_t i = 0; i < model->tie_count; i++) {
+    IQ_TRY(check_tie(model->signature, &model->ties[i], inputs->views));
+  }
+  return job->outputs ? iq_outputs_match(model, job, inputs->views, &inputs->outputs) : NULL;
 }
 
 iq_status *iq_inputs_match(const iq_model *model, const iq_job *job, bool in_place,
                            iq_inputs *out_inputs) {
-  out_inputs->variant = NULL;
-  iq_status *status = match_own(model, job, in_place, out_inputs);
-  if (!status && job->input_count > model->signature->input_count) {
-    iq_inputs_free(out_inputs);
-    status = iq_variants_select(model, job, &out_inputs->variant);
-    status = status ? status : match_own(out_inputs->variant, job, in_place, out_inputs);
+  if (job->state && job->state->variables->model != model) {
+    return iq_error(IQ_INVALID_ARGUMENT, "the state was made for another model");
   }
+  out_inputs->variant = NULL;
+  iq_status *status = match_all(model, job, in_place, out_inputs);
   if (status) {
     iq_inputs_free(out_inputs);
   }
@@ -249,14 +302,15 @@ void iq_inputs_free(iq_inputs *inputs) {
     free(inputs->views);
   }
   inputs->views = inputs->usual;
+  iq_outputs_free(&inputs->outputs);
   iq_model_release(inputs->variant);
 }
 
-bool iq_ports_index(iq_graph *graph, iq_table *by_name) {
-  for (size_t index = 0; index < graph->input_count; index++) {
-    iq_port *port = &graph->inputs[index];
+bool iq_ports_index(iq_port *ports, size_t count, iq_arena *arena, iq_table *by_name) {
+  for (size_t index = 0; index < count; index++) {
+    iq_port *port = &ports[index];
     for (size_t i = 0; i < port->name_count; i++) {
-      void **slot = iq_table_slot(by_name, &graph->arena, port->names[i], strlen(port->names[i]));
+      void **slot = iq_table_slot(by_name, arena, port->names[i], strlen(port->names[i]));
       if (!slot) {
         return false;
       }
@@ -292,7 +346,9 @@ static bool index_symbol(iq_model *model, iq_table *first_uses, size_t input, in
 
 bool iq_inputs_index(iq_model *model) {
   iq_table first_uses = {0};
-  bool indexed = iq_ports_index(model->signature, &model->input_ports);
+  iq_graph *signature = model->signature;
+  bool indexed = iq_ports_index(signature->inputs, signature->input_count, &signature->arena,
+                                &model->input_ports);
   for (size_t i = 0; indexed && i < model->signature->input_count; i++) {
     const iq_port *port = &model->signature->inputs[i];
     for (int axis = 0; indexed && axis < port->value->view.shape.rank; axis++) {

@@ -68,6 +68,15 @@ static iq_status *check_options(const iq_model_options *options) {
   if ((unsigned)options->precision > IQ_PRECISION_F16) {
     return iq_error(IQ_INVALID_ARGUMENT, "%d is not a precision", (int)options->precision);
   }
+  iq_type cache = options->kv_cache_type;
+  if (cache != IQ_TYPE_NONE && cache != IQ_F32 && cache != IQ_F16 && cache != IQ_U8) {
+    return iq_error(IQ_INVALID_ARGUMENT, "the type of a KV cache must be f32, f16 or u8");
+  }
+  if (options->activation_group < 0) {
+    return iq_error(IQ_INVALID_ARGUMENT,
+                    "the activation group is %d; use a positive number, or 0 for no rounding",
+                    options->activation_group);
+  }
   return NULL;
 }
 

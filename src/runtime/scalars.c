@@ -37,9 +37,9 @@ uint64_t *iq_scalars_trace(const iq_graph *graph, iq_arena *arena) {
 
 void iq_scalars_unsqueeze(const iq_scalar_axes *axes, const uint64_t *reach,
                           iq_tensor *const *outputs, size_t count) {
-  for (size_t i = 0; axes->with_axis[0] && i < count && outputs[i]; i++) {
-    iq_shape *shape = &outputs[i]->view.shape;
-    while (shape->rank < IQ_MAX_RANK && reach[i] & axes->with_axis[shape->rank]) {
+  for (size_t i = 0; axes->with_axis[0] && i < count; i++) {
+    iq_shape *shape = outputs[i] ? &outputs[i]->view.shape : NULL;
+    while (shape && shape->rank < IQ_MAX_RANK && reach[i] & axes->with_axis[shape->rank]) {
       memmove(shape->dims + 1, shape->dims, (size_t)shape->rank++ * sizeof *shape->dims);
       shape->dims[0] = 1;
     }

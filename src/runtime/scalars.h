@@ -16,6 +16,6 @@ void iq_scalars_squeeze(iq_scalar_axes *axes, size_t input, iq_shape *shape);
 // memory is short.
 uint64_t *iq_scalars_trace(const iq_graph *graph, iq_arena *arena);
 
-// `reach` is what iq_scalars_trace gave. After a failed run the outputs are null.
+// `reach` is what iq_scalars_trace gave. Any of the outputs may be null.
 void iq_scalars_unsqueeze(const iq_scalar_axes *axes, const uint64_t *reach,
                           iq_tensor *const *outputs, size_t count);

@@ -31,7 +31,10 @@ iq_status *iq_variants_create(const iq_graph *defaults, iq_variant_maker *maker,
   }
   *variants = (iq_variants){.maker = maker, .making = PTHREAD_MUTEX_INITIALIZER};
   IQ_TRY(iq_graph_duplicate(defaults, false, &variants->ports));
-  return iq_ports_index(variants->ports, &variants->by_name) ? NULL : iq_out_of_memory();
+  iq_graph *ports = variants->ports;
+  return iq_ports_index(ports->inputs, ports->input_count, &ports->arena, &variants->by_name)
+             ? NULL
+             : iq_out_of_memory();
 }
 
 void iq_variants_release(iq_variants *variants) {

@@ -186,7 +186,7 @@ static PyObject *queue_get_outstanding(PyObject *self, void *Py_UNUSED(closure))
 
 static PyMethodDef queue_methods[] = {
     {"submit", CORE_METHOD(queue_submit), METH_FASTCALL | METH_KEYWORDS,
-     "submit(" CORE_SUBMISSION_PARAMETERS ", block=True)\n--\n\n"
+     "submit(" CORE_SUBMISSION_PARAMETERS ", block=True, state=None, out=None)\n--\n\n"
      "Starts a run that ends in callback(outputs, user_data, error). While the queue is full "
      "it waits, except in a callback, or with block=False raises QueueFullError."},
     {"wait_all", CORE_METHOD(queue_wait_all), METH_VARARGS | METH_KEYWORDS,

@@ -15,6 +15,8 @@ typedef struct core_request {
   iq_request *handle;
   iq_request *finished; // the same, from the worker, which may be done before `handle` is stored
   core_model *model;
+  core_result_ports ports;
+  PyObject *given; // as in a feed
   unsigned era;
   bool delivered;
   // These are dropped on delivery, so a request is in no lasting cycle.
@@ -29,17 +31,16 @@ static core_request *request_of(core_parcel *parcel) {
   return (core_request *)((char *)parcel - offsetof(core_request, parcel));
 }
 
-// A list of all the outputs, or the run's error raised.
-static PyObject *collect_arrays(const core_model *model, const iq_request *request) {
+// A list of the outputs, or the run's error raised.
+static PyObject *collect_arrays(const core_request *self, const iq_request *request) {
   const iq_status *status = iq_request_status(request);
   if (status) {
     return core_raise_borrowed(status);
   }
-  size_t count = (size_t)PyTuple_GET_SIZE(model->outputs);
-  PyObject *arrays = PyList_New((Py_ssize_t)count);
-  for (size_t i = 0; arrays && i < count; i++) {
-    iq_tensor *tensor = iq_tensor_retain(iq_request_output(request, i));
-    core_sequence_fill(&arrays, i, core_array_from_tensor(tensor));
+  PyObject *arrays = PyList_New(0);
+  for (size_t i = 0; arrays && i < (size_t)PyTuple_GET_SIZE(self->model->outputs); i++) {
+    iq_tensor *tensor = iq_request_output(request, i);
+    core_results_append(&arrays, tensor ? iq_tensor_retain(tensor) : NULL, self->given, i);
   }
   return arrays;
 }
@@ -52,21 +53,21 @@ static void on_done(iq_request *request, void *user_data) {
   core_delivery_post(&self->parcel);
 }
 
-static PyObject *complete_natively(const core_model *model, PyObject *callback, PyObject *user_data,
-                                   PyObject *arrays, PyObject *error) {
-  PyObject *outputs = arrays ? core_outputs_wrap(model, Py_NewRef(arrays)) : Py_NewRef(Py_None);
+static PyObject *complete_natively(const core_request *self, PyObject *arrays, PyObject *error) {
+  PyObject *outputs =
+      arrays ? core_outputs_wrap(self->ports, Py_NewRef(arrays)) : Py_NewRef(Py_None);
   if (!outputs) {
     return NULL;
   }
-  PyObject *args[] = {outputs, user_data, error ? error : Py_None};
-  PyObject *result = PyObject_Vectorcall(callback, args, Py_ARRAY_LENGTH(args), NULL);
+  PyObject *args[] = {outputs, self->user_data, error ? error : Py_None};
+  PyObject *result = PyObject_Vectorcall(self->callback, args, Py_ARRAY_LENGTH(args), NULL);
   Py_DECREF(outputs);
   return result;
 }
 
 // False, with an exception, if the callback raised or there is none to take the run's error.
 static bool request_call_back(core_request *self) {
-  PyObject *arrays = collect_arrays(self->model, self->finished);
+  PyObject *arrays = collect_arrays(self, self->finished);
   if (self->callback == Py_None) {
     bool handled = arrays || iq_status_code(iq_request_status(self->finished)) == IQ_CANCELLED;
     Py_XDECREF(arrays);
@@ -76,8 +77,9 @@ static bool request_call_back(core_request *self) {
     return handled;
   }
   PyObject *error = arrays ? NULL : core_error_take();
-  core_completion *complete = self->complete ? self->complete : complete_natively;
-  PyObject *result = complete(self->model, self->callback, self->user_data, arrays, error);
+  PyObject *result =
+      self->complete ? self->complete(self->model, self->callback, self->user_data, arrays, error)
+                     : complete_natively(self, arrays, error);
   bool returned = result != NULL;
   Py_XDECREF(result);
   Py_XDECREF(arrays);
@@ -148,13 +150,15 @@ bool core_submission_parse(core_submission *submission, core_call call) {
     TOKEN,
     PRIORITY,
     BLOCK,
+    STATE,
+    OUT,
     COUNT
   };
-  const char *block = submission->queue ? "block" : NULL;
-  const char *const names[] = {"inputs",       "callback", "user_data",
-                               "share_inputs", "timeout",  "token",
-                               "priority",     block,      NULL};
-  PyObject *values[COUNT] = {[BLOCK] = Py_None};
+  const char *names[] = {"inputs",   "callback", "user_data", "share_inputs", "timeout", "token",
+                         "priority", "block",    "state",     "out",          NULL};
+  PyObject *values[COUNT];
+  size_t skipped = submission->queue ? 0 : 1;
+  memmove(names + BLOCK, names + BLOCK + skipped, (COUNT - BLOCK) * sizeof *names);
   if (!core_call_parse(call, names, 1, values)) {
     return false;
   }
@@ -166,7 +170,8 @@ bool core_submission_parse(core_submission *submission, core_call call) {
   submission->callback = values[CALLBACK];
   submission->user_data = values[USER_DATA];
   return parse_flag(values[SHARE_INPUTS], true, &submission->job.share_inputs) &&
-         parse_flag(values[BLOCK], false, &submission->refuses) &&
+         parse_flag(skipped ? Py_None : values[BLOCK], false, &submission->refuses) &&
+         core_targets_parse(values[STATE - skipped], values[OUT - skipped], &submission->targets) &&
          parse_priority(values[PRIORITY], &submission->job.priority) &&
          core_limits_parse(values[TIMEOUT], values[TOKEN], &submission->job);
 }
@@ -192,6 +197,10 @@ static core_request *request_create(const core_submission *submission, const cor
   self->parcel.cancel = request_cancel_parcel;
   self->parcel.group = submission->queue;
   self->model = (core_model *)Py_NewRef(submission->model);
+  self->ports = core_result_ports_of(feed->model, feed->state);
+  Py_INCREF(self->ports.ports);
+  Py_INCREF(self->ports.positions);
+  self->given = Py_XNewRef(feed->given);
   self->complete = submission->complete;
   self->callback = Py_NewRef(submission->callback);
   self->user_data = submission->callback == Py_None ? NULL : Py_NewRef(submission->user_data);
@@ -216,8 +225,7 @@ static bool request_start(core_request *self, const core_submission *submission,
   }
   self->queue = (core_queue *)Py_XNewRef(submission->queue);
   self->era = core_delivery_era();
-  job.inputs = feed->inputs;
-  job.input_count = feed->count;
+  core_feed_fill_job(feed, &job);
   if (self->queue || self->callback != Py_None) {
     if (!core_delivery_expect(&self->parcel)) {
       return false;
@@ -248,7 +256,7 @@ static bool request_start(core_request *self, const core_submission *submission,
 
 PyObject *core_request_submit(const core_submission *submission) {
   core_feed feed;
-  if (!core_feed_open(&feed, submission->model, submission->inputs)) {
+  if (!core_feed_open(&feed, submission->model, submission->inputs, submission->targets)) {
     return NULL;
   }
   // The engine copies only numbers, so beside strings or sequences they are copied here.
@@ -278,17 +286,21 @@ static void request_wait(core_request *self, double seconds) {
 static void request_free(PyObject *object) {
   core_request *self = (core_request *)object;
   if (self->handle && !request_is_done(self)) {
-    // Nobody can see the result now, but a worker may still be reading shared inputs.
+    // Nobody can see the result now, but a worker may still be using the caller's arrays.
     if (!request_is_live(self)) {
       self->shared_arrays = NULL;
+      self->given = NULL;
     }
     request_cancel_parcel(&self->parcel);
-    if (self->shared_arrays) {
+    if (self->shared_arrays || self->given) {
       request_wait(self, IQ_FOREVER);
     }
   }
   request_drop_references(self);
   iq_request_release(self->handle);
+  Py_XDECREF(self->given);
+  Py_DECREF(self->ports.ports);
+  Py_DECREF(self->ports.positions);
   Py_DECREF(self->model);
   Py_TYPE(self)->tp_free(self);
 }
@@ -323,7 +335,7 @@ static PyObject *request_result(core_request *self, PyObject *const *args, Py_ss
     }
     request_wait(self, seconds);
   }
-  return core_outputs_wrap(self->model, collect_arrays(self->model, self->handle));
+  return core_outputs_wrap(self->ports, collect_arrays(self, self->handle));
 }
 
 static PyObject *request_queue_seconds(PyObject *object, void *Py_UNUSED(closure)) {

@@ -37,6 +37,7 @@ typedef struct core_submission {
   core_model *model;
   core_queue *queue; // may be null
   PyObject *inputs;
+  core_targets targets;
   PyObject *callback; // may be None
   PyObject *user_data;
   core_completion *complete; // null for the native form, whose exceptions the queue keeps
@@ -48,7 +49,7 @@ typedef struct core_submission {
   "$self, inputs, callback=None, user_data=None, share_inputs=False, timeout=None, token=None, "   \
   "priority=0"
 
-// Reads those arguments, and `block` if the submission has a queue.
+// Reads those arguments, then `block` if the submission has a queue, then `state` and `out`.
 bool core_submission_parse(core_submission *submission, core_call call);
 
 PyObject *core_request_submit(const core_submission *submission);

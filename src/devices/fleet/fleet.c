@@ -91,6 +91,8 @@ static iq_status *run_member(iq_executable *executable, iq_run *run) {
   iq_step_report *report = run->reports;
   int64_t start = report ? iq_nanoseconds() : 0;
   run->reports = NULL;
+  run->carry = NULL;
+  run->destinations = NULL;
   // A lane that computes on this process's pool is a blocking caller.
   bool uses_pool = !spec->isolates && !spec->provider && !spec->is_cuda;
   if (uses_pool) {
@@ -100,6 +102,7 @@ static iq_status *run_member(iq_executable *executable, iq_run *run) {
   if (uses_pool) {
     iq_pool_leave();
   }
+  run->reports = report;
   if (report) {
     *report = (iq_step_report){"device", spec->text, "", IQ_F32,
                                .seconds = (double)(iq_nanoseconds() - start) * 1e-9};

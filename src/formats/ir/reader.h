@@ -103,9 +103,6 @@ iq_status *iq_ir_check_layers(iq_ir_reader *reader, const iq_xml *root);
 // Adds the nodes for a layer whose inputs have their values.
 iq_status *iq_ir_translate(iq_ir_net *net, iq_ir_vertex *vertex);
 
-// state.c: the key of the metadata that says how many of the last inputs and outputs are variables.
-#define IQ_IR_VARIABLE_COUNT "inferq.variable_count"
-
 // Adds what is assigned to the variables, and their outputs.
 iq_status *iq_ir_add_variables(iq_ir_net *net);
 

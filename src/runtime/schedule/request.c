@@ -5,17 +5,47 @@
 #include "runtime/execute.h"
 #include "runtime/inputs.h"
 #include "runtime/schedule/token.h"
+#include "runtime/state.h"
 
 enum {
   // Inputs up to this size lie inside the request and last as long as it does.
   INNER_COPY_BYTES = 512,
 };
 
+// Hides from the copy the inputs that stay where they are: a state's, and those that are outputs.
+static void hide_lasting(const iq_inputs *inputs, size_t input_count, size_t output_count) {
+  const iq_outputs *outputs = &inputs->outputs;
+  for (size_t i = 0; outputs->state && i < input_count; i++) {
+    inputs->views[i].data = outputs->state->held[i] ? NULL : inputs->views[i].data;
+  }
+  for (size_t i = 0; outputs->destinations && i < output_count; i++) {
+    if (outputs->destinations[i].input >= 0) {
+      inputs->views[outputs->destinations[i].input].data = NULL;
+    }
+  }
+}
+
+static void restore_lasting(const iq_outputs *outputs, iq_view *views, size_t input_count,
+                            size_t output_count) {
+  for (size_t i = 0; outputs->state && i < input_count; i++) {
+    views[i].data = outputs->state->held[i] ? outputs->state->held[i]->view.data : views[i].data;
+  }
+  for (size_t i = 0; outputs->destinations && i < output_count; i++) {
+    if (outputs->destinations[i].input >= 0) {
+      views[outputs->destinations[i].input].data = outputs->memory[i];
+    }
+  }
+}
+
+static size_t bytes_to_copy(const iq_view *view) {
+  return view->data ? iq_view_bytes(view) : 0;
+}
+
 // SIZE_MAX if the sum overflows, which no allocation can satisfy.
 static size_t copy_bytes(const iq_view *views, size_t count) {
   size_t total = 0;
   for (size_t i = 0; i < count; i++) {
-    if (__builtin_add_overflow(total, iq_align(iq_view_bytes(&views[i])), &total)) {
+    if (__builtin_add_overflow(total, iq_align(bytes_to_copy(&views[i])), &total)) {
       return SIZE_MAX;
     }
   }
@@ -24,7 +54,7 @@ static size_t copy_bytes(const iq_view *views, size_t count) {
 
 static void copy_inputs(iq_view *views, size_t count, char *to) {
   for (size_t i = 0; i < count; i++) {
-    size_t bytes = iq_view_bytes(&views[i]);
+    size_t bytes = bytes_to_copy(&views[i]);
     if (bytes) {
       views[i].data = memcpy(to, views[i].data, bytes);
       to += iq_align(bytes);
@@ -33,9 +63,12 @@ static void copy_inputs(iq_view *views, size_t count, char *to) {
 }
 
 // The request is followed by its views, its outputs and any small copies.
-static iq_status *allocate(const iq_model *model, const iq_view *views, size_t input_count,
-                           bool shares, iq_request **out_request) {
+static iq_status *allocate(const iq_model *model, const iq_inputs *matched, bool shares,
+                           iq_request **out_request) {
+  const iq_view *views = matched->views;
+  size_t input_count = (matched->variant ? matched->variant : model)->signature->input_count;
   size_t output_count = model->signature->output_count;
+  hide_lasting(matched, input_count, output_count);
   size_t copied = shares ? 0 : copy_bytes(views, input_count);
   bool is_large = copied > INNER_COPY_BYTES;
   size_t head = iq_align(sizeof(iq_request) + input_count * sizeof(iq_view) +
@@ -59,6 +92,7 @@ static iq_status *allocate(const iq_model *model, const iq_view *views, size_t i
   if (!shares) {
     copy_inputs(inputs, input_count, is_large ? large_copy : (char *)request + head);
   }
+  restore_lasting(&matched->outputs, inputs, input_count, output_count);
   *out_request = request;
   return NULL;
 }
@@ -77,10 +111,12 @@ iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_reques
   iq_inputs inputs;
   iq_request *request = NULL;
   IQ_TRY(iq_inputs_match(model, job, job->share_inputs, &inputs));
-  iq_status *status = allocate(model, inputs.views, job->input_count, job->share_inputs, &request);
+  iq_status *status = allocate(model, &inputs, job->share_inputs, &request);
   if (request) {
     request->variant = inputs.variant;
-    request->scalar_axes = inputs.scalar_axes;
+    request->outputs = inputs.outputs;
+    iq_outputs_attach(&request->outputs, &request->run);
+    inputs.outputs = (iq_outputs){0};
     inputs.variant = NULL;
   }
   iq_inputs_free(&inputs);
@@ -103,6 +139,7 @@ iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_reques
 static void free_inputs(iq_request *request) {
   iq_buffer_free(request->large_copy, request->large_copy_bytes);
   iq_token_release(request->token);
+  iq_outputs_free(&request->outputs);
   iq_model_release(request->variant);
   request->variant = NULL;
   request->large_copy = NULL;
@@ -133,9 +170,8 @@ void iq_request_execute(iq_request *const *requests, size_t count) {
                 : (iq_interval){iq_nanoseconds()};
   for (size_t i = 0; i < count; i++) {
     iq_request *request = requests[i];
+    iq_outputs_deliver(&request->outputs, variant_of(request), &request->run);
     request->run.status = iq_model_annotate(model, request->run.status);
-    iq_scalars_unsqueeze(&request->scalar_axes, variant_of(request)->scalar_reach,
-                         request->run.outputs, request->output_count);
     request->started = time.started;
     request->ended = request->dropped ? time.started : time.ended;
     request->cost = (request->ended - request->started) / iq_max((int64_t)run_count, 1);

@@ -1,8 +1,7 @@
 // One submitted run. It is a single allocation, except for the copies of large inputs.
 #pragma once
 
-#include "runtime/model.h"
-#include "runtime/scalars.h"
+#include "runtime/outputs.h"
 
 struct iq_request {
   // Guarded by the scheduler's lock.
@@ -23,7 +22,7 @@ struct iq_request {
   size_t lockstep_limit;
   const iq_model *model; // kept alive by the queue
   iq_model *variant;     // owned until the run has ended; null unless default inputs are fed
-  iq_scalar_axes scalar_axes;
+  iq_outputs outputs;
   iq_callback *on_done;
   void *user_data;
   iq_token *token;

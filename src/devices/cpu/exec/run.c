@@ -148,6 +148,20 @@ static iq_status *bind_first_segment(iq_cpu_program *cpu, request *own) {
   return NULL;
 }
 
+// Whether the outputs that were just bound can all go to their destinations. If one cannot, the run
+// is going to fail, and should leave the others as they are.
+static bool destinations_fit(const iq_binding *plan, const iq_destination *destinations) {
+  const iq_graph *graph = plan->program->graph;
+  for (size_t i = 0; destinations && i < graph->output_count; i++) {
+    const iq_view *given = &destinations[i].view;
+    if (plan->has_output[i] && given->type != IQ_TYPE_NONE && !destinations[i].is_written &&
+        !iq_shape_equal(&given->shape, &iq_view_of(plan, graph->outputs[i].value)->shape)) {
+      return false;
+    }
+  }
+  return destinations != NULL;
+}
+
 // Gives the request what the actions that were just bound write to.
 static iq_status *provide_memory(request *own, const char *arena) {
   const iq_cpu_binding *binding = own->binding;
@@ -157,8 +171,18 @@ static iq_status *provide_memory(request *own, const char *arena) {
                     binding->plan.arena_bytes);
   }
   binding->plan.bases[IQ_BASE_ARENA] = (uintptr_t)arena;
+  bool may_write = destinations_fit(&binding->plan, own->run->destinations);
   for (size_t i = 0; i < graph->output_count; i++) {
-    if (binding->plan.has_output[i] && !own->run->outputs[i]) {
+    iq_destination *destination = own->run->destinations ? &own->run->destinations[i] : NULL;
+    if (!binding->plan.has_output[i] || own->run->outputs[i] ||
+        (destination && destination->is_written)) {
+      continue;
+    }
+    if (may_write && destination && destination->view.data && destination->input < 0) {
+      destination->is_written = true;
+      binding->plan.bases[IQ_BASE_PORTS + graph->input_count + i] =
+          (uintptr_t)destination->view.data;
+    } else {
       iq_view view = *iq_view_of(&binding->plan, graph->outputs[i].value);
       view.data = NULL;
       IQ_TRY(iq_tensor_from_view(&view, &own->run->outputs[i]));
