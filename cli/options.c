@@ -105,6 +105,21 @@ void set_precision(options *parsed, argument given) {
   fail(EXIT_USAGE, "%s takes f32, bf16, tf32 or f16, not \"%s\"", given.option, given.value);
 }
 
+static void set_cache_type(options *parsed, argument given) {
+  static const iq_type types[] = {IQ_F32, IQ_F16, IQ_U8};
+  for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
+    if (names_type(given.value, iq_type_name(types[i]))) {
+      parsed->model.kv_cache_type = types[i] == IQ_F32 ? IQ_TYPE_NONE : types[i];
+      return;
+    }
+  }
+  fail(EXIT_USAGE, "%s takes f32, f16 or u8, not \"%s\"", given.option, given.value);
+}
+
+static void set_activation_group(options *parsed, argument given) {
+  parsed->model.activation_group = (int)parse_count(given, 0, LARGEST_NUMBER);
+}
+
 // The pool has not started yet, and takes its size from the environment.
 void set_threads(options *parsed, argument given) {
   parsed->model.threads = (int)parse_count(given, 1, LARGEST_NUMBER);
@@ -174,6 +189,10 @@ static const option own_options[] = {
      "cpu (the default), or any that \"inferq devices\" lists"},
     {"--precision", NULL, TAKES_INPUTS, ONE_VALUE, set_precision, "--precision P",
      "f32 (the default) or bf16; on cuda also tf32 or f16"},
+    {"--kv-cache", NULL, TAKES_INPUTS, ONE_VALUE, set_cache_type, "--kv-cache T",
+     "f32 (the default), f16 or u8, for the keys and values that a state holds"},
+    {"--activation-group", NULL, TAKES_INPUTS, ONE_VALUE, set_activation_group,
+     "--activation-group N", "int8 activations for quantized weights, with a scale for each N"},
     {"--threads", NULL, TAKES_INPUTS, ONE_VALUE, set_threads, "--threads N",
      "threads to compute on (one for each core; 1 for profile)"},
     {0},

@@ -139,14 +139,17 @@ static const iq_port *find_port(const core_state *self, PyObject *name) {
   return iq_state_holds_input(self->handle, input) ? iq_graph_input(self->signature, input) : NULL;
 }
 
-static const iq_port *find_variable(const core_state *self, PyObject *name, size_t *out_index) {
-  const iq_port *port = find_port(self, name);
-  if (!port) {
-    PyErr_Format(PyExc_KeyError, "the state has no variable %R; it has %R", name, self->names);
-    return NULL;
+// By name or by position. The engine checks a position.
+static bool find_variable(const core_state *self, PyObject *key, size_t *out_index) {
+  if (PyLong_Check(key)) {
+    *out_index = PyLong_AsSize_t(key);
+    return !PyErr_Occurred();
   }
-  return core_succeeded(iq_state_find(self->handle, iq_port_name(port, 0), out_index)) ? port
-                                                                                       : NULL;
+  const iq_port *port = find_port(self, key);
+  if (!port) {
+    PyErr_Format(PyExc_KeyError, "the state has no variable %R; it has %R", key, self->names);
+  }
+  return port && core_succeeded(iq_state_find(self->handle, iq_port_name(port, 0), out_index));
 }
 
 static PyObject *state_get(PyObject *object, PyObject *name) {
@@ -162,14 +165,14 @@ static PyObject *state_get(PyObject *object, PyObject *name) {
 static int state_set(PyObject *object, PyObject *name, PyObject *value) {
   core_state *self = (core_state *)object;
   size_t index = 0;
-  const iq_port *port = find_variable(self, name, &index);
-  if (!port) {
+  if (!find_variable(self, name, &index)) {
     return -1;
   }
   if (!value) {
     return core_succeeded(iq_state_set(self->handle, index, NULL)) ? 0 : -1;
   }
-  PyArrayObject *array = core_array_from_object(value, iq_port_type(port));
+  const iq_port *port = find_port(self, name);
+  PyArrayObject *array = core_array_from_object(value, port ? iq_port_type(port) : IQ_TYPE_NONE);
   if (!array) {
     return -1;
   }

@@ -196,8 +196,9 @@ static iq_status *find_port(const iq_model *model, const iq_job *job, size_t pos
   }
   *out_index = (size_t)(port - signature->inputs);
   // One that no output renews may be fed, which does not change the state.
-  const iq_variables *variables = is_held(job->state, *out_index) ? job->state->variables : NULL;
-  if (variables && variables->items[variables->by_input[*out_index]].output >= 0) {
+  const iq_variables *variables = job->state ? job->state->variables : NULL;
+  if (variables && is_held(job->state, *out_index) &&
+      variables->items[variables->by_input[*out_index]].output >= 0) {
     return iq_error(IQ_INVALID_ARGUMENT,
                     "input \"%s\" comes from the state; leave it out, or set it there", name);
   }

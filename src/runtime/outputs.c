@@ -145,15 +145,14 @@ static bool needs_copy(const iq_destination *destination) {
   return destination->view.type != IQ_TYPE_NONE && !destination->is_written;
 }
 
-// One element fits under any number of axes, as it does in an input.
+// A scalar fits one element under any number of axes, as it does in an input.
 static iq_status *copy_to_destinations(const iq_outputs *outputs, const iq_model *model,
                                        iq_tensor **results) {
   size_t count = model->signature->output_count;
   for (size_t i = 0; i < count; i++) {
     const iq_shape *given = &outputs->destinations[i].view.shape;
     const iq_shape *shape = needs_copy(&outputs->destinations[i]) ? &results[i]->view.shape : given;
-    if (!iq_shape_equal(given, shape) &&
-        (iq_shape_count(given) != 1 || iq_shape_count(shape) != 1)) {
+    if (!iq_shape_equal(given, shape) && (shape->rank > 0 || iq_shape_count(given) != 1)) {
       return iq_error(IQ_INVALID_ARGUMENT,
                       "the memory for output \"%s\" has the shape %s but the result is %s",
                       name_of(model, i), iq_shape_format(given).text, iq_shape_format(shape).text);

@@ -120,8 +120,8 @@ iq_status *iq_state_take_outputs(iq_state *state, iq_tensor **outputs) {
     iq_tensor *output = variable->output >= 0 ? outputs[variable->output] : NULL;
     // A decoder that is merged with its first step gives an empty batch for what it leaves as it
     // is.
-    if (!output || (variables->origin == IQ_VARIABLES_BY_NAME && output->view.shape.rank > 0 &&
-                    output->view.shape.dims[0] == 0)) {
+    if (!output ||
+        (variables->are_pasts && output->view.shape.rank > 0 && output->view.shape.dims[0] == 0)) {
       iq_tensor_release(output);
       output = state->values[variable->input];
       state->next_values[variable->input] = output ? iq_tensor_retain(output) : NULL;

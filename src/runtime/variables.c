@@ -59,7 +59,14 @@ static iq_status *add_pair(iq_variables *variables, const iq_table *outputs, iq_
   return add(variables, input, output);
 }
 
-// They are the last ports on both sides.
+// An IR's variable has the ports "ID" and "ID.next".
+static bool is_ir_pair(const iq_port *input, const iq_port *output) {
+  size_t length = strlen(name_of(input));
+  return strncmp(name_of(output), name_of(input), length) == 0 &&
+         strcmp(name_of(output) + length, ".next") == 0;
+}
+
+// They are the last ports on both sides. A graph that was built anew has no metadata.
 static size_t count_ir_variables(const iq_graph *signature) {
   for (size_t i = 0; i < signature->metadata_count; i++) {
     if (strcmp(signature->metadata[i].key, IQ_IR_VARIABLE_COUNT) == 0) {
@@ -67,7 +74,13 @@ static size_t count_ir_variables(const iq_graph *signature) {
       return count <= signature->input_count && count <= signature->output_count ? count : 0;
     }
   }
-  return 0;
+  size_t count = 0;
+  while (count < signature->input_count && count < signature->output_count &&
+         is_ir_pair(&signature->inputs[signature->input_count - count - 1],
+                    &signature->outputs[signature->output_count - count - 1])) {
+    count++;
+  }
+  return count;
 }
 
 // What follows the prefix of a past, or null.
@@ -124,10 +137,8 @@ static iq_status *add_all(iq_variables *variables, const iq_state_pair *pairs, s
     IQ_TRY(add(variables, &signature->inputs[signature->input_count - left],
                &signature->outputs[signature->output_count - left]));
   }
-  variables->origin = pair_count ? IQ_VARIABLES_GIVEN
-                      : count    ? IQ_VARIABLES_OF_IR
-                                 : IQ_VARIABLES_BY_NAME;
-  return variables->origin == IQ_VARIABLES_BY_NAME ? add_pasts(variables, &outputs) : NULL;
+  variables->are_pasts = pair_count + count == 0;
+  return variables->are_pasts ? add_pasts(variables, &outputs) : NULL;
 }
 
 // Each is -1.
@@ -195,9 +206,9 @@ iq_status *iq_variable_make_blank(const iq_variables *variables, size_t index,
   const iq_graph *signature = variables->model->signature;
   const iq_variable *variable = &variables->items[index];
   const iq_port *port = &signature->inputs[variable->input];
+  const iq_port *output = variable->output >= 0 ? &signature->outputs[variable->output] : port;
   // An IR's variable takes its first value from the model, for which it must have no elements.
-  bool has_model = variable->output >= 0 && variables->origin != IQ_VARIABLES_OF_IR;
-  const iq_port *output = has_model ? &signature->outputs[variable->output] : port;
+  output = is_ir_pair(port, output) ? port : output;
   iq_view view = {iq_port_type(port), {iq_port_rank(iq_port_rank(port) < 0 ? output : port)}};
   view.shape.rank = view.shape.rank < 0 ? 1 : view.shape.rank;
   for (int axis = 0; axis < view.shape.rank; axis++) {

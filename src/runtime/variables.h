@@ -8,16 +8,10 @@ typedef struct iq_variable {
   ptrdiff_t output; // -1 if only the caller sets it
 } iq_variable;
 
-typedef enum iq_variables_origin {
-  IQ_VARIABLES_GIVEN,
-  IQ_VARIABLES_OF_IR,
-  IQ_VARIABLES_BY_NAME, // past and present
-} iq_variables_origin;
-
 // Never changes, and is shared by the copies of a state.
 typedef struct iq_variables {
   iq_model *model; // retained
-  iq_variables_origin origin;
+  bool are_pasts;  // paired with presents by their names
   size_t count;
   iq_variable *items;
   ptrdiff_t *by_input;    // the variable's index, or -1

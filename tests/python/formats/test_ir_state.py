@@ -84,3 +84,10 @@ def test_elsewhere_the_caller_keeps_them(path, rng, device, batch):
         outputs = model(x=x, **states)
         states = {name: outputs[f"{name}.next"] for name in states}
         assert_same([outputs["y"]], [peer(x)["y"]])
+
+
+@pytest.mark.parametrize("pairs", [None, {n: f"{n}.next" for n in ("total", "cache", "count")}])
+def test_a_state_keeps_them_from_their_first_values_on(path, rng, pairs):
+    model, peer = inferq.load(path), compile_peer(path)
+    state, frames = model.state(pairs), rng.standard_normal((3, 2, 1, 4), np.float32)
+    assert_same([model(x, state=state)["y"] for x in frames], [peer(x)["y"] for x in frames])
