@@ -232,7 +232,7 @@ void iq_ort_fill_metadata(iq_ort_api *api);
 void iq_ort_fill_run(iq_ort_api *api);
 void iq_ort_fill_binding(iq_ort_api *api);
 
-// Fills each output in place, or creates it where it is null. A failure changes none.
+// Fills each output in place, or creates it where it is null. A failure creates none.
 iq_ort_status *iq_ort_run(iq_ort_session *session, const iq_ort_run_options *options,
                           const char *const *input_names, const iq_ort_value *const *inputs,
                           size_t input_count, const char *const *output_names, size_t output_count,

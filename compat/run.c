@@ -13,6 +13,7 @@ typedef struct wanted_output {
 typedef struct call {
   iq_job job;
   iq_tensor **results; // for every output of the model
+  iq_output *supplied; // the same; for the caller's values that the engine fills
   iq_tensor **copies;  // of the inputs, where the engine cannot make its own
   wanted_output *wanted;
   size_t output_count;
@@ -31,11 +32,13 @@ static call *create_call(const iq_ort_session *session, const iq_ort_run_options
                          size_t input_count, size_t output_count, iq_ort_value **outputs) {
   call *run = calloc(1, sizeof *run + input_count * sizeof *run->inputs +
                             output_count * sizeof *run->wanted +
+                            count_results(session) * sizeof *run->supplied +
                             (count_results(session) + input_count) * sizeof(iq_tensor *));
   if (run) {
     run->job = (iq_job){run->inputs, input_count, .token = options ? options->token : NULL};
     run->wanted = (wanted_output *)(run->inputs + input_count);
-    run->results = (iq_tensor **)(run->wanted + output_count);
+    run->supplied = (iq_output *)(run->wanted + output_count);
+    run->results = (iq_tensor **)(run->supplied + count_results(session));
     run->copies = run->results + count_results(session);
     run->output_count = output_count;
     run->outputs = outputs;
@@ -71,6 +74,21 @@ static iq_ort_status *find_output(const iq_ort_session *session, const char *nam
   return iq_ort_error(IQ_ORT_INVALID_ARGUMENT, "Invalid output name: %s", name ? name : "");
 }
 
+// An output that is asked for twice is copied to each place afterwards.
+static void supply_outputs(call *run) {
+  static const int64_t asked_for;
+  for (size_t i = 0; i < run->output_count; i++) {
+    const iq_ort_value *given = run->outputs[i];
+    iq_output *output = &run->supplied[run->wanted[i].index];
+    bool is_first = !output->dims;
+    *output = (iq_output){IQ_TYPE_NONE, .dims = &asked_for};
+    if (is_first && given && !iq_type_holds_tensors(given->type)) {
+      *output = (iq_output){given->type, given->rank, given->dims, given->data};
+      run->job.outputs = run->supplied;
+    }
+  }
+}
+
 static iq_ort_status *prepare(call *run, const iq_ort_session *session,
                               const char *const *input_names, const iq_ort_value *const *inputs,
                               const char *const *output_names) {
@@ -90,6 +108,7 @@ static iq_ort_status *prepare(call *run, const iq_ort_session *session,
     IQ_ORT_TRY(find_output(session, output_names[i], guess, &run->wanted[i].index));
   }
   iq_ort_profile_record_run(session->profile, session->model, &run->job);
+  supply_outputs(run);
   return NULL;
 }
 
@@ -127,11 +146,14 @@ static void overwrite(iq_ort_value *given, iq_tensor *result) {
   }
 }
 
-// Everything that can fail comes before the first change to the caller's outputs.
+// A result is null where the engine has filled the caller's value.
 static iq_ort_status *hand_over(call *run) {
   iq_ort_status *status = NULL;
   for (size_t i = 0; i < run->output_count && !status; i++) {
     iq_tensor *result = run->results[run->wanted[i].index];
+    if (!result) {
+      continue;
+    }
     status = run->outputs[i] ? check_destination(run->outputs[i], result, i)
                              : iq_ort_value_take(iq_tensor_retain(result), &run->wanted[i].created);
   }
@@ -141,7 +163,7 @@ static iq_ort_status *hand_over(call *run) {
       iq_ort_value_release(run->wanted[i].created);
     } else if (!given) {
       run->outputs[i] = run->wanted[i].created;
-    } else {
+    } else if (run->results[run->wanted[i].index]) {
       overwrite(given, run->results[run->wanted[i].index]);
     }
   }

@@ -36,6 +36,15 @@ static void given_outputs_are_filled_in_place(void **state) {
   api->ReleaseValue(given);
 }
 
+static void an_output_may_be_an_input(void **state) {
+  float memory[6] = {1, 2, 3, 4, 5, 6};
+  OrtValue *given = make_tensor(F32, 2, (int64_t[]){2, 3}, memory);
+  const OrtValue *fed[] = {given, inputs[1]};
+  succeed(api->Run(session, NULL, input_names, fed, 2, output_names, 1, &given));
+  assert_memory_equal(memory, doubled, sizeof memory);
+  api->ReleaseValue(given);
+}
+
 static void an_unfit_output_fails_and_changes_none(void **state) {
   int64_t memory[6] = {0};
   OrtValue *unfit[] = {make_tensor(F32, 2, (int64_t[]){3, 2}, memory),
@@ -217,6 +226,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(names_choose_the_ports),
       cmocka_unit_test(given_outputs_are_filled_in_place),
+      cmocka_unit_test(an_output_may_be_an_input),
       cmocka_unit_test(an_unfit_output_fails_and_changes_none),
       cmocka_unit_test(bad_arguments_are_named),
       cmocka_unit_test(terminate_lasts_until_it_is_cleared),

@@ -33,6 +33,7 @@ class IOBinding:
         self._inputs: dict[str, object] = {}
         # None where each run allocates the output.
         self._destinations: dict[str, OrtValue | None] = {}
+        self._arrays: dict[str, NDArray[Any] | None] = {}  # the same, as the engine takes them
         self._results: list[OrtValue] = []
 
     def bind_cpu_input(self, name: str, arr_on_cpu: object) -> None:
@@ -67,14 +68,18 @@ class IOBinding:
     ) -> None:
         require_cpu(device_type)
         if buffer_ptr is None:
-            self._destinations[name] = None
+            self._bind_output(name, None)
         elif element_type is None or shape is None:
             raise ValueError("an output bound to `buffer_ptr` needs `element_type` and `shape`")
         else:
-            self._destinations[name] = value_at(buffer_ptr, element_type, shape)
+            self._bind_output(name, value_at(buffer_ptr, element_type, shape))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._destinations[name] = ortvalue
+        self._bind_output(name, ortvalue)
+
+    def _bind_output(self, name: str, value: OrtValue | None) -> None:
+        self._arrays[name] = None if value is None else value.numpy()
+        self._destinations[name] = value
 
     def get_outputs(self) -> list[OrtValue]:
         return list(self._results)
@@ -87,6 +92,7 @@ class IOBinding:
 
     def clear_binding_outputs(self) -> None:
         self._destinations.clear()
+        self._arrays.clear()
         self._results.clear()
 
     def synchronize_inputs(self) -> None:
@@ -98,22 +104,21 @@ class IOBinding:
         if not self._destinations:
             raise RuntimeError("Error in execution: At least one output should be requested.")
         try:
-            arrays = session.run(list(self._destinations), self._inputs, run_options)
+            outputs = session._run_into(self._arrays, self._inputs, run_options, self._arrays)
         except (ValueError, state.InvalidArgument, state.Fail, state.NotImplemented) as error:
-            raise RuntimeError(f"Error in execution: {bare_message(error)}") from None
+            problem = isinstance(error, state.InvalidArgument) and self._find_misfit(session)
+            raise RuntimeError(f"Error in execution: {problem or bare_message(error)}") from None
         self._results = [
-            _store(array, name, destination)
-            for array, (name, destination) in zip(arrays, self._destinations.items(), strict=True)
+            OrtValue(outputs[name]) if value is None else value
+            for name, value in self._destinations.items()
         ]
 
-
-def _store(array: NDArray[Any], name: str, destination: OrtValue | None) -> OrtValue:
-    if destination is None:
-        return OrtValue(array)
-    onnx_type = onnx_type_of(array.dtype)
-    if array.size == destination.numpy().size == 1:
-        array = array.reshape(destination.numpy().shape)
-    if problem := mismatch("output", name, destination.numpy(), onnx_type, array.shape):
-        raise RuntimeError(f"Error in execution: {problem}")
-    destination.update_inplace(array)
-    return destination
+    def _find_misfit(self, session: "InferenceSession") -> str:
+        """In the peer's words. What the ports do not show is in the engine's message."""
+        for port in session._model.outputs:
+            array, onnx_type = self._arrays.get(port.name), onnx_type_of(port.dtype)
+            if array is None or not onnx_type:
+                continue
+            if problem := mismatch("output", port.name, array, onnx_type, port.shape):
+                return problem
+        return ""

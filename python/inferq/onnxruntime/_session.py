@@ -4,7 +4,7 @@ import copy
 import os
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -179,7 +179,7 @@ class InferenceSession(_core.Session):
             )
         return choice._replace(options={**choice.options, _NO_CPU_ENTRY: "1"}).device
 
-    def _check_call(self, names: Sequence[str] | None, feed: Mapping[str, object]) -> list[str]:
+    def _check_call(self, names: Collection[str] | None, feed: Mapping[str, object]) -> list[str]:
         """Raises what both kinds of run raise at once. Gives the output names that are unknown."""
         if isinstance(names, str) or not isinstance(feed, Mapping):
             raise TypeError("give a list of output names or None, and a dict of inputs by name")
@@ -193,15 +193,28 @@ class InferenceSession(_core.Session):
     def _run(
         self, names: Sequence[str] | None, feed: Mapping[str, object], options: RunOptions | None
     ) -> list[NDArray[Any]]:
-        if unknown := self._check_call(names, feed):
+        return _select(self._run_into(names, feed, options, None), names)
+
+    def _run_into(
+        self,
+        names: Collection[str] | None,
+        feed: Mapping[str, object],
+        options: RunOptions | None,
+        out: object,
+    ) -> _core.Outputs:
+        """A decoder has many ports, so the usual call is looked into only if it fails."""
+        is_usual = type(feed) is dict and not isinstance(names, str)
+        is_usual = is_usual and self._output_names.issuperset(names or ())
+        if not is_usual and (unknown := self._check_call(names, feed)):
             raise INVALID_ARGUMENT.error(f"Invalid output name:{unknown[0]}")
         try:
-            outputs = self._model.run(feed, None, options.token if options else None)
+            outputs = self._model.run(feed, None, options.token if options else None, None, out)
             if profile := self._profile:
                 profile.record_run(self._model, feed)
         except Error as error:
+            self._check_call(None, feed)
             raise run_error(error, self._model, feed) from None
-        return _select(outputs, names)
+        return outputs
 
     def _fail(self, feed: Mapping[str, object], error: Error) -> NoReturn:
         self._check_call(None, feed)

@@ -418,6 +418,15 @@ def test_io_binding(ort, session):
     np.testing.assert_array_equal([z, binding.get_outputs()[1].numpy()], [2 * Z, 2 * Y])
 
 
+def test_io_binding_with_one_buffer_for_an_input_and_an_output(ort, session):
+    value = ort.OrtValue.ortvalue_from_numpy(X.copy())
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", value)
+    binding.bind_ortvalue_output("y", value)
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal([value.numpy(), *binding.copy_outputs_to_cpu()], [Y, Y])
+
+
 def test_io_binding_errors(ort, session):
     binding = session.io_binding()
     with pytest.raises(RuntimeError, match="Failed to find NodeArg with name: w"):
