@@ -12,11 +12,22 @@ from ._errors import engine_errors, translate
 from ._model import HasPorts, Model
 from ._nodes import ConstOutput, Output
 from ._request import InferRequest
-from ._settings import DEFAULTS, LEGACY_KEYS, Config, Settings, asks_for_one_stream, resolve_streams
+from ._settings import (
+    DEFAULTS,
+    LEGACY_KEYS,
+    Config,
+    Settings,
+    asks_for_one_stream,
+    resolve_rounding,
+    resolve_streams,
+)
 from ._signature import OVDict, Signature
 from ._state import VariableState
 from ._tensor import Tensor
 from ._types import Array, Type
+
+# Programs ask for whole rows with the largest 64-bit number.
+_LARGEST_GROUP = 1 << 30
 
 
 class CompiledModel(HasPorts):
@@ -27,11 +38,15 @@ class CompiledModel(HasPorts):
         threads = min(settings.get("INFERENCE_NUM_THREADS") or pool_size, pool_size)
         uses_bf16 = settings.get("INFERENCE_PRECISION_HINT") is Type.bf16
         precision = Type.bf16 if uses_bf16 else Type.f32
+        is_on_cpu = model._file is None or list(devices) == ["CPU"]
+        cache, group = resolve_rounding(settings if is_on_cpu else {})
         limit = threads if threads < pool_size else 0
         with engine_errors():
-            if model._file is None or list(devices) == ["CPU"]:
+            if model._file is None or is_on_cpu:
                 graph = model._labelled_graph()
-                self._engine = graph.compile(precision.name, limit, gather_zero_out_of_range=True)
+                self._engine = graph.compile(
+                    precision.name, limit, True, cache.name, min(group, _LARGEST_GROUP)
+                )
             else:
                 device = engine_device(devices)
                 self._engine = _core.Model(model._file, device, precision.name, limit)
@@ -55,6 +70,10 @@ class CompiledModel(HasPorts):
             "NUM_STREAMS": streams,
             "INFERENCE_NUM_THREADS": threads,
             "INFERENCE_PRECISION_HINT": precision,
+            "KV_CACHE_PRECISION": cache,
+            "KEY_CACHE_PRECISION": cache,
+            "VALUE_CACHE_PRECISION": cache,
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": group,
             # Unlike its Core, OpenVINO's compiled model gives these three as text.
             "PERF_COUNT": "YES" if found["PERF_COUNT"] else "NO",
             "PERFORMANCE_HINT": found["PERFORMANCE_HINT"].name,

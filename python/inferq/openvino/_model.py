@@ -229,6 +229,8 @@ class Model(HasPorts, HasRuntimeInfo, Named):
         graph = build_graph(
             self.friendly_name, self._parameters + self._variables, known + added + assigned
         )
+        for index, node in enumerate(self._variables, len(known) + len(added)):
+            graph.label(True, index, [f"{node.friendly_name}.next"], "", "")
         for index, node in enumerate(self._variables, len(self._parameters)):
             graph.label(False, index, [node.friendly_name], node.friendly_name, "")
         self._results += map(_opset.result, added)

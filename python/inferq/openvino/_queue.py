@@ -30,6 +30,7 @@ class _SlotState(Monitor):
 
 class _Slot(InferRequest):
     _monitor: _SlotState
+    _is_alone = False
 
     def __init__(self, compiled: CompiledModel, state: _SlotState, number: int) -> None:
         super().__init__(compiled)

@@ -8,11 +8,11 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from .._core import Outputs, Request, Token
-from ..errors import CancelledError, Error
+from ..errors import CancelledError, Error, TimedOutError
 from ._errors import engine_errors, translate
 from ._model import find_port
 from ._monitor import Monitor
@@ -63,6 +63,7 @@ class InferRequest:
     """Made by CompiledModel.create_infer_request."""
 
     _state_type = VariableState
+    _is_alone = True  # and not in a queue
 
     def __init__(self, compiled: CompiledModel) -> None:
         self._compiled = compiled
@@ -76,11 +77,15 @@ class InferRequest:
         # Until the program holds an output's tensor, a start gives the last results back: the next
         # run then writes into memory that is still in the cache, and not into one buffer a request.
         self._unseen_outputs = [(tensor, tensor._array) for tensor in self._outputs]
-        self._states = list(map(self._state_type, compiled._variables))
+        self._set_outputs: dict[int, Tensor] = {}  # of fixed shapes, which the engine writes into
+        self._state = self._engine.state() if compiled._variables else None
         self._monitor = Monitor()
         self._token = Token()
         self._callback: Callable[[Any], object] | None = None
         self._is_running = False
+        # A run with nobody to call back is collected by whoever asks for it next. That spares a
+        # wait the way through the delivery thread.
+        self._is_quiet = False
         # Asynchronous runs are numbered from 1. These count the runs that have started, that have
         # reached their callback, and whose callback has returned.
         self._started = self._delivered = self._finished = 0
@@ -94,6 +99,7 @@ class InferRequest:
     def _leave_run_to_parent(self) -> None:
         """In a forked child, a run that was in flight reads as cancelled and never calls back."""
         self._monitor.forget_threads()
+        self._collect(0)
         if self._is_running:
             self._run_error = translate(CancelledError())
         self._is_running = False
@@ -101,7 +107,7 @@ class InferRequest:
 
     def _begin(self, feed: Feed, share: bool) -> tuple[Array, ...]:
         if self._is_running:
-            raise RuntimeError(_BUSY)
+            self._check_idle()
         self._is_running = True
         self._token.cancelled = False
         self._run_error = None
@@ -123,12 +129,18 @@ class InferRequest:
         return self._arrays()
 
     def _arrays(self) -> tuple[Array, ...]:
-        holders: tuple[Tensor | VariableState, ...] = (*self._inputs, *self._states)
-        return tuple([holder._array for holder in holders])
+        return tuple([tensor._array for tensor in self._inputs])
 
-    def _keep_states(self, outputs: Outputs) -> None:
-        for index, state in enumerate(self._states, len(self._outputs)):
-            state._array = outputs[index]
+    def _destinations(self) -> list[Array | None] | None:
+        if not self._set_outputs:
+            return None
+        arrays: list[Array | None] = [None] * len(self._outputs)
+        for index, tensor in self._set_outputs.items():
+            array = tensor._array if tensor._live else None
+            # The program may have reshaped it since.
+            if array is not None and array.shape == tuple(self._signature.outputs[index].shape):
+                arrays[index] = array
+        return arrays
 
     def infer(
         self,
@@ -141,16 +153,16 @@ class InferRequest:
         arrays = self._begin(self._signature.prepare(inputs, share_inputs), share_inputs)
         try:
             results = []
-            outputs = self._engine.run(arrays, None, self._token)
-            if self._states:
-                self._keep_states(outputs)
+            out = self._destinations()
+            outputs = self._engine.run(arrays, None, self._token, self._state, out)
             for index, tensor in enumerate(self._outputs):
                 array = outputs[index]
                 tensor._store(array)
                 if share_outputs:
                     results.append(tensor.data if tensor._live else array)
                 else:
-                    results.append(array if tensor._live else array.copy())
+                    is_spare = tensor._live and not (out and out[index] is array)
+                    results.append(array if is_spare else array.copy())
         except Error as error:
             raise translate(error) from error
         finally:
@@ -170,9 +182,13 @@ class InferRequest:
         self._newest = None
         for tensor, blank in self._unseen_outputs:
             tensor._array = blank
+        self._is_quiet = self._is_alone and not self._callback
+        deliver = None if self._is_quiet else self._deliver
         number = self._started = self._started + 1
         try:
-            run = self._engine.start(arrays, self._deliver, number, True)
+            run = self._engine.start(
+                arrays, deliver, number, True, None, None, 0, self._state, self._destinations()
+            )
         except Error as error:
             self._started -= 1
             self._is_running = False
@@ -183,24 +199,23 @@ class InferRequest:
             run.cancel()
 
     def _deliver(self, outputs: Outputs, number: int, error: Error | None) -> None:
-        """Runs on the delivery thread, for the second time if `_deliver_now` came first."""
+        """Runs for the second time if `_deliver_now` came first."""
         if number <= self._delivered:
             return
         self._delivered = number
         monitor = self._monitor
         try:
             if error is None:
-                if self._states:
-                    self._keep_states(outputs)
+                is_dynamic = self._signature.has_dynamic_output
                 try:
                     for index, tensor in enumerate(self._outputs):
-                        tensor._store(outputs[index])
+                        tensor._store(outputs[index], self._is_alone and is_dynamic[index])
                 except RuntimeError as misfit:
                     self._run_error = misfit
             else:
                 self._run_error = translate(error)
             self.latency = (perf_counter() - self._start_time) * 1000
-            monitor.is_calling = True
+            monitor.is_calling = not self._is_quiet
             self._call_back()
         except BaseException as raised:
             self._is_running = self._is_running and self._started > number
@@ -236,8 +251,31 @@ class InferRequest:
         self._deliver(outputs, number, failure)
         return True
 
+    def _collect(self, timeout: float | None) -> bool:
+        """Delivers a quiet run on this thread. False if it is still running."""
+        if not self._is_quiet or self._delivered >= self._started:
+            return True
+        if not (newest := self._newest):
+            return False
+        number, run = newest
+        outputs: Any = None
+        failure = None
+        try:
+            outputs = run.result(timeout)
+        except TimedOutError:
+            return False
+        except Error as error:
+            failure = error
+        self._deliver(outputs, number, failure)
+        self.latency = (run.queue_seconds + run.run_seconds) * 1000
+        return True
+
     def _wait(self, timeout: float | None) -> bool:
         number = self._started
+        while not self._collect(timeout):
+            if timeout is not None:
+                return False
+            sleep(0)  # another thread is in the middle of starting it
         if not self._monitor.wait(
             lambda: self._finished >= min(number, self._started), [self], timeout
         ):
@@ -267,6 +305,8 @@ class InferRequest:
 
     def _check_idle(self) -> None:
         if self._is_running:
+            self._collect(0)
+        if self._is_running:
             raise RuntimeError(_BUSY)
 
     def _tensor_at(self, is_output: bool, index: int) -> Tensor:
@@ -285,6 +325,8 @@ class InferRequest:
         tensors[index] = check_tensor(tensor, ports[index], index, kind)
         if not is_output:
             self._set_inputs[index] = tensor
+        elif not self._signature.has_dynamic_output[index]:
+            self._set_outputs[index] = tensor
 
     def get_tensor(self, name: str | Output) -> Tensor:
         return self._tensor_at(*self._signature.locate(name))
@@ -348,7 +390,7 @@ class InferRequest:
         """Runs the model once more on the request's inputs, timing each step."""
         self._check_idle()
         with engine_errors():
-            steps = self._engine.profile_steps(self._arrays())
+            steps = self._engine.profile_steps(self._arrays(), self._state)
         times = [timedelta(seconds=step[-1]) for step in steps]
         return [
             ProfilingInfo(name, kind, arithmetic, time, time)
@@ -359,11 +401,14 @@ class InferRequest:
 
     def query_state(self) -> list[VariableState]:
         self._check_idle()
-        return list(self._states)
+        if (state := self._state) is None:
+            return []
+        return [self._state_type(state, *each) for each in enumerate(self._compiled._variables)]
 
     def reset_state(self) -> None:
-        for state in self.query_state():
-            state.reset()
+        self._check_idle()
+        if self._state is not None:
+            self._state.reset()
 
     def __repr__(self) -> str:
         return f"<InferRequest:\n{self._compiled._describe_ports()}>"

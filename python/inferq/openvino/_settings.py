@@ -140,3 +140,11 @@ def resolve_streams(settings: Settings, threads: int, full_depth: int) -> tuple[
         return min(threads, requests), requests
     streams = 1 if streams == Num.NUMA else min(streams, threads)
     return streams, max(streams, 1)
+
+
+def resolve_rounding(settings: Settings) -> tuple[Type, int]:
+    """The type of a KV cache, f32 for one that inferq lacks, and the activations' group size."""
+    asked = settings.get("KV_CACHE_PRECISION")
+    name = asked.name if isinstance(asked, Type) else str(asked).lower()
+    cache = {"f16": Type.f16, "u8": Type.u8}.get(name, Type.f32)
+    return cache, settings.get("DYNAMIC_QUANTIZATION_GROUP_SIZE", 0)

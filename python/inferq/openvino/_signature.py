@@ -51,6 +51,7 @@ class Signature:
         self.output_index = _index_ports(outputs)
         self._input_index = _index_ports(inputs)
         self._has_one_input = len(inputs) == 1
+        self.has_dynamic_output = [port.partial_shape.is_dynamic for port in outputs]
         self._dtypes = [port.element_type.to_dtype() for port in inputs]
         self._fixed_shapes = [
             tuple(port.shape) if port.partial_shape.is_static else None for port in inputs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,9 @@ import numpy as np
 from ._nodes import Output
 from ._shapes import Shape
 from ._types import Array, Type
+
+# Below this, writing over an earlier result costs less than finding out whether it is in use.
+_LARGE_BYTES = 1 << 20
 
 
 class Tensor:
@@ -21,12 +25,14 @@ class Tensor:
     also be in other hands and is never written: new contents replace it. The first view makes a
     private copy, and from then on new contents are written in place, where the view sees them.
     A live tensor keeps its `_memory` while it shrinks, and cannot outgrow memory that it borrows.
+    A result that is in no other hands `_is_sole`, and needs no private copy.
     """
 
-    __slots__ = ("_array", "_borrows", "_live", "_memory", "_type")
+    __slots__ = ("_array", "_borrows", "_is_sole", "_live", "_memory", "_type")
     _array: Array
     _memory: Array | None  # flat, once the array has had to change its shape within it
     _borrows: bool
+    _is_sole: bool
     _live: bool
     _type: Type
 
@@ -39,6 +45,7 @@ class Tensor:
         shared_memory: bool = False,
     ) -> None:
         self._live, self._borrows, self._memory = True, False, None
+        self._is_sole = False
         if isinstance(shape, bool):
             shape, shared_memory = None, shape
         if isinstance(array, Output):
@@ -64,7 +71,7 @@ class Tensor:
     def _wrap(cls, array: Array, element_type: Type, live: bool) -> Tensor:
         tensor = cls.__new__(cls)
         tensor._array, tensor._type, tensor._live = array, element_type, live
-        tensor._borrows, tensor._memory = False, None
+        tensor._borrows, tensor._memory, tensor._is_sole = False, None, False
         return tensor
 
     @classmethod
@@ -74,11 +81,24 @@ class Tensor:
         shape = [0] if sizes is None else [max(size, 0) for size in sizes]
         return cls._wrap(np.zeros(shape, port.element_type.to_dtype()), port.element_type, False)
 
-    def _store(self, array: Array) -> None:
+    def _store(self, array: Array, is_sole: bool = False) -> None:
+        if is_sole and self._is_sole and self._live:
+            self._drop_unviewed_memory(array)
         if self._live and (self._array.shape == array.shape or self._reshape_within(array.shape)):
             self._array[...] = array
         else:
-            self._array, self._memory, self._live = array, None, False
+            self._array, self._memory, self._live, self._is_sole = array, None, False, is_sole
+
+    def _drop_unviewed_memory(self, replacement: Array) -> None:
+        """A large earlier result need not be written over if no view of it is left."""
+        whole = self._array.base if isinstance(self._array.base, np.ndarray) else self._array
+        if whole.nbytes < _LARGE_BYTES:
+            return
+        earlier = weakref.ref(whole)
+        del whole
+        self._array, self._memory, self._live = replacement, None, False
+        if (viewed := earlier()) is not None:
+            self._array, self._live = viewed, True
 
     def _reshape_within(self, shape: tuple[int, ...]) -> bool:
         """False if the tensor needs more memory, and may take it."""
@@ -96,12 +116,13 @@ class Tensor:
 
     def _let_go(self) -> None:
         """Leaves the present array to whoever has it."""
-        self._memory, self._live = None, False
+        self._memory, self._live, self._is_sole = None, False, False
 
     @property
     def data(self) -> Array:
         if not self._live:
-            self._array, self._memory, self._live = self._array.copy(), None, True
+            array = self._array if self._is_sole else self._array.copy()
+            self._array, self._memory, self._live = array, None, True
         return self._array.view()
 
     @property

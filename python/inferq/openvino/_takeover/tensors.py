@@ -49,7 +49,7 @@ class RealTensor(Tensor):
     def _array(self) -> Array:  # type: ignore[override]
         return self.real.data  # type: ignore[no-any-return]
 
-    def _store(self, array: Array) -> None:
+    def _store(self, array: Array, is_sole: bool = False) -> None:
         data = self.real.data
         if data.shape != array.shape:
             self.real.set_shape(list(array.shape))
@@ -66,7 +66,7 @@ class _PackedTensor(RealTensor):
         _repack(self.real, wide)
         return wide.data  # type: ignore[no-any-return]
 
-    def _store(self, array: Array) -> None:
+    def _store(self, array: Array, is_sole: bool = False) -> None:
         _repack(_sharing(array), self.real)
 
 
