@@ -1,5 +1,6 @@
 """The examples that need other packages. CTest and tests/python run the rest."""
 
+import json
 import re
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+import onnx
 from PIL import Image, ImageDraw, ImageFont
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -39,3 +41,26 @@ def test_the_video_example_follows_a_caption(tmp_path):
     # The detector marks the core of a line, which is thinner than its letters.
     boxes = np.array(list(found.values()), int)
     np.testing.assert_allclose(boxes, list(captions.values()), atol=font.size / 2)
+
+
+def test_each_chat_has_its_own_cache(tmp_path):
+    """This model's next token is the length of its cache, so each answer counts up to the end."""
+    words = ["?", "?1", "?2", "?3", "?4", "five", ".", "seven", "eight", "<|im_end|>"]
+    vocabulary = {word: number for number, word in enumerate(words)}
+    tokenizer = {
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "?"},
+    }
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    text = """<ir_version: 10, opset_import: ["": 21]>
+        g (int64[b,n] input_ids, int64[b,t] attention_mask, int64[b,p] past)
+            => (float[1,1,10] logits, int64[b,t] present)
+            <int64 depth = {10}, int64[1] axes = {0}, float[2] levels = {0, 1}> {
+            present = Concat<axis = 1>(past, input_ids)
+            length = Shape<start = 1>(present)
+            index = Unsqueeze(length, axes)
+            logits = OneHot(index, depth, levels)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    output = run_example("chats.py", tmp_path, "a b c", "a b c d e", "--temperature", "0")
+    assert sorted(output.splitlines()) == ["[1] five .", "[1] seven eight", "[2] seven eight"]
