@@ -76,6 +76,7 @@ jobs.set_callback(hold)
 jobs.start_async(x, "parent"), jobs.start_async(x, "parent")
 # Runs end in any order, so the rest start once the delivery thread is held.
 entered.wait()
+request.set_callback(lambda _: None)
 request.start_async(x)
 """
 
@@ -142,6 +143,27 @@ def endless(tmp_path):
     path = tmp_path / "endless.onnx"
     path.write_bytes(make_model(nodes, {"v0": np.eye(1024, dtype=np.float32)}, ["v5000"]))
     return f"path = {str(path)!r}; endless = inferq.load(path); big = np.eye(1024, dtype='f4')\n"
+
+
+def test_a_request_without_a_callback_across_ctrl_c_and_a_fork(endless):
+    program = """
+        import inferq.openvino
+        request = inferq.openvino.compile_model(path).create_infer_request()
+        request.start_async(big)
+        try:
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+            request.wait()
+        except KeyboardInterrupt:
+            print(request.wait_for(0), flush=True)
+        if os.fork():
+            os.wait()
+            request.cancel()
+        try:
+            request.wait()
+        except RuntimeError as error:
+            print(str(error).split()[-1])
+    """
+    assert run_program(endless + textwrap.dedent(program)) == ["False", "canceled", "canceled"]
 
 
 def test_signals_are_served_during_runs(endless):
