@@ -13,15 +13,15 @@ static iq_queue *queue;
 
 // Each run negates it.
 static iq_state *state_with(int64_t value) {
-  iq_state *state = NULL;
-  assert_ok(iq_state_create(model, &(iq_state_pair){"x", "y"}, 1, &state));
-  assert_ok(iq_state_set(state, 0, &(iq_input){NULL, IQ_I64, 1, one, &value}));
-  return state;
+  iq_state *kept = NULL;
+  assert_ok(iq_state_create(model, &(iq_state_pair){"x", "y"}, 1, &kept));
+  assert_ok(iq_state_set(kept, 0, &(iq_input){NULL, IQ_I64, 1, one, &value}));
+  return kept;
 }
 
-static bool holds(iq_state *state, int64_t value) {
+static bool holds(iq_state *kept, int64_t value) {
   iq_tensor *tensor = NULL;
-  bool equal = test_code(iq_state_get(state, 0, &tensor)) == IQ_OK &&
+  bool equal = test_code(iq_state_get(kept, 0, &tensor)) == IQ_OK &&
                iq_tensor_bytes(tensor) == sizeof value &&
                *(int64_t *)iq_tensor_data(tensor) == value;
   iq_tensor_release(tensor);
@@ -54,75 +54,71 @@ static iq_code finish(iq_request *request) {
   return code;
 }
 
-static void a_copy_goes_its_own_way(void **unused) {
-  (void)unused;
-  iq_state *state = state_with(3);
+TEST(a_copy_goes_its_own_way) {
+  iq_state *kept = state_with(3);
   iq_state *copy = NULL;
   size_t index = SIZE_MAX;
-  assert_ok(iq_state_find(state, "x", &index));
-  assert_string_equal(iq_state_name(state, index), "x");
-  assert_null(iq_state_name(state, iq_state_count(state)));
-  assert_ok(iq_state_copy(state, &copy));
-  assert_int_equal(step((iq_job){.state = state}), IQ_OK);
-  assert_true(holds(state, -3) && holds(copy, 3));
-  assert_ok(iq_state_reset(state));
-  assert_false(holds(state, -3));
-  iq_state_release(state);
+  assert_ok(iq_state_find(kept, "x", &index));
+  assert_string_equal(iq_state_name(kept, index), "x");
+  assert_null(iq_state_name(kept, iq_state_count(kept)));
+  assert_ok(iq_state_copy(kept, &copy));
+  assert_int_equal(step((iq_job){.state = kept}), IQ_OK);
+  assert_true(holds(kept, -3) && holds(copy, 3));
+  assert_ok(iq_state_reset(kept));
+  assert_false(holds(kept, -3));
+  iq_state_release(kept);
   assert_true(holds(copy, 3));
   iq_state_release(copy);
 }
 
-static void wrong_arguments_are_named(void **unused) {
-  (void)unused;
-  iq_state *state = NULL;
-  assert_error(iq_state_create(model, NULL, 0, &state), IQ_INVALID_ARGUMENT, "no variables");
-  assert_error(iq_state_create(model, NULL, 1, &state), IQ_INVALID_ARGUMENT, "null");
-  assert_error(iq_state_create(model, (iq_state_pair[]){{"x", "y"}, {"x"}}, 2, &state),
+TEST(wrong_arguments_are_named) {
+  iq_state *kept = NULL;
+  assert_error(iq_state_create(model, NULL, 0, &kept), IQ_INVALID_ARGUMENT, "no variables");
+  assert_error(iq_state_create(model, NULL, 1, &kept), IQ_INVALID_ARGUMENT, "null");
+  assert_error(iq_state_create(model, (iq_state_pair[]){{"x", "y"}, {"x"}}, 2, &kept),
                IQ_INVALID_ARGUMENT, "two pairs");
-  state = state_with(1);
-  assert_error(iq_state_set(state, 1, NULL), IQ_INVALID_ARGUMENT, "no variable 1");
-  assert_error(iq_state_set(state, 0, &(iq_input){NULL, IQ_I64, 1, one}), IQ_INVALID_ARGUMENT,
+  kept = state_with(1);
+  assert_error(iq_state_set(kept, 1, NULL), IQ_INVALID_ARGUMENT, "no variable 1");
+  assert_error(iq_state_set(kept, 0, &(iq_input){NULL, IQ_I64, 1, one}), IQ_INVALID_ARGUMENT,
                "data is null");
-  assert_error(test_submit(queue, 1, (iq_job){.state = state}, NULL), IQ_INVALID_ARGUMENT,
+  assert_error(test_submit(queue, 1, (iq_job){.state = kept}, NULL), IQ_INVALID_ARGUMENT,
                "comes from the state");
   iq_model *other = test_gated_model();
-  assert_error(iq_model_run(other, &(iq_job){.state = state}, &(iq_tensor *){NULL}),
+  assert_error(iq_model_run(other, &(iq_job){.state = kept}, &(iq_tensor *){NULL}),
                IQ_INVALID_ARGUMENT, "another model");
   iq_model_release(other);
   assert_error(test_submit(queue, 1, (iq_job){.outputs = &(iq_output){IQ_I64, 1, one}}, NULL),
                IQ_INVALID_ARGUMENT, "output \"y\": its data is null");
-  assert_true(holds(state, 1));
-  iq_state_release(state);
+  assert_true(holds(kept, 1));
+  iq_state_release(kept);
 }
 
-static void a_step_that_does_not_succeed_changes_nothing(void **unused) {
-  (void)unused;
+TEST(a_step_that_does_not_succeed_changes_nothing) {
   iq_state *poisoned = state_with(TEST_POISON);
   assert_int_equal(step((iq_job){.state = poisoned}), IQ_INVALID_ARGUMENT);
   assert_true(holds(poisoned, TEST_POISON));
   iq_state_release(poisoned);
 
-  iq_state *state = state_with(3);
-  iq_request *request = hold_up((iq_job){.state = state});
+  iq_state *kept = state_with(3);
+  iq_request *request = hold_up((iq_job){.state = kept});
   iq_request_cancel(request);
   assert_int_equal(finish(request), IQ_CANCELLED);
-  assert_ok(iq_queue_submit(queue, &(iq_job){.state = state, .timeout = 1e-3}, &request));
+  assert_ok(iq_queue_submit(queue, &(iq_job){.state = kept, .timeout = 1e-3}, &request));
   assert_int_equal(finish(request), IQ_TIMED_OUT);
   test_gate.closed = false;
-  assert_true(holds(state, 3));
-  iq_state_release(state);
+  assert_true(holds(kept, 3));
+  iq_state_release(kept);
 }
 
-static void a_run_has_its_state_to_itself_and_keeps_it_alive(void **unused) {
-  (void)unused;
-  iq_state *state = state_with(3);
-  iq_request *request = hold_up((iq_job){.state = state});
-  assert_error(iq_queue_submit(queue, &(iq_job){.state = state}, NULL), IQ_INVALID_ARGUMENT,
+TEST(a_run_has_its_state_to_itself_and_keeps_it_alive) {
+  iq_state *kept = state_with(3);
+  iq_request *request = hold_up((iq_job){.state = kept});
+  assert_error(iq_queue_submit(queue, &(iq_job){.state = kept}, NULL), IQ_INVALID_ARGUMENT,
                "in use");
-  assert_error(iq_state_reset(state), IQ_INVALID_ARGUMENT, "in use");
-  assert_error(iq_state_copy(state, &(iq_state *){NULL}), IQ_INVALID_ARGUMENT, "in use");
-  assert_false(holds(state, 3));
-  iq_state_release(state);
+  assert_error(iq_state_reset(kept), IQ_INVALID_ARGUMENT, "in use");
+  assert_error(iq_state_copy(kept, &(iq_state *){NULL}), IQ_INVALID_ARGUMENT, "in use");
+  assert_false(holds(kept, 3));
+  iq_state_release(kept);
   test_gate.closed = false;
   assert_int_equal(finish(request), IQ_OK);
 }
@@ -140,8 +136,7 @@ static void step_again(iq_request *request, void *user_data) {
   }
 }
 
-static void sequences_continue_from_their_callbacks_in_lockstep(void **unused) {
-  (void)unused;
+TEST(sequences_continue_from_their_callbacks_in_lockstep) {
   sequence all[8];
   test_gate.lockstep_limit = IQ_MAX_LOCKSTEP;
   test_gate.closed = true;
@@ -161,26 +156,24 @@ static void sequences_continue_from_their_callbacks_in_lockstep(void **unused) {
   }
 }
 
-static void a_child_has_the_state_from_before_the_run(void **unused) {
-  (void)unused;
+TEST(a_child_has_the_state_from_before_the_run) {
   test_skip_without_fork();
-  iq_state *state = state_with(3);
-  iq_request *request = hold_up((iq_job){.state = state});
+  iq_state *kept = state_with(3);
+  iq_request *request = hold_up((iq_job){.state = kept});
   pid_t child = fork();
   test_gate.closed = false;
   if (child == 0) {
-    _exit(!(holds(state, 3) && step((iq_job){.state = state}) == IQ_OK && holds(state, -3)));
+    _exit(!(holds(kept, 3) && step((iq_job){.state = kept}) == IQ_OK && holds(kept, -3)));
   }
   int status;
   assert_int_equal(waitpid(child, &status, 0), child);
   assert_int_equal(status, 0);
   assert_int_equal(finish(request), IQ_OK);
-  assert_true(holds(state, -3));
-  iq_state_release(state);
+  assert_true(holds(kept, -3));
+  iq_state_release(kept);
 }
 
-static void only_an_exact_alias_reaches_the_device_and_it_is_not_copied(void **unused) {
-  (void)unused;
+TEST(only_an_exact_alias_reaches_the_device_and_it_is_not_copied) {
   int64_t data[] = {1, 2, 3};
   const int64_t two[] = {2};
   iq_input input = {NULL, IQ_I64, 1, two, data};
