@@ -54,7 +54,8 @@ set(engine_libraries Threads::Threads EXPAT::EXPAT PCRE2::8BIT m ${CMAKE_DL_LIBS
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER engine_sources EXCLUDE REGEX "/src/(kernels|devices/cuda/module|devices/isolation/helper)/")
 # At -O2 GCC otherwise vectorizes only loops that have a constant length and no comparison.
-file(GLOB_RECURSE operator_sources src/ops/*.c src/tensor/type.c)
+file(GLOB_RECURSE operator_sources src/ops/*.c src/tensor/type.c src/tensor/kv_cache.c
+     src/devices/cpu/decoder/attend.c)
 set_source_files_properties(${operator_sources} PROPERTIES
                             COMPILE_OPTIONS "-ftree-vectorize;-fno-trapping-math")
 include(cmake/kernels.cmake)

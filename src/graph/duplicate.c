@@ -90,6 +90,17 @@ static bool copy_node(copier *state, const iq_node *from) {
   return copied;
 }
 
+static iq_status *end_copy(copier *state, const iq_graph *graph, bool copied, iq_graph **out_copy) {
+  iq_arena_free(&state->scratch);
+  *out_copy = copied ? state->copy : NULL;
+  if (!copied) {
+    iq_graph_release(state->copy);
+    return iq_out_of_memory();
+  }
+  state->copy->symbol_count = graph->symbol_count;
+  return NULL;
+}
+
 iq_status *iq_graph_duplicate(const iq_graph *graph, bool with_nodes, iq_graph **out_copy) {
   copier state = {.copy = iq_graph_create(), .with_data = with_nodes};
   state.values = iq_arena_allocate(&state.scratch, graph->value_count, sizeof *state.values);
@@ -103,14 +114,48 @@ iq_status *iq_graph_duplicate(const iq_graph *graph, bool with_nodes, iq_graph *
   for (size_t i = 0; copied && i < graph->metadata_count; i++) {
     copied = iq_graph_add_metadata(state.copy, graph->metadata[i].key, graph->metadata[i].value);
   }
-  iq_arena_free(&state.scratch);
-  *out_copy = copied ? state.copy : NULL;
-  if (!copied) {
-    iq_graph_release(state.copy);
-    return iq_out_of_memory();
+  return end_copy(&state, graph, copied, out_copy);
+}
+
+static bool extract(copier *state, const iq_graph *graph, iq_values inputs, iq_values outputs) {
+  bool *is_needed = iq_arena_allocate(&state->scratch, graph->value_count, sizeof *is_needed);
+  bool *is_copied = iq_arena_allocate(&state->scratch, graph->node_count, sizeof *is_copied);
+  bool copied = is_needed && is_copied && state->values;
+  state->with_data = false;
+  for (size_t i = 0; copied && i < inputs.count; i++) {
+    iq_value *input = copy_value(state, inputs.items[i]);
+    copied = input && iq_graph_add_input(state->copy, input, NULL);
   }
-  state.copy->symbol_count = graph->symbol_count;
-  return NULL;
+  state->with_data = true;
+  for (size_t i = 0; copied && i < outputs.count; i++) {
+    is_needed[outputs.items[i]->id] = true;
+  }
+  for (const iq_node *node = graph->last; copied && node; node = node->previous) {
+    for (size_t i = 0; i < node->output_count; i++) {
+      size_t id = node->outputs[i]->id;
+      is_copied[node->id] |= is_needed[id] && !state->values[id];
+    }
+    for (size_t i = 0; is_copied[node->id] && i < node->input_count; i++) {
+      if (node->inputs[i]) {
+        is_needed[node->inputs[i]->id] = true;
+      }
+    }
+  }
+  for (const iq_node *node = graph->first; copied && node; node = node->next) {
+    copied = !is_copied[node->id] || copy_node(state, node);
+  }
+  for (size_t i = 0; copied && i < outputs.count; i++) {
+    iq_value *output = copy_value(state, outputs.items[i]);
+    copied = output && iq_graph_add_output(state->copy, output, NULL);
+  }
+  return copied;
+}
+
+iq_status *iq_graph_extract(const iq_graph *graph, iq_values inputs, iq_values outputs,
+                            iq_graph **out_part) {
+  copier state = {.copy = iq_graph_create()};
+  state.values = iq_arena_allocate(&state.scratch, graph->value_count, sizeof *state.values);
+  return end_copy(&state, graph, state.copy && extract(&state, graph, inputs, outputs), out_part);
 }
 
 iq_value *iq_graph_inline(iq_graph *graph, iq_node *before, const iq_graph *part, iq_value *input) {

@@ -167,6 +167,10 @@ void iq_graph_swap(iq_graph *a, iq_graph *b);
 // The copy shares the constants' tensors. Without nodes, it has only the ports and the metadata.
 iq_status *iq_graph_duplicate(const iq_graph *graph, bool with_nodes, iq_graph **out_copy);
 
+// A graph with these ports, and with copies of the nodes that lie between them.
+iq_status *iq_graph_extract(const iq_graph *graph, iq_values inputs, iq_values outputs,
+                            iq_graph **out_part);
+
 // Copies the nodes of `part`, which has one input and one output, before `before` or last for null,
 // fed by `input`. Returns the output's copy. The graph must then be inferred again.
 iq_value *iq_graph_inline(iq_graph *graph, iq_node *before, const iq_graph *part, iq_value *input);

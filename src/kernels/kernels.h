@@ -285,7 +285,8 @@ typedef struct iq_kernels {
   // Widens `range`, the lowest and the highest, to hold the values.
   void (*extend_range)(float range[2], const float *values, int64_t count);
 
-  const struct iq_loops *loops; // see loops.h
+  const struct iq_attention_kernels *attention; // see attention.h
+  const struct iq_loops *loops;                 // see loops.h
 } iq_kernels;
 
 // The best table that the CPU has, no better than the one that INFERQ_ISA names. Null if that is

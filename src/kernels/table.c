@@ -22,5 +22,6 @@ const iq_kernels KERNEL(table) = {
     .reduce_rows = KERNEL(reduce_rows),
     .reduce_columns = KERNEL(reduce_columns),
     .extend_range = KERNEL(extend_range),
+    .attention = &KERNEL(attention),
     .loops = &KERNEL(loops),
 };

@@ -10,6 +10,7 @@ enum {
   MAX_TILE_ROWS = 8
 };
 
+extern const struct iq_attention_kernels KERNEL(attention);
 extern const struct iq_loops KERNEL(loops);
 extern const struct iq_gemm *const KERNEL(gemms)[];
 extern const struct iq_gemm KERNEL(gemm_f32);

@@ -2,6 +2,7 @@
 FAMILY(iq_attention_ops)
 FAMILY(iq_binary_ops)
 FAMILY(iq_block_ops)
+FAMILY(iq_cache_ops)
 FAMILY(iq_control_ops)
 FAMILY(iq_convert_ops)
 FAMILY(iq_convolution_ops)

@@ -115,6 +115,9 @@ bool iq_op_moves_input(const iq_op *op, size_t index) {
 // may reach the outputs.
 static bool can_evaluate(const iq_node *node, bool *out_symbolic) {
   const iq_op *op = node->op;
+  if (!op->evaluate) {
+    return false;
+  }
   if (op->flags & IQ_OP_READS_SHAPE_ONLY) {
     *out_symbolic = true;
     return (op->flags & IQ_OP_MOVES_ELEMENTS) || iq_view_count(&node->inputs[0]->view) >= 0;

@@ -1,6 +1,7 @@
 // The CPU device.
 #include <stdlib.h>
 
+#include "devices/cpu/decoder/decoder.h"
 #include "devices/cpu/exec/action.h"
 #include "devices/cpu/gemm/precision.h"
 #include "devices/cpu/gemm/weights.h"
@@ -29,27 +30,13 @@ static void release(iq_executable *executable) {
   free(cpu);
 }
 
-static iq_status *prepare(iq_program *program, iq_graph *graph, const iq_model_options *options) {
-  iq_cpu_of(program)->executable = (iq_executable){&iq_cpu_device, graph->output_count};
-  program->target = &iq_cpu_target;
-  iq_cpu_of(program)->kernels = iq_kernels_best();
-  if (!iq_kernels_of(program)) {
-    return iq_error(IQ_INVALID_ARGUMENT,
-                    "INFERQ_ISA is \"%s\", which is not an instruction set of this build; "
-                    "\"%s\" and \"portable\" are",
-                    getenv("INFERQ_ISA"), iq_kernels_at(0)->name);
-  }
-  iq_cpu_of(program)->precision = iq_cpu_precision(iq_kernels_of(program), options->precision);
-  iq_cpu_of(program)->threads =
-      options->threads > 0 ? (int)iq_min(options->threads, iq_pool_size()) : iq_pool_size();
-  IQ_TRY(iq_optimize(graph));
-  IQ_TRY(iq_cpu_legalize(graph));
-  // The copy numbers the nodes in order, and leaves behind all that the passes discarded.
-  return iq_graph_duplicate(graph, true, &program->graph);
-}
-
-static iq_status *lower(iq_cpu_program *cpu) {
+static iq_status *lower(iq_cpu_program *cpu, const iq_model_options *options) {
   iq_graph *graph = cpu->plan.graph;
+  cpu->plan.target = &iq_cpu_target;
+  cpu->kernels = iq_kernels_best();
+  cpu->precision = iq_cpu_precision(cpu->kernels, options->precision);
+  cpu->threads =
+      options->threads > 0 ? (int)iq_min(options->threads, iq_pool_size()) : iq_pool_size();
   for (const iq_value *value = graph->newest_value; value; value = value->older) {
     cpu->constant_bytes += value->constant ? iq_view_bytes(&value->view) : 0;
   }
@@ -60,12 +47,44 @@ static iq_status *lower(iq_cpu_program *cpu) {
   return NULL;
 }
 
-static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable) {
+// The graph has been through the passes, and its nodes are numbered in order.
+static iq_status *compile_part(iq_graph *graph, const iq_setup *setup,
+                               iq_executable **out_executable) {
   iq_cpu_program *cpu = calloc(1, sizeof *cpu);
-  iq_status *status = cpu ? prepare(&cpu->plan, graph, setup->options) : iq_out_of_memory();
+  if (!cpu) {
+    iq_graph_release(graph);
+    return iq_out_of_memory();
+  }
+  cpu->executable = (iq_executable){&iq_cpu_device, graph->output_count};
+  cpu->plan.graph = graph;
+  return iq_compile_end(&cpu->executable, lower(cpu, setup->options), out_executable);
+}
+
+// Makes the parts of a decoder, or else a copy that leaves behind all that the passes discarded.
+static iq_status *prepare(iq_graph *graph, iq_decoder_split *out_split, iq_graph **out_whole) {
+  if (!iq_kernels_best()) {
+    return iq_error(IQ_INVALID_ARGUMENT,
+                    "INFERQ_ISA is \"%s\", which is not an instruction set of this build; "
+                    "\"%s\" and \"portable\" are",
+                    getenv("INFERQ_ISA"), iq_kernels_at(0)->name);
+  }
+  IQ_TRY(iq_optimize(graph));
+  IQ_TRY(iq_cpu_legalize(graph));
+  IQ_TRY(iq_decoder_split_make(graph, out_split));
+  return out_split->body ? NULL : iq_graph_duplicate(graph, true, out_whole);
+}
+
+static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable) {
+  const size_t output_count = graph->output_count;
+  iq_decoder_split split = {0};
+  iq_graph *whole = NULL;
+  iq_status *status = prepare(graph, &split, &whole);
   iq_graph_release(graph);
-  status = status || !cpu ? status : lower(cpu);
-  return iq_compile_end((iq_executable *)cpu, status, out_executable);
+  if (!status && split.body) {
+    return iq_decoder_compile(&split, output_count, setup, compile_part, out_executable);
+  }
+  iq_decoder_split_free(&split);
+  return status || !whole ? status : compile_part(whole, setup, out_executable);
 }
 
 const iq_device iq_cpu_device = {"cpu", compile, release, .run_together = iq_cpu_run,

@@ -38,6 +38,7 @@ static const struct {
     {"TensorScatter", iq_lower_update},
     {"TopK", iq_lower_top},
     {"inferq.Attention", iq_lower_attention},
+    {"inferq.CachedAttention", iq_lower_cached_attention},
     {"inferq.Forest", iq_lower_forest},
     {"inferq.Recurrence", iq_lower_recurrence},
 };

@@ -10,6 +10,7 @@ extern const iq_target iq_cpu_target;
 typedef iq_status *iq_lower_function(iq_program *program, iq_node *node);
 
 iq_lower_function iq_lower_attention;
+iq_lower_function iq_lower_cached_attention;
 iq_lower_function iq_lower_columns;
 iq_lower_function iq_lower_conv;
 iq_lower_function iq_lower_conv_transpose;

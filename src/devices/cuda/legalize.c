@@ -40,6 +40,7 @@ static const iq_legalization selection[] = {
     {"MatMul", gives_floats, iq_join_siblings},
     {"ReduceMin", gives_floats, iq_decompose_minimum},
     {"inferq.Rotation", gives_floats, iq_decompose_rotation},
+    {"inferq.Variable", NULL, iq_decompose_variable},
     // The portable pass leaves small tensors to the reference, which this device does not have.
     {NULL, lacks_kernel, iq_decompose_operator},
     {NULL},

@@ -32,7 +32,7 @@ static bool can_be_early(const iq_program *program, const iq_node *node, bool is
     }
   }
   int64_t count = iq_view_count(&node->outputs[0]->view);
-  return is_needed || (count >= 0 && count <= IQ_SMALL_VALUE_ELEMENTS);
+  return node->op->evaluate && (is_needed || (count >= 0 && count <= IQ_SMALL_VALUE_ELEMENTS));
 }
 
 static void set_early(iq_program *program, const iq_node *node, bool is_needed) {

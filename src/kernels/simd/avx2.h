@@ -73,6 +73,12 @@ IQ_INLINE void v_narrow_bytes(void *to, vi value) {
   _mm_storel_epi64(to, _mm_packus_epi16(halves, halves));
 }
 
+#define IQ_SIMD_STREAMS
+
+IQ_INLINE void v_stream(void *to, vf value) {
+  _mm256_stream_ps(to, value);
+}
+
 #define IQ_SIMD_HALVES
 
 IQ_INLINE vf v_load_halves(const void *from) {

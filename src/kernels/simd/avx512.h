@@ -56,6 +56,12 @@ IQ_INLINE void v_store_bytes(void *to, vi value, int count) {
 }
 
 #ifdef __F16C__
+#define IQ_SIMD_STREAMS
+
+IQ_INLINE void v_stream(void *to, vf value) {
+  _mm512_stream_ps(to, value);
+}
+
 #define IQ_SIMD_HALVES
 
 IQ_INLINE vf v_load_halves(const void *from) {

@@ -8,6 +8,7 @@
 //   v_load_part, v_store_part      the first `count` elements, touching nothing after them
 //   v_load_bytes, v_store_bytes    the same for one unsigned byte in each element
 //   v_load_halves, v_store_halves  a whole vector as f16; only with IQ_SIMD_HALVES
+//   v_stream(to, a)                an aligned store past the cache; only with IQ_SIMD_STREAMS
 //   v_exp2_bound(a, may_overflow)  a, or the nearest power that the next two can take
 //   v_exp2_split(a, &whole)        the fraction of a, in [0, 1)
 //   v_exp2_join(a, whole)          a * 2^whole

@@ -195,6 +195,14 @@ static void mask_by_position(attention *work, iq_value *lengths) {
   }
 }
 
+// Padding may hold anything, and a weight of 0 would not hide a NaN.
+static iq_value *clear_padding(iq_builder *builder, iq_value *rows, iq_value *lengths) {
+  iq_value *positions = iq_emit_column(builder, iq_emit_positions(builder, rows, 2), 1);
+  lengths = iq_emit_column(builder, iq_emit_cast(builder, lengths, IQ_I64), 3);
+  return iq_emit(builder, "Where", iq_emit(builder, "Less", positions, lengths), rows,
+                 iq_emit_scalar(builder, rows->view.type, 0));
+}
+
 static void set_outputs(iq_values values, iq_value **outputs, size_t output_count) {
   memcpy(outputs, values.items, output_count * sizeof *outputs);
 }
@@ -211,6 +219,10 @@ IQ_EXPANSION(expand_standard) {
   prepend_past(&work, iq_values_at(inputs, 4), iq_values_at(inputs, 5));
   iq_value *present_key = work.key;
   iq_value *present_value = work.value;
+  if (iq_values_at(inputs, 6) && output_count < 4) {
+    work.key = clear_padding(builder, work.key, inputs.items[6]);
+    work.value = clear_padding(builder, work.value, inputs.items[6]);
+  }
   // With equal counts, a later reshaping that makes them differ still broadcasts, or fails.
   if (size_of(work.key, 1) != size_of(work.query, 1) || size_of(work.key, 1) == IQ_UNKNOWN) {
     work.key = repeat_heads(&work, work.key);

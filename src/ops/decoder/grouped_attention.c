@@ -217,6 +217,9 @@ static iq_value *clear_unused_rows(const grouped *g, iq_value *past, iq_value *a
 // the new tokens, until attention has read it.
 static iq_value *append(const grouped *g, iq_value *past, iq_value *added) {
   iq_builder *builder = g->builder;
+  if (past && !g->evicted && !input_at(g, QUERY_LENGTHS)) {
+    return iq_emit(builder, "inferq.CacheUpdate", past, added, g->lengths, g->total);
+  }
   iq_value *zero = iq_emit_list(builder, 0);
   iq_value *cache = past ? clear_unused_rows(g, past, added) : first_part(builder, added, 2, zero);
   iq_value *missing = g->evicted

@@ -5,6 +5,7 @@
 
 #include "base/sizes.h"
 #include "ops/compose.h"
+#include "ops/decoder/cache.h"
 #include "ops/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
@@ -211,11 +212,7 @@ static iq_status *evaluate_cache(const iq_call *call) {
   }
   for (int64_t line = 0; line < output->shape.dims[0] * lines; line++) {
     int64_t start = starts ? iq_view_integer(starts, line / lines) : 0;
-    if (start < 0 || count > room || (!circular && start > room - count)) {
-      return iq_error(IQ_INVALID_ARGUMENT,
-                      "%" PRId64 " entries from %" PRId64 " on do not fit a cache of %" PRId64,
-                      count, start, room);
-    }
+    IQ_TRY(iq_cache_check_room(circular && start > 0 ? 0 : start, count, room));
     for (int64_t i = 0; i < count; i++) {
       IQ_TRY(iq_call_poll(call, line * count + i));
       memcpy(iq_view_at(output, (line * room + (start % room + i) % room) * width),

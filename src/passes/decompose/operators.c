@@ -205,3 +205,29 @@ iq_value *iq_decompose_norm_factors(iq_rewriter *rewriter, iq_node *node) {
   return iq_emit_sum(builder, iq_emit(builder, "Mul", plain, node->inputs[1]),
                      iq_node_input(node, 2));
 }
+
+iq_value *iq_decompose_variable(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  iq_value *given = node->inputs[0];
+  iq_value *first = node->inputs[1];
+  const iq_shape *shape = &node->outputs[0]->view.shape;
+  if (shape->rank < 1) {
+    return NULL;
+  }
+  iq_value *zero = iq_emit_list(builder, 0);
+  iq_value *all = iq_emit_list(builder, -1);
+  iq_value *count = iq_emit(builder, "ReduceProd", iq_emit(builder, "Shape", given));
+  iq_value *is_unset = iq_emit(builder, "Equal", count, zero);
+  iq_value *end = iq_emit(builder, "Where", is_unset, iq_emit_list(builder, INT64_MAX), zero);
+  iq_value *start = iq_emit_part(builder, iq_emit(builder, "Reshape", first, all), 0, zero, end);
+  iq_value *elements =
+      iq_emit_joined(builder, IQ_VALUES(start, iq_emit(builder, "Reshape", given, all)), 0);
+  iq_value *sizes[IQ_MAX_RANK];
+  for (int axis = 0; axis < shape->rank; axis++) {
+    sizes[axis] = shape->dims[axis] >= 0
+                      ? iq_emit_list(builder, shape->dims[axis])
+                      : iq_emit(builder, "Where", is_unset, iq_emit_size(builder, first, axis),
+                                iq_emit_size(builder, given, axis));
+  }
+  return iq_emit_reshaped(builder, elements, (iq_values){sizes, (size_t)shape->rank});
+}

@@ -1,5 +1,6 @@
 // Lets the query heads of a group read the same keys and values, instead of a copy each.
 #include "ops/compose.h"
+#include "passes/decoder/cached_attention.h"
 #include "passes/match.h"
 #include "passes/rules.h"
 
@@ -19,7 +20,9 @@ static iq_value *match_repeats(const iq_value *value) {
   copies.dims[2] = expanded->dims[2];
   iq_shape joined = {4, {own->dims[0], own->dims[1] * copies.dims[2], own->dims[3], own->dims[4]}};
   bool matches = iq_shape_equal(&copies, expanded) && iq_shape_equal(&joined, &value->view.shape);
-  return matches ? expand->inputs[0] : NULL;
+  // The attention that reads a KV cache shares its heads itself.
+  bool is_cache = iq_may_be_a_cache(iq_operand(expand->inputs[0]->producer, 0));
+  return matches && !is_cache ? expand->inputs[0] : NULL;
 }
 
 static iq_value *match_repeated_keys(const iq_value *keys) {

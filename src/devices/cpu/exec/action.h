@@ -57,6 +57,7 @@ typedef struct iq_frame {
   atomic_int stopped;           // the iq_code for which units were skipped
   _Atomic(iq_status *) failure; // the first that a unit met; it becomes the status
   iq_status *status;
+  const iq_run *run;
 } iq_frame;
 
 // One thread's hold on one request's action.
@@ -71,6 +72,10 @@ struct iq_task {
 // stop gets its status set.
 void iq_execute(const iq_action *const *actions, iq_frame *const *frames, size_t count,
                 int threads);
+
+// The same without setting any status, for an action of one unit that finds its work as it runs.
+void iq_share_out(const iq_action *const *actions, iq_frame *const *frames, size_t count,
+                  int threads);
 
 static inline char *iq_address(const iq_frame *frame, iq_place place) {
   return (char *)(frame->bases[place.base] + place.offset); // NOLINT(performance-no-int-to-ptr)

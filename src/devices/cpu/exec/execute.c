@@ -65,8 +65,8 @@ static void run_share(void *context, size_t index, int slot) {
   iq_float_mode_leave(saved);
 }
 
-void iq_execute(const iq_action *const *actions, iq_frame *const *frames, size_t count,
-                int threads) {
+void iq_share_out(const iq_action *const *actions, iq_frame *const *frames, size_t count,
+                  int threads) {
   job shared = {actions, frames, count};
   int64_t cycles = 0;
   size_t scratch_bytes = 0;
@@ -90,6 +90,11 @@ void iq_execute(const iq_action *const *actions, iq_frame *const *frames, size_t
     iq_parallel_for_with_scratch((int)iq_max(useful, 1), (size_t)shared.shares, scratch_bytes,
                                  run_share, &shared);
   }
+}
+
+void iq_execute(const iq_action *const *actions, iq_frame *const *frames, size_t count,
+                int threads) {
+  iq_share_out(actions, frames, count, threads);
   for (size_t i = 0; i < count; i++) {
     iq_code reason = atomic_load_explicit(&frames[i]->stopped, memory_order_relaxed);
     frames[i]->status = atomic_load_explicit(&frames[i]->failure, memory_order_relaxed);

@@ -277,7 +277,7 @@ void iq_cpu_run(iq_executable *executable, iq_run *const *runs, size_t count) {
   size_t offsets[IQ_MAX_LOCKSTEP + 1] = {0};
   for (size_t i = 0; i < count; i++) {
     request *own = &requests[i];
-    *own = (request){runs[i], .frame = {cpu->kernels, .stop = runs[i]->stop}};
+    *own = (request){runs[i], .frame = {cpu->kernels, .stop = runs[i]->stop, .run = runs[i]}};
     own->frame.status = bind_first_segment(cpu, own);
     offsets[i + 1] = offsets[i] + (own->frame.status ? 0 : own->binding->plan.arena_bytes);
     if (runs[i]->reports) {

@@ -52,25 +52,18 @@ static iq_shape declared_shape(iq_builder *builder, const iq_ir_layer *layer) {
   return builder->status ? (iq_shape){0} : shape;
 }
 
-// The choice hangs on shapes alone, so it needs no If, and the model stays in one piece.
-static iq_value *emit_choice(iq_builder *builder, iq_value *given, iq_value *first,
-                             const iq_shape *shape) {
-  iq_value *zero = iq_emit_list(builder, 0);
-  iq_value *all = iq_emit_list(builder, -1);
-  iq_value *count = iq_emit(builder, "ReduceProd", iq_emit(builder, "Shape", given));
-  iq_value *is_unset = iq_emit(builder, "Equal", count, zero);
-  iq_value *end = iq_emit(builder, "Where", is_unset, iq_emit_list(builder, INT64_MAX), zero);
-  iq_value *start = iq_emit_part(builder, iq_emit(builder, "Reshape", first, all), 0, zero, end);
-  iq_value *elements =
-      iq_emit_joined(builder, IQ_VALUES(start, iq_emit(builder, "Reshape", given, all)), 0);
-  iq_value *sizes[IQ_MAX_RANK] = {iq_emit_integers(builder, shape->dims, 0)};
-  for (int axis = 0; axis < shape->rank; axis++) {
-    sizes[axis] = shape->dims[axis] >= 0
-                      ? iq_emit_list(builder, shape->dims[axis])
-                      : iq_emit(builder, "Where", is_unset, iq_emit_size(builder, first, axis),
-                                iq_emit_size(builder, given, axis));
+// A scalar is carried as a list of one.
+static iq_value *emit_variable(iq_builder *builder, iq_value *given, iq_value *first,
+                               const iq_shape *shape) {
+  iq_shape carried = shape->rank == 0 ? (iq_shape){1, {1}} : *shape;
+  if (iq_shape_count(shape) >= 0) {
+    iq_value *sizes = iq_emit_integers(builder, carried.dims, (size_t)carried.rank);
+    first = iq_emit_reshaped(builder, first, IQ_VALUES(sizes));
   }
-  return iq_emit_reshaped(builder, elements, (iq_values){sizes, (size_t)iq_max(shape->rank, 1)});
+  iq_value *value =
+      iq_emit_with(builder, "inferq.Variable", IQ_VALUES(given, first),
+                   IQ_ATTRIBUTES(IQ_INTS("shape", carried.dims, (size_t)carried.rank)));
+  return shape->rank == 0 ? iq_emit(builder, "Squeeze", value) : value;
 }
 
 static iq_value *read_value(iq_builder *builder, const iq_ir_layer *layer) {
@@ -84,8 +77,8 @@ static iq_value *read_value(iq_builder *builder, const iq_ir_layer *layer) {
   if (!state) {
     return iq_builder_fail(builder, iq_out_of_memory());
   }
-  state->next = emit_choice(builder, state->input,
-                            first ? first : iq_ir_emit_zeros(builder, type, shape), &shape);
+  state->next = emit_variable(builder, state->input,
+                              first ? first : iq_ir_emit_zeros(builder, type, shape), &shape);
   return state->next;
 }
 
