@@ -19,7 +19,8 @@ typedef struct iq_gemm_source {
   bool has_bytes; // the layer can give its input as bytes
   bool has_rows;  // it can give it as rows of adjacent floats, without offsets
   iq_precision precision;
-  const void *elements; // the whole constant, in any order; null for a computed operand
+  int64_t activation_group; // its floats may be rounded to int8 in groups of up to this many
+  const void *elements;     // the whole constant, in any order; null for a computed operand
   int64_t count;
   // For levels. The grids have a row for each block, of floats and of levels.
   int64_t block; // of depth; 0 if a column is one block

@@ -35,6 +35,7 @@ static iq_status *lower(iq_cpu_program *cpu, const iq_model_options *options) {
   cpu->plan.target = &iq_cpu_target;
   cpu->kernels = iq_kernels_best();
   cpu->precision = iq_cpu_precision(cpu->kernels, options->precision);
+  cpu->activation_group = options->activation_group;
   cpu->threads =
       options->threads > 0 ? (int)iq_min(options->threads, iq_pool_size()) : iq_pool_size();
   for (const iq_value *value = graph->newest_value; value; value = value->older) {

@@ -16,6 +16,7 @@ typedef struct iq_cpu_program {
   const iq_kernels *kernels;
   iq_precision precision;
   int threads;
+  int activation_group;
   size_t constant_bytes; // before any were packed
   struct iq_slab *slabs; // the packed weights
   iq_table packings;     // which weights have been packed, and how

@@ -1,49 +1,19 @@
-// Floats times quantized weights, which stay 4 or 8 bits wide. A few rows take the levels as they
-// come from memory. More rows share one panel at a time that is made into floats.
-//
-// Each block of a panel's depth has a row of f32 scales, a row of zero points as bytes, and rows of
-// words of unsigned levels, whose lowest bits hold the first.
-#include "kernels/gemm/format.h"
+// Floats times quantized weights, in f32. A few rows take the levels as they come from memory. More
+// rows share one panel at a time that is made into floats.
+#include "kernels/gemm/levels.h"
 
 enum {
-  VECTORS = TILE_VECTORS,
-  ROW_BYTES = VECTORS * VECTOR_BYTES,
-  PARAMETER_BYTES = ROW_BYTES + VECTORS * SIMD_WIDTH,
-  // Far enough that a line has come from memory when its turn comes.
-  PREFETCH_BYTES = 4096,
-  // Smaller weights stay in cache even as floats.
-  LEAST_ELEMENTS = 1 << 16,
-  // Levels are unsigned and their zero point is taken away after each block, so long ones would
-  // lose precision.
-  LONGEST_BLOCK = 128,
-  WORD_LEVELS = 8, // at most
-  FEW_ROWS = 4,
-  // The sums of a few rows wait on the stack for the epilogue.
-  SUMMED_COLUMNS = 256,
+  // A row's sums have the same order in any pass, so lockstep may pool up to this many.
+  FEW_ROWS = BLOCK_ROWS,
+  // A row or two take several blocks at once, for sums enough to hide the latency.
+  MOST_BLOCKS = VECTORS > 2 ? 2 : 3,
 };
 
-// The weights' parameters. The last is the level that is stored as 0.
-enum {
-  BITS,
-  BLOCKS,
-  BLOCK_WORDS,
-  LOWEST
-};
-
-typedef struct layout {
-  int64_t blocks;
-  int64_t block_words;
-} layout;
-
-// The scratch. Prepared rows follow the floats.
-typedef struct workspace {
-  const char *expanded; // the panel that the floats are of
-  _Alignas(IQ_ALIGNMENT) char floats[];
-} workspace;
-
-IQ_INLINE layout layout_of(const iq_weights *weights) {
-  return (layout){weights->parameters[BLOCKS], weights->parameters[BLOCK_WORDS]};
-}
+// What follows the expansion in the scratch.
+typedef struct prepared {
+  uint32_t uneven; // a bit for each row that needs the floats
+  _Alignas(IQ_ALIGNMENT) char rows[];
+} prepared;
 
 IQ_INLINE int word_levels(int bits) {
   return bits == 4 ? 8 : 4;
@@ -61,146 +31,58 @@ IQ_INLINE float level_factor(int bits, int index) {
   return bits * (index + 1) == 32 ? 1 : 1 / (float)(1U << (bits * index));
 }
 
-IQ_INLINE vf zero_point_at(const char *parameters, int64_t vector) {
-  return v_from_integers(v_load_bytes(parameters + ROW_BYTES + vector * SIMD_WIDTH, SIMD_WIDTH));
-}
-
-static bool takes(const iq_gemm_source *source) {
-  return source->type != IQ_F32 && source->has_rows && source->count >= LEAST_ELEMENTS &&
-         source->channels % WORD_LEVELS == 0 && source->block % WORD_LEVELS == 0 &&
-         (source->block || (!source->has_bytes && source->precision == IQ_PRECISION_F32));
-}
-
-static void widen_range(const uint8_t *bytes, int64_t count, uint8_t flip, uint8_t range[2]) {
-  typedef uint8_t vb __attribute__((vector_size(VECTOR_BYTES)));
-  for (int64_t first = 0; first < count; first += VECTOR_BYTES) {
-    if (first + VECTOR_BYTES <= count) {
-      vb levels = (vb)v_load(bytes + first) ^ flip;
-      vi outside = (vi)((levels < range[0]) | (levels > range[1]));
-      if (v_sum(v_from_integers(outside != 0)) == 0) {
-        continue;
-      }
-    }
-    for (int64_t i = first; i < iq_min(first + VECTOR_BYTES, count); i++) {
-      range[0] = (uint8_t)iq_min(range[0], bytes[i] ^ flip);
-      range[1] = (uint8_t)iq_max(range[1], bytes[i] ^ flip);
-    }
-  }
-}
-
 static void lay_out(iq_weights *weights, const iq_gemm_source *source) {
-  uint8_t flip = source->type == IQ_I8 ? 0x80 : 0;
-  uint8_t range[2] = {UINT8_MAX, 0};
-  widen_range(source->elements, source->count, flip, range);
-  for (int64_t i = 0; i < (source->block ? iq_divide_up(source->depth, source->block) : 1); i++) {
-    widen_range((uint8_t *)cell_at(source->zero_points, i, 0),
-                source->zero_points.column_stride ? source->columns : 1, flip, range);
-  }
-  uint32_t block = LONGEST_BLOCK;
-  while (source->depth % block != 0 || source->block % block != 0) {
-    block -= WORD_LEVELS;
-  }
-  uint32_t *own = weights->parameters;
-  own[BITS] = range[1] - range[0] < 1 << 4 ? 4 : 8;
-  own[BLOCKS] = (uint32_t)(source->depth / block);
-  own[BLOCK_WORDS] = block * own[BITS] / 32;
-  own[LOWEST] = range[0];
-  weights->panel_columns = PANEL_COLUMNS;
-  weights->panel_count = iq_divide_up(source->columns, PANEL_COLUMNS);
-  weights->panel_bytes = (size_t)own[BLOCKS] * (PARAMETER_BYTES + own[BLOCK_WORDS] * ROW_BYTES);
-  weights->bytes = weights->panel_bytes * (size_t)weights->panel_count;
-  // Widening a level takes about as long as multiplying it.
-  weights->cycles = source->depth * source->columns / SIMD_WIDTH;
+  KERNEL(lay_out_levels)(weights, source, (uint32_t)word_levels(4));
 }
 
-static void pack(iq_weights *weights, const iq_gemm_source *source, int64_t index, iq_grid from) {
-  const iq_panels panel = iq_weights_select(weights, index, index + 1);
-  const uint32_t *own = weights->parameters;
-  uint8_t flip = source->type == IQ_I8 ? 0x80 : 0;
-  char *to = memset(panel.data, 0, weights->panel_bytes);
-  for (int64_t row = 0; row < source->depth;) {
-    int64_t block = source->block ? row / source->block : 0;
-    for (int64_t i = 0, column = index * PANEL_COLUMNS; i < panel.columns; i++, column++) {
-      memcpy(to + 4 * i, cell_at(source->scales, block, column), sizeof(float));
-      to[ROW_BYTES + i] =
-          (char)((*(uint8_t *)cell_at(source->zero_points, block, column) ^ flip) - own[LOWEST]);
-    }
-    to += PARAMETER_BYTES;
-    for (int64_t word = 0; word < own[BLOCK_WORDS]; word++, to += ROW_BYTES) {
-      for (uint32_t shift = 0; shift < 32; shift += own[BITS], row++) {
-        for (int64_t i = 0; i < panel.columns; i += SIMD_WIDTH) {
-          vu levels = (vu)v_load_bytes(cell_at(from, row, i), active_at(i, panel.columns)) ^ flip;
-          v_store(to + 4 * i, (vf)((vu)v_load(to + 4 * i) | (levels - own[LOWEST]) << shift));
-        }
-      }
-    }
-  }
-}
-
-IQ_INLINE void prefetch_row(const char *row) {
-  IQ_UNROLL
-  for (int offset = 0; offset < ROW_BYTES; offset += IQ_ALIGNMENT) {
-    __builtin_prefetch(row + offset + PREFETCH_BYTES);
-  }
-}
-
-IQ_INLINE void expand(layout panel, int bits, const char *from, int64_t vectors, char *to) {
+IQ_INLINE void expand_bits(const uint32_t *panel, int bits, const char *from, int64_t vectors,
+                           char *to) {
   const int levels = word_levels(bits);
-  for (int64_t block = 0; block < panel.blocks; block++) {
+  for (int64_t blocks = panel[BLOCKS], words = panel[BLOCK_WORDS]; blocks > 0; blocks--) {
     const char *parameters = take_step(&from, PARAMETER_BYTES);
-    for (int64_t word = 0; word < panel.block_words; word++, from += ROW_BYTES) {
-      prefetch_row(from);
-      for (int64_t j = 0; j < vectors; j++) {
-        vf scale = v_load(parameters + j * VECTOR_BYTES);
-        vf zero_point = zero_point_at(parameters, j);
-        vu words = (vu)v_load(from + j * VECTOR_BYTES);
+    for (int64_t j = 0; j < vectors; j++) {
+      const vf scale = v_load(parameters + j * VECTOR_BYTES);
+      const vf zero_point = zero_point_at(parameters, j);
+      for (int64_t word = 0; word < words; word++) {
+        vu packed = (vu)v_load(from + word * ROW_BYTES + j * VECTOR_BYTES);
         IQ_UNROLL
         for (int i = 0; i < levels; i++) {
-          vf level = v_fma(level_at(words, bits, i), v_splat(level_factor(bits, i)), -zero_point);
-          v_store(to + (i * vectors + j) * VECTOR_BYTES, level * scale);
+          vf level = v_fma(level_at(packed, bits, i), v_splat(level_factor(bits, i)), -zero_point);
+          v_store(to + ((word * levels + i) * vectors + j) * VECTOR_BYTES, level * scale);
         }
       }
-      to += word_levels(bits) * vectors * VECTOR_BYTES;
     }
+    from += words * ROW_BYTES;
+    to += words * levels * vectors * VECTOR_BYTES;
   }
 }
 
-static void multiply_as_floats(const iq_product *product, const char *panel, int64_t column) {
-  const iq_panels *right = &product->right;
-  workspace *shared = (workspace *)product->shared;
-  iq_product call = {product->left,
-                     {.data = shared->floats,
-                      .width = PANEL_COLUMNS,
-                      .columns = iq_min(PANEL_COLUMNS, right->columns - column),
-                      .depth = right->depth,
-                      .bias = right->bias ? right->bias + column : NULL},
-                     product->epilogue,
-                     product->first_row,
-                     product->first_column + column};
-  int64_t vectors = iq_divide_up(call.right.columns, SIMD_WIDTH);
-  if (shared->expanded != panel && right->weights->parameters[BITS] == 4) {
-    expand(layout_of(right->weights), 4, panel, vectors, shared->floats);
-  } else if (shared->expanded != panel) {
-    expand(layout_of(right->weights), 8, panel, vectors, shared->floats);
+static void expand(const iq_weights *weights, const char *panel, int64_t vectors, char *to) {
+  if (weights->parameters[BITS] == 4) {
+    expand_bits(weights->parameters, 4, panel, vectors, to);
+  } else {
+    expand_bits(weights->parameters, 8, panel, vectors, to);
   }
-  shared->expanded = panel;
-  KERNEL(gemm_f32).multiply(&call);
 }
 
-// Each block becomes its elements times their levels' factors, and then their sum.
-IQ_INLINE void prepare_row(layout panel, int bits, const float *row, float *to) {
-  const int levels = word_levels(bits);
-  for (int64_t block = 0; block < panel.blocks; block++) {
-    float sums[8] = {0};
-    for (int64_t word = 0; word < panel.block_words; word++) {
-      IQ_UNROLL
-      for (int i = 0; i < levels; i++) {
-        sums[i] += *row;
-        *to++ = *row++ * level_factor(bits, i);
-      }
+// A row becomes its elements times their levels' factors, and then each block's sum.
+static void prepare_row(const iq_weights *weights, const float *row, float *to) {
+  const int bits = (int)weights->parameters[BITS];
+  const int64_t length = weights->depth / weights->parameters[BLOCKS];
+  float factors[SIMD_WIDTH + 8];
+  IQ_UNROLL
+  for (int i = 0; i < SIMD_WIDTH + 8; i++) {
+    factors[i] = bits == 4 ? level_factor(4, i % 8) : level_factor(8, i % 4);
+  }
+  float *sums = to + iq_round_up(weights->depth, SIMD_WIDTH) + SIMD_WIDTH;
+  for (int64_t first = 0; first < weights->depth; first += length) {
+    vf sum = v_splat(0);
+    for (int64_t i = 0; i < length; i += SIMD_WIDTH) {
+      vf elements = v_load_some(row + first + i, active_at(i, length));
+      v_store(to + first + i, elements * v_load(factors + i % 8));
+      sum += elements;
     }
-    *to++ =
-        ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+    *sums++ = v_sum(sum);
   }
 }
 
@@ -227,134 +109,181 @@ static bool is_even(const float *row, int64_t depth) {
 
 // An odd number of cache lines.
 static ptrdiff_t prepared_bytes(const iq_weights *weights) {
-  return (ptrdiff_t)iq_align((size_t)(weights->depth + weights->parameters[BLOCKS]) * 4) |
-         IQ_ALIGNMENT;
+  size_t floats = (size_t)weights->depth + 2 * SIMD_WIDTH + weights->parameters[BLOCKS];
+  return (ptrdiff_t)iq_align(floats * 4) | IQ_ALIGNMENT;
 }
 
 static size_t scratch_bytes(const iq_weights *weights, int64_t rows) {
-  return sizeof(workspace) +
-         (size_t)(weights->depth * ROW_BYTES + iq_min(rows, FEW_ROWS) * prepared_bytes(weights));
+  return iq_align(expansion_bytes(weights)) + sizeof(prepared) +
+         (size_t)(iq_min(rows, FEW_ROWS) * prepared_bytes(weights));
 }
 
 static void prepare(const iq_weights *weights, iq_left *left, char *scratch) {
-  workspace *own = (workspace *)scratch;
-  own->expanded = NULL;
-  const iq_rows to = {own->floats + weights->depth * ROW_BYTES, prepared_bytes(weights)};
-  left->prepared = left->rows <= FEW_ROWS ? to.data : NULL;
+  ((expansion *)scratch)->panel = NULL;
+  prepared *own = (prepared *)(scratch + iq_align(expansion_bytes(weights)));
+  own->uneven = 0;
+  left->prepared = left->rows <= FEW_ROWS ? own : NULL;
   for (int64_t i = 0; left->prepared && i < left->rows; i++) {
     const float *row = (const float *)iq_left_row(left, i);
-    if (weights->parameters[BITS] == 4) {
-      prepare_row(layout_of(weights), 4, row, (float *)element_at(to, i, 0, 0));
-    } else {
-      prepare_row(layout_of(weights), 8, row, (float *)element_at(to, i, 0, 0));
-    }
-    left->prepared = is_even(row, weights->depth) ? to.data : NULL;
+    prepare_row(weights, row, (float *)(own->rows + i * prepared_bytes(weights)));
+    own->uneven |= (uint32_t)!is_even(row, weights->depth) << i;
   }
 }
 
-// Even and odd levels have sums of their own, to hide the latency.
-IQ_INLINE void add_word(int bits, int rows, vf sums[][2][VECTORS], const char *from, iq_rows left) {
+// Some rows on their way down a panel.
+typedef struct pass {
+  const char *from;
+  int64_t words; // of a block
+  iq_rows left;
+  const char *block_sums;
+  iq_rows totals;
+  fetcher ahead;
+} pass;
+
+IQ_INLINE void add_blocks(pass *at, int bits, int rows, int blocks) {
   const int levels = word_levels(bits);
-  IQ_UNROLL
-  for (int j = 0; j < VECTORS; j++) {
-    vu words = (vu)v_load(from + j * VECTOR_BYTES);
+  const ptrdiff_t block_bytes = PARAMETER_BYTES + at->words * ROW_BYTES;
+  const ptrdiff_t left_bytes = at->words * levels * 4;
+  const ptrdiff_t stride = at->left.stride;
+  const char *left = at->left.data;
+  fetcher ahead = at->ahead;
+  vf sums[PASS_ROWS * MOST_BLOCKS][VECTORS] = {{{0}}};
+  for (const char *from = at->from + PARAMETER_BYTES, *end = at->from + block_bytes; from < end;
+       from += ROW_BYTES, left += levels * 4) {
+    fetch(&ahead, blocks);
     IQ_UNROLL
-    for (int i = 0; i < levels; i++) {
-      vf level = level_at(words, bits, i);
+    for (int k = 0; k < levels * blocks; k++) {
+      const int i = k / blocks;
+      const int block = k % blocks;
+      vf level[VECTORS];
+      IQ_UNROLL
+      for (int j = 0; j < VECTORS; j++) {
+        level[j] = level_at((vu)v_load(from + block * block_bytes + j * VECTOR_BYTES), bits, i);
+      }
       IQ_UNROLL
       for (int row = 0; row < rows; row++) {
-        vf *sum = &sums[row][i % 2][j];
-        *sum = v_fma(v_broadcast(element_at(left, row, i, 4)), level, *sum);
+        vf factor = v_broadcast(left + row * stride + block * left_bytes + 4 * i);
+        IQ_UNROLL
+        for (int j = 0; j < VECTORS; j++) {
+          sums[block * rows + row][j] = v_fma(factor, level[j], sums[block * rows + row][j]);
+        }
       }
     }
   }
-}
-
-IQ_INLINE void add_panel(layout panel, int bits, int rows, const char *from, iq_rows left,
-                         iq_rows totals) {
-  for (int64_t block = 0; block < panel.blocks; block++) {
-    prefetch_row(from);
-    prefetch_row(from + ROW_BYTES);
-    const char *parameters = take_step(&from, PARAMETER_BYTES);
-    vf sums[2][2][VECTORS] = {{{{0}}}};
-    for (int64_t word = 0; word < panel.block_words; word++, from += ROW_BYTES) {
-      prefetch_row(from);
-      add_word(bits, rows, sums, from, left);
-      left.data += 4 * word_levels(bits);
-    }
+  IQ_UNROLL
+  for (int k = 0; k < blocks * VECTORS; k++) {
+    const int block = k / VECTORS;
+    const int j = k % VECTORS;
+    const char *parameters = at->from + block * block_bytes;
+    const vf zero_point = zero_point_at(parameters, j);
     IQ_UNROLL
-    for (int i = 0; i < rows * VECTORS; i++) {
-      int row = i / VECTORS;
-      int j = i % VECTORS;
-      vf zero_point = zero_point_at(parameters, j);
-      vf sum = v_fma(-zero_point, v_broadcast(element_at(left, row, 0, 0)),
-                     sums[row][0][j] + sums[row][1][j]);
-      char *total = element_at(totals, row, j * SIMD_WIDTH, 4);
+    for (int row = 0; row < rows; row++) {
+      vf sum = v_fma(-zero_point, v_broadcast(at->block_sums + row * stride + 4 * block),
+                     sums[block * rows + row][j]);
+      char *total = element_at(at->totals, row, j * SIMD_WIDTH, 4);
       v_store(total, v_fma(sum, v_load(parameters + j * VECTOR_BYTES), v_load(total)));
     }
-    left.data += 4;
+  }
+  fetch(&ahead, blocks);
+  at->ahead = ahead;
+  at->from += blocks * block_bytes;
+  at->left.data += blocks * left_bytes;
+  at->block_sums += 4 * blocks;
+}
+
+IQ_INLINE void add_pass(pass *given, int bits, int rows, int64_t blocks) {
+  const int at_once = rows == 1 ? MOST_BLOCKS : rows == 2 && VECTORS == 2 ? 2 : 1;
+  pass at = *given;
+  for (; blocks >= at_once; blocks -= at_once) {
+    add_blocks(&at, bits, rows, at_once);
+  }
+  for (; at_once > 1 && blocks > 0; blocks--) {
+    add_blocks(&at, bits, rows, 1);
+  }
+  given->ahead = at.ahead;
+}
+
+// A function for each form, so that it gets the registers to itself.
+#define PASS(bits, rows)                                                                           \
+  static void pass_##bits##_##rows(pass *at, int64_t blocks) {                                     \
+    add_pass(at, bits, rows, blocks);                                                              \
+  }
+#define PASSES(bits) PASS(bits, 1) PASS(bits, 2) PASS(bits, 3) PASS(bits, 4)
+PASSES(4)
+PASSES(8)
+
+static void (*const passes[2][PASS_ROWS])(pass *at, int64_t blocks) = {
+    {pass_4_1, pass_4_2, pass_4_3, pass_4_4}, {pass_8_1, pass_8_2, pass_8_3, pass_8_4}};
+
+static void redo_uneven_rows(const row_block *block, uint32_t uneven) {
+  const iq_product *product = block->product;
+  const int64_t column =
+      (block->panel - product->right.data) / product->right.stride * PANEL_COLUMNS;
+  for (int64_t row = 0; uneven >> row != 0; row++) {
+    const iq_epilogue plain = {{element_at(block->sums, row, 0, 4)}};
+    iq_product one = {{iq_left_row(&product->left, row), .rows = 1},
+                      product->right,
+                      &plain,
+                      .shared = product->shared};
+    one.right.data = (char *)block->panel;
+    one.right.columns = block->columns;
+    one.right.bias = one.right.bias ? one.right.bias + column : NULL;
+    if (uneven >> row & 1) {
+      KERNEL(multiply_expanded)(&one, expand);
+    }
   }
 }
 
-IQ_INLINE void add_rows(const iq_product *product, int bits, const char *panel, iq_rows totals) {
-  const iq_weights *weights = product->right.weights;
-  iq_rows left = {(char *)product->left.prepared, prepared_bytes(weights)};
-  int64_t rows = product->left.rows;
-  for (; rows >= 2; rows -= 2) {
-    add_panel(layout_of(weights), bits, 2, panel, left, totals);
-    left.data += 2 * left.stride;
-    totals.data += 2 * totals.stride;
+static void add_rows(const row_block *block) {
+  const iq_weights *weights = block->product->right.weights;
+  const uint32_t *own = weights->parameters;
+  const prepared *left = block->product->left.prepared;
+  const ptrdiff_t stride = prepared_bytes(weights);
+  const ptrdiff_t sums_offset = (iq_round_up(weights->depth, SIMD_WIDTH) + SIMD_WIDTH) * 4;
+  const bool has_even_row = left->uneven != (1U << block->rows) - 1;
+  const char *panel = block->panel;
+  fetcher ahead = start_fetching(block, panel, iq_divide_up(block->rows, PASS_ROWS),
+                                 own[BLOCKS] * (own[BLOCK_WORDS] + 1));
+  const ptrdiff_t distance = ahead.next - panel;
+  for (int64_t column = 0; has_even_row && column < block->columns;
+       column += PANEL_COLUMNS, panel += weights->panel_bytes) {
+    ahead.next = panel + distance;
+    for (int64_t row = 0, rows = 0; row < block->rows; row += rows) {
+      rows = block->rows <= PASS_ROWS ? block->rows : pass_rows(block->rows - row);
+      char *first = (char *)left->rows + row * stride;
+      pass at = {panel,
+                 own[BLOCK_WORDS],
+                 {first, stride},
+                 first + sums_offset,
+                 {element_at(block->sums, row, column, 4), block->sums.stride},
+                 ahead};
+      passes[own[BITS] == 8][rows - 1](&at, own[BLOCKS]);
+      ahead = at.ahead;
+    }
   }
-  if (rows) {
-    add_panel(layout_of(weights), bits, 1, panel, left, totals);
-  }
-}
-
-// A function of its own, so that it gets the registers to itself.
-__attribute__((noinline)) static void multiply_levels(const iq_product *product, const char *panel,
-                                                      iq_rows totals) {
-  if (product->right.weights->parameters[BITS] == 4) {
-    add_rows(product, 4, panel, totals);
-  } else {
-    add_rows(product, 8, panel, totals);
+  if (left->uneven) {
+    redo_uneven_rows(block, left->uneven);
   }
 }
 
 static void multiply(const iq_product *product) {
-  const iq_panels *right = &product->right;
-  const char *panel = right->data;
-  _Alignas(VECTOR_BYTES) float totals[FEW_ROWS][SUMMED_COLUMNS];
-  for (int64_t column = 0; column < right->columns;
-       column += PANEL_COLUMNS, panel += right->stride) {
-    if (!product->left.prepared) {
-      multiply_as_floats(product, panel, column);
-      continue;
-    }
-    int64_t place = column % SUMMED_COLUMNS;
-    for (int64_t row = 0; row < product->left.rows; row++) {
-      for (int64_t i = 0; i < PANEL_COLUMNS; i += SIMD_WIDTH) {
-        bool has_bias = right->bias && column + i < right->columns;
-        v_store(&totals[row][place + i], has_bias ? v_load(right->bias + column + i) : v_splat(0));
-      }
-    }
-    multiply_levels(product, panel, (iq_rows){(char *)&totals[0][place], sizeof *totals});
-    int64_t end = iq_min(column + PANEL_COLUMNS, right->columns);
-    if (end == right->columns || end % SUMMED_COLUMNS == 0) {
-      iq_finish_sums(&KERNEL(gemm_f32), product, (iq_rows){(char *)totals, sizeof *totals},
-                     column - place, end - column + place);
-    }
+  if (product->left.prepared) {
+    KERNEL(sweep_rows)(product, add_rows);
+  } else {
+    KERNEL(multiply_expanded)(product, expand);
   }
 }
 
 // Every band expands the panels again, and a band's number of rows decides its bits.
-const iq_gemm KERNEL(gemm_compressed) = {takes,
+const iq_gemm KERNEL(gemm_compressed) = {KERNEL(takes_levels),
                                          "compressed matmul",
                                          IQ_F32,
                                          IQ_F32,
                                          TILE_FIELDS(1),
                                          .band_rows = 256,
+                                         .pools_rows = true,
                                          .lay_out = lay_out,
-                                         .pack = pack,
+                                         .pack = KERNEL(pack_levels),
                                          .scratch_bytes = scratch_bytes,
                                          .prepare = prepare,
                                          .multiply = multiply};

@@ -2,11 +2,13 @@
 #include "kernels/gemm/format.h"
 
 #define EACH_FORMAT(X)                                                                             \
+  X(rounded)                                                                                       \
   X(compressed)                                                                                    \
   X(short_sums)                                                                                    \
   X(int8)                                                                                          \
   X(bf16)                                                                                          \
   X(paired)                                                                                        \
+  X(halves)                                                                                        \
   X(f32)
 
 #define DECLARE(name) extern const iq_gemm KERNEL(gemm_##name);

@@ -263,8 +263,12 @@ IQ_EXPANSION(expand_packed_product) {
   weights = iq_emit(builder, "Mul", weights, by_row(builder, scales, owners));
   weights = owners ? weights : without_blocks(builder, weights, depth, block);
   weights = iq_emit_permuted(builder, weights, 1, 0);
-  outputs[0] = iq_emit_sum(builder, iq_emit(builder, "MatMul", inputs.items[0], weights),
-                           iq_values_at(inputs, 5));
+  // The model allows int8 activations, with a scale for each block.
+  bool may_round = iq_attribute_int(attributes, "accuracy_level", 0) == 4;
+  iq_value *product =
+      iq_emit_with(builder, "MatMul", IQ_VALUES(inputs.items[0], weights),
+                   may_round ? IQ_ATTRIBUTES(IQ_INT("may_round", 1)) : IQ_NO_ATTRIBUTES);
+  outputs[0] = iq_emit_sum(builder, product, iq_values_at(inputs, 5));
 }
 
 typedef struct packed_table {

@@ -43,8 +43,9 @@ static iq_status *lower_layer(iq_program *program, iq_node *node) {
   iq_layer *layer = NULL;
   IQ_TRY(iq_layer_create(program, node, "matmul", iq_bind_matmul, 1, &layer));
   iq_constant_source source;
-  iq_status *status = iq_source_open(program, node->inputs[1], 1, 1,
-                                     iq_input_abilities(node) | IQ_INPUT_ROWS, &source);
+  unsigned inputs = iq_input_abilities(node) | IQ_INPUT_ROWS |
+                    (iq_attribute_int(node->attributes, "may_round", 0) ? IQ_INPUT_ROUNDED : 0);
+  iq_status *status = iq_source_open(program, node->inputs[1], 1, 1, inputs, &source);
   const iq_matrix matrix = iq_matrix_of(&node->inputs[1]->view.shape);
   status = status ? status : iq_weights_pack(program, &source, &matrix, layer->weights);
   iq_source_close(program, &source);

@@ -157,13 +157,17 @@ iq_status *iq_source_open(iq_program *program, iq_value *value, int column_axis,
                           unsigned inputs, iq_constant_source *out_source) {
   static const float one = 1;
   const int64_t sides[] = {value->view.shape.dims[0] / groups, value->view.shape.dims[1]};
-  *out_source = (iq_constant_source){value, .offer = {.columns = sides[column_axis],
-                                                      .channels = sides[!column_axis],
-                                                      .has_bytes = inputs & IQ_INPUT_BYTES,
-                                                      .has_rows = inputs & IQ_INPUT_ROWS,
-                                                      .precision = iq_cpu_of(program)->precision,
-                                                      .count = iq_view_count(&value->view),
-                                                      .scales = {(char *)&one}}};
+  *out_source = (iq_constant_source){
+      value, .offer = {.columns = sides[column_axis],
+                       .channels = sides[!column_axis],
+                       .has_bytes = inputs & IQ_INPUT_BYTES,
+                       .has_rows = inputs & IQ_INPUT_ROWS,
+                       .precision = iq_cpu_of(program)->precision,
+                       .activation_group = inputs & IQ_INPUT_ROUNDED
+                                               ? IQ_MAX_ELEMENTS
+                                               : iq_cpu_of(program)->activation_group,
+                       .count = iq_view_count(&value->view),
+                       .scales = {(char *)&one}}};
   const iq_node *node = value->producer;
   if (!node || (inputs && read_levels(program, node, column_axis, &out_source->offer))) {
     choose_for(program, node ? &node->inputs[0]->view : &value->view, out_source);

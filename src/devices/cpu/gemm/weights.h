@@ -11,6 +11,7 @@ const iq_gemm *iq_choose_gemm(const iq_kernels *kernels, const iq_gemm_source *s
 enum {
   IQ_INPUT_BYTES = 1 << 0,
   IQ_INPUT_ROWS = 1 << 1,
+  IQ_INPUT_ROUNDED = 1 << 2, // the model lets those be rounded to int8
 };
 
 // Floats, levels, or DequantizeLinear of levels.

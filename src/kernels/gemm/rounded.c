@@ -1,0 +1,218 @@
+// 4-bit weights times floats that are rounded to int8 while running, with a scale for each group of
+// a row. Only for a model or a caller that allows it.
+#include "kernels/gemm/levels.h"
+
+enum {
+  // So many products of a level and a byte still fit two sums of 16 bits.
+  GROUP = 32,
+  GROUP_WORDS = GROUP / 8,
+  GROUP_VECTORS = GROUP / SIMD_WIDTH,
+};
+
+// Each eight levels are in the order of a word's nibbles: the even ones, and then the odd.
+typedef struct group {
+  int8_t levels[GROUP];
+  float scale;
+  float sum; // of the levels
+} group;
+
+static bool takes(const iq_gemm_source *source) {
+  return source->activation_group >= GROUP && KERNEL(takes_levels)(source) &&
+         source->channels % GROUP == 0 && source->block % GROUP == 0 &&
+         KERNEL(count_bits)(source, &(uint32_t){0}) == 4;
+}
+
+static void lay_out(iq_weights *weights, const iq_gemm_source *source) {
+  KERNEL(lay_out_levels)(weights, source, GROUP);
+  weights->cycles = (int64_t)weights->bytes / 8;
+}
+
+static size_t scratch_bytes(const iq_weights *weights, int64_t rows) {
+  return (size_t)(rows * weights->depth / GROUP) * sizeof(group);
+}
+
+static void sort_nibbles(int8_t levels[GROUP]) {
+  typedef uint64_t words __attribute__((vector_size(GROUP)));
+  words all;
+  memcpy(&all, levels, sizeof all);
+  words swapped = (all ^ all >> 8) & 0x0000ff000000ff00U;
+  all ^= swapped ^ swapped << 8;
+  swapped = (all ^ all >> 16) & 0x00000000ffff0000U;
+  all ^= swapped ^ swapped << 16;
+  memcpy(levels, &all, sizeof all);
+}
+
+// The extreme element becomes -128, which uses one level more than 127 would. A group that is not
+// finite gets NaN as its scale.
+static void round_group(group *to, const float *from) {
+  vf elements[GROUP_VECTORS];
+  vf lowest = v_splat(0);
+  vf highest = v_splat(0);
+  vf poison = v_splat(0);
+  IQ_UNROLL
+  for (int i = 0; i < GROUP_VECTORS; i++) {
+    elements[i] = v_load(from + i * SIMD_WIDTH);
+    lowest = v_min(elements[i], lowest);
+    highest = v_max(elements[i], highest);
+    poison = v_fma(elements[i], v_splat(0), poison);
+  }
+  const float above = v_largest(highest);
+  const float below = v_largest(-lowest);
+  const float scale = above > below ? above * (-1.0F / 128) : below * (1.0F / 128);
+  const vf factor = v_splat(scale * 0x1p126F >= 1 || scale * 0x1p126F <= -1 ? 1 / scale : 0);
+  vi sum = {0};
+  IQ_UNROLL
+  for (int i = 0; i < GROUP_VECTORS; i++) {
+    vi levels = v_round(v_min(v_max(elements[i] * factor, v_splat(INT8_MIN)), v_splat(INT8_MAX)));
+    v_store_bytes(to->levels + i * SIMD_WIDTH, levels, SIMD_WIDTH);
+    sum += levels;
+  }
+  sort_nibbles(to->levels);
+  to->sum = v_sum(v_from_integers(sum) + poison);
+  to->scale = scale;
+}
+
+static void prepare(const iq_weights *weights, iq_left *left, char *scratch) {
+  group *to = (group *)scratch;
+  left->prepared = to;
+  for (int64_t row = 0; row < left->rows; row++) {
+    const float *from = (const float *)iq_left_row(left, row);
+    for (int64_t i = 0; i < weights->depth; i += GROUP) {
+      round_group(to++, from + i);
+    }
+  }
+}
+
+#ifdef IQ_SIMD_SHORT_SUMS
+IQ_INLINE vf add_products(bool is_first, vf sum, vu levels, vf bytes) {
+  return is_first ? (vf)_mm256_maddubs_epi16((__m256i)levels, (__m256i)bytes)
+                  : v_dot_short(sum, bytes, (vf)levels);
+}
+
+IQ_INLINE vf end_products(vf sum) {
+  return v_from_integers((vi)_mm256_madd_epi16((__m256i)sum, _mm256_set1_epi16(1)));
+}
+#else
+IQ_INLINE vf add_products(bool is_first, vf sum, vu levels, vf bytes) {
+  return v_dot_i8(is_first ? v_splat(0) : sum, (vf)levels, bytes);
+}
+
+IQ_INLINE vf end_products(vf sum) {
+  return v_from_integers((vi)sum);
+}
+#endif
+
+IQ_INLINE void add_group(int rows, const char *parameters, const char *from, const char *left,
+                         ptrdiff_t stride, vf totals[PASS_ROWS][VECTORS]) {
+  vf sums[PASS_ROWS][VECTORS] = {{{0}}};
+  IQ_UNROLL
+  for (int k = 0; k < 2 * GROUP_WORDS; k++) {
+    vu levels[VECTORS];
+    IQ_UNROLL
+    for (int j = 0; j < VECTORS; j++) {
+      vu words = (vu)v_load(from + k / 2 * ROW_BYTES + j * VECTOR_BYTES);
+      levels[j] = words >> k % 2 * 4 & 0x0f0f0f0fU;
+    }
+    IQ_UNROLL
+    for (int row = 0; row < rows; row++) {
+      vf bytes = v_broadcast(left + row * stride + 4 * k);
+      IQ_UNROLL
+      for (int j = 0; j < VECTORS; j++) {
+        sums[row][j] = add_products(k == 0, sums[row][j], levels[j], bytes);
+      }
+    }
+  }
+  IQ_UNROLL
+  for (int j = 0; j < VECTORS; j++) {
+    const vf zero_point = zero_point_at(parameters, j) - IQ_INT8_BIAS;
+    const vf scale = v_load(parameters + j * VECTOR_BYTES);
+    IQ_UNROLL
+    for (int row = 0; row < rows; row++) {
+      const group *own = (const group *)(left + row * stride);
+      vf sum = v_fma(-zero_point, v_splat(own->sum), end_products(sums[row][j]));
+      totals[row][j] = v_fma(sum * scale, v_splat(own->scale), totals[row][j]);
+    }
+  }
+}
+
+IQ_INLINE void add_pass(int rows, const iq_weights *weights, const char *from, const group *first,
+                        iq_rows to, fetcher *given) {
+  const ptrdiff_t stride = weights->depth / GROUP * (ptrdiff_t)sizeof(group);
+  const ptrdiff_t block_bytes = PARAMETER_BYTES + weights->parameters[BLOCK_WORDS] * ROW_BYTES;
+  const char *left = (const char *)first;
+  fetcher ahead = *given;
+  vf totals[PASS_ROWS][VECTORS];
+  IQ_UNROLL
+  for (int k = 0; k < rows * VECTORS; k++) {
+    totals[k / VECTORS][k % VECTORS] =
+        v_load(element_at(to, k / VECTORS, k % VECTORS * SIMD_WIDTH, 4));
+  }
+  for (const char *end = from + weights->panel_bytes; from < end;) {
+    const char *parameters = take_step(&from, PARAMETER_BYTES);
+    do {
+      fetch(&ahead, GROUP_WORDS + 2);
+      add_group(rows, parameters, from, left, stride, totals);
+      from += GROUP_WORDS * ROW_BYTES;
+      left += sizeof(group);
+    } while (from < parameters + block_bytes);
+  }
+  IQ_UNROLL
+  for (int k = 0; k < rows * VECTORS; k++) {
+    v_store(element_at(to, k / VECTORS, k % VECTORS * SIMD_WIDTH, 4),
+            totals[k / VECTORS][k % VECTORS]);
+  }
+  *given = ahead;
+}
+
+// A function for each number of rows, so that it gets the registers to itself.
+#define PASS(rows)                                                                                 \
+  static void pass_##rows(const iq_weights *weights, const char *from, const group *first,         \
+                          iq_rows to, fetcher *ahead) {                                            \
+    add_pass(rows, weights, from, first, to, ahead);                                               \
+  }
+PASS(1)
+PASS(2)
+PASS(3)
+PASS(4)
+
+static void add_rows(const row_block *block) {
+  static void (*const passes[PASS_ROWS])(const iq_weights *, const char *, const group *, iq_rows,
+                                         fetcher *) = {pass_1, pass_2, pass_3, pass_4};
+  const iq_weights *weights = block->product->right.weights;
+  const int64_t groups = weights->depth / GROUP;
+  const group *left = (const group *)block->product->left.prepared + block->first_row * groups;
+  const char *panel = block->panel;
+  fetcher ahead = start_fetching(block, panel, iq_divide_up(block->rows, PASS_ROWS),
+                                 groups * (GROUP_WORDS + 2));
+  const ptrdiff_t distance = ahead.next - panel;
+  for (int64_t column = 0; column < block->columns;
+       column += PANEL_COLUMNS, panel += weights->panel_bytes) {
+    ahead.next = panel + distance;
+    for (int64_t row = 0, rows = 0; row < block->rows; row += rows) {
+      rows = block->rows <= PASS_ROWS ? block->rows : pass_rows(block->rows - row);
+      passes[rows - 1](weights, panel, left + row * groups,
+                       (iq_rows){element_at(block->sums, row, column, 4), block->sums.stride},
+                       &ahead);
+    }
+  }
+}
+
+static void multiply(const iq_product *product) {
+  KERNEL(sweep_rows)(product, add_rows);
+}
+
+const iq_gemm KERNEL(gemm_rounded) = {takes,
+                                      "rounded matmul",
+                                      IQ_I8,
+                                      IQ_F32,
+                                      .word_elements = 1,
+                                      .panel_columns = PANEL_COLUMNS,
+                                      .tile_rows = PASS_ROWS,
+                                      .band_rows = 128,
+                                      .cycle_operations = 8 * SIMD_WIDTH,
+                                      .pools_rows = true,
+                                      .lay_out = lay_out,
+                                      .pack = KERNEL(pack_levels),
+                                      .scratch_bytes = scratch_bytes,
+                                      .prepare = prepare,
+                                      .multiply = multiply};
