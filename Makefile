@@ -26,6 +26,7 @@
 #   bench        the kernels under both compilers, then whole models against the peers
 #   bench-breadth  every operator family and every interface against ONNX Runtime
 #   bench-libraries  those libraries from end to end, on their peers and on inferq
+#   bench-decoding  language and speech decoders against OpenVINO, ONNX Runtime and its genai
 #   bench-devices  lanes and isolation, then the OpenVINO provider against run_async
 #   bench-cuda   on a GPU: against PyTorch with CUDA graphs, then 100,000 requests in a row
 #   stress       the randomized, overload and exit tests at full size, and those that assert times
@@ -219,6 +220,11 @@ test-libraries: libraries-package
 
 bench-libraries: libraries-package
 	$(LIBRARIES_VENV)/python -m tests.libraries.speed
+
+.PHONY: bench-decoding
+bench-decoding: release-build package libraries-package
+	$(VENV)/pip install -q -r bench/requirements.txt onnxruntime-genai tokenizers
+	$(VENV)/python -m bench.decoding --libraries-python $(LIBRARIES_VENV)/python
 
 # A Serve replica listens on every interface, so the cluster gets a network with only loopback.
 test-ray: package

@@ -50,7 +50,7 @@ def _load(job: Job) -> Subject:
     return Subject(driver, job.feeds, time.perf_counter() - start)
 
 
-def _wait_until_quiet() -> None:
+def wait_until_quiet() -> None:
     for _ in range(QUIET_ATTEMPTS):
         before = time.process_time()
         time.sleep(QUIET_INTERVAL)
@@ -67,7 +67,7 @@ def _serve(connection: Connection, job: Job) -> None:
             try:
                 subject = subject or _load(job)
                 result = probe(subject, *arguments)
-                _wait_until_quiet()
+                wait_until_quiet()
             except Exception as error:  # engines raise classes of their own; the parent reports it
                 result = EngineError(f"{type(error).__name__}: {error}")
             connection.send(result)

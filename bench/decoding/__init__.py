@@ -1,0 +1,1 @@
+"""Language and speech decoders, against OpenVINO, ONNX Runtime and onnxruntime-genai."""
