@@ -228,7 +228,21 @@ typedef struct iq_layer_norm {
   const float *scale; // these two may be null
   const float *bias;
   float epsilon;
+  bool is_rms; // the mean is not subtracted
 } iq_layer_norm;
+
+// Rotary embeddings. ops/decoder/rotation.h describes the pairs and the angles.
+typedef struct iq_rotation {
+  iq_rows output;
+  iq_rows input;
+  iq_rows cosines;
+  iq_rows sines;
+  int64_t rows;
+  int64_t columns; // those after the pairs are copied
+  int64_t pairs;
+  bool is_interleaved;
+  bool is_full_width;
+} iq_rotation;
 
 typedef enum iq_reduction {
   IQ_REDUCE_SUM,
@@ -276,6 +290,7 @@ typedef struct iq_kernels {
 
   void (*softmax)(const iq_softmax *softmax);
   void (*layer_norm)(const iq_layer_norm *norm);
+  void (*rotate)(const iq_rotation *rotation);
   // One result for each row, or for each column. A sum is divided by `divisor`, and for an extreme
   // that is 1.
   void (*reduce_rows)(iq_reduction reduction, float *output, iq_rows input, int64_t rows,

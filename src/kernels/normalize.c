@@ -1,4 +1,4 @@
-// Softmax and layer normalization along rows.
+// Softmax, layer normalization and RMS normalization along rows.
 #include <math.h>
 
 #include "kernels/functions.h"
@@ -162,7 +162,8 @@ IQ_INLINE void average(const iq_layer_norm *norm, int64_t row, int rows, const v
 IQ_INLINE void normalize_vectors(const iq_layer_norm *norm, int64_t row, int rows, int64_t column,
                                  int active, const vf *centres, const vf *factors) {
   vf scale = norm->scale ? v_load_some(norm->scale + column, active) : v_splat(1);
-  vf bias = norm->bias ? v_load_some(norm->bias + column, active) : v_splat(0);
+  // Adding -0 keeps the sign of a zero.
+  vf bias = norm->bias ? v_load_some(norm->bias + column, active) : -(vf){0};
   IQ_UNROLL
   for (int i = 0; i < rows; i++) {
     vf value = v_load_some(element_at(norm->input, row + i, column, 4), active) - centres[i];
@@ -177,10 +178,13 @@ IQ_INLINE void normalize_vectors(const iq_layer_norm *norm, int64_t row, int row
 IQ_INLINE bool normalize_rows(const iq_layer_norm *norm, int64_t row, int rows, bool corrects) {
   vf centres[GROUP] = {{0}};
   vf factors[GROUP];
-  float means[GROUP];
+  float means[GROUP] = {0};
   float variances[GROUP];
   IQ_UNROLL
   for (int pass = 0; pass < 1 + corrects; pass++) {
+    if (norm->is_rms) {
+      break;
+    }
     average(norm, row, rows, centres, false, means);
     IQ_UNROLL
     for (int i = 0; i < rows; i++) {
@@ -194,7 +198,7 @@ IQ_INLINE bool normalize_rows(const iq_layer_norm *norm, int64_t row, int rows, 
     factors[i] = v_splat(1 / sqrtf(variances[i] + norm->epsilon));
     is_far |= means[i] * means[i] > FAR_MEAN * FAR_MEAN * (variances[i] + norm->epsilon);
   }
-  if (is_far && !corrects) {
+  if (is_far && !corrects && !norm->is_rms) {
     return false;
   }
   int64_t column = 0;

@@ -19,6 +19,7 @@ const iq_kernels KERNEL(table) = {
     .largest = KERNEL(largest),
     .softmax = KERNEL(softmax),
     .layer_norm = KERNEL(layer_norm),
+    .rotate = KERNEL(rotate),
     .reduce_rows = KERNEL(reduce_rows),
     .reduce_columns = KERNEL(reduce_columns),
     .extend_range = KERNEL(extend_range),

@@ -45,6 +45,7 @@ void KERNEL(extend_range)(float range[2], const float *values, int64_t count);
 
 void KERNEL(softmax)(const iq_softmax *softmax);
 void KERNEL(layer_norm)(const iq_layer_norm *norm);
+void KERNEL(rotate)(const iq_rotation *rotation);
 
 IQ_INLINE char *element_at(iq_rows block, int64_t row, int64_t column, int size) {
   return block.data + row * block.stride + column * size;

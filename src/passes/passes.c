@@ -26,7 +26,8 @@ typedef struct pass {
   iq_fold_constants, iq_remove_no_op, iq_join_transposes, iq_unwrap_transpose, iq_fix_reshape,     \
       iq_cancel_requantization, iq_merge_repeats
 #define FUSE                                                                                       \
-  iq_fuse_layer_normalization, iq_fuse_gated_activation, iq_fuse_hard_sigmoid, iq_fuse_attention
+  iq_fuse_layer_normalization, iq_fuse_rotation, iq_fuse_partial_rotation,                         \
+      iq_fuse_gated_activation, iq_fuse_hard_sigmoid, iq_fuse_attention
 
 static const pass passes[] = {
     PASS("widen", iq_widen_halves),

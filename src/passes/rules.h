@@ -45,6 +45,10 @@ iq_rule iq_fuse_hard_sigmoid;
 // attention.c
 iq_rule iq_fuse_attention;
 
+// rotation.c
+iq_rule iq_fuse_rotation;
+iq_rule iq_fuse_partial_rotation;
+
 // heads.c
 iq_rule iq_share_heads;
 

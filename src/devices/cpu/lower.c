@@ -40,7 +40,9 @@ static const struct {
     {"inferq.Attention", iq_lower_attention},
     {"inferq.CachedAttention", iq_lower_cached_attention},
     {"inferq.Forest", iq_lower_forest},
+    {"inferq.RMSNorm", iq_lower_layer_norm},
     {"inferq.Recurrence", iq_lower_recurrence},
+    {"inferq.Rotation", iq_lower_rotation},
 };
 
 static iq_status *take_fast_paths(iq_program *program) {

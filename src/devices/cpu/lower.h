@@ -25,6 +25,7 @@ iq_lower_function iq_lower_pool;
 iq_lower_function iq_lower_recurrence;
 iq_lower_function iq_lower_reduce;
 iq_lower_function iq_lower_resize;
+iq_lower_function iq_lower_rotation;
 iq_lower_function iq_lower_sample;
 iq_lower_function iq_lower_softmax;
 iq_lower_function iq_lower_top;

@@ -39,6 +39,7 @@ static const iq_legalization selection[] = {
     {"LayerNormalization", has_varying_factors, iq_decompose_norm_factors},
     {"MatMul", gives_floats, iq_join_siblings},
     {"ReduceMin", gives_floats, iq_decompose_minimum},
+    {"inferq.RMSNorm", gives_floats, iq_decompose_layer_norm},
     {"inferq.Rotation", gives_floats, iq_decompose_rotation},
     {"inferq.Variable", NULL, iq_decompose_variable},
     // The portable pass leaves small tensors to the reference, which this device does not have.

@@ -1,13 +1,38 @@
 #include "ops/decoder/rotation.h"
 
+#include <inttypes.h>
+
 #include "ops/compose.h"
 #include "ops/registry.h"
 #include "ops/support.h"
 #include "ops/walk.h"
 #include "ops/wide.h"
 
+static iq_value *emit_columns(iq_builder *builder, iq_value *value, int64_t start, int64_t end) {
+  return iq_emit_part(builder, value, 3, iq_emit_list(builder, start), iq_emit_list(builder, end));
+}
+
+static iq_value *emit_full_width(iq_builder *builder, iq_value *value, iq_value *cosines,
+                                 iq_value *sines, int64_t width) {
+  bool is_whole = value->view.shape.dims[3] == width;
+  iq_value *own = is_whole ? value : emit_columns(builder, value, 0, width);
+  iq_value *negated = iq_emit(builder, "Neg", emit_columns(builder, value, width / 2, width));
+  iq_value *others =
+      iq_emit_joined(builder, IQ_VALUES(negated, emit_columns(builder, value, 0, width / 2)), 3);
+  own = iq_emit(builder, "Mul", own, cosines);
+  iq_value *turned = iq_emit(builder, "Add", own, iq_emit(builder, "Mul", others, sines));
+  return is_whole
+             ? turned
+             : iq_emit_joined(builder,
+                              IQ_VALUES(turned, emit_columns(builder, value, width, INT64_MAX)), 3);
+}
+
 iq_value *iq_emit_rotation_in_parts(iq_builder *builder, iq_value *value, iq_value *cosines,
-                                    iq_value *sines, bool is_interleaved) {
+                                    iq_value *sines, iq_attributes attributes) {
+  if (iq_rotation_width(attributes)) {
+    return emit_full_width(builder, value, cosines, sines, iq_rotation_width(attributes));
+  }
+  bool is_interleaved = iq_rotation_is_interleaved(attributes);
   iq_value *zero = iq_emit_list(builder, 0);
   iq_value *pairs = iq_emit_size(builder, cosines, -1);
   iq_value *end = iq_emit(builder, "Add", pairs, pairs);
@@ -35,11 +60,11 @@ iq_value *iq_emit_rotation_in_parts(iq_builder *builder, iq_value *value, iq_val
 
 iq_value *iq_emit_rotation(iq_builder *builder, iq_value *value, iq_value *cosines, iq_value *sines,
                            bool is_interleaved) {
+  iq_attributes attributes = IQ_ATTRIBUTES(IQ_INT("interleaved", is_interleaved));
   if (value->view.type != IQ_F32) {
-    return iq_emit_rotation_in_parts(builder, value, cosines, sines, is_interleaved);
+    return iq_emit_rotation_in_parts(builder, value, cosines, sines, attributes);
   }
-  return iq_emit_with(builder, "inferq.Rotation", IQ_VALUES(value, cosines, sines),
-                      IQ_ATTRIBUTES(IQ_INT("interleaved", is_interleaved)));
+  return iq_emit_with(builder, "inferq.Rotation", IQ_VALUES(value, cosines, sines), attributes);
 }
 
 static iq_status *rotation_types(const iq_call *call) {
@@ -47,7 +72,34 @@ static iq_status *rotation_types(const iq_call *call) {
                                          : iq_error(IQ_UNSUPPORTED, "it takes only f32");
 }
 
+static iq_status *full_width_shapes(const iq_call *call, int64_t width) {
+  iq_shape turned = call->inputs[0]->shape;
+  if (turned.rank != 4 || width < 0 || width % 2 != 0 || width > turned.dims[3] ||
+      iq_rotation_is_interleaved(call->attributes)) {
+    return iq_error(IQ_INVALID_ARGUMENT,
+                    "the heads %s cannot be turned in halves of the width %" PRId64,
+                    iq_shape_format(&turned).text, width);
+  }
+  for (size_t i = 1; i < 3; i++) {
+    const iq_shape *angles = &call->inputs[i]->shape;
+    if (angles->rank != 4) {
+      return iq_error(IQ_INVALID_ARGUMENT, "the angles %s need 4 axes",
+                      iq_shape_format(angles).text);
+    }
+  }
+  if (width == turned.dims[3]) {
+    return iq_broadcast_shapes(call);
+  }
+  turned.dims[3] = width;
+  IQ_TRY(iq_require_fills("the cosines", &call->inputs[1]->shape, &turned));
+  IQ_TRY(iq_require_fills("the sines", &call->inputs[2]->shape, &turned));
+  return iq_same_shape(call);
+}
+
 static iq_status *rotation_shapes(const iq_call *call) {
+  if (iq_rotation_width(call->attributes)) {
+    return full_width_shapes(call, iq_rotation_width(call->attributes));
+  }
   iq_shape heads = call->inputs[0]->shape;
   const iq_shape *angles = &call->inputs[1]->shape;
   if (heads.rank != 4 || angles->rank != 4 ||
@@ -61,54 +113,43 @@ static iq_status *rotation_shapes(const iq_call *call) {
   return iq_same_shape(call);
 }
 
-// Inlined with a constant `step`, so that the loop is vectorized.
-static inline void turn(float *restrict to, const float *from, const float *cosines,
-                        const float *sines, int64_t pairs, int64_t step) {
-  int64_t gap = step == 1 ? pairs : 1;
-  for (int64_t i = 0; i < pairs; i++) {
-    float first = from[i * step];
-    float second = from[i * step + gap];
-    to[i * step] = first * cosines[i] - second * sines[i];
-    to[i * step + gap] = second * cosines[i] + first * sines[i];
-  }
+// An operand's element, once it is broadcast to `shape`.
+static float operand_at(const iq_view *operand, const iq_shape *shape, int64_t row,
+                        int64_t column) {
+  int64_t index = iq_repeated_index(&operand->shape, shape, row * shape->dims[3] + column);
+  return ((const float *)operand->data)[index];
 }
 
 static iq_status *rotate(const iq_call *call) {
-  iq_shape rows = call->inputs[0]->shape;
-  iq_shape angle_rows = call->inputs[1]->shape;
-  int64_t size = rows.dims[--rows.rank];
-  int64_t pairs = angle_rows.dims[--angle_rows.rank];
+  const iq_view *heads = call->inputs[0];
+  const iq_shape *shape = &call->outputs[0]->shape;
+  int64_t width = iq_rotation_width(call->attributes);
+  iq_shape angles = *shape;
+  angles.dims[3] = width ? width : call->inputs[1]->shape.dims[3];
+  int64_t pairs = width ? width / 2 : angles.dims[3];
   bool is_interleaved = iq_rotation_is_interleaved(call->attributes);
-  iq_share share = iq_call_share(call, iq_shape_count(&rows));
-  iq_walk walk;
-  iq_walk_begin_broadcast(&walk, &angle_rows, &rows);
-  iq_walk_skip(&walk, share.begin);
-  for (int64_t row = share.begin; row < share.end; row++) {
+  int64_t gap = is_interleaved ? 1 : pairs;
+  for (int64_t row = 0; shape->dims[3] > 0 && row < iq_shape_product(shape, 0, 3); row++) {
     IQ_TRY(iq_call_poll(call, row));
-    int64_t place = iq_walk_next(&walk) * pairs;
-    const float *cosines = (const float *)call->inputs[1]->data + place;
-    const float *sines = (const float *)call->inputs[2]->data + place;
-    const float *from = (const float *)call->inputs[0]->data + row * size;
-    float *to = (float *)call->outputs[0]->data + row * size;
-    if (is_interleaved) {
-      turn(to, from, cosines, sines, pairs, 2);
-    } else {
-      turn(to, from, cosines, sines, pairs, 1);
+    float *to = (float *)call->outputs[0]->data + row * shape->dims[3];
+    for (int64_t i = 0; i < shape->dims[3]; i++) {
+      to[i] = operand_at(heads, shape, row, i);
     }
-    for (int64_t i = 2 * pairs; i < size; i++) {
-      to[i] = from[i];
+    for (int64_t i = 0; i < 2 * pairs; i++) {
+      int64_t pair = is_interleaved ? i / 2 : i % pairs;
+      int64_t angle = width ? i : pair;
+      float other = i / gap % 2 ? operand_at(heads, shape, row, i - gap)
+                                : -operand_at(heads, shape, row, i + gap);
+      to[i] = to[i] * operand_at(call->inputs[1], &angles, row, angle) +
+              other * operand_at(call->inputs[2], &angles, row, angle);
     }
   }
   return NULL;
 }
 
-static int64_t rotation_cycles(const iq_call *call) {
-  return iq_view_count(call->outputs[0]);
-}
-
 static const iq_op ops[] = {
     {"inferq.Rotation", 3, 3, .types = rotation_types, .shapes = rotation_shapes,
-     .evaluate = rotate, .cycles = rotation_cycles},
+     .evaluate = rotate},
 };
 
 const iq_op_family iq_rotation_ops = IQ_OP_FAMILY(ops);

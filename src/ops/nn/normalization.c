@@ -1,6 +1,7 @@
 // Normalizations. Most are written in terms of LayerNormalization or of elementwise operators.
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/sizes.h"
 #include "ops/compose.h"
@@ -35,13 +36,17 @@ static iq_status *layer_shapes(const iq_call *call) {
   return iq_same_shape(call);
 }
 
+bool iq_norm_subtracts_mean(const iq_op *op) {
+  return strcmp(op->name, "inferq.RMSNorm") != 0;
+}
+
 static void standardize(const iq_call *call, int64_t row, int64_t length, double *values) {
   double mean = 0;
   double squares = 0;
   for (int64_t i = 0; i < length; i++) {
     mean += values[i];
   }
-  mean /= (double)length;
+  mean = iq_norm_subtracts_mean(call->op) ? mean / (double)length : 0;
   for (int64_t i = 0; i < length; i++) {
     values[i] -= mean;
     squares += values[i] * values[i];
@@ -256,6 +261,8 @@ IQ_EXPANSION(expand_unit_length) {
 
 static const iq_op ops[] = {
     {"LayerNormalization", 2, 3, 3, .types = normalization_types, .shapes = layer_shapes,
+     .evaluate = normalize_layer, .scratch_bytes = iq_wide_bytes},
+    {"inferq.RMSNorm", 2, 3, .types = normalization_types, .shapes = layer_shapes,
      .evaluate = normalize_layer, .scratch_bytes = iq_wide_bytes},
     {"LRN", 1, 1, .types = normalization_types, .shapes = response_shapes,
      .evaluate = normalize_response, .scratch_bytes = iq_wide_bytes},

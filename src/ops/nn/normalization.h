@@ -2,6 +2,10 @@
 #pragma once
 
 #include "graph/attribute.h"
+#include "graph/op.h"
+
+// inferq.RMSNorm is LayerNormalization without the subtraction of the mean, and has one output.
+bool iq_norm_subtracts_mean(const iq_op *op);
 
 // The first of the axes that are normalized together. It may count from the end.
 static inline int64_t iq_norm_axis(iq_attributes given) {

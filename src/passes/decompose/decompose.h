@@ -29,7 +29,7 @@ iq_rule iq_decompose_clip;                  // Clip, as Max and Min
 iq_rule iq_decompose_minimum;               // ReduceMin of floats, as ReduceMax
 iq_rule iq_decompose_rotation;              // inferq.Rotation, as slices and arithmetic
 iq_rule iq_decompose_variable;              // inferq.Variable, as slices that are empty or whole
-iq_rule iq_decompose_layer_norm;            // LayerNormalization, as means and arithmetic
+iq_rule iq_decompose_layer_norm;            // also inferq.RMSNorm, as means and arithmetic
 iq_rule iq_decompose_norm_factors;          // its scale and bias, as Mul and Add
 iq_rule iq_decompose_bias;                  // that of Conv or ConvTranspose, as an Add
 iq_rule iq_decompose_depth_multiplier;      // Conv of images with one channel in each group

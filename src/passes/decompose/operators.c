@@ -181,7 +181,7 @@ iq_value *iq_decompose_minimum(iq_rewriter *rewriter, iq_node *node) {
 
 iq_value *iq_decompose_rotation(iq_rewriter *rewriter, iq_node *node) {
   return iq_emit_rotation_in_parts(&rewriter->builder, node->inputs[0], node->inputs[1],
-                                   node->inputs[2], iq_rotation_is_interleaved(node->attributes));
+                                   node->inputs[2], node->attributes);
 }
 
 iq_value *iq_decompose_layer_norm(iq_rewriter *rewriter, iq_node *node) {
@@ -190,7 +190,9 @@ iq_value *iq_decompose_layer_norm(iq_rewriter *rewriter, iq_node *node) {
   int rank = x->view.shape.rank;
   iq_value *axes = iq_emit_axes(builder, iq_require_axis(builder, node->attributes, rank), rank);
   iq_value *epsilon = iq_emit_scalar(builder, x->view.type, iq_norm_epsilon(node->attributes));
-  x = iq_emit(builder, "Sub", x, iq_emit(builder, "ReduceMean", x, axes));
+  if (iq_norm_subtracts_mean(node->op)) {
+    x = iq_emit(builder, "Sub", x, iq_emit(builder, "ReduceMean", x, axes));
+  }
   iq_value *variance = iq_emit(builder, "ReduceMean", iq_emit(builder, "Mul", x, x), axes);
   iq_value *root = iq_emit(builder, "Sqrt", iq_emit(builder, "Add", variance, epsilon));
   x = iq_emit(builder, "Mul", x, iq_emit(builder, "Reciprocal", root));

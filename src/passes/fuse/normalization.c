@@ -1,4 +1,4 @@
-// Puts LayerNormalization back together.
+// Puts LayerNormalization and RMS normalization back together.
 #include <math.h>
 
 #include "ops/core/reduce.h"
@@ -52,33 +52,39 @@ static iq_value *emit_filled(iq_builder *builder, iq_value *value, const iq_shap
   return iq_emit(builder, "Reshape", iq_emit(builder, "Expand", value, sizes), sizes);
 }
 
-static iq_value *fuse(iq_builder *builder, iq_node *node, const iq_value *centered,
-                      const iq_value *padded_variance) {
-  const iq_node *difference = iq_made_by(centered, "Sub");
+// The x of x - mean(x), if the mean is over the axes from `axis` on. Else null.
+static iq_value *before_centering(const iq_value *value, int axis) {
+  const iq_node *difference = iq_made_by(value, "Sub");
   const iq_node *mean = iq_made_by(iq_operand(difference, 1), "ReduceMean");
-  iq_value *input = iq_operand(mean, 0);
+  bool matches = mean && mean->inputs[0] == difference->inputs[0];
+  return matches && first_averaged_axis(mean) == axis ? mean->inputs[0] : NULL;
+}
+
+// The node divides `value` by the root of `radicand`.
+static iq_value *fuse(iq_builder *builder, iq_node *node, iq_value *value,
+                      const iq_value *radicand) {
   iq_affine epsilon;
-  if (!input || iq_operand(difference, 0) != input ||
-      !iq_match_scalar_affine(iq_only_made_by(padded_variance, "Add"), &epsilon)) {
+  if (!iq_match_scalar_affine(iq_only_made_by(radicand, "Add"), &epsilon)) {
     return NULL;
   }
-  const iq_node *variance = iq_only_made_by(epsilon.input, "ReduceMean");
-  const iq_node *square = iq_only_made_by(iq_operand(variance, 0), "Mul");
-  if (iq_operand(square, 0) != centered || iq_operand(square, 1) != centered) {
+  const iq_node *mean_square = iq_only_made_by(epsilon.input, "ReduceMean");
+  const iq_node *square = iq_only_made_by(iq_operand(mean_square, 0), "Mul");
+  if (iq_operand(square, 0) != value || iq_operand(square, 1) != value) {
     return NULL;
   }
-  const iq_shape *shape = &input->view.shape;
-  int axis = first_averaged_axis(mean);
-  if (axis < 0 || axis != first_averaged_axis(variance) ||
-      shape->rank != node->outputs[0]->view.shape.rank) {
-    node->note = "not LayerNormalization: the means are not both over the last axes";
+  const iq_shape *shape = &value->view.shape;
+  int axis = first_averaged_axis(mean_square);
+  if (axis < 0 || shape->rank != node->outputs[0]->view.shape.rank) {
+    node->note = "not a fused normalization: the mean square is not over the last axes";
     return NULL;
   }
+  iq_value *uncentered = before_centering(value, axis);
   iq_value *scale = iq_emit_scalar(builder, IQ_F32, 1);
   if (iq_shape_product(shape, axis, shape->rank) > 0) {
     scale = emit_filled(builder, scale, shape, axis);
   }
-  return iq_emit_with(builder, "LayerNormalization", IQ_VALUES(input, scale),
+  return iq_emit_with(builder, uncentered ? "LayerNormalization" : "inferq.RMSNorm",
+                      IQ_VALUES(uncentered ? uncentered : value, scale),
                       IQ_ATTRIBUTES(IQ_INT("axis", axis - shape->rank),
                                     IQ_FLOAT("epsilon", (float)iq_affine_shift(&epsilon, 0))));
 }
@@ -112,11 +118,16 @@ static bool keeps_parameters(const iq_value *scale, const iq_value *bias, const 
   return keeps;
 }
 
+static const iq_node *only_normalized_by(const iq_value *value) {
+  const iq_node *node = iq_only_made_by(value, "LayerNormalization");
+  return node ? node : iq_only_made_by(value, "inferq.RMSNorm");
+}
+
 iq_value *iq_fold_after_normalization(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
   iq_affine affine;
   const iq_node *normalization =
-      iq_match_affine(node, &affine) ? iq_only_made_by(affine.input, "LayerNormalization") : NULL;
+      iq_match_affine(node, &affine) ? only_normalized_by(affine.input) : NULL;
   const iq_shape *shape = &node->outputs[0]->view.shape;
   int axis = 0;
   if (!normalization || !iq_succeeds(iq_normalize_axis(iq_norm_axis(normalization->attributes),
@@ -130,14 +141,18 @@ iq_value *iq_fold_after_normalization(iq_rewriter *rewriter, iq_node *node) {
       !is_row_constant(affine.constant, shape, axis) || !keeps_parameters(scale, bias, &affine)) {
     return NULL;
   }
-  if (!affine.shifts) {
+  if (affine.shifts) {
+    bias = bias ? bias : iq_emit_scalar(builder, IQ_F32, -0.0);
+  } else {
     scale = iq_emit(builder, node->op->name, scale, affine.constant);
   }
-  bias = iq_emit(builder, node->op->name, bias ? bias : iq_emit_scalar(builder, IQ_F32, 0),
-                 affine.constant);
   scale = emit_filled(builder, scale, shape, axis);
-  bias = emit_filled(builder, bias, shape, axis);
+  if (bias) {
+    bias = iq_emit(builder, node->op->name, bias, affine.constant);
+    bias = emit_filled(builder, bias, shape, axis);
+  }
   builder->name = normalization->name;
-  return iq_emit_with(builder, "LayerNormalization",
-                      IQ_VALUES(normalization->inputs[0], scale, bias), normalization->attributes);
+  iq_value *operands[] = {normalization->inputs[0], scale, bias};
+  return iq_emit_with(builder, normalization->op->name, (iq_values){operands, bias ? 3 : 2},
+                      normalization->attributes);
 }

@@ -102,6 +102,19 @@ def layer_norm(g, x):
     return g.Add(y, shift) if g.chance(0.5) else y
 
 
+@idiom(0.5, F32, ranks=(2, 4), themes=ROWS)
+def rotary(g, x):
+    size = x.fixed(-1)
+    require(size >= 2)
+    half = g.pick(size // 2, size // 2, g.between(1, size // 2))
+    part = x if 2 * half == size else g.Slice(x, [0], [2 * half], [-1])
+    lower, upper = (g.Slice(part, [start], [start + half], [-1]) for start in (0, half))
+    others = g.Concat(g.Neg(upper) if g.chance(0.5) else g.Mul(upper, -1), lower, axis=-1)
+    cosines, sines = (g.input([*(g.pick(1, n) for n in x.shape[:-1]), 2 * half]) for _ in "cs")
+    y = g.Add(g.Mul(part, cosines), g.Mul(others, sines))
+    return y if 2 * half == size else g.Concat(y, g.Slice(x, [2 * half], [size], [-1]), axis=-1)
+
+
 def masked(g, scores):
     batch, _, queries, keys = scores.shape
     shape = g.pick([batch, 1, 1, keys], [queries, keys], [batch, 1, queries, keys], [keys])

@@ -171,11 +171,14 @@ def test_layer_normalization(net, form, axes):
     assert net.optimize(y) == {"LayerNormalization": 1}
 
 
-@pytest.mark.parametrize(("axes", "variance_axes"), [([1], [1]), ([2], [1, 2])])
-def test_other_means_are_not_layer_normalization(net, axes, variance_axes):
-    y = standardized(net, net.input(2, 4, 8), axes, variance_axes=variance_axes)
-    assert "LayerNormalization" not in net.optimize(y)
-    assert "not both over the last axes" in net.dump
+def test_means_over_other_axes_are_not_layer_normalization(net):
+    assert "LayerNormalization" not in net.optimize(standardized(net, net.input(2, 4, 8), [1]))
+    assert "not over the last axes" in net.dump
+
+
+def test_a_mean_over_fewer_axes_than_the_variance_stays(net):
+    y = standardized(net, net.input(2, 4, 8), [2], variance_axes=[1, 2])
+    assert net.optimize(y) == {"ReduceMean": 1, "Sub": 1, "inferq.RMSNorm": 1}
 
 
 def test_a_scale_for_each_row_stays_after_normalization(net):

@@ -147,9 +147,9 @@ iq_status *iq_bind_channel_norm(iq_binding *binding, const iq_step *step) {
 bool iq_only_standardizes(const iq_node *node) {
   float scale = 0;
   int64_t axis = iq_norm_axis(node->attributes);
-  return node->inputs[0]->view.shape.rank == 3 && (axis == -1 || axis == 2) &&
-         node->outputs[0]->view.shape.rank == 3 && !iq_node_input(node, 2) &&
-         iq_constant_scalar(node->inputs[1], &scale) && scale == 1;
+  return iq_norm_subtracts_mean(node->op) && node->inputs[0]->view.shape.rank == 3 &&
+         (axis == -1 || axis == 2) && node->outputs[0]->view.shape.rank == 3 &&
+         !iq_node_input(node, 2) && iq_constant_scalar(node->inputs[1], &scale) && scale == 1;
 }
 
 // The Reshape back to the images and channels that the node's groups were made from, or null.

@@ -1,6 +1,7 @@
-// Softmax and LayerNormalization.
+// Softmax, LayerNormalization and RMS normalization.
 #include "devices/cpu/elementwise/map.h"
 #include "devices/cpu/lower.h"
+#include "devices/plan/formula.h"
 #include "ops/nn/normalization.h"
 #include "ops/nn/softmax.h"
 #include "ops/support.h"
@@ -24,6 +25,7 @@ typedef struct rows_action {
   iq_place scale;
   iq_place bias;
   float epsilon;
+  bool is_rms;
 } rows_action;
 
 static iq_status *add_rows(iq_binding *binding, rows_action *action, const iq_shape *shape,
@@ -116,7 +118,7 @@ static void normalize(const iq_task *task, int64_t begin, int64_t end) {
       iq_rows_from(frame, action->output, first), iq_rows_from(frame, action->input, first),
       iq_min(end * action->unit_rows, action->rows) - first, action->columns,
       (const float *)iq_address(frame, action->scale),
-      (const float *)iq_address(frame, action->bias), action->epsilon});
+      (const float *)iq_address(frame, action->bias), action->epsilon, action->is_rms});
 }
 
 // Whether the value, if there is one, has one element for each column.
@@ -166,8 +168,11 @@ static iq_status *bind_layer_norm(iq_binding *binding, const iq_step *step) {
   IQ_TRY(iq_read(binding, node->inputs[0], is_last ? IQ_ROWS : IQ_DENSE, IQ_ROW_MAJOR, &input));
   rows_action action = {{normalize},
                         .columns = iq_shape_product(shape, axis, shape->rank),
-                        .epsilon = iq_norm_epsilon(node->attributes)};
-  const iq_value *scale = iq_only_standardizes(node) ? NULL : node->inputs[1];
+                        .epsilon = iq_norm_epsilon(node->attributes),
+                        .is_rms = !iq_norm_subtracts_mean(node->op)};
+  float factor = 0;
+  const iq_value *scale =
+      iq_constant_scalar(node->inputs[1], &factor) && factor == 1 ? NULL : node->inputs[1];
   bool is_fused = runs_along_rows(binding, scale, shape, axis) &&
                   runs_along_rows(binding, iq_node_input(node, 2), shape, axis);
   if (is_fused) {
@@ -210,7 +215,7 @@ iq_status *iq_lower_layer_norm(iq_program *program, iq_node *node) {
     return iq_decline(node, "it is not f32, or its statistics are used");
   }
   IQ_TRY(iq_lower_group_norm(program, node));
-  return program->node_steps[node->id]
-             ? NULL
-             : iq_step_create_plain(program, node, "layer norm", bind_layer_norm);
+  const char *kind = iq_norm_subtracts_mean(node->op) ? "layer norm" : "rms norm";
+  return program->node_steps[node->id] ? NULL
+                                       : iq_step_create_plain(program, node, kind, bind_layer_norm);
 }
