@@ -5,7 +5,9 @@
 #include "kernels/kernels.h"
 
 enum {
-  IQ_KEY_BLOCK = 64
+  IQ_KEY_BLOCK = 64,
+  // A core reads memory half as fast again in several streams as in one.
+  IQ_FETCHED_STREAMS = 4,
 };
 
 // Some queries that read the same keys. The arrays are aligned, and padded to whole vectors.
@@ -21,11 +23,12 @@ typedef struct iq_query_tile {
   float *sums;
 } iq_query_tile;
 
-// A block's rows. Those at `ahead`, which have the same stride, are fetched meanwhile.
+// A block's rows. Meanwhile `ahead_bytes` are fetched from each of the places ahead.
 typedef struct iq_key_block {
   iq_rows rows;
   int count;
-  const char *ahead;
+  const char *ahead[IQ_FETCHED_STREAMS];
+  int64_t ahead_bytes;
 } iq_key_block;
 
 typedef struct iq_attention_form {

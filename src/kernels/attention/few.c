@@ -30,7 +30,7 @@ IQ_INLINE void score(const iq_query_tile *tile, const iq_key_block *block, int f
   const int64_t size = tile->key_size;
   const ptrdiff_t stride = iq_round_up(size, SIMD_WIDTH) * 4;
   const iq_rows from = {(char *)tile->queries + first * stride, stride};
-  const ptrdiff_t ahead = first == 0 ? block->ahead - block->rows.data : 0;
+  fetcher ahead = start_fetching(block, IQ_KEY_BLOCK / KEYS * (size / SIMD_WIDTH), first == 0);
   const int count = (int)iq_round_up(block->count, SIMD_WIDTH);
   vf parts[QUERIES][IQ_KEY_BLOCK / KEYS];
   for (int key = 0; key < count; key += KEYS) {
@@ -40,10 +40,9 @@ IQ_INLINE void score(const iq_query_tile *tile, const iq_key_block *block, int f
       keys[j] = element_at(block->rows, iq_min(key + j, block->count - 1), 0, 4);
     }
     vf sums[QUERIES][KEYS] = {{{0}}};
-    const char *next = keys[0] + ahead;
     int64_t column = 0;
     for (; column + SIMD_WIDTH <= size; column += SIMD_WIDTH) {
-      prefetch_bytes(take_step(&next, KEYS * VECTOR_BYTES), KEYS * VECTOR_BYTES);
+      fetch(&ahead);
       add_products(queries, sums, from, keys, column, SIMD_WIDTH);
     }
     if (column < size) {
@@ -107,7 +106,7 @@ typedef struct weighing {
   const iq_key_block *block;
   const float *weights;
   iq_rows totals;
-  const char *next; // to be fetched
+  fetcher ahead;
   float factors[QUERIES];
 } weighing;
 
@@ -120,10 +119,10 @@ IQ_INLINE void add_values(weighing *at, int queries, int64_t column, int vectors
   }
   const iq_rows rows = at->block->rows;
   const char *values = rows.data + 4 * column;
-  const char *next = at->next;
+  fetcher ahead = at->ahead;
   for (const float *weights = at->weights, *end = weights + at->block->count; weights < end;
        weights++, values += rows.stride) {
-    prefetch_bytes(take_step(&next, vectors * VECTOR_BYTES), vectors * VECTOR_BYTES);
+    fetch(&ahead);
     IQ_UNROLL
     for (int j = 0; j < vectors; j++) {
       vf value = v_load_some(values + j * VECTOR_BYTES, active);
@@ -133,7 +132,7 @@ IQ_INLINE void add_values(weighing *at, int queries, int64_t column, int vectors
       }
     }
   }
-  at->next = next;
+  at->ahead.done = ahead.done;
   IQ_UNROLL
   for (int k = 0; k < queries * vectors; k++) {
     v_store(element_at(at->totals, k / vectors, column + k % vectors * SIMD_WIDTH, 4),
@@ -144,10 +143,11 @@ IQ_INLINE void add_values(weighing *at, int queries, int64_t column, int vectors
 IQ_INLINE void weigh(const iq_query_tile *tile, const iq_key_block *block, int first, int queries) {
   const int64_t size = tile->value_size;
   const ptrdiff_t stride = iq_round_up(size, SIMD_WIDTH) * 4;
-  weighing at = {block,
-                 tile->scores + first * IQ_KEY_BLOCK,
-                 {(char *)tile->totals + first * stride, stride},
-                 first == 0 ? block->ahead : block->rows.data};
+  weighing at = {
+      block,
+      tile->scores + first * IQ_KEY_BLOCK,
+      {(char *)tile->totals + first * stride, stride},
+      start_fetching(block, IQ_KEY_BLOCK * iq_divide_up(size, VECTORS * SIMD_WIDTH), first == 0)};
   for (int i = 0; i < queries; i++) {
     at.factors[i] = raise_scores(tile, first + i, block->count);
   }

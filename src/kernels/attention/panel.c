@@ -16,7 +16,9 @@ typedef struct product {
   int64_t depth;
   const vf *before; // null for 0
   float after;
-  const char *next; // to be fetched
+  const iq_key_block *block;
+  int stream; // of the block, that the next tile fetches
+  ptrdiff_t fetched;
 } product;
 
 IQ_INLINE void multiply_tile(product *at, int rows) {
@@ -28,10 +30,10 @@ IQ_INLINE void multiply_tile(product *at, int rows) {
   }
   const iq_grid left = at->left;
   const char *column = left.data;
-  const char *next = at->next;
+  const char *next = at->block->ahead[at->stream] + at->fetched;
   for (const float *right = at->right, *end = right + at->depth * COLUMNS; right < end;
        right += COLUMNS, column += left.column_stride) {
-    __builtin_prefetch(take_step(&next, 4 * rows), 0, 2);
+    __builtin_prefetch(take_step(&next, 4 * ROWS + 8), 0, 2);
     IQ_UNROLL
     for (int i = 0; i < rows; i++) {
       vf factor = v_broadcast(column + i * left.row_stride);
@@ -45,7 +47,8 @@ IQ_INLINE void multiply_tile(product *at, int rows) {
   for (int k = 0; k < rows * VECTORS; k++) {
     v_store(at->to + k * SIMD_WIDTH, sums[k / VECTORS][k % VECTORS] * at->after);
   }
-  at->next = next;
+  at->stream = (at->stream + 1) % IQ_FETCHED_STREAMS;
+  at->fetched += at->stream ? 0 : at->depth * (4 * ROWS + 8);
   at->to += rows * COLUMNS;
   at->left.data += rows * left.row_stride;
 }
@@ -69,7 +72,7 @@ void KERNEL(score_panel)(const iq_query_tile *tile, const iq_key_block *keys) {
                      tile->key_size,
                      NULL,
                      tile->scale,
-                     keys->ahead},
+                     keys},
            keys->count);
 }
 
@@ -113,6 +116,6 @@ void KERNEL(weigh_panel)(const iq_query_tile *tile, const iq_key_block *values) 
                      values->count,
                      factors,
                      1,
-                     values->ahead},
+                     values},
            tile->value_size);
 }

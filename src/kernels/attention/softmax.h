@@ -16,9 +16,23 @@ IQ_INLINE vf offset_for(vf largest) {
   return v_select(largest == -INFINITY, v_splat(0), largest);
 }
 
-IQ_INLINE void prefetch_bytes(const char *from, int64_t bytes) {
+typedef struct fetcher {
+  const char *ahead[IQ_FETCHED_STREAMS];
+  ptrdiff_t done;
+  ptrdiff_t step;
+} fetcher;
+
+// For a pass that fetches `times` times, or one that is to fetch nothing new.
+IQ_INLINE fetcher start_fetching(const iq_key_block *block, int64_t times, bool fetches) {
+  fetcher own = {.step = fetches ? iq_min(block->ahead_bytes / iq_max(times, 1), IQ_ALIGNMENT) : 0};
+  memcpy(own.ahead, block->ahead, sizeof own.ahead);
+  return own;
+}
+
+IQ_INLINE void fetch(fetcher *own) {
   IQ_UNROLL
-  for (int64_t i = 0; i < bytes; i += IQ_ALIGNMENT) {
-    __builtin_prefetch(from + i);
+  for (int i = 0; i < IQ_FETCHED_STREAMS; i++) {
+    __builtin_prefetch(own->ahead[i] + own->done);
   }
+  own->done += own->step;
 }

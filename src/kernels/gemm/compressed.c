@@ -5,8 +5,8 @@
 enum {
   // A row's sums have the same order in any pass, so lockstep may pool up to this many.
   FEW_ROWS = BLOCK_ROWS,
-  // A row or two take several blocks at once, for sums enough to hide the latency.
-  MOST_BLOCKS = VECTORS > 2 ? 2 : 3,
+  // A row or two take several panels at once, for sums enough to hide the latency.
+  LEAST_SUMS = 8,
 };
 
 // What follows the expansion in the scratch.
@@ -130,90 +130,105 @@ static void prepare(const iq_weights *weights, iq_left *left, char *scratch) {
   }
 }
 
-// Some rows on their way down a panel.
-typedef struct pass {
-  const char *from;
-  int64_t words; // of a block
+// One block of the left rows, and of one or more panels.
+typedef struct crossing {
   iq_rows left;
   const char *block_sums;
-  iq_rows totals;
-  fetcher ahead;
-} pass;
+  const char *from;
+  ptrdiff_t panel_stride;
+  ptrdiff_t block_bytes;
+  ptrdiff_t ahead;
+  iq_grid totals; // a column for each panel
+} crossing;
 
-IQ_INLINE void add_blocks(pass *at, int bits, int rows, int blocks) {
+IQ_INLINE void add_block(crossing at, int bits, int rows, int panels) {
   const int levels = word_levels(bits);
-  const ptrdiff_t block_bytes = PARAMETER_BYTES + at->words * ROW_BYTES;
-  const ptrdiff_t left_bytes = at->words * levels * 4;
-  const ptrdiff_t stride = at->left.stride;
-  const char *left = at->left.data;
-  fetcher ahead = at->ahead;
-  vf sums[PASS_ROWS * MOST_BLOCKS][VECTORS] = {{{0}}};
-  for (const char *from = at->from + PARAMETER_BYTES, *end = at->from + block_bytes; from < end;
+  const char *left = at.left.data;
+  vf sums[PASS_ROWS][LEAST_SUMS] = {{{0}}};
+  for (const char *from = at.from + PARAMETER_BYTES, *end = at.from + at.block_bytes; from < end;
        from += ROW_BYTES, left += levels * 4) {
-    fetch(&ahead, blocks);
     IQ_UNROLL
-    for (int k = 0; k < levels * blocks; k++) {
-      const int i = k / blocks;
-      const int block = k % blocks;
-      vf level[VECTORS];
+    for (int panel = 0; panel < panels; panel++) {
+      fetch(from + panel * at.panel_stride + at.ahead, ROW_BYTES);
+    }
+    IQ_UNROLL
+    for (int i = 0; i < levels; i++) {
+      // Or the compiler would keep all the words, and spill the sums.
+      __asm__("" : "+r"(from));
       IQ_UNROLL
-      for (int j = 0; j < VECTORS; j++) {
-        level[j] = level_at((vu)v_load(from + block * block_bytes + j * VECTOR_BYTES), bits, i);
-      }
-      IQ_UNROLL
-      for (int row = 0; row < rows; row++) {
-        vf factor = v_broadcast(left + row * stride + block * left_bytes + 4 * i);
+      for (int k = 0; k < panels * VECTORS; k++) {
+        const char *words = from + k / VECTORS * at.panel_stride + k % VECTORS * VECTOR_BYTES;
+        vf level = level_at((vu)v_load(words), bits, i);
         IQ_UNROLL
-        for (int j = 0; j < VECTORS; j++) {
-          sums[block * rows + row][j] = v_fma(factor, level[j], sums[block * rows + row][j]);
+        for (int row = 0; row < rows; row++) {
+          sums[row][k] =
+              v_fma(v_broadcast(left + row * at.left.stride + 4 * i), level, sums[row][k]);
         }
       }
     }
   }
   IQ_UNROLL
-  for (int k = 0; k < blocks * VECTORS; k++) {
-    const int block = k / VECTORS;
+  for (int k = 0; k < panels * VECTORS; k++) {
     const int j = k % VECTORS;
-    const char *parameters = at->from + block * block_bytes;
+    const char *parameters = at.from + k / VECTORS * at.panel_stride;
     const vf zero_point = zero_point_at(parameters, j);
+    fetch(parameters + at.ahead + j * IQ_ALIGNMENT, 1);
     IQ_UNROLL
     for (int row = 0; row < rows; row++) {
-      vf sum = v_fma(-zero_point, v_broadcast(at->block_sums + row * stride + 4 * block),
-                     sums[block * rows + row][j]);
-      char *total = element_at(at->totals, row, j * SIMD_WIDTH, 4);
+      vf sum = v_fma(-zero_point, v_broadcast(at.block_sums + row * at.left.stride), sums[row][k]);
+      char *total = cell_at(at.totals, row, k / VECTORS) + j * VECTOR_BYTES;
       v_store(total, v_fma(sum, v_load(parameters + j * VECTOR_BYTES), v_load(total)));
     }
   }
-  fetch(&ahead, blocks);
-  at->ahead = ahead;
-  at->from += blocks * block_bytes;
-  at->left.data += blocks * left_bytes;
-  at->block_sums += 4 * blocks;
 }
 
-IQ_INLINE void add_pass(pass *given, int bits, int rows, int64_t blocks) {
-  const int at_once = rows == 1 ? MOST_BLOCKS : rows == 2 && VECTORS == 2 ? 2 : 1;
-  pass at = *given;
-  for (; blocks >= at_once; blocks -= at_once) {
-    add_blocks(&at, bits, rows, at_once);
+IQ_INLINE void take_panels(crossing *at, int64_t *streams, int bits, int rows, int panels) {
+  for (; *streams >= panels; *streams -= panels) {
+    add_block(*at, bits, rows, panels);
+    at->from += panels * at->panel_stride;
+    at->totals.data += panels * at->totals.column_stride;
   }
-  for (; at_once > 1 && blocks > 0; blocks--) {
-    add_blocks(&at, bits, rows, 1);
+}
+
+IQ_INLINE void add_pass(const pass *own, int bits, int rows) {
+  const iq_weights *weights = own->weights;
+  const ptrdiff_t stride = prepared_bytes(weights);
+  char *left = (char *)((const prepared *)own->prepared)->rows + own->first_row * stride;
+  crossing first = {{left, stride},
+                    left + (iq_round_up(weights->depth, SIMD_WIDTH) + SIMD_WIDTH) * 4,
+                    own->panel,
+                    own->spacing * (ptrdiff_t)weights->panel_bytes,
+                    block_bytes_of(weights),
+                    own->ahead,
+                    {own->totals.data, own->totals.stride, own->spacing * PANEL_COLUMNS * 4}};
+  for (int64_t blocks = weights->parameters[BLOCKS]; blocks > 0; blocks--) {
+    crossing at = first;
+    int64_t streams = own->streams;
+    if (rows * VECTORS * 3 <= LEAST_SUMS && streams != 4) {
+      take_panels(&at, &streams, bits, rows, 3);
+    }
+    if (rows * VECTORS * 2 <= LEAST_SUMS) {
+      take_panels(&at, &streams, bits, rows, 2);
+    }
+    take_panels(&at, &streams, bits, rows, 1);
+    first.left.data += weights->parameters[BLOCK_WORDS] * word_levels(bits) * 4;
+    first.block_sums += 4;
+    first.from += first.block_bytes;
+    first.ahead -= own->lag;
   }
-  given->ahead = at.ahead;
 }
 
 // A function for each form, so that it gets the registers to itself.
 #define PASS(bits, rows)                                                                           \
-  static void pass_##bits##_##rows(pass *at, int64_t blocks) {                                     \
-    add_pass(at, bits, rows, blocks);                                                              \
+  static void pass_##bits##_##rows(const pass *at) {                                               \
+    add_pass(at, bits, rows);                                                                      \
   }
 #define PASSES(bits) PASS(bits, 1) PASS(bits, 2) PASS(bits, 3) PASS(bits, 4)
 PASSES(4)
 PASSES(8)
 
-static void (*const passes[2][PASS_ROWS])(pass *at, int64_t blocks) = {
-    {pass_4_1, pass_4_2, pass_4_3, pass_4_4}, {pass_8_1, pass_8_2, pass_8_3, pass_8_4}};
+static pass_function *const passes[2][PASS_ROWS] = {{pass_4_1, pass_4_2, pass_4_3, pass_4_4},
+                                                    {pass_8_1, pass_8_2, pass_8_3, pass_8_4}};
 
 static void redo_uneven_rows(const row_block *block, uint32_t uneven) {
   const iq_product *product = block->product;
@@ -235,31 +250,9 @@ static void redo_uneven_rows(const row_block *block, uint32_t uneven) {
 }
 
 static void add_rows(const row_block *block) {
-  const iq_weights *weights = block->product->right.weights;
-  const uint32_t *own = weights->parameters;
   const prepared *left = block->product->left.prepared;
-  const ptrdiff_t stride = prepared_bytes(weights);
-  const ptrdiff_t sums_offset = (iq_round_up(weights->depth, SIMD_WIDTH) + SIMD_WIDTH) * 4;
-  const bool has_even_row = left->uneven != (1U << block->rows) - 1;
-  const char *panel = block->panel;
-  fetcher ahead = start_fetching(block, panel, iq_divide_up(block->rows, PASS_ROWS),
-                                 own[BLOCKS] * (own[BLOCK_WORDS] + 1));
-  const ptrdiff_t distance = ahead.next - panel;
-  for (int64_t column = 0; has_even_row && column < block->columns;
-       column += PANEL_COLUMNS, panel += weights->panel_bytes) {
-    ahead.next = panel + distance;
-    for (int64_t row = 0, rows = 0; row < block->rows; row += rows) {
-      rows = block->rows <= PASS_ROWS ? block->rows : pass_rows(block->rows - row);
-      char *first = (char *)left->rows + row * stride;
-      pass at = {panel,
-                 own[BLOCK_WORDS],
-                 {first, stride},
-                 first + sums_offset,
-                 {element_at(block->sums, row, column, 4), block->sums.stride},
-                 ahead};
-      passes[own[BITS] == 8][rows - 1](&at, own[BLOCKS]);
-      ahead = at.ahead;
-    }
+  if (left->uneven != (1U << block->rows) - 1) {
+    KERNEL(pass_levels)(block, passes[block->product->right.weights->parameters[BITS] == 8]);
   }
   if (left->uneven) {
     redo_uneven_rows(block, left->uneven);

@@ -7,6 +7,8 @@ enum {
   // lose precision.
   LONGEST_BLOCK = 128,
   WORD_LEVELS = 8, // at most
+  MOST_STREAMS = 8,
+  PREFETCH_BYTES = 512,
 };
 
 bool KERNEL(takes_levels)(const iq_gemm_source *source) {
@@ -83,6 +85,32 @@ void KERNEL(pack_levels)(iq_weights *weights, const iq_gemm_source *source, int6
           v_store(to + 4 * i, (vf)((vu)v_load(to + 4 * i) | (levels - own[LOWEST]) << shift));
         }
       }
+    }
+  }
+}
+
+// One pass is bound by memory. Several take one panel at a time, and each fetches a part of the
+// next.
+void KERNEL(pass_levels)(const row_block *block, pass_function *const passes[PASS_ROWS]) {
+  const iq_weights *weights = block->product->right.weights;
+  const ptrdiff_t panel_bytes = (ptrdiff_t)weights->panel_bytes;
+  const int64_t panels = iq_divide_up(block->columns, PANEL_COLUMNS);
+  const int64_t count = iq_divide_up(block->rows, PASS_ROWS);
+  const int64_t rounds = count == 1 ? iq_divide_up(panels, MOST_STREAMS) : panels;
+  const ptrdiff_t share = panel_bytes / count;
+  pass at = {weights, .prepared = block->product->left.prepared, .spacing = rounds,
+             .totals.stride = block->sums.stride,
+             .lag = block_bytes_of(weights) - block_bytes_of(weights) / count};
+  for (int64_t round = 0; round < rounds; round++) {
+    at.panel = block->panel + round * panel_bytes;
+    at.streams = count == 1 ? iq_divide_up(panels - round, rounds) : 1;
+    for (int64_t i = 0, row = 0; i < count; i++) {
+      int64_t rows = count == 1 ? block->rows : iq_divide_up(block->rows - row, count - i);
+      at.first_row = block->first_row + row;
+      at.totals.data = element_at(block->sums, row, round * PANEL_COLUMNS, 4);
+      at.ahead = count == 1 ? PREFETCH_BYTES : panel_bytes + i * share;
+      passes[rows - 1](&at);
+      row += rows;
     }
   }
 }

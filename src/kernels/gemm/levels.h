@@ -33,7 +33,33 @@ IQ_INLINE vf zero_point_at(const char *parameters, int64_t vector) {
   return v_from_integers(v_load_bytes(parameters + ROW_BYTES + vector * SIMD_WIDTH, SIMD_WIDTH));
 }
 
-// Rows are shared evenly among the fewest passes.
-IQ_INLINE int pass_rows(int64_t left) {
-  return (int)iq_divide_up(left, iq_divide_up(left, PASS_ROWS));
+// Some rows on their way down some panels, a block of each in turn. One core reads memory half as
+// fast again in several such streams as in one.
+typedef struct pass {
+  const iq_weights *weights;
+  int64_t first_row;
+  const void *prepared;
+  const char *panel; // the first
+  int64_t streams;
+  int64_t spacing; // in panels
+  iq_rows totals;  // of the first panel
+  // What lies this far beyond a block is fetched, and `lag` less for each further block.
+  ptrdiff_t ahead;
+  ptrdiff_t lag;
+} pass;
+
+typedef void pass_function(const pass *at);
+
+// `passes` has a function for each number of rows.
+void KERNEL(pass_levels)(const row_block *block, pass_function *const passes[PASS_ROWS]);
+
+IQ_INLINE ptrdiff_t block_bytes_of(const iq_weights *weights) {
+  return PARAMETER_BYTES + (ptrdiff_t)weights->parameters[BLOCK_WORDS] * ROW_BYTES;
+}
+
+IQ_INLINE void fetch(const char *from, int bytes) {
+  IQ_UNROLL
+  for (int offset = 0; offset < bytes; offset += IQ_ALIGNMENT) {
+    __builtin_prefetch(from + offset);
+  }
 }

@@ -103,7 +103,7 @@ IQ_INLINE vf end_products(vf sum) {
 #endif
 
 IQ_INLINE void add_group(int rows, const char *parameters, const char *from, const char *left,
-                         ptrdiff_t stride, vf totals[PASS_ROWS][VECTORS]) {
+                         ptrdiff_t stride, iq_rows totals) {
   vf sums[PASS_ROWS][VECTORS] = {{{0}}};
   IQ_UNROLL
   for (int k = 0; k < 2 * GROUP_WORDS; k++) {
@@ -130,45 +130,41 @@ IQ_INLINE void add_group(int rows, const char *parameters, const char *from, con
     for (int row = 0; row < rows; row++) {
       const group *own = (const group *)(left + row * stride);
       vf sum = v_fma(-zero_point, v_splat(own->sum), end_products(sums[row][j]));
-      totals[row][j] = v_fma(sum * scale, v_splat(own->scale), totals[row][j]);
+      char *total = element_at(totals, row, j * SIMD_WIDTH, 4);
+      v_store(total, v_fma(sum * scale, v_splat(own->scale), v_load(total)));
     }
   }
 }
 
-IQ_INLINE void add_pass(int rows, const iq_weights *weights, const char *from, const group *first,
-                        iq_rows to, fetcher *given) {
-  const ptrdiff_t stride = weights->depth / GROUP * (ptrdiff_t)sizeof(group);
-  const ptrdiff_t block_bytes = PARAMETER_BYTES + weights->parameters[BLOCK_WORDS] * ROW_BYTES;
-  const char *left = (const char *)first;
-  fetcher ahead = *given;
-  vf totals[PASS_ROWS][VECTORS];
-  IQ_UNROLL
-  for (int k = 0; k < rows * VECTORS; k++) {
-    totals[k / VECTORS][k % VECTORS] =
-        v_load(element_at(to, k / VECTORS, k % VECTORS * SIMD_WIDTH, 4));
+IQ_INLINE void add_pass(const pass *given, int rows) {
+  const pass at = *given;
+  const int64_t groups = at.weights->depth / GROUP;
+  const ptrdiff_t block_bytes = block_bytes_of(at.weights);
+  const ptrdiff_t panel_stride = at.spacing * (ptrdiff_t)at.weights->panel_bytes;
+  const group *left = (const group *)at.prepared + at.first_row * groups;
+  ptrdiff_t ahead = at.ahead;
+  for (const char *block = at.panel, *end = block + at.weights->panel_bytes; block < end;
+       block += block_bytes, ahead -= at.lag) {
+    for (ptrdiff_t words = PARAMETER_BYTES; words < block_bytes;
+         words += GROUP_WORDS * ROW_BYTES, left++) {
+      iq_rows totals = at.totals;
+      const char *parameters = block;
+      for (int64_t i = 0; i < at.streams; i++) {
+        fetch(parameters + words - PARAMETER_BYTES + ahead,
+              PARAMETER_BYTES + GROUP_WORDS * ROW_BYTES);
+        add_group(rows, parameters, parameters + words, (const char *)left,
+                  groups * (ptrdiff_t)sizeof *left, totals);
+        parameters += panel_stride;
+        totals.data += at.spacing * PANEL_COLUMNS * 4;
+      }
+    }
   }
-  for (const char *end = from + weights->panel_bytes; from < end;) {
-    const char *parameters = take_step(&from, PARAMETER_BYTES);
-    do {
-      fetch(&ahead, GROUP_WORDS + 2);
-      add_group(rows, parameters, from, left, stride, totals);
-      from += GROUP_WORDS * ROW_BYTES;
-      left += sizeof(group);
-    } while (from < parameters + block_bytes);
-  }
-  IQ_UNROLL
-  for (int k = 0; k < rows * VECTORS; k++) {
-    v_store(element_at(to, k / VECTORS, k % VECTORS * SIMD_WIDTH, 4),
-            totals[k / VECTORS][k % VECTORS]);
-  }
-  *given = ahead;
 }
 
 // A function for each number of rows, so that it gets the registers to itself.
 #define PASS(rows)                                                                                 \
-  static void pass_##rows(const iq_weights *weights, const char *from, const group *first,         \
-                          iq_rows to, fetcher *ahead) {                                            \
-    add_pass(rows, weights, from, first, to, ahead);                                               \
+  static void pass_##rows(const pass *at) {                                                        \
+    add_pass(at, rows);                                                                            \
   }
 PASS(1)
 PASS(2)
@@ -176,25 +172,7 @@ PASS(3)
 PASS(4)
 
 static void add_rows(const row_block *block) {
-  static void (*const passes[PASS_ROWS])(const iq_weights *, const char *, const group *, iq_rows,
-                                         fetcher *) = {pass_1, pass_2, pass_3, pass_4};
-  const iq_weights *weights = block->product->right.weights;
-  const int64_t groups = weights->depth / GROUP;
-  const group *left = (const group *)block->product->left.prepared + block->first_row * groups;
-  const char *panel = block->panel;
-  fetcher ahead = start_fetching(block, panel, iq_divide_up(block->rows, PASS_ROWS),
-                                 groups * (GROUP_WORDS + 2));
-  const ptrdiff_t distance = ahead.next - panel;
-  for (int64_t column = 0; column < block->columns;
-       column += PANEL_COLUMNS, panel += weights->panel_bytes) {
-    ahead.next = panel + distance;
-    for (int64_t row = 0, rows = 0; row < block->rows; row += rows) {
-      rows = block->rows <= PASS_ROWS ? block->rows : pass_rows(block->rows - row);
-      passes[rows - 1](weights, panel, left + row * groups,
-                       (iq_rows){element_at(block->sums, row, column, 4), block->sums.stride},
-                       &ahead);
-    }
-  }
+  KERNEL(pass_levels)(block, (pass_function *const[]){pass_1, pass_2, pass_3, pass_4});
 }
 
 static void multiply(const iq_product *product) {

@@ -4,11 +4,10 @@
 #include "kernels/gemm/format.h"
 
 enum {
-  // As many as lockstep pools, whose sums wait on the stack for the epilogue.
+  // As many as lockstep pools.
   BLOCK_ROWS = 16,
-  BLOCK_COLUMNS = 256,
-  // Far enough that a line has come from memory when its turn comes.
-  PREFETCH_BYTES = 4096,
+  // Sums wait on the stack for the epilogue.
+  BLOCK_SUMS = 4096,
 };
 
 // Some rows and panels of a product. The sums start at the bias, and are padded to whole panels.
@@ -37,25 +36,3 @@ typedef void expander(const iq_weights *weights, const char *panel, int64_t vect
 
 // Multiplies in f32, by one panel after another. Requests in lockstep share the floats.
 void KERNEL(multiply_expanded)(const iq_product *product, expander *expand);
-
-// Fetches what will be read next, at a pace that several passes over one panel share.
-typedef struct fetcher {
-  const char *next;
-  ptrdiff_t step;
-} fetcher;
-
-IQ_INLINE void fetch(fetcher *ahead, int rows) {
-  IQ_UNROLL
-  for (int offset = 0; offset < rows * PANEL_COLUMNS * 4; offset += IQ_ALIGNMENT) {
-    __builtin_prefetch(ahead->next + offset);
-  }
-  ahead->next += rows * ahead->step;
-}
-
-// For `passes` over a panel that each fetch `rows` rows of words.
-IQ_INLINE fetcher start_fetching(const row_block *block, const char *panel, int64_t passes,
-                                 int64_t rows) {
-  const ptrdiff_t bytes = block->product->right.stride;
-  return (fetcher){panel + (passes > 1 ? bytes : PREFETCH_BYTES),
-                   iq_divide_up(bytes, passes * rows)};
-}

@@ -251,23 +251,37 @@ static void widen_block(const iq_cache *cache, const iq_cache_part *part, int64_
   }
 }
 
+static ptrdiff_t row_bytes(const iq_cache_part *part) {
+  return part->pages ? (ptrdiff_t)part->pages->row_bytes : part->size * 4;
+}
+
+// The next block's keys and values are fetched in halves, a quarter of each while the keys are
+// scored and a quarter while the values are weighed.
+static void look_ahead(const iq_cache *cache, int index, int64_t item, int64_t head, int64_t row,
+                       iq_key_block *block) {
+  const bool is_last = row + IQ_KEY_BLOCK >= cache->items[item].visible;
+  for (int i = 0; i < 2; i++) {
+    const char *next = block_at(cache, i, item, head + is_last, is_last ? 0 : row + IQ_KEY_BLOCK);
+    block->ahead_bytes = next ? IQ_KEY_BLOCK / 4 * row_bytes(&cache->parts[i]) : 0;
+    block->ahead[2 * i] = (next ? next : block->rows.data) + index * block->ahead_bytes;
+    block->ahead[2 * i + 1] = block->ahead[2 * i] + 2 * block->ahead_bytes;
+  }
+}
+
 iq_key_block iq_cache_read(const iq_cache *cache, int index, int64_t item, int64_t head,
                            int64_t row, char *spare) {
   const iq_cache_part *part = &cache->parts[index];
   const iq_cache_item *own = &cache->items[item];
   const int count = (int)iq_min(IQ_KEY_BLOCK, own->reach - row);
-  iq_key_block block = {{block_at(cache, index, item, head, row),
-                         part->pages ? (ptrdiff_t)part->pages->row_bytes : part->size * 4},
+  iq_key_block block = {{block_at(cache, index, item, head, row), row_bytes(part)},
                         (int)iq_max(iq_min(count, own->visible - row), 0)};
-  const char *ahead = block_at(cache, !index, item, head, row + index * IQ_KEY_BLOCK);
-  ahead = ahead ? ahead : block_at(cache, 0, item, head + 1, 0);
   if (block.count < count || (part->pages && part->pages->storage != IQ_F32)) {
     iq_rows to = {spare, (ptrdiff_t)iq_align((size_t)part->size * 4)};
     widen_block(cache, part, item, head, row, block, to);
     memset(spare + block.count * to.stride, 0, (size_t)((count - block.count) * to.stride));
     block = (iq_key_block){to, count};
   }
-  block.ahead = ahead ? ahead : block.rows.data;
+  look_ahead(cache, index, item, head, row, &block);
   return block;
 }
 
