@@ -2,7 +2,9 @@
 #include "devices/cpu/conv/conv.h"
 #include "devices/cpu/lower.h"
 #include "devices/plan/formula.h"
+#include "passes/decoder/cached_attention.h"
 #include "passes/decompose/decompose.h"
+#include "passes/rules.h"
 
 // Only weights, and bytes with one scale, mean anything to the products.
 static bool is_plain_quantization(const iq_node *node) {
@@ -71,11 +73,24 @@ static const iq_legalization selection[] = {
     {NULL},
 };
 
+// Whether a layer's result is split into heads, as queries, keys and values are.
+static bool gives_heads(const iq_node *node) {
+  const iq_node *user = iq_value_sole_user(node->outputs[0]);
+  user = iq_node_is(user, "Add") ? iq_value_sole_user(user->outputs[0]) : user;
+  return iq_node_is(user, "Reshape") && user->outputs[0]->view.shape.rank == 4 &&
+         node->outputs[0]->view.type == IQ_F32;
+}
+
+// A decoding step spends as long in sharing a small product among threads as in computing it.
+static const iq_legalization for_decoders[] = {{"MatMul", gives_heads, iq_join_siblings}, {NULL}};
+
 static bool moves_bytes(const iq_node *node) {
   return iq_node_is_view(node) || iq_node_is(node, "MaxPool");
 }
 
 iq_status *iq_cpu_legalize(iq_graph *graph) {
   IQ_TRY(iq_legalize(graph, selection, IQ_SWEEP_ALLOWANCE));
+  IQ_TRY(iq_may_have_caches(graph) ? iq_legalize(graph, for_decoders, iq_sweep_budget(graph))
+                                   : NULL);
   return iq_make_activations_unsigned(graph, moves_bytes);
 }

@@ -35,6 +35,10 @@ static void lay_out(iq_weights *weights, const iq_gemm_source *source) {
   KERNEL(lay_out_levels)(weights, source, (uint32_t)word_levels(4));
 }
 
+static void pack(iq_weights *weights, const iq_gemm_source *source, int64_t index, iq_grid from) {
+  KERNEL(pack_levels)(weights, source, index, from, NULL);
+}
+
 IQ_INLINE void expand_bits(const uint32_t *panel, int bits, const char *from, int64_t vectors,
                            char *to) {
   const int levels = word_levels(bits);
@@ -276,7 +280,7 @@ const iq_gemm KERNEL(gemm_compressed) = {KERNEL(takes_levels),
                                          .band_rows = 256,
                                          .pools_rows = true,
                                          .lay_out = lay_out,
-                                         .pack = KERNEL(pack_levels),
+                                         .pack = pack,
                                          .scratch_bytes = scratch_bytes,
                                          .prepare = prepare,
                                          .multiply = multiply};

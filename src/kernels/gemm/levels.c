@@ -65,7 +65,7 @@ void KERNEL(lay_out_levels)(iq_weights *weights, const iq_gemm_source *source, u
 }
 
 void KERNEL(pack_levels)(iq_weights *weights, const iq_gemm_source *source, int64_t index,
-                         iq_grid from) {
+                         iq_grid from, int64_t (*row_of)(int64_t index)) {
   const iq_panels panel = iq_weights_select(weights, index, index + 1);
   const uint32_t *own = weights->parameters;
   uint8_t flip = source->type == IQ_I8 ? 0x80 : 0;
@@ -80,8 +80,9 @@ void KERNEL(pack_levels)(iq_weights *weights, const iq_gemm_source *source, int6
     to += PARAMETER_BYTES;
     for (int64_t word = 0; word < own[BLOCK_WORDS]; word++, to += ROW_BYTES) {
       for (uint32_t shift = 0; shift < 32; shift += own[BITS], row++) {
+        const char *line = cell_at(from, row_of ? row_of(row) : row, 0);
         for (int64_t i = 0; i < panel.columns; i += SIMD_WIDTH) {
-          vu levels = (vu)v_load_bytes(cell_at(from, row, i), active_at(i, panel.columns)) ^ flip;
+          vu levels = (vu)v_load_bytes(line + i, active_at(i, panel.columns)) ^ flip;
           v_store(to + 4 * i, (vf)((vu)v_load(to + 4 * i) | (levels - own[LOWEST]) << shift));
         }
       }

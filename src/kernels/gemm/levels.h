@@ -26,8 +26,10 @@ int KERNEL(count_bits)(const iq_gemm_source *source, uint32_t *out_lowest);
 
 // Blocks are a multiple of `step` long.
 void KERNEL(lay_out_levels)(iq_weights *weights, const iq_gemm_source *source, uint32_t step);
+
+// `row_of` may reorder the rows within each block, and may be null.
 void KERNEL(pack_levels)(iq_weights *weights, const iq_gemm_source *source, int64_t index,
-                         iq_grid from);
+                         iq_grid from, int64_t (*row_of)(int64_t index));
 
 IQ_INLINE vf zero_point_at(const char *parameters, int64_t vector) {
   return v_from_integers(v_load_bytes(parameters + ROW_BYTES + vector * SIMD_WIDTH, SIMD_WIDTH));

@@ -1,5 +1,7 @@
 // 4-bit weights times floats that are rounded to int8 while running, with a scale for each group of
 // a row. Only for a model or a caller that allows it.
+#include <float.h>
+
 #include "kernels/gemm/levels.h"
 
 enum {
@@ -9,7 +11,7 @@ enum {
   GROUP_VECTORS = GROUP / SIMD_WIDTH,
 };
 
-// Each eight levels are in the order of a word's nibbles: the even ones, and then the odd.
+// Word i has the levels i, 8 + i, 16 + i and 24 + i, which takes no shuffle.
 typedef struct group {
   int8_t levels[GROUP];
   float scale;
@@ -31,45 +33,40 @@ static size_t scratch_bytes(const iq_weights *weights, int64_t rows) {
   return (size_t)(rows * weights->depth / GROUP) * sizeof(group);
 }
 
-static void sort_nibbles(int8_t levels[GROUP]) {
-  typedef uint64_t words __attribute__((vector_size(GROUP)));
-  words all;
-  memcpy(&all, levels, sizeof all);
-  words swapped = (all ^ all >> 8) & 0x0000ff000000ff00U;
-  all ^= swapped ^ swapped << 8;
-  swapped = (all ^ all >> 16) & 0x00000000ffff0000U;
-  all ^= swapped ^ swapped << 16;
-  memcpy(levels, &all, sizeof all);
+// A word's low nibbles meet one word of a group, and its high nibbles the next.
+static int64_t row_of_nibble(int64_t index) {
+  return index - index % GROUP + index % 8 / 2 * 8 + index % GROUP / 8 * 2 + index % 2;
 }
 
-// The extreme element becomes -128, which uses one level more than 127 would. A group that is not
-// finite gets NaN as its scale.
-static void round_group(group *to, const float *from) {
-  vf elements[GROUP_VECTORS];
-  vf lowest = v_splat(0);
-  vf highest = v_splat(0);
-  vf poison = v_splat(0);
+static void pack(iq_weights *weights, const iq_gemm_source *source, int64_t index, iq_grid from) {
+  KERNEL(pack_levels)(weights, source, index, from, row_of_nibble);
+}
+
+// A group that is not finite gets NaN as its sum.
+IQ_INLINE void round_group(group *to, const float *from) {
+  typedef uint32_t words __attribute__((vector_size(GROUP)));
+  vf largest = v_splat(0);
+  vf sum = v_splat(0);
+  IQ_UNROLL
+  for (int i = 0; i < GROUP; i += SIMD_WIDTH) {
+    largest = v_max(v_abs(v_load(from + i)), largest);
+    sum = v_fma(v_load(from + i), v_splat(0), sum);
+  }
+  to->scale = v_largest(largest) * (1 / 127.5F);
+  const vf factor = v_splat(to->scale >= FLT_MIN ? 1 / to->scale : 0);
+  vi levels[GROUP_VECTORS];
+  vi total = {0};
   IQ_UNROLL
   for (int i = 0; i < GROUP_VECTORS; i++) {
-    elements[i] = v_load(from + i * SIMD_WIDTH);
-    lowest = v_min(elements[i], lowest);
-    highest = v_max(elements[i], highest);
-    poison = v_fma(elements[i], v_splat(0), poison);
+    vf level = v_max(v_load(from + i * SIMD_WIDTH) * factor, v_splat(INT8_MIN));
+    levels[i] = v_round(v_min(level, v_splat(INT8_MAX)));
+    total += levels[i];
   }
-  const float above = v_largest(highest);
-  const float below = v_largest(-lowest);
-  const float scale = above > below ? above * (-1.0F / 128) : below * (1.0F / 128);
-  const vf factor = v_splat(scale * 0x1p126F >= 1 || scale * 0x1p126F <= -1 ? 1 / scale : 0);
-  vi sum = {0};
-  IQ_UNROLL
-  for (int i = 0; i < GROUP_VECTORS; i++) {
-    vi levels = v_round(v_min(v_max(elements[i] * factor, v_splat(INT8_MIN)), v_splat(INT8_MAX)));
-    v_store_bytes(to->levels + i * SIMD_WIDTH, levels, SIMD_WIDTH);
-    sum += levels;
-  }
-  sort_nibbles(to->levels);
-  to->sum = v_sum(v_from_integers(sum) + poison);
-  to->scale = scale;
+  words parts[4];
+  memcpy(parts, levels, sizeof parts);
+  parts[0] = (parts[0] & 0xff) | (parts[1] & 0xff) << 8 | (parts[2] & 0xff) << 16 | parts[3] << 24;
+  memcpy(to->levels, parts, GROUP);
+  to->sum = v_sum(v_from_integers(total) + sum);
 }
 
 static void prepare(const iq_weights *weights, iq_left *left, char *scratch) {
@@ -190,7 +187,7 @@ const iq_gemm KERNEL(gemm_rounded) = {takes,
                                       .cycle_operations = 8 * SIMD_WIDTH,
                                       .pools_rows = true,
                                       .lay_out = lay_out,
-                                      .pack = KERNEL(pack_levels),
+                                      .pack = pack,
                                       .scratch_bytes = scratch_bytes,
                                       .prepare = prepare,
                                       .multiply = multiply};

@@ -360,13 +360,17 @@ static iq_value *fuse(iq_rewriter *rewriter, iq_node *node) {
   return status || !fused ? iq_builder_fail(builder, status) : fused->outputs[0];
 }
 
-iq_status *iq_fuse_cached_attention(iq_graph *graph) {
-  bool has_cache = false;
+bool iq_may_have_caches(const iq_graph *graph) {
+  bool has = false;
   for (size_t i = 0; i < graph->output_count; i++) {
-    has_cache = has_cache || iq_may_be_a_cache(graph->outputs[i].value);
+    has = has || iq_may_be_a_cache(graph->outputs[i].value);
   }
+  return has;
+}
+
+iq_status *iq_fuse_cached_attention(iq_graph *graph) {
   int64_t budget = IQ_SWEEP_ALLOWANCE;
-  return has_cache
+  return iq_may_have_caches(graph)
              ? iq_sweep(graph, (iq_rule *const[]){fuse, iq_merge_repeats, NULL}, &budget, NULL)
              : NULL;
 }

@@ -54,3 +54,4 @@ iq_status *iq_fuse_cached_attention(iq_graph *graph);
 
 // Whether a graph's output is one that an attention may turn out to read as its cache.
 bool iq_may_be_a_cache(const iq_value *value);
+bool iq_may_have_caches(const iq_graph *graph);

@@ -1,5 +1,7 @@
 // Layers that read one value, as queries, keys and values do, become one product.
 #include "ops/compose.h"
+#include "ops/quant/quantize.h"
+#include "passes/match.h"
 #include "passes/rules.h"
 
 // As many as a fused layer of attention has, and few enough to keep the search linear.
@@ -14,8 +16,52 @@ typedef struct layer {
   iq_value *result;
 } layer;
 
+// The DequantizeLinear of a matrix of constant levels in blocks of rows, or null.
+static const iq_node *in_blocks(const iq_value *weights) {
+  const iq_node *node = iq_made_by(weights, "DequantizeLinear");
+  bool has_blocks = node && iq_linear_attributes_of(node->attributes).block_size > 0 &&
+                    iq_linear_attributes_of(node->attributes).axis == 0;
+  for (size_t i = 0; has_blocks && i < node->input_count; i++) {
+    has_blocks =
+        node->inputs[i] && node->inputs[i]->constant && node->inputs[i]->view.shape.rank == 2;
+  }
+  return has_blocks && node->inputs[0]->use_count == 1 ? node : NULL;
+}
+
+static bool are_alike(const iq_node *a, const iq_node *b) {
+  const iq_node *own = in_blocks(a->inputs[1]);
+  const iq_node *other = in_blocks(b->inputs[1]);
+  if (!own || !other) {
+    return !own && !other;
+  }
+  return own->input_count == other->input_count &&
+         own->inputs[0]->view.type == other->inputs[0]->view.type &&
+         own->inputs[1]->view.type == other->inputs[1]->view.type &&
+         iq_linear_attributes_of(own->attributes).block_size ==
+             iq_linear_attributes_of(other->attributes).block_size &&
+         iq_attribute_int(a->attributes, "may_round", 0) ==
+             iq_attribute_int(b->attributes, "may_round", 0);
+}
+
+static iq_value *emit_weights(iq_builder *builder, iq_value *const *weights, size_t count) {
+  const iq_node *first = in_blocks(weights[0]);
+  if (!first) {
+    return iq_emit_joined(builder, (iq_values){weights, count}, 1);
+  }
+  iq_value *operands[3];
+  for (size_t i = 0; i < first->input_count; i++) {
+    iq_value *parts[MOST_SIBLINGS];
+    for (size_t j = 0; j < count; j++) {
+      parts[j] = weights[j]->producer->inputs[i];
+    }
+    operands[i] = iq_emit_joined(builder, (iq_values){parts, count}, 1);
+  }
+  return iq_emit_with(builder, "DequantizeLinear", (iq_values){operands, first->input_count},
+                      first->attributes);
+}
+
 static bool match_layer(const iq_node *node, layer *out_layer) {
-  if (!iq_node_is(node, "MatMul") || !node->inputs[1]->constant ||
+  if (!iq_node_is(node, "MatMul") || !(node->inputs[1]->constant || in_blocks(node->inputs[1])) ||
       node->inputs[1]->view.shape.rank != 2 || iq_value_is_unused(node->outputs[0])) {
     return false;
   }
@@ -43,7 +89,8 @@ iq_value *iq_join_siblings(iq_rewriter *rewriter, iq_node *node) {
   iq_value *results[MOST_SIBLINGS];
   size_t count = 0;
   IQ_FOR_EACH_USE (use, input) {
-    if (use->index == 0 && match_layer(use->node, &next) && !next.bias == !first.bias) {
+    if (use->index == 0 && match_layer(use->node, &next) && !next.bias == !first.bias &&
+        are_alike(node, use->node)) {
       weights[count] = next.weights;
       biases[count] = next.bias;
       results[count++] = next.result;
@@ -54,8 +101,8 @@ iq_value *iq_join_siblings(iq_rewriter *rewriter, iq_node *node) {
   }
   // The biases come first, so that they are one constant when the new product is visited.
   iq_value *bias = first.bias ? iq_emit_joined(builder, (iq_values){biases, count}, 0) : NULL;
-  iq_value *all =
-      iq_emit(builder, "MatMul", input, iq_emit_joined(builder, (iq_values){weights, count}, 1));
+  iq_value *all = iq_emit_with(
+      builder, "MatMul", IQ_VALUES(input, emit_weights(builder, weights, count)), node->attributes);
   all = iq_emit_sum(builder, all, bias);
   iq_value *own = NULL;
   int64_t end = 0;

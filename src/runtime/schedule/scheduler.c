@@ -18,6 +18,11 @@ enum {
   SWEEP_NANOSECONDS = 5000000,
   SWEEP_REST = 20,      // a long run queue is swept less often, for at most a twentieth of the time
   BURST_REQUESTS = 512, // so many may leave megabytes behind in the heap
+  // A group's next steps are awaited for at most this part of its time, within these bounds.
+  PATIENCE_SHARE = 8,
+  LEAST_PATIENCE_NANOSECONDS = 100000,
+  LONGEST_PATIENCE_NANOSECONDS = 2000000,
+  PATIENCE_STEP_NANOSECONDS = 20000,
 };
 
 // What iq_scheduler_unlock has to do.
@@ -44,6 +49,8 @@ static struct { // NOLINT(clang-analyzer-optin.performance.Padding)
   size_t backlog;
   size_t slots_taken; // by requests for the pool
   size_t unfinished;
+  size_t expected; // next steps of the sequences whose last steps have just ended
+  int64_t expected_until;
   bool needs_sweeps; // a waiting request may have a deadline or a token
   chores chores;
   _Alignas(IQ_ALIGNMENT) iq_event sweeper_alarm;
@@ -138,6 +145,11 @@ static iq_run_queue *run_queue_of(const iq_request *request) {
   return request->model->lanes ? iq_lanes_run_queue(request->model->lanes) : &scheduler.waiting;
 }
 
+// Whether it is a step of a sequence that gains from lockstep.
+static bool is_step(const iq_request *request) {
+  return request->outputs.state && request->lockstep_limit > 1;
+}
+
 bool iq_scheduler_admit(iq_request *request) {
   iq_queue *queue = request->queue;
   iq_request *current = iq_scheduler_current();
@@ -161,6 +173,7 @@ bool iq_scheduler_admit(iq_request *request) {
     iq_lanes_dispatch(request->model->lanes);
   } else {
     scheduler.slots_taken++;
+    scheduler.expected -= scheduler.expected > 0 && is_step(request);
   }
   return true;
 }
@@ -233,11 +246,25 @@ static void call_back(batch *taken, iq_request *request) {
   in_callback = NULL;
 }
 
+// Returns whether it has taken the lock.
+static bool expect_next_steps(const batch *taken) {
+  const iq_request *first = taken->requests[0];
+  int64_t patience = (first->ended - first->started) / PATIENCE_SHARE;
+  if (!is_step(first) || patience < LEAST_PATIENCE_NANOSECONDS) {
+    return false;
+  }
+  iq_scheduler_lock();
+  scheduler.expected = first->ended < scheduler.expected_until ? scheduler.expected : 0;
+  scheduler.expected += taken->count;
+  scheduler.expected_until = first->ended + iq_min(patience, LONGEST_PATIENCE_NANOSECONDS);
+  return true;
+}
+
 // Called with the lock, which it releases for the run and for each callback.
 static void complete(batch *taken) {
   iq_scheduler_unlock();
   iq_request_execute(taken->requests, taken->count);
-  bool locked = false;
+  bool locked = taken->on_worker && expect_next_steps(taken);
   for (taken->index = 0; taken->index < taken->count; taken->index++) {
     iq_request *request = taken->requests[taken->index];
     if (request->on_done && locked) {
@@ -269,13 +296,41 @@ static bool take_ending(batch *taken) {
   return first != NULL;
 }
 
+static bool only_steps_wait(void) {
+  bool only = scheduler.waiting.count <= IQ_MAX_LOCKSTEP;
+  for (iq_request *each = NULL; only && (each = iq_run_queue_next(&scheduler.waiting, each));) {
+    only = is_step(each);
+  }
+  return only;
+}
+
+// Sequences come back one by one, as their callers choose the next tokens. A worker that took the
+// first alone would read all the weights for it, and keep the others waiting. Returns whether the
+// steps that wait should all run together, with idle workers as helpers.
+static bool gather_steps(void) {
+  if (!scheduler.expected_until || iq_nanoseconds() >= scheduler.expected_until) {
+    scheduler.expected = 0;
+    scheduler.expected_until = 0;
+    return false;
+  }
+  while (scheduler.expected > 0 && scheduler.waiting.count > 0 &&
+         scheduler.waiting.count < IQ_MAX_LOCKSTEP && scheduler.ending.count == 0 &&
+         only_steps_wait() && iq_nanoseconds() < scheduler.expected_until) {
+    iq_scheduler_unlock();
+    iq_event_wait(&(iq_event){0}, iq_nanoseconds() + PATIENCE_STEP_NANOSECONDS);
+    iq_scheduler_lock();
+  }
+  return only_steps_wait();
+}
+
 // Takes the request whose turn it is, and more of its model up to this worker's share of all
 // outstanding.
 static bool take_waiting(batch *taken) {
-  int64_t share = iq_divide_up((int64_t)scheduler.slots_taken, iq_pool_size());
+  int64_t share = gather_steps() ? IQ_MAX_LOCKSTEP
+                                 : iq_divide_up((int64_t)scheduler.slots_taken, iq_pool_size());
   taken->count = iq_run_queue_take(&scheduler.waiting, (size_t)iq_min(share, IQ_MAX_LOCKSTEP),
                                    taken->requests);
-  return taken->count > 0;
+  return taken->count > 0 || take_ending(taken);
 }
 
 static void serve(void) {

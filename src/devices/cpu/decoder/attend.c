@@ -8,6 +8,10 @@
 // A score this far below another has a weight of exactly 0.
 static const float VANISHING_GAP = 110;
 
+enum {
+  TRIMMED_KEYS = 12
+};
+
 typedef struct query {
   const float *elements;
   float *output;
@@ -26,7 +30,11 @@ typedef struct tile {
   ptrdiff_t key_stride;
   bool may_skip;
   float negligible; // a key whose mask is below this has no weight for any of the queries
+  int64_t any[2]; // the first and the end of the keys that any query's bounds hold, and that all do
+  int64_t each[2];
   query queries[IQ_MOST_TILE_QUERIES];
+  int mask_count;
+  const query *masks[IQ_MOST_TILE_QUERIES]; // the heads of one token mostly share theirs
 } tile;
 
 static char *row_of(const iq_query_rows *rows, int64_t item, int64_t head, int64_t token) {
@@ -208,10 +216,20 @@ static char *start_tile(tile *at, iq_tile_place place, char *scratch) {
   return (char *)(state->scores + tile_floats(IQ_KEY_BLOCK, room));
 }
 
-// The heads of one token mostly share their row of the mask.
-static bool has_own_mask(const query *own, const query *first) {
-  return own == first || own->mask != own[-1].mask || own->first != own[-1].first ||
-         own->end != own[-1].end;
+static void survey_queries(tile *at) {
+  at->any[0] = at->each[1] = INT64_MAX;
+  at->any[1] = at->each[0] = 0;
+  at->mask_count = 0;
+  for (const query *own = at->queries; own < at->queries + at->state.count; own++) {
+    at->any[0] = iq_min(at->any[0], own->first);
+    at->any[1] = iq_max(at->any[1], own->end);
+    at->each[0] = iq_max(at->each[0], own->first);
+    at->each[1] = iq_min(at->each[1], own->end);
+    if (own->mask && (own == at->queries || own->mask != own[-1].mask ||
+                      own->first != own[-1].first || own->end != own[-1].end)) {
+      at->masks[at->mask_count++] = own;
+    }
+  }
 }
 
 // Widens the range to hold the mask of the keys from `begin` up to `end` that the query may see.
@@ -220,10 +238,8 @@ static void measure_mask(const iq_attending *all, const query *own, int64_t begi
   begin = iq_max(begin, own->first);
   int64_t count = iq_min(end, own->end) - begin;
   if (count > 0) {
-    const ptrdiff_t step = own->mask ? all->mask.strides[3] : 0;
-    all->cache.kernels->measure(range,
-                                own->mask ? (const float *)(own->mask + begin * step) : &(float){0},
-                                step ? count : 1);
+    const ptrdiff_t step = all->mask.strides[3];
+    all->cache.kernels->measure(range, (const float *)(own->mask + begin * step), step ? count : 1);
   }
 }
 
@@ -236,15 +252,16 @@ static void find_negligible(tile *at) {
     return;
   }
   float longest = 0;
-  float least = INFINITY;
   for (const query *own = at->queries; own < at->queries + at->state.count; own++) {
     iq_rows row = {(char *)own->elements};
-    longest = fmaxf(longest, all->cache.kernels->longest(row, 1, at->state.key_size));
-    if (has_own_mask(own, at->queries)) {
-      float range[2] = {INFINITY, -INFINITY};
-      measure_mask(all, own, 0, own->end, range);
-      least = fminf(least, isfinite(range[1]) ? range[1] : -INFINITY);
-    }
+    float squares = all->cache.kernels->longest(row, 1, at->state.key_size);
+    longest = squares > longest ? squares : longest;
+  }
+  float least = at->mask_count ? INFINITY : 0;
+  for (int i = 0; i < at->mask_count; i++) {
+    float range[2] = {INFINITY, -INFINITY};
+    measure_mask(all, at->masks[i], 0, INT64_MAX, range);
+    least = fminf(least, isfinite(range[1]) ? range[1] : -INFINITY);
   }
   float spread = 2 * sqrtf(longest) * all->longest_keys[at->item * all->cache.heads + at->head] *
                  fabsf(at->state.scale);
@@ -259,26 +276,50 @@ typedef enum block_kind {
 } block_kind;
 
 static block_kind classify(const tile *at, int64_t begin, int64_t end) {
-  float range[2] = {INFINITY, -INFINITY};
-  bool is_within = !at->all->kept.data;
-  for (const query *own = at->queries; own < at->queries + at->state.count; own++) {
-    if (has_own_mask(own, at->queries)) {
-      is_within = is_within && own->first <= begin && end <= own->end;
-      measure_mask(at->all, own, begin, end, range);
-    }
+  if (at->may_skip && (end <= at->any[0] || begin >= at->any[1])) {
+    return SKIPPED;
+  }
+  float range[2] = {at->mask_count ? INFINITY : 0, at->mask_count ? -INFINITY : 0};
+  for (int i = 0; i < at->mask_count; i++) {
+    measure_mask(at->all, at->masks[i], begin, end, range);
   }
   if (at->may_skip && (range[1] < at->negligible || range[1] == -INFINITY)) {
     return SKIPPED;
   }
+  bool is_within = !at->all->kept.data && at->each[0] <= begin && end <= at->each[1];
   return is_within && range[0] == 0 && range[1] == 0 ? OPEN : MASKED;
 }
 
+// How many of a masked block's keys are needed. On a causal mask's diagonal that is about half.
+static int count_needed(const tile *at, int64_t row, int count) {
+  int needed = (count - 1) / TRIMMED_KEYS * TRIMMED_KEYS;
+  while (at->may_skip && needed > 0 && classify(at, row + needed, row + count) == SKIPPED) {
+    count = needed;
+    needed -= TRIMMED_KEYS;
+  }
+  return count;
+}
+
 static void mask_block(const tile *at, int64_t row, int count) {
+  const iq_attending *all = at->all;
+  const ptrdiff_t step = at->key_stride;
+  const ptrdiff_t mask_step = all->mask.strides[3];
   for (int i = 0; i < at->state.count; i++) {
-    float *score = at->state.scores + i * at->query_stride;
     const query own = at->queries[i];
-    for (int64_t key = row; key < row + count; key++, score += at->key_stride) {
-      *score = mask_score(at->all, &own, key, *score);
+    float *restrict scores = at->state.scores + i * at->query_stride;
+    for (int64_t key = 0; own.kept && key < count; key++) {
+      scores[key * step] = own.kept[(row + key) * all->kept.strides[3]] ? scores[key * step] : 0;
+    }
+    const int64_t first = iq_min(iq_max(own.first - row, 0), count);
+    const int64_t end = iq_min(iq_max(own.end - row, first), count);
+    for (int64_t key = 0; key < first; key++) {
+      scores[key * step] -= INFINITY;
+    }
+    for (int64_t key = first; own.mask && key < end; key++) {
+      scores[key * step] += *(const float *)(own.mask + (row + key) * mask_step);
+    }
+    for (int64_t key = end; key < count; key++) {
+      scores[key * step] -= INFINITY;
     }
   }
 }
@@ -319,12 +360,16 @@ void iq_attend(const iq_attending *all, iq_tile_place place, int64_t begin, int6
   at.item = cache_item(all, place.item);
   at.head = place.head;
   char *spare = start_tile(&at, place, scratch);
+  survey_queries(&at);
   find_negligible(&at);
   const bool passes_on = place.first == 0 && place.item == at.item;
   for (int64_t row = begin; row < end; row += IQ_KEY_BLOCK) {
-    block_kind kind = classify(&at, row, iq_min(row + IQ_KEY_BLOCK, end));
+    int count = (int)iq_min(IQ_KEY_BLOCK, end - row);
+    block_kind kind = classify(&at, row, row + count);
+    count = kind == MASKED ? count_needed(&at, row, count) : count;
     for (int part = 0; kind != SKIPPED && part < 2; part++) {
       iq_key_block block = iq_cache_read(cache, part, at.item, at.head, row, spare);
+      block.count = count;
       (part ? form->weigh : form->score)(&at.state, &block);
       if (part == 0 && kind == MASKED) {
         mask_block(&at, row, block.count);
