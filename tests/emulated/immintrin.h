@@ -89,6 +89,10 @@ EMULATED vf emulate_vpdpbusd(vf sum, vf first, vf second) {
   return (vf)simde_mm512_dpbusd_epi32((__m512i)sum, (__m512i)first, (__m512i)second);
 }
 
+EMULATED vf emulate_vpdpwssd(vf sum, vf first, vf second) {
+  return (vf)((vu)sum + (vu)_mm512_madd_epi16((__m512i)first, (__m512i)second));
+}
+
 EMULATED vf emulate_vdpbf16ps(vf sum, vf first, vf second) {
   sum = _mm512_fmadd_ps((vf)((vu)first >> 16 << 16), (vf)((vu)second >> 16 << 16), sum);
   return _mm512_fmadd_ps((vf)((vu)first << 16), (vf)((vu)second << 16), sum);

@@ -113,6 +113,21 @@ IQ_INLINE vf v_dot_short(vf sum, vf activations, vf weights) {
   return sum;
 }
 
+#define IQ_SIMD_I16
+
+// Assembly for the same reason.
+IQ_INLINE vf v_dot_i16(vf sum, vf activations, vf weights) {
+  vf products;
+  __asm__("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
+          : "+x"(sum), "=&x"(products)
+          : "x"(activations), "x"(weights));
+  return sum;
+}
+
+IQ_INLINE vf v_pack_i16(vi a, vi b) {
+  return (vf)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)a, (__m256i)b), 0xd8);
+}
+
 IQ_INLINE vf v_add_pairs(vf a, vf b) {
   vf sums = _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
   return (vf)_mm256_permute4x64_pd((__m256d)sums, 0xd8);

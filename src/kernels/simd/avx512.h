@@ -104,6 +104,11 @@ IQ_INLINE vf v_dot_i8(vf sum, vf activations, vf weights) {
   return sum;
 }
 
+IQ_INLINE vf v_dot_i16(vf sum, vf activations, vf weights) {
+  IQ_ACCUMULATE(vpdpwssd, sum, activations, weights);
+  return sum;
+}
+
 IQ_INLINE vf v_dot_bf16(vf sum, vf activations, vf weights) {
   IQ_ACCUMULATE(vdpbf16ps, sum, activations, weights);
   return sum;
@@ -128,7 +133,18 @@ IQ_INLINE vf v_dot_i8(vf sum, vf activations, vf weights) {
   __m512i odd = _mm512_madd_epi16(_mm512_srli_epi16(a, 8), _mm512_srai_epi16(w, 8));
   return (vf)((vu)sum + (vu)even + (vu)odd);
 }
+
+IQ_INLINE vf v_dot_i16(vf sum, vf activations, vf weights) {
+  return (vf)((vu)sum + (vu)_mm512_madd_epi16((__m512i)activations, (__m512i)weights));
+}
 #endif
+
+#define IQ_SIMD_I16
+
+IQ_INLINE vf v_pack_i16(vi a, vi b) {
+  const vi order = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+  return (vf)_mm512_permutexvar_epi32((__m512i)order, _mm512_packs_epi32((__m512i)a, (__m512i)b));
+}
 
 IQ_INLINE vf v_add_pairs(vf a, vf b) {
   const vi even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};

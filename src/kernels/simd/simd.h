@@ -16,6 +16,9 @@
 //   IQ_INT8_BIAS,
 //                                  times four signed bytes of w, XORed with IQ_WEIGHTS_FLIP,
 //                                  exactly
+//   v_dot_i16(sum, a, w)           adds, in each element, two signed 16-bit products; only with
+//                                  IQ_SIMD_I16
+//   v_pack_i16(a, b)               the integers of a, then of b, saturated to 16 bits; likewise
 //   v_add_pairs(a, b)              the sums of neighbouring elements of a, then of b
 //   v_transpose(rows)              SIMD_WIDTH vectors, in place
 //   v_sum, v_largest               over the elements
