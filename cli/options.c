@@ -102,7 +102,7 @@ void set_precision(options *parsed, argument given) {
       return;
     }
   }
-  fail(EXIT_USAGE, "%s takes f32, bf16, tf32 or f16, not \"%s\"", given.option, given.value);
+  fail(EXIT_USAGE, "%s takes f32, i16, bf16, tf32 or f16, not \"%s\"", given.option, given.value);
 }
 
 static void set_cache_type(options *parsed, argument given) {
@@ -188,7 +188,7 @@ static const option own_options[] = {
     {"--device", NULL, TAKES_INPUTS, ONE_VALUE, set_device, "--device D",
      "cpu (the default), or any that \"inferq devices\" lists"},
     {"--precision", NULL, TAKES_INPUTS, ONE_VALUE, set_precision, "--precision P",
-     "f32 (the default) or bf16; on cuda also tf32 or f16"},
+     "f32 (the default), i16, bf16, tf32 or f16"},
     {"--kv-cache", NULL, TAKES_INPUTS, ONE_VALUE, set_cache_type, "--kv-cache T",
      "f32 (the default), f16 or u8, for the keys and values that a state holds"},
     {"--activation-group", NULL, TAKES_INPUTS, ONE_VALUE, set_activation_group,

@@ -292,11 +292,12 @@ typedef struct iq_model iq_model;
 typedef enum iq_precision {
   IQ_PRECISION_F32,
   IQ_PRECISION_BF16, // products round their operands to bf16 where the device gains by it
-  IQ_PRECISION_TF32, // the same for these two, which only the CUDA device does
+  IQ_PRECISION_TF32, // the same for these two on CUDA; on the CPU they mean the next
   IQ_PRECISION_F16,
+  IQ_PRECISION_I16, // scaled 16-bit integers where the CPU gains by them; f16 on CUDA
 } iq_precision;
 
-// The names are "f32", "bf16", "tf32" and "f16". Null for a number that is not a precision.
+// The names are "f32", "bf16", "tf32", "f16" and "i16". Null for any other number.
 IQ_API const char *iq_precision_name(iq_precision precision);
 IQ_API iq_status *iq_precision_parse(const char *name, iq_precision *out_precision);
 
@@ -310,6 +311,7 @@ typedef struct iq_model_options {
   // If not 0, matrix multiplications with quantized weights may round their activations to int8,
   // with a scale for each group of at most this many.
   int activation_group;
+  bool keeps_f32; // otherwise the environment's INFERQ_PRECISION replaces IQ_PRECISION_F32
 } iq_model_options;
 
 IQ_API iq_status *iq_model_load(const iq_source *source, const iq_model_options *options,
@@ -326,6 +328,9 @@ IQ_API void iq_model_release(iq_model *model);
 
 // The model's ports and metadata, as a graph without nodes that lives as long as the model.
 IQ_API const iq_graph *iq_model_signature(const iq_model *model);
+
+// What the precision that was asked for means on this CPU. For other devices, the one asked for.
+IQ_API iq_precision iq_model_precision(const iq_model *model);
 
 // The inputs that have default values, which a job may feed by name. They are not in the signature,
 // and only a model from iq_model_load has any. Null past the end.

@@ -90,6 +90,8 @@ iq_status *iq_model_allow_defaults(iq_model *model, const iq_reading *reading,
                    model->label,
                    .kept = {{-1}, {-1}}};
   *reading->stamps = (iq_stamps){0};
+  self->options.precision = model->precision;
+  self->options.keeps_f32 = true;
   const char *device = self->options.device;
   self->options.device = device ? iq_arena_string(&self->stamps.arena, device) : NULL;
   if (device && !self->options.device) {

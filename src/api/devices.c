@@ -20,7 +20,7 @@ const char *iq_device_name(size_t index) {
 }
 
 const char *iq_precision_name(iq_precision precision) {
-  static const char *const names[] = {"f32", "bf16", "tf32", "f16"};
+  static const char *const names[] = {"f32", "bf16", "tf32", "f16", "i16"};
   return (size_t)precision < IQ_COUNT_OF(names) ? names[precision] : NULL;
 }
 
@@ -31,8 +31,9 @@ iq_status *iq_precision_parse(const char *name, iq_precision *out_precision) {
       return NULL;
     }
   }
-  return iq_error(IQ_INVALID_ARGUMENT,
-                  "there is no precision \"%s\"; use \"f32\", \"bf16\", \"tf32\" or \"f16\"", name);
+  return iq_error(
+      IQ_INVALID_ARGUMENT,
+      "there is no precision \"%s\"; use \"f32\", \"i16\", \"bf16\", \"tf32\" or \"f16\"", name);
 }
 
 iq_status *iq_device_check(const char *device) {

@@ -4,6 +4,7 @@
 
 #include "base/memory/buffer.h"
 #include "devices/control/staged.h"
+#include "devices/cpu/gemm/precision.h"
 #include "parallel/parallel.h"
 #include "passes/decompose/decompose.h"
 #include "runtime/inputs.h"
@@ -65,7 +66,7 @@ static iq_status *check_options(const iq_model_options *options) {
     return iq_error(IQ_INVALID_ARGUMENT, "threads is %d; use a positive number, or 0 for all",
                     options->threads);
   }
-  if ((unsigned)options->precision > IQ_PRECISION_F16) {
+  if (!iq_precision_name(options->precision)) {
     return iq_error(IQ_INVALID_ARGUMENT, "%d is not a precision", (int)options->precision);
   }
   iq_type cache = options->kv_cache_type;
@@ -80,6 +81,24 @@ static iq_status *check_options(const iq_model_options *options) {
   return NULL;
 }
 
+// The choice is final, so that helper processes need not see the same environment.
+static iq_status *choose_precision(iq_model_options *options) {
+  const char *name = getenv("INFERQ_PRECISION");
+  bool is_stated = options->keeps_f32 || options->precision != IQ_PRECISION_F32;
+  options->keeps_f32 = true;
+  iq_status *status =
+      name && *name && !is_stated ? iq_precision_parse(name, &options->precision) : NULL;
+  return status ? iq_status_annotate(status, "INFERQ_PRECISION") : NULL;
+}
+
+static iq_precision precision_in_use(const iq_model *model, iq_precision asked) {
+  if (model->lanes) {
+    return asked;
+  }
+  return strcmp(model->device_name, "cpu") == 0 ? iq_cpu_precision(iq_kernels_best(), asked)
+                                                : IQ_PRECISION_F32;
+}
+
 static size_t constant_bytes(const iq_graph *graph) {
   size_t bytes = 0;
   for (const iq_value *value = graph->newest_value; value; value = value->older) {
@@ -90,7 +109,8 @@ static size_t constant_bytes(const iq_graph *graph) {
 
 // All that comes before the device takes the graph.
 static iq_status *prepare(iq_model *model, iq_graph *graph, const char *label,
-                          const iq_model_options *options) {
+                          iq_model_options *options) {
+  IQ_TRY(choose_precision(options));
   IQ_TRY(check_options(options));
   IQ_TRY(options->gather_zero_out_of_range ? iq_make_gathers_lenient(graph) : NULL);
   IQ_TRY(iq_graph_duplicate(graph, false, &model->signature));
@@ -128,18 +148,17 @@ static void free_model(iq_model *model) {
 
 iq_status *iq_model_create(iq_graph *graph, const iq_source *source, const char *label,
                            const iq_model_options *options, iq_model **out_model) {
-  static const iq_model_options defaults;
-  options = options ? options : &defaults;
+  iq_model_options chosen = options ? *options : (iq_model_options){0};
   iq_model *model = calloc(1, sizeof *model);
   if (!model) {
     iq_graph_release(graph);
     return iq_out_of_memory();
   }
-  iq_status *status = prepare(model, graph, label, options);
+  iq_status *status = prepare(model, graph, label, &chosen);
   if (status) {
     iq_graph_release(graph);
   } else {
-    status = iq_model_annotate(model, compile(model, graph, source, options));
+    status = iq_model_annotate(model, compile(model, graph, source, &chosen));
   }
   // The weights that packing replaced are of no use to a run.
   iq_buffer_trim();
@@ -147,9 +166,10 @@ iq_status *iq_model_create(iq_graph *graph, const iq_source *source, const char 
     free_model(model);
     return status;
   }
+  model->precision = precision_in_use(model, chosen.precision);
   atomic_init(&model->references, 1);
   enlist(model);
-  iq_log_load(model, options);
+  iq_log_load(model, &chosen);
   *out_model = model;
   return NULL;
 }
@@ -173,6 +193,10 @@ void iq_model_release(iq_model *model) {
 
 const iq_graph *iq_model_signature(const iq_model *model) {
   return model->signature;
+}
+
+iq_precision iq_model_precision(const iq_model *model) {
+  return model->precision;
 }
 
 size_t iq_model_step_count(const iq_model *model) {

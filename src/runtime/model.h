@@ -35,6 +35,7 @@ struct iq_model {
   iq_accounts *accounts;
   unsigned tally_count; // a power of two
   size_t weight_bytes;
+  iq_precision precision;
   iq_label name;
   const char *device_name; // null for a fleet
   iq_model *older;         // among all the models that exist

@@ -65,9 +65,10 @@ static iq_status *compile_part(iq_graph *graph, const iq_setup *setup,
     iq_graph_release(graph);
     return iq_out_of_memory();
   }
+  const iq_precision asked = setup->options->precision;
   *part = (iq_gpu_program){{&part_device, graph->output_count},
                            {&iq_gpu_target},
-                           setup->options->precision,
+                           asked == IQ_PRECISION_I16 ? IQ_PRECISION_F16 : asked,
                            .model = setup->context};
   iq_status *status = optimize(graph, &part->plan.graph);
   iq_graph_release(graph);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "devices/cpu/gemm/precision.h"
 #include "devices/fleet/fleet.h"
 
 void iq_log_load(const iq_model *model, const iq_model_options *options) {
@@ -13,16 +12,11 @@ void iq_log_load(const iq_model *model, const iq_model_options *options) {
     return;
   }
   bool is_providers = false;
-  iq_precision precision = options->precision;
   if (model->lanes) {
     iq_status_free(iq_fleet_is_all_providers(options->device, &is_providers));
-  } else {
-    precision = strcmp(model->device_name, "cpu") == 0
-                    ? iq_cpu_precision(iq_kernels_best(), precision)
-                    : IQ_PRECISION_F32;
   }
   dprintf(STDERR_FILENO, "inferq: loaded %s: engine %s, device %s, precision %s\n",
           model->name.text, is_providers ? "onnxruntime" : "inferq",
           model->lanes ? iq_label_from(options->device).text : model->device_name,
-          iq_precision_name(precision));
+          iq_precision_name(model->precision));
 }

@@ -122,7 +122,7 @@ def test_profile_shares_add_up():
         ("bench model.onnx --sync=1", 2, "takes no value"),
         ("bench model.onnx --sync --depth 2", 2, "takes no --depth"),
         ("bench model.onnx --seconds nan", 2, "a positive number"),
-        ("bench model.onnx --precision f64", 2, "f32, bf16, tf32 or f16"),
+        ("bench model.onnx --precision f64", 2, "f32, i16, bf16, tf32 or f16"),
         ("bench model.onnx --kv-cache u4", 2, "f32, f16 or u8"),
         ("bench model.onnx --activation-group -1", 2, "--activation-group takes"),
         ("bench model.onnx --shape ids=1,-2", 2, "--shape takes"),
