@@ -86,7 +86,7 @@ def _answers(results: Results) -> Iterator[Verdict]:
         elif case == "error, f32":
             worst = max(figure.median for figure in figures)
             yield Verdict(f"{file}, {case}", worst, F32_ERROR, is_ceiling=True)
-        else:
+        elif all(figure.median for figure in peers(figures)):  # else it ignores the setting here
             value = ratio(ours(figures), peers(figures))
             yield Verdict(f"{file}, {case}, over the peer's", value, 1, is_ceiling=True)
 

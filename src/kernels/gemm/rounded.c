@@ -9,6 +9,10 @@ enum {
   GROUP = 32,
   GROUP_WORDS = GROUP / 8,
   GROUP_VECTORS = GROUP / SIMD_WIDTH,
+  // Language models have a few huge activations, whose groups would cause most of the error. What
+  // rounding leaves of a group with this part of a row's error becomes a further group.
+  OUTLIER_SHARE = 3,
+  MOST_OUTLIERS = OUTLIER_SHARE - 1,
 };
 
 // Word i has the levels i, 8 + i, 16 + i and 24 + i, which takes no shuffle.
@@ -17,6 +21,17 @@ typedef struct group {
   float scale;
   float sum; // of the levels
 } group;
+
+// It follows a row's groups.
+typedef struct outliers {
+  int32_t count;
+  int32_t places[MOST_OUTLIERS];
+  group groups[MOST_OUTLIERS];
+} outliers;
+
+IQ_INLINE ptrdiff_t row_bytes(const iq_weights *weights) {
+  return weights->depth / GROUP * (ptrdiff_t)sizeof(group) + (ptrdiff_t)sizeof(outliers);
+}
 
 static bool takes(const iq_gemm_source *source) {
   return source->activation_group >= GROUP && KERNEL(takes_levels)(source) &&
@@ -30,7 +45,7 @@ static void lay_out(iq_weights *weights, const iq_gemm_source *source) {
 }
 
 static size_t scratch_bytes(const iq_weights *weights, int64_t rows) {
-  return (size_t)(rows * weights->depth / GROUP) * sizeof(group);
+  return (size_t)(rows * row_bytes(weights));
 }
 
 // A word's low nibbles meet one word of a group, and its high nibbles the next.
@@ -69,13 +84,32 @@ IQ_INLINE void round_group(group *to, const float *from) {
   to->sum = v_sum(v_from_integers(total) + sum);
 }
 
+static void round_again(group *to, const group *first, const float *from) {
+  float rest[GROUP];
+  for (int i = 0; i < GROUP; i++) {
+    rest[i] = from[i] - first->scale * (float)first->levels[i % 8 * 4 + i / 8];
+  }
+  round_group(to, rest);
+}
+
 static void prepare(const iq_weights *weights, iq_left *left, char *scratch) {
-  group *to = (group *)scratch;
-  left->prepared = to;
-  for (int64_t row = 0; row < left->rows; row++) {
+  const int32_t count = (int32_t)(weights->depth / GROUP);
+  left->prepared = scratch;
+  for (int64_t row = 0; row < left->rows; row++, scratch += row_bytes(weights)) {
     const float *from = (const float *)iq_left_row(left, row);
-    for (int64_t i = 0; i < weights->depth; i += GROUP) {
-      round_group(to++, from + i);
+    group *groups = (group *)scratch;
+    double error = 0;
+    for (int32_t i = 0; i < count; i++) {
+      round_group(&groups[i], from + i * GROUP);
+      error += (double)groups[i].scale * groups[i].scale;
+    }
+    outliers *own = (outliers *)(groups + count);
+    own->count = 0;
+    for (int32_t i = 0; i < count && own->count < MOST_OUTLIERS; i++) {
+      if ((double)groups[i].scale * groups[i].scale * OUTLIER_SHARE > error) {
+        own->places[own->count] = i;
+        round_again(&own->groups[own->count++], &groups[i], from + i * GROUP);
+      }
     }
   }
 }
@@ -133,27 +167,51 @@ IQ_INLINE void add_group(int rows, const char *parameters, const char *from, con
   }
 }
 
-IQ_INLINE void add_pass(const pass *given, int rows) {
-  const pass at = *given;
-  const int64_t groups = at.weights->depth / GROUP;
-  const ptrdiff_t block_bytes = block_bytes_of(at.weights);
-  const ptrdiff_t panel_stride = at.spacing * (ptrdiff_t)at.weights->panel_bytes;
-  const group *left = (const group *)at.prepared + at.first_row * groups;
-  ptrdiff_t ahead = at.ahead;
-  for (const char *block = at.panel, *end = block + at.weights->panel_bytes; block < end;
-       block += block_bytes, ahead -= at.lag) {
-    for (ptrdiff_t words = PARAMETER_BYTES; words < block_bytes;
-         words += GROUP_WORDS * ROW_BYTES, left++) {
-      iq_rows totals = at.totals;
-      const char *parameters = block;
-      for (int64_t i = 0; i < at.streams; i++) {
-        fetch(parameters + words - PARAMETER_BYTES + ahead,
-              PARAMETER_BYTES + GROUP_WORDS * ROW_BYTES);
-        add_group(rows, parameters, parameters + words, (const char *)left,
-                  groups * (ptrdiff_t)sizeof *left, totals);
-        parameters += panel_stride;
-        totals.data += at.spacing * PANEL_COLUMNS * 4;
-      }
+// One group of some rows, for every stream.
+IQ_INLINE void add_groups(const pass *at, int rows, const char *block, ptrdiff_t words,
+                          const group *left, iq_rows totals, ptrdiff_t ahead) {
+  const ptrdiff_t panel_stride = at->spacing * (ptrdiff_t)at->weights->panel_bytes;
+  const ptrdiff_t stride = row_bytes(at->weights);
+  for (int64_t i = 0; i < at->streams; i++) {
+    fetch(block + words - PARAMETER_BYTES + ahead, PARAMETER_BYTES + GROUP_WORDS * ROW_BYTES);
+    add_group(rows, block, block + words, (const char *)left, stride, totals);
+    block += panel_stride;
+    totals.data += at->spacing * PANEL_COLUMNS * 4;
+  }
+}
+
+static void add_outliers(const pass *at, int row, const outliers *own) {
+  const uint32_t block_groups = at->weights->parameters[BLOCK_WORDS] / GROUP_WORDS;
+  for (int32_t i = 0; i < own->count; i++) {
+    const uint32_t place = (uint32_t)own->places[i];
+    add_groups(at, 1, at->panel + place / block_groups * block_bytes_of(at->weights),
+               PARAMETER_BYTES + place % block_groups * GROUP_WORDS * ROW_BYTES, &own->groups[i],
+               (iq_rows){element_at(at->totals, row, 0, 4)}, 0);
+  }
+}
+
+IQ_INLINE void add_pass(const pass *given, int rows, int64_t streams) {
+  const iq_weights weights = *given->weights;
+  pass at = *given;
+  at.weights = &weights;
+  at.streams = streams;
+  const ptrdiff_t block_bytes = block_bytes_of(&weights);
+  const group *left =
+      (const group *)((const char *)at.prepared + at.first_row * row_bytes(&weights));
+  ptrdiff_t words = PARAMETER_BYTES;
+  for (const char *block = at.panel, *end = block + weights.panel_bytes; block < end; left++) {
+    add_groups(&at, rows, block, words, left, at.totals, at.ahead);
+    words += GROUP_WORDS * ROW_BYTES;
+    if (words == block_bytes) {
+      words = PARAMETER_BYTES;
+      block += block_bytes;
+      at.ahead -= at.lag;
+    }
+  }
+  for (int row = 0; row < rows; row++) {
+    const outliers *own = (const outliers *)((const char *)left + row * row_bytes(&weights));
+    if (own->count > 0) {
+      add_outliers(given, row, own);
     }
   }
 }
@@ -161,7 +219,8 @@ IQ_INLINE void add_pass(const pass *given, int rows) {
 // A function for each number of rows, so that it gets the registers to itself.
 #define PASS(rows)                                                                                 \
   static void pass_##rows(const pass *at) {                                                        \
-    add_pass(at, rows);                                                                            \
+    (rows) == PASS_ROWS && at->streams == 1 ? add_pass(at, rows, 1)                                \
+                                            : add_pass(at, rows, at->streams);                     \
   }
 PASS(1)
 PASS(2)
