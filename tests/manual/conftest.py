@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import openvino
 import openvino.opset13 as ops
 import pytest
@@ -29,6 +30,19 @@ def logarithm():
     return openvino.Model([ops.log(probabilities)], [probabilities])
 
 
+def decoder():
+    """Its next token is the length of its cache."""
+    return onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        g (int64[b,n] input_ids, int64[b,t] attention_mask, int64[b,p] past)
+            => (float[1,1,10] logits, int64[b,t] present)
+            <int64 depth = {10}, int64[1] axes = {0}, float[2] levels = {0, 1}> {
+            present = Concat<axis = 1>(past, input_ids)
+            length = Shape<start = 1>(present)
+            index = Unsqueeze(length, axes)
+            logits = OneHot(index, depth, levels)
+        }""")
+
+
 def save_arrays(folder):
     images = np.load(ROOT / "demo/images.npy")[:2, None]
     ids = np.int64([[[101, 7592, 102]], [[101, 2088, 102]]])
@@ -49,6 +63,7 @@ def files(tmp_path_factory):
     openvino.save_model(openvino.Core().read_model(folder / "model.onnx"), folder / "model.xml")
     openvino.save_model(running_total(), folder / "running_total.xml")
     openvino.save_model(logarithm(), folder / "next.xml")
+    onnx.save(decoder(), folder / "decoder.onnx")
     save_arrays(folder)
     minilm = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     (folder / "minilm.onnx").symlink_to(minilm)

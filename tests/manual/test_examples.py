@@ -2,13 +2,13 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import av
 import numpy as np
-import onnx
 from PIL import Image, ImageDraw, ImageFont
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -43,7 +43,7 @@ def test_the_video_example_follows_a_caption(tmp_path):
     np.testing.assert_allclose(boxes, list(captions.values()), atol=font.size / 2)
 
 
-def test_each_chat_has_its_own_cache(tmp_path):
+def test_each_chat_has_its_own_cache(files, tmp_path):
     """This model's next token is the length of its cache, so each answer counts up to the end."""
     words = ["?", "?1", "?2", "?3", "?4", "five", ".", "seven", "eight", "<|im_end|>"]
     vocabulary = {word: number for number, word in enumerate(words)}
@@ -52,15 +52,6 @@ def test_each_chat_has_its_own_cache(tmp_path):
         "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "?"},
     }
     (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
-    text = """<ir_version: 10, opset_import: ["": 21]>
-        g (int64[b,n] input_ids, int64[b,t] attention_mask, int64[b,p] past)
-            => (float[1,1,10] logits, int64[b,t] present)
-            <int64 depth = {10}, int64[1] axes = {0}, float[2] levels = {0, 1}> {
-            present = Concat<axis = 1>(past, input_ids)
-            length = Shape<start = 1>(present)
-            index = Unsqueeze(length, axes)
-            logits = OneHot(index, depth, levels)
-        }"""
-    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    shutil.copy(files / "decoder.onnx", tmp_path / "model.onnx")
     output = run_example("chats.py", tmp_path, "a b c", "a b c d e", "--temperature", "0")
     assert sorted(output.splitlines()) == ["[1] five .", "[1] seven eight", "[2] seven eight"]
