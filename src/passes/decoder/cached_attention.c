@@ -36,6 +36,11 @@ static bool has_axis(const iq_node *node, int64_t fallback, int axis) {
   return own == axis || own == axis - 4;
 }
 
+// Exporters compute these sizes in ways that hide them, so only a number can tell against one.
+static bool may_keep(int64_t size, int64_t copied, int64_t joined) {
+  return (copied < 0 || copied == size) && (joined < 0 || joined == size);
+}
+
 // From [batch, heads, length, size], through [batch, heads, copies, length, size].
 static iq_value *climb_repeats(match *found, iq_value *value) {
   const iq_node *expand = iq_made_by(iq_operand(iq_made_by(value, "Reshape"), 0), "Expand");
@@ -52,7 +57,9 @@ static iq_value *climb_repeats(match *found, iq_value *value) {
                  wide->dims[1] == own->dims[1] && wide->dims[2] == 1 &&
                  wide->dims[4] == own->dims[3] && copies->dims[1] == own->dims[1] &&
                  copies->dims[4] == own->dims[3] && copies->dims[2] > 0 &&
-                 joined[1] == own->dims[1] * copies->dims[2] && joined[3] == own->dims[3];
+                 joined[1] == own->dims[1] * copies->dims[2] && joined[3] == own->dims[3] &&
+                 may_keep(own->dims[0], copies->dims[0], joined[0]) &&
+                 may_keep(own->dims[2], copies->dims[3], joined[2]);
   return repeats ? climb(found, climb(found, climb(found, value, 0), 0), 0) : value;
 }
 
@@ -146,6 +153,17 @@ static bool match_cache(match *found, int part, iq_value *value) {
          (part == 0 || found->site.pasts[0] != found->site.pasts[1]);
 }
 
+// Attention also broadcasts keys against values, which a cache does not.
+static bool have_same_rows(const iq_value *keys, const iq_value *values) {
+  bool have = true;
+  for (int axis = 0; axis < 3; axis++) {
+    const int64_t a = keys->view.shape.dims[axis];
+    const int64_t b = values->view.shape.dims[axis];
+    have = have && (a == b || ((a < 0 || b < 0) && a != 1 && b != 1));
+  }
+  return have;
+}
+
 static bool is_in_chain(const match *found, const iq_value *value) {
   bool is_in = false;
   for (int i = 0; i < found->chain_length; i++) {
@@ -178,6 +196,9 @@ static bool is_key_count(const match *found, const iq_value *value) {
     return false;
   }
   int64_t count = iq_view_integer(&value->view, 0);
+  if (count == IQ_UNKNOWN) {
+    return false; // as the end of a Slice, it leaves out the last
+  }
   return count == found->presents[0]->view.shape.dims[2] ||
          count == found->presents[1]->view.shape.dims[2] ||
          count == found->attention->inputs[1]->view.shape.dims[3] ||
@@ -320,6 +341,14 @@ static iq_status *shapes(const iq_call *call) {
 const iq_op iq_cached_attention_op = {"inferq.CachedAttention", 3, IQ_CACHED_INPUT_COUNT, 2,
                                       .shapes = shapes};
 
+// Whether it is the mask that gives the result its items or its rows.
+static bool is_broadcast_by_mask(const iq_node *node) {
+  const int64_t *queries = node->inputs[0]->view.shape.dims;
+  const int64_t *result = node->outputs[0]->view.shape.dims;
+  return (result[0] > 1 && queries[0] == 1 && node->inputs[1]->view.shape.dims[0] == 1) ||
+         (result[2] > 1 && queries[2] == 1);
+}
+
 static bool has_plain_operands(const iq_node *node) {
   bool has = iq_gives_floats(node) && node->outputs[0]->view.shape.rank == 4 &&
              node->inputs[0]->view.shape.rank == 4 && node->inputs[1]->view.shape.rank == 4 &&
@@ -327,7 +356,7 @@ static bool has_plain_operands(const iq_node *node) {
              !iq_attribute_find(node->attributes, "score_quantization", IQ_ATTRIBUTE_FLOATS) &&
              !iq_attribute_find(node->attributes, "probability_quantization", IQ_ATTRIBUTE_FLOATS);
   const iq_value *mask = iq_node_input(node, 3);
-  return has && (!mask || mask->view.type == IQ_F32) &&
+  return has && !is_broadcast_by_mask(node) && (!mask || mask->view.type == IQ_F32) &&
          has_heads_in_order(node->inputs[1], (const int[]){0, 1, 3, 2});
 }
 
@@ -336,7 +365,8 @@ static iq_value *fuse(iq_rewriter *rewriter, iq_node *node) {
   match found = {rewriter, node, {.late = {-1, -1}}};
   if (!iq_node_is(node, "inferq.Attention") || !has_plain_operands(node) ||
       !match_cache(&found, 0, climb(&found, node->inputs[1], 0)) ||
-      !match_cache(&found, 1, node->inputs[2])) {
+      !match_cache(&found, 1, node->inputs[2]) ||
+      !have_same_rows(found.inputs[IQ_CACHED_KEYS], found.inputs[IQ_CACHED_VALUES])) {
     return NULL;
   }
   if (!is_private(&found)) {

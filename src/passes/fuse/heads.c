@@ -21,7 +21,9 @@ static iq_value *match_repeats(const iq_value *value) {
   iq_shape joined = {4, {own->dims[0], own->dims[1] * copies.dims[2], own->dims[3], own->dims[4]}};
   bool matches = iq_shape_equal(&copies, expanded) && iq_shape_equal(&joined, &value->view.shape);
   // The attention that reads a KV cache shares its heads itself.
-  bool is_cache = iq_may_be_a_cache(iq_operand(expand->inputs[0]->producer, 0));
+  const iq_value *rows = iq_operand(expand->inputs[0]->producer, 0);
+  bool is_cache =
+      iq_may_be_a_cache(rows) || iq_may_be_a_cache(iq_operand(iq_made_by(rows, "Where"), 1));
   return matches && !is_cache ? expand->inputs[0] : NULL;
 }
 

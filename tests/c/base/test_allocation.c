@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/sizes.h"
 #include "support/any_inputs.h"
+#include "support/decoders.h"
 #include "support/gated_model.h"
 #include "support/sample_models.h"
 
@@ -322,6 +323,59 @@ TEST(graphs_of_several_kinds) {
   }
 }
 
+// Two steps of two beams, of which the second shares a page and copies one. True if they succeeded.
+static bool decode(iq_model *model, iq_state *kept, int *steps, iq_tensor **outputs) {
+  enum {
+    COUNT = 3
+  };
+  float tokens[2 * COUNT * TEST_DECODER_WIDTH];
+  for (size_t i = 0; i < IQ_COUNT_OF(tokens); i++) {
+    tokens[i] = (float)(i % 7) / 7;
+  }
+  const iq_input inputs[TEST_PASTS] = {
+      {NULL, IQ_F32, 3, (int64_t[]){2, COUNT, TEST_DECODER_WIDTH}, tokens},
+      {NULL, IQ_F32, 4, (int64_t[]){1, 1, 1, 2 * COUNT}, tokens},
+      {NULL, IQ_I64, 1, (int64_t[]){1}, (int64_t[]){0}},
+      {NULL, IQ_I64, 1, (int64_t[]){1}, (int64_t[]){0}},
+      {NULL, IQ_I64, 1, (int64_t[]){2}, (int64_t[]){1, 1}}};
+  for (; *steps < 2; ++*steps) {
+    iq_tensor_drop(outputs);
+    if (!consume(iq_model_run(model, &(iq_job){inputs, TEST_PASTS, .state = kept}, outputs))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// A step that has failed is tried again, and must then give what it would have.
+TEST(a_decoder_with_a_state) {
+  iq_graph *graph = test_decoder_build(&(test_decoder){TEST_BEAMS, 1, 2, {4, 4}, true, true});
+  iq_tensor *expected = NULL;
+  bool has_failed = true;
+  for (size_t number = 0; has_failed; number++) {
+    size_t held = iq_memory_held();
+    set_tracking(number > 0);
+    plan_failure(number, number % 2);
+    iq_model *model = NULL;
+    iq_state *kept = NULL;
+    iq_tensor *outputs[TEST_DECODER_OUTPUTS] = {NULL};
+    int steps = 0;
+    bool succeeded = consume(iq_model_compile(graph, NULL, &model)) &&
+                     consume(iq_state_create(model, NULL, 0, &kept)) &&
+                     decode(model, kept, &steps, outputs);
+    has_failed = plan_failure(0, false) || number == 0;
+    assert_true(succeeded || has_failed);
+    expected = number == 0 ? iq_tensor_retain(outputs[0]) : expected;
+    assert_true(!kept || (decode(model, kept, &steps, outputs) && is_same(outputs[0], expected)));
+    iq_tensor_release(outputs[0]);
+    iq_state_release(kept);
+    iq_model_release(model);
+    await_release(held);
+  }
+  iq_tensor_release(expected);
+  iq_graph_release(graph);
+}
+
 static bool draws_random_numbers(const char *path) {
   iq_file file;
   assert_ok(iq_file_open(path, &file));
@@ -354,6 +408,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(a_default_input_that_is_fed),
       cmocka_unit_test(an_ir_model),
       cmocka_unit_test(graphs_of_several_kinds),
+      cmocka_unit_test(a_decoder_with_a_state),
   };
   const struct CMUnitTest named[] = {
       cmocka_unit_test_prestate(the_files_that_were_named, argv + 1)};

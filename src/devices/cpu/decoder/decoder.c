@@ -222,6 +222,10 @@ static iq_status *compile_parts(decoder *own, const iq_setup *setup, iq_part_com
   return NULL;
 }
 
+iq_executable *iq_decoder_body(const iq_executable *executable) {
+  return ((const decoder *)executable)->body;
+}
+
 iq_status *iq_decoder_compile(iq_decoder_split *split, size_t output_count, const iq_setup *setup,
                               iq_part_compiler *compile, iq_executable **out_executable) {
   static const iq_device device = {"cpu", .release = release, .run_together = run_together,

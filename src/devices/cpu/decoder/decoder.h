@@ -12,6 +12,9 @@ typedef iq_status *iq_part_compiler(iq_graph *graph, const iq_setup *setup,
 iq_status *iq_decoder_compile(iq_decoder_split *split, size_t output_count, const iq_setup *setup,
                               iq_part_compiler *compile, iq_executable **out_executable);
 
+// The part that is bound once for every length of the cache.
+iq_executable *iq_decoder_body(const iq_executable *executable);
+
 // What a step of the body finds around its run.
 typedef struct iq_decoder_run {
   iq_run body;

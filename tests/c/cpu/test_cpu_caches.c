@@ -1,0 +1,124 @@
+// Graphs that come close to attention with a KV cache, against the reference.
+#include "ops/compose.h"
+#include "support/trial.h"
+
+enum {
+  BATCH = 2,
+  HEADS = 2,
+  SIZE = 6,
+};
+
+typedef enum twist {
+  NONE,
+  PAST_IS_READ,
+  PAST_IS_OUTPUT,
+  PRESENT_IS_READ,
+  PRESENT_IS_OUTPUT_TWICE,
+  ONE_PRESENT,
+  ONE_PAST,
+  PAST_IS_LAST,
+  KEYS_HAVE_ONE_HEAD,
+  VALUES_HAVE_ONE_HEAD,
+  KEYS_HAVE_ONE_ITEM,
+  VALUES_ARE_LONGER_BEFORE,
+  HEADS_ARE_TILED,
+  ITEMS_BECOME_ROWS,
+  QUERIES_HAVE_ONE_ITEM,
+  CACHE_HAS_ONE_ITEM,
+  MASK_HAS_ONE_COLUMN,
+  MASK_LOSES_ITS_LAST,
+  MASK_LOSES_ITS_FIRST,
+  MASK_HAS_MORE_ITEMS,
+  RESULT_IS_UNUSED,
+  SCORES_OUTWEIGH_THE_MASK,
+  TWIST_COUNT,
+} twist;
+
+static iq_value *emit_cache(trial *test, twist kind, int part, int64_t before, int64_t count) {
+  const int64_t batch = kind == CACHE_HAS_ONE_ITEM || kind == MASK_HAS_MORE_ITEMS ||
+                                (kind == KEYS_HAVE_ONE_ITEM && part == 0)
+                            ? 1
+                            : BATCH;
+  const int64_t heads = kind == (part ? VALUES_HAVE_ONE_HEAD : KEYS_HAVE_ONE_HEAD) ? 1 : HEADS;
+  const int64_t moved = kind == VALUES_ARE_LONGER_BEFORE && part == 1;
+  iq_value *past = kind == ONE_PAST && part == 1
+                       ? test->builder.graph->inputs[0].value
+                       : trial_input(test, IQ_F32, TEST_SHAPE(batch, heads, before + moved, SIZE),
+                                     kind == VALUES_ARE_LONGER_BEFORE ? 0 : 4);
+  iq_value *added = trial_input(test, IQ_F32, TEST_SHAPE(batch, heads, count - moved, SIZE), 0);
+  iq_value *present = iq_emit_joined(
+      &test->builder, kind == PAST_IS_LAST ? IQ_VALUES(added, past) : IQ_VALUES(past, added), 2);
+  trial_output(test, present);
+  if (part == 0 && kind >= PAST_IS_READ && kind <= PRESENT_IS_OUTPUT_TWICE) {
+    iq_value *shown = kind <= PAST_IS_OUTPUT ? past : present;
+    bool is_read = kind == PAST_IS_READ || kind == PRESENT_IS_READ;
+    trial_output(test, is_read ? iq_emit(&test->builder, "Neg", shown) : shown);
+  }
+  return present;
+}
+
+// Twice the heads, but not as grouped queries have them.
+static iq_value *misrepeat(trial *test, twist kind, iq_value *cache) {
+  iq_builder *builder = &test->builder;
+  if (kind != HEADS_ARE_TILED && kind != ITEMS_BECOME_ROWS) {
+    return cache;
+  }
+  const bool tiles = kind == HEADS_ARE_TILED;
+  iq_value *copies =
+      iq_emit(builder, "Expand", iq_emit_unsqueezed(builder, cache, tiles ? 1 : 2),
+              tiles ? iq_emit_list(builder, 2, 1, 1, 1) : iq_emit_list(builder, 2, 1, 1));
+  return iq_emit(builder, "Reshape", copies,
+                 iq_emit_list(builder, tiles ? BATCH : 1, 2 * HEADS, -1, SIZE));
+}
+
+static iq_value *emit_mask(trial *test, twist kind, int64_t count, int64_t length) {
+  if (kind < MASK_HAS_ONE_COLUMN) {
+    return NULL;
+  }
+  const bool is_cut = kind == MASK_LOSES_ITS_LAST || kind == MASK_LOSES_ITS_FIRST;
+  const int64_t columns = kind == MASK_HAS_ONE_COLUMN ? 1 : length + is_cut;
+  iq_value *mask = trial_input(
+      test, IQ_F32, TEST_SHAPE(kind == MASK_HAS_MORE_ITEMS ? BATCH : 1, 1, count, columns), 8);
+  float *data = test->inputs[test->builder.graph->input_count - 1]->view.data;
+  for (int64_t i = 0; kind == SCORES_OUTWEIGH_THE_MASK && i < count * columns; i++) {
+    data[i] = i % columns < 3 ? 0 : -1e4F;
+  }
+  const bool keeps_front = kind == MASK_LOSES_ITS_LAST;
+  return is_cut ? iq_emit_part(&test->builder, mask, 3, iq_emit_list(&test->builder, !keeps_front),
+                               iq_emit_list(&test->builder, keeps_front ? -1 : INT64_MAX))
+                : mask;
+}
+
+static void build_twisted(trial *test) {
+  iq_builder *builder = &test->builder;
+  const twist kind = (twist)(test->seed / 2 % TWIST_COUNT);
+  const int64_t before = trial_pick(test, 9, 70, 130);
+  const int64_t count = kind == SCORES_OUTWEIGH_THE_MASK ? 20 : trial_pick(test, 2, 3, 20);
+  iq_value *keys = emit_cache(test, kind, 0, before, count);
+  iq_value *values = kind == ONE_PRESENT ? keys : emit_cache(test, kind, 1, before, count);
+  keys = misrepeat(test, kind, keys);
+  const int64_t batch =
+      kind == QUERIES_HAVE_ONE_ITEM || kind == MASK_HAS_MORE_ITEMS || kind == ITEMS_BECOME_ROWS
+          ? 1
+          : BATCH;
+  const int64_t heads = kind == HEADS_ARE_TILED || kind == ITEMS_BECOME_ROWS ? 2 * HEADS : HEADS;
+  iq_value *queries = trial_input(test, IQ_F32, TEST_SHAPE(batch, heads, count, SIZE), 0);
+  iq_value *mask = emit_mask(test, kind, count, before + count);
+  keys = iq_emit_permuted(builder, keys, 0, 1, 3, 2);
+  iq_value *result = iq_emit_with(
+      builder, "inferq.Attention", IQ_VALUES(queries, keys, misrepeat(test, kind, values), mask),
+      IQ_ATTRIBUTES(IQ_FLOAT("scale", kind == SCORES_OUTWEIGH_THE_MASK ? 1e8F : 0.5F)));
+  trial_output(test, kind == RESULT_IS_UNUSED ? iq_emit(builder, "Shape", result) : result);
+  const bool is_cached = kind == NONE || kind == PAST_IS_LAST || kind == MASK_HAS_ONE_COLUMN ||
+                         kind == SCORES_OUTWEIGH_THE_MASK;
+  test->expected_kind = is_cached ? "cached attention" : NULL;
+}
+
+TEST(near_misses_agree) {
+  trial_repeat(2 * TWIST_COUNT, 0, build_twisted);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {cmocka_unit_test(near_misses_agree)};
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
