@@ -250,7 +250,7 @@ static void call_back(batch *taken, iq_request *request) {
 static bool expect_next_steps(const batch *taken) {
   const iq_request *first = taken->requests[0];
   int64_t patience = (first->ended - first->started) / PATIENCE_SHARE;
-  if (!is_step(first) || patience < LEAST_PATIENCE_NANOSECONDS) {
+  if (patience < LEAST_PATIENCE_NANOSECONDS) {
     return false;
   }
   iq_scheduler_lock();
@@ -262,9 +262,11 @@ static bool expect_next_steps(const batch *taken) {
 
 // Called with the lock, which it releases for the run and for each callback.
 static void complete(batch *taken) {
+  // A request has no state once it has run.
+  const bool are_steps = taken->on_worker && is_step(taken->requests[0]);
   iq_scheduler_unlock();
   iq_request_execute(taken->requests, taken->count);
-  bool locked = taken->on_worker && expect_next_steps(taken);
+  bool locked = are_steps && expect_next_steps(taken);
   for (taken->index = 0; taken->index < taken->count; taken->index++) {
     iq_request *request = taken->requests[taken->index];
     if (request->on_done && locked) {

@@ -156,6 +156,34 @@ TEST(sequences_continue_from_their_callbacks_in_lockstep) {
   }
 }
 
+// Each of the two workers starts one sequence's long step. Their shares of the four sequences
+// would be two, so a larger group has been gathered. A slow host may need several tries.
+TEST(steps_that_come_back_one_by_one_are_gathered) {
+  sequence all[4];
+  test_gate.lockstep_limit = IQ_MAX_LOCKSTEP;
+  test_gate.largest_group = 0;
+  for (int attempt = 0; attempt < 500 && test_gate.largest_group <= 2; attempt++) {
+    for (size_t i = 0; i < IQ_COUNT_OF(all); i++) {
+      all[i] = (sequence){state_with(1), 2};
+      iq_job job = {.on_done = step_again, .user_data = &all[i], .state = all[i].state};
+      if (i < 2) {
+        iq_request_release(hold_up(job));
+      } else {
+        assert_ok(iq_queue_submit(queue, &job, NULL));
+      }
+    }
+    test_sleep(0.02);
+    test_gate.closed = false;
+    assert_ok(iq_queue_wait_all(queue, TEST_PATIENCE));
+    for (size_t i = 0; i < IQ_COUNT_OF(all); i++) {
+      assert_true(holds(all[i].state, 1));
+      iq_state_release(all[i].state);
+    }
+  }
+  test_gate.lockstep_limit = 0;
+  assert_true(test_gate.largest_group > 2);
+}
+
 TEST(a_child_has_the_state_from_before_the_run) {
   test_skip_without_fork();
   iq_state *kept = state_with(3);
@@ -213,6 +241,7 @@ int main(void) {
       cmocka_unit_test(a_step_that_does_not_succeed_changes_nothing),
       cmocka_unit_test(a_run_has_its_state_to_itself_and_keeps_it_alive),
       cmocka_unit_test(sequences_continue_from_their_callbacks_in_lockstep),
+      cmocka_unit_test(steps_that_come_back_one_by_one_are_gathered),
       cmocka_unit_test(a_child_has_the_state_from_before_the_run),
       cmocka_unit_test(only_an_exact_alias_reaches_the_device_and_it_is_not_copied),
   };
