@@ -4,9 +4,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
-
-// A score this far below another has a weight of exactly 0.
-static const float VANISHING_GAP = 110;
+#include "devices/cpu/ops/key_span.h"
 
 enum {
   TRIMMED_KEYS = 12
@@ -243,8 +241,6 @@ static void measure_mask(const iq_attending *all, const query *own, int64_t begi
   }
 }
 
-// A masked key may be skipped only if no score could outweigh its mask, and its weight of 0 would
-// meet no NaN.
 static void find_negligible(tile *at) {
   const iq_attending *all = at->all;
   at->may_skip = all->longest_keys;
@@ -266,7 +262,7 @@ static void find_negligible(tile *at) {
   float spread = 2 * sqrtf(longest) * all->longest_keys[at->item * all->cache.heads + at->head] *
                  fabsf(at->state.scale);
   at->may_skip = spread <= FLT_MAX;
-  at->negligible = least - (1.01F * spread + VANISHING_GAP + fabsf(least) * 0x1p-20F);
+  at->negligible = iq_negligible_mask(least, spread);
 }
 
 typedef enum block_kind {

@@ -1,14 +1,17 @@
 // Attention, a block of queries at a time, so that the scores never leave the cache. Either of its
-// products is an integer one if both operands are quantized.
+// products is an integer one if both operands are quantized. Masked keys at either end are skipped.
 #include "devices/cpu/gemm/operand.h"
 #include "devices/cpu/gemm/product.h"
 #include "devices/cpu/lower.h"
+#include "devices/cpu/ops/key_span.h"
 #include "devices/plan/formula.h"
 #include "ops/core/matmul.h"
 
-// A multiple of every tile height, and few enough that the scores of 512 keys stay near the core.
 enum {
-  BLOCK_ROWS = 24
+  // A multiple of every tile height, and few enough that the scores of 512 keys stay near the core.
+  BLOCK_ROWS = 24,
+  // Proving that keys can be skipped costs about as much as this many queries.
+  PROOF_ROWS = 6,
 };
 
 typedef struct attention_plan {
@@ -37,76 +40,242 @@ typedef struct attention_action {
   iq_weights packed_keys;
   iq_weights packed_values;
   int64_t blocks;
-  // The scratch holds the keys, then the values, then the scores, then what the products need.
+  bool may_skip;
+  // The scratch holds the keys, the values, the scores, the spans, and what the products need.
   size_t values_offset;
   size_t scores_offset;
   ptrdiff_t scores_stride;
+  size_t spans_offset;
   size_t spare_offset;
 } attention_action;
 
 typedef struct head {
   int64_t index;
+  iq_rows mask;       // heads that share it also share the spans
+  iq_key_span *spans; // for each block; empty until it is found
+  float spread;       // negative until it is found
+  iq_key_span packed;
   iq_weights keys;
   iq_weights values;
 } head;
 
+// ---- Which keys are needed ----
+
+static float bound_operand(const iq_frame *frame, const iq_stack *operand, int64_t index,
+                           bool by_columns) {
+  const iq_strided *tensor = &operand->tensor;
+  const int along = tensor->shape.rank - 1 - by_columns;
+  const int across = tensor->shape.rank - 2 + by_columns;
+  if (tensor->type != IQ_F32) {
+    iq_left levels;
+    iq_levels_resolve(&operand->levels, frame, &levels);
+    const int64_t farthest = iq_max(levels.zero_point, UINT8_MAX - levels.zero_point);
+    return fabsf(levels.scale) * (float)farthest * sqrtf((float)tensor->shape.dims[along]);
+  }
+  const iq_grid matrix = {iq_stack_matrix(tensor, frame, index, 0).data, tensor->strides[across],
+                          tensor->strides[along]};
+  return iq_bound_lengths(frame->kernels, matrix, tensor->shape.dims[across],
+                          tensor->shape.dims[along]);
+}
+
+// The most by which two of a head's scaled scores can differ. Infinite unless all is finite.
+static float find_spread(const iq_task *task, int64_t index) {
+  const attention_action *action = (const attention_action *)task->action;
+  const attention_plan *plan = action->plan;
+  float largest = bound_operand(task->frame, &action->queries, index, false) *
+                  bound_operand(task->frame, &action->keys, index, true);
+  if (!isfinite(largest) || !isfinite(bound_operand(task->frame, &action->values, index, false))) {
+    return INFINITY;
+  }
+  if (plan->after_scores.stage_count) {
+    const iq_math *levels = &plan->after_scores.stages[0].math;
+    largest = fabsf(levels->beta) * fmaxf(fabsf(levels->lowest), fabsf(levels->highest));
+  }
+  return 2 * largest * fabsf(plan->softmax.scale);
+}
+
+static iq_key_span propose_span(const iq_task *task, head *at, int64_t block) {
+  const attention_action *action = (const attention_action *)task->action;
+  const int64_t keys = action->packed_keys.columns;
+  const int64_t queries = iq_stack_rows(&action->output);
+  block = at->mask.stride ? block : 0;
+  iq_key_span *span = &at->spans[block];
+  if (span->end == 0) {
+    const iq_rows mask = {at->mask.data + block * BLOCK_ROWS * at->mask.stride, at->mask.stride};
+    *span = iq_key_span_find(task->frame->kernels, mask,
+                             iq_min(BLOCK_ROWS, queries - block * BLOCK_ROWS), keys);
+    if ((keys - (span->end - span->begin)) * queries < PROOF_ROWS * keys) {
+      *span = iq_all_keys(keys);
+    }
+  }
+  return *span;
+}
+
+static iq_key_span prove_span(const iq_task *task, head *at, iq_key_span span,
+                              iq_key_span otherwise) {
+  if (span.begin == otherwise.begin && span.end == otherwise.end) {
+    return span;
+  }
+  at->spread = at->spread < 0 ? find_spread(task, at->index) : at->spread;
+  return iq_key_span_suffices(span, at->spread) ? span : otherwise;
+}
+
+// It covers all the head's blocks, whichever of them this thread has.
+static iq_key_span find_head_span(const iq_task *task, head *at) {
+  const attention_action *action = (const attention_action *)task->action;
+  const iq_key_span all = iq_all_keys(action->packed_keys.columns);
+  const iq_rows mask = iq_stack_matrix(&action->mask, task->frame, at->index, 0);
+  if (mask.data != at->mask.data) {
+    at->mask = mask;
+    memset(at->spans, 0, (size_t)action->blocks * sizeof *at->spans);
+  }
+  at->spread = -1;
+  iq_key_span span = propose_span(task, at, action->blocks - 1);
+  for (int64_t i = 0; mask.stride && i < action->blocks && span.end - span.begin < all.end; i++) {
+    span = iq_key_span_join(span, propose_span(task, at, i));
+  }
+  return prove_span(task, at, span, all);
+}
+
+// ---- Running ----
+
+// Packs the span of an operand whose keys lie along the last axis, or the one before it.
+static void pack_span(const iq_task *task, const head *at, iq_stack operand, bool is_last,
+                      char *memory, iq_weights *weights) {
+  iq_strided *tensor = &operand.tensor;
+  const int axis = tensor->shape.rank - 2 + is_last;
+  tensor->place.offset += at->packed.begin * tensor->strides[axis];
+  tensor->shape.dims[axis] = at->packed.end - at->packed.begin;
+  iq_stack_lay_out(&operand, task->frame->kernels, iq_stack_columns(tensor), weights);
+  iq_stack_pack(&operand, task->frame, at->index, 0, memory, weights);
+}
+
+static void start_head(const iq_task *task, head *at, int64_t index) {
+  const attention_action *action = (const attention_action *)task->action;
+  const int64_t keys = action->packed_keys.columns;
+  char *values = task->scratch + action->values_offset;
+  at->index = index;
+  at->packed = action->may_skip ? find_head_span(task, at) : iq_all_keys(keys);
+  if (at->packed.end - at->packed.begin < keys) {
+    pack_span(task, at, action->keys, true, task->scratch, &at->keys);
+    pack_span(task, at, action->values, false, values, &at->values);
+    return;
+  }
+  at->keys = action->packed_keys;
+  at->values = action->packed_values;
+  iq_stack_pack(&action->keys, task->frame, index, 0, task->scratch, &at->keys);
+  iq_stack_pack(&action->values, task->frame, index, 0, values, &at->values);
+}
+
+// `scores` starts at the span.
 static void normalize_scores(const iq_task *task, int64_t index, int64_t row, int64_t rows,
-                             iq_rows scores) {
+                             iq_key_span span, iq_rows scores) {
   const attention_action *action = (const attention_action *)task->action;
   iq_softmax softmax = action->plan->softmax;
   softmax.output = softmax.input = scores;
   softmax.rows = rows;
-  softmax.columns = action->packed_keys.columns;
+  softmax.columns = span.end - span.begin;
   if (action->mask.type) {
     softmax.mask = iq_stack_matrix(&action->mask, task->frame, index, row);
+    softmax.mask.data += 4 * span.begin;
   }
   if (action->kept.type) {
     softmax.kept = iq_stack_matrix(&action->kept, task->frame, index, row);
+    softmax.kept.data += span.begin;
   }
   task->frame->kernels->softmax(&softmax);
 }
 
-static void weigh_keys(const iq_task *task, const head *at, int64_t row, int64_t rows,
-                       iq_rows scores) {
+// Some queries of a head. The columns count from the first packed key.
+typedef struct block {
+  int64_t row;
+  int64_t rows;
+  int64_t begin;
+  int64_t end;
+  iq_rows scores;
+} block;
+
+static iq_rows needed_scores(const block *own) {
+  return (iq_rows){own->scores.data + 4 * own->begin, own->scores.stride};
+}
+
+static void score_keys(const iq_task *task, const head *at, const block *own) {
+  const attention_action *action = (const attention_action *)task->action;
+  iq_epilogue epilogue;
+  memcpy(&epilogue, &action->plan->after_scores, offsetof(iq_epilogue, stages[1]));
+  epilogue.output = own->scores;
+  iq_rows queries = iq_stack_matrix(&action->queries.tensor, task->frame, at->index, own->row);
+  const int width = at->keys.panel_columns;
+  iq_product call = {
+      {queries.data, queries.stride, own->rows},
+      iq_weights_select(&at->keys, own->begin / width, iq_divide_up(own->end, width)),
+      &epilogue,
+      .first_column = own->begin / width * width};
+  iq_levels_resolve(&action->queries.levels, task->frame, &call.left);
+  iq_prepare_left(&at->keys, &call, task->scratch + action->spare_offset);
+  at->keys.gemm->multiply(&call);
+}
+
+// For a format that takes its whole depth at once.
+static void clear_skipped(block *own, int64_t keys) {
+  for (int64_t i = 0; own->end - own->begin < keys && i < own->rows; i++) {
+    float *row = (float *)(own->scores.data + i * own->scores.stride);
+    memset(row, 0, (size_t)own->begin * 4);
+    memset(row + own->end, 0, (size_t)(keys - own->end) * 4);
+  }
+  own->begin = 0;
+  own->end = keys;
+}
+
+static void weigh_values(const iq_task *task, const head *at, block own,
+                         const iq_epilogue *epilogue) {
   const attention_action *action = (const attention_action *)task->action;
   const attention_plan *plan = action->plan;
-  const iq_kernels *kernels = task->frame->kernels;
-  iq_epilogue epilogue;
-  memcpy(&epilogue, &plan->after_scores, offsetof(iq_epilogue, stages[1]));
-  epilogue.output = scores;
-  iq_rows queries = iq_stack_matrix(&action->queries.tensor, task->frame, at->index, row);
-  iq_product call = {{queries.data, queries.stride, rows}, .epilogue = &epilogue};
-  iq_levels_resolve(&action->queries.levels, task->frame, &call.left);
-  iq_multiply_packed(&call, &at->keys, task->scratch + action->spare_offset);
-  normalize_scores(task, at->index, row, rows, scores);
+  const iq_gemm *gemm = at->values.gemm;
+  iq_panels values = iq_weights_select(&at->values, 0, at->values.panel_count);
+  if (gemm->cuts_depth && gemm->word_elements == 1) {
+    values.first_word = own.begin;
+    values.depth = own.end - own.begin;
+  } else {
+    clear_skipped(&own, at->keys.columns);
+  }
+  const iq_rows weights = needed_scores(&own);
   const iq_math *after = &plan->after_softmax;
   if (after->kind != IQ_MATH_COPY) {
-    kernels->math[after->kind](after, scores, scores, scores, rows, at->keys.columns);
+    task->frame->kernels->math[after->kind](after, weights, weights, weights, own.rows,
+                                            own.end - own.begin);
   }
+  iq_product call = {{weights.data, weights.stride, own.rows, .scale = plan->probability_scale,
+                      .zero_point = plan->probability_zero_point},
+                     values,
+                     epilogue};
+  iq_prepare_left(&at->values, &call, task->scratch + action->spare_offset);
+  gemm->multiply(&call);
 }
 
 static void attend(const iq_task *task, int64_t begin, int64_t end) {
   const attention_action *action = (const attention_action *)task->action;
-  const attention_plan *plan = action->plan;
-  iq_rows scores = {task->scratch + action->scores_offset, action->scores_stride};
   iq_epilogue epilogue;
   iq_epilogue_resolve(&action->epilogue, task->frame, &epilogue);
-  head at = {-1};
+  head at = {-1, .spans = (iq_key_span *)(task->scratch + action->spans_offset)};
   for (int64_t unit = begin; unit < end; unit++) {
     if (at.index != unit / action->blocks) {
-      at = (head){unit / action->blocks, action->packed_keys, action->packed_values};
-      iq_stack_pack(&action->keys, task->frame, at.index, 0, task->scratch, &at.keys);
-      iq_stack_pack(&action->values, task->frame, at.index, 0,
-                    task->scratch + action->values_offset, &at.values);
+      start_head(task, &at, unit / action->blocks);
     }
-    int64_t row = (unit - at.index * action->blocks) * BLOCK_ROWS;
-    int64_t rows = iq_min(BLOCK_ROWS, iq_stack_rows(&action->output) - row);
-    weigh_keys(task, &at, row, rows, scores);
+    const int64_t number = unit - at.index * action->blocks;
+    const iq_key_span span = action->may_skip
+                                 ? prove_span(task, &at, propose_span(task, &at, number), at.packed)
+                                 : at.packed;
+    const int64_t row = number * BLOCK_ROWS;
+    const block own = {row,
+                       iq_min(BLOCK_ROWS, iq_stack_rows(&action->output) - row),
+                       span.begin - at.packed.begin,
+                       span.end - at.packed.begin,
+                       {task->scratch + action->scores_offset, action->scores_stride}};
+    score_keys(task, &at, &own);
+    normalize_scores(task, at.index, row, own.rows, span, needed_scores(&own));
     epilogue.output = iq_stack_matrix(&action->output, task->frame, at.index, row);
-    iq_product call = {{scores.data, scores.stride, rows, .scale = plan->probability_scale,
-                        .zero_point = plan->probability_zero_point},
-                       .epilogue = &epilogue};
-    iq_multiply_packed(&call, &at.values, task->scratch + action->spare_offset);
+    weigh_values(task, &at, own, &epilogue);
   }
 }
 
@@ -126,7 +295,7 @@ static void attend_unpacked(const iq_task *task, int64_t begin, int64_t end) {
     iq_multiply_unpacked(
         &action->keys, frame, index, 0,
         (iq_unpacked){scores, queries, .rows = rows, .columns = action->packed_keys.columns});
-    normalize_scores(task, index, 0, rows, scores);
+    normalize_scores(task, index, 0, rows, iq_all_keys(action->packed_keys.columns), scores);
     iq_multiply_unpacked(&action->values, frame, index, 0,
                          (iq_unpacked){sums, scores, .rows = rows, .columns = width});
     epilogue.output = iq_stack_matrix(&action->output, frame, index, 0);
@@ -190,16 +359,20 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   action.scores_offset = action.values_offset +
                          iq_stack_lay_out(&action.values, kernels, width, &action.packed_values);
   action.scores_stride = (ptrdiff_t)iq_spread((size_t)keys * 4);
-  action.spare_offset = action.scores_offset + BLOCK_ROWS * (size_t)action.scores_stride;
+  action.blocks = iq_divide_up(iq_stack_rows(&action.output), BLOCK_ROWS);
+  action.spans_offset = action.scores_offset + BLOCK_ROWS * (size_t)action.scores_stride;
+  action.spare_offset = action.spans_offset + iq_align((size_t)action.blocks * sizeof(iq_key_span));
   action.base.scratch_bytes = action.spare_offset +
                               iq_left_scratch_bytes(&action.packed_keys, BLOCK_ROWS) +
                               iq_left_scratch_bytes(&action.packed_values, BLOCK_ROWS);
-  action.blocks = iq_divide_up(iq_stack_rows(&action.output), BLOCK_ROWS);
   action.base.units = iq_shape_product(shape, 0, shape->rank - 2) * action.blocks;
   action.base.operations = 2.0 * (double)iq_shape_product(shape, 0, shape->rank - 1) *
                            (double)keys * (double)(iq_stack_rows(&action.keys.tensor) + width);
   action.base.cycles = iq_cycles_for(kernels->f32, 2 * action.base.operations);
   int64_t rows = iq_stack_rows(&action.output);
+  // Quantized probabilities must have a level for 0.
+  action.may_skip = action.mask.type && keys > kernels->simd_width && rows > PROOF_ROWS &&
+                    plan->after_softmax.lowest <= 0 && plan->after_softmax.highest >= 0;
   if (iq_stack_stays_unpacked(&action.keys, rows) &&
       iq_stack_stays_unpacked(&action.values, rows) && !plan->after_scores.stage_count &&
       plan->after_softmax.kind == IQ_MATH_COPY) {
