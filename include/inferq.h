@@ -121,6 +121,11 @@ typedef struct iq_tensor iq_tensor;
 // The elements start undefined.
 IQ_API iq_status *iq_tensor_create(iq_type type, size_t rank, const int64_t *dims,
                                    iq_tensor **out_tensor);
+// An IQ_TEXT tensor with a copy of `sizes[i]` bytes from `strings[i]` as each element. This is
+// quicker than creating them one by one, since short strings share blocks of memory.
+IQ_API iq_status *iq_tensor_create_text(size_t rank, const int64_t *dims,
+                                        const char *const *strings, const size_t *sizes,
+                                        iq_tensor **out_tensor);
 IQ_API iq_status *iq_tensor_read_npy(const char *path, iq_tensor **out_tensor);
 IQ_API iq_status *iq_tensor_write_npy(const iq_tensor *tensor, const char *path);
 IQ_API iq_tensor *iq_tensor_retain(iq_tensor *tensor);

@@ -86,30 +86,52 @@ static bool refuse(PyObject *object, const char *expected) {
   return false;
 }
 
-static bool copy_string(PyObject *object, iq_tensor **out_tensor) {
-  if (!PyUnicode_Check(object) && !PyBytes_Check(object)) {
+static bool encode_string(PyObject *object, iq_tensor **out_tensor) {
+  if (!PyUnicode_Check(object)) {
     return refuse(object, "strings");
   }
-  if (PyUnicode_Check(object) && PyUnicode_IS_COMPACT_ASCII(object)) {
-    return create(IQ_U8, 1, &(npy_intp){PyUnicode_GET_LENGTH(object)}, PyUnicode_DATA(object),
-                  out_tensor);
-  }
-  PyObject *bytes = PyBytes_Check(object) ? Py_NewRef(object)
-                                          : PyUnicode_AsEncodedString(object, "utf-8", text_errors);
+  PyObject *bytes = PyUnicode_AsEncodedString(object, "utf-8", text_errors);
   bool copied = bytes && create(IQ_U8, 1, &(npy_intp){PyBytes_GET_SIZE(bytes)},
                                 PyBytes_AS_STRING(bytes), out_tensor);
   Py_XDECREF(bytes);
   return copied;
 }
 
+// Null for a str that needs encoding, and for what is no string.
+static const char *bytes_inside(PyObject *object, size_t *out_size) {
+  if (object && PyUnicode_Check(object) && PyUnicode_IS_COMPACT_ASCII(object)) {
+    *out_size = (size_t)PyUnicode_GET_LENGTH(object);
+    return PyUnicode_DATA(object);
+  }
+  bool is_bytes = object && PyBytes_Check(object);
+  *out_size = is_bytes ? (size_t)PyBytes_GET_SIZE(object) : 0;
+  return is_bytes ? PyBytes_AS_STRING(object) : NULL;
+}
+
+static bool copy_objects(PyArrayObject *array, iq_tensor **out_tensor) {
+  PyObject **objects = PyArray_DATA(array);
+  size_t count = (size_t)PyArray_SIZE(array);
+  size_t *sizes = PyMem_Malloc(count * (sizeof(size_t) + sizeof(char *)));
+  if (!sizes) {
+    return PyErr_NoMemory();
+  }
+  const char **strings = (const char **)(sizes + count);
+  for (size_t i = 0; i < count; i++) {
+    strings[i] = bytes_inside(objects[i], &sizes[i]);
+  }
+  bool copied = core_succeeded(iq_tensor_create_text(
+      (size_t)PyArray_NDIM(array), PyArray_DIMS(array), strings, sizes, out_tensor));
+  for (size_t i = 0; copied && i < count; i++) {
+    copied =
+        strings[i] || encode_string(objects[i] ? objects[i] : Py_None, &items_of(*out_tensor)[i]);
+  }
+  PyMem_Free(sizes);
+  return copied;
+}
+
 static bool copy_strings(PyObject *object, iq_tensor **out_tensor) {
   PyArrayObject *array = (PyArrayObject *)PyArray_FROM_OTF(object, NPY_OBJECT, NPY_ARRAY_CARRAY_RO);
-  bool copied =
-      array && create(IQ_TEXT, PyArray_NDIM(array), PyArray_DIMS(array), NULL, out_tensor);
-  for (Py_ssize_t i = 0, count = copied ? count_items(*out_tensor) : 0; copied && i < count; i++) {
-    PyObject *item = ((PyObject **)PyArray_DATA(array))[i];
-    copied = copy_string(item ? item : Py_None, &items_of(*out_tensor)[i]);
-  }
+  bool copied = array && copy_objects(array, out_tensor);
   Py_XDECREF(array);
   return copied;
 }

@@ -20,6 +20,60 @@ static bool is_compact(const iq_view *view, size_t bytes) {
   return view->type == IQ_U8 && view->shape.rank == 1 && bytes < IQ_ALIGNMENT;
 }
 
+enum {
+  // Large enough to be recycled, and small enough that a string that outlives the rest keeps
+  // little.
+  MOST_BLOCK_BYTES = 128 << 10,
+  // A guess at the size of the strings still to come.
+  USUAL_STRING_BYTES = 16,
+};
+
+// Its strings follow it.
+typedef struct iq_text_block {
+  atomic_size_t strings; // that still have a holder
+  size_t bytes;
+} iq_text_block;
+
+typedef struct block_string {
+  iq_tensor tensor;
+  iq_text_block *block;
+  char data[];
+} block_string;
+
+_Static_assert(sizeof(block_string) % IQ_ALIGNMENT != 0, "it is told by its data's place");
+
+static iq_text_block *block_of(const iq_tensor *tensor) {
+  bool is_inside = (uintptr_t)tensor->view.data == (uintptr_t)tensor + sizeof(block_string);
+  return is_inside ? ((const block_string *)tensor)->block : NULL;
+}
+
+// Accepts null.
+static void leave_block(iq_text_block *block, size_t strings) {
+  if (block &&
+      atomic_fetch_sub_explicit(&block->strings, strings, memory_order_acq_rel) == strings) {
+    iq_buffer_free(block, block->bytes);
+  }
+}
+
+// Returns whether the reference was the last. A tensor's only holder need not count.
+static bool drop_reference(iq_tensor *tensor) {
+  return tensor && (atomic_load_explicit(&tensor->references, memory_order_acquire) == 1 ||
+                    atomic_fetch_sub_explicit(&tensor->references, 1, memory_order_acq_rel) == 1);
+}
+
+static void destroy(iq_tensor *tensor) {
+  if (tensor->view.data == tensor + 1) {
+    free(tensor);
+  } else if (block_of(tensor)) {
+    leave_block(block_of(tensor), 1);
+  } else if (iq_kv_cache_of(tensor)) {
+    iq_kv_cache_free(iq_kv_cache_of(tensor));
+  } else {
+    iq_view_release_items(&tensor->view);
+    iq_buffer_free(tensor, allocation_bytes(iq_view_bytes(&tensor->view)));
+  }
+}
+
 static int64_t count_items(const iq_view *view) {
   return iq_type_holds_tensors(view->type) ? iq_view_count(view) : 0;
 }
@@ -33,9 +87,26 @@ void iq_view_retain_items(const iq_view *view) {
 }
 
 void iq_view_release_items(const iq_view *view) {
+  // Neighbours mostly share a block, and leave it together.
+  iq_text_block *block = NULL;
+  size_t leaving = 0;
   for (int64_t i = 0, count = count_items(view); i < count; i++) {
-    iq_tensor_release(iq_view_items(view)[i]);
+    iq_tensor *item = iq_view_items(view)[i];
+    if (!drop_reference(item)) {
+      continue;
+    }
+    iq_text_block *own = block_of(item);
+    if (!own) {
+      destroy(item);
+    } else if (own == block) {
+      leaving++;
+    } else {
+      leave_block(block, leaving);
+      block = own;
+      leaving = 1;
+    }
   }
+  leave_block(block, leaving);
 }
 
 static bool is_list_of(const iq_tensor *tensor, iq_type type) {
@@ -75,15 +146,72 @@ iq_status *iq_view_check_items(const iq_view *view) {
   return NULL;
 }
 
-iq_text iq_text_at(const iq_view *strings, int64_t index) {
-  const iq_tensor *bytes = iq_view_items(strings)[index];
-  return bytes ? (iq_text){bytes->view.data, (size_t)iq_view_count(&bytes->view)}
-               : (iq_text){"", 0};
-}
-
 iq_status *iq_text_set(const iq_view *strings, int64_t index, iq_text text) {
   iq_view bytes = {IQ_U8, {1, {(int64_t)text.size}}, (void *)text.data};
   return iq_tensor_from_view(&bytes, &iq_view_items(strings)[index]);
+}
+
+static size_t bytes_in_block(size_t size) {
+  return sizeof(block_string) + (size_t)iq_round_up((int64_t)size, _Alignof(block_string));
+}
+
+// For the string at `index`, which takes `bytes`, and those after it.
+static iq_status *open_block(iq_text_writer *writer, int64_t index, size_t bytes) {
+  int64_t later = iq_view_count(writer->strings) - index - 1;
+  bytes += sizeof(iq_text_block) + (size_t)later * bytes_in_block(USUAL_STRING_BYTES);
+  bytes = bytes < MOST_BLOCK_BYTES ? bytes : MOST_BLOCK_BYTES;
+  writer->block = iq_buffer_allocate(bytes);
+  IQ_TRY_ALLOCATION(writer->block);
+  atomic_init(&writer->block->strings, 0);
+  writer->block->bytes = bytes;
+  writer->used = sizeof(iq_text_block);
+  return NULL;
+}
+
+iq_status *iq_text_write(iq_text_writer *writer, int64_t index, iq_text text) {
+  if (text.size >= IQ_ALIGNMENT) {
+    return iq_text_set(writer->strings, index, text);
+  }
+  size_t bytes = bytes_in_block(text.size);
+  if (!writer->block || bytes > writer->block->bytes - writer->used) {
+    IQ_TRY(open_block(writer, index, bytes));
+  }
+  iq_text_block *block = writer->block;
+  block_string *string = (block_string *)((char *)block + writer->used);
+  writer->used += bytes;
+  // No other thread sees the block yet.
+  size_t before = atomic_load_explicit(&block->strings, memory_order_relaxed);
+  atomic_store_explicit(&block->strings, before + 1, memory_order_relaxed);
+  // Some cores are slow to zero a whole view, but not to copy one.
+  static const iq_view list = {IQ_U8, {1}};
+  memcpy(&string->tensor.view, &list, sizeof list);
+  string->tensor.view.shape.dims[0] = (int64_t)text.size;
+  string->tensor.view.data = string->data;
+  atomic_init(&string->tensor.references, 1);
+  string->block = block;
+  if (text.data) {
+    memcpy(string->data, text.data, text.size);
+  }
+  iq_view_items(writer->strings)[index] = &string->tensor;
+  return NULL;
+}
+
+iq_status *iq_view_detach_items(const iq_view *view) {
+  iq_text_writer writer = {view};
+  iq_tensor **items = iq_view_items(view);
+  for (int64_t i = 0, count = count_items(view); i < count; i++) {
+    iq_status *status = NULL;
+    if (items[i] && view->type == IQ_TEXT && block_of(items[i])) {
+      status = iq_text_write(&writer, i, iq_text_at(view, i));
+    } else if (items[i]) {
+      iq_tensor_retain(items[i]);
+    }
+    if (status) {
+      memset(items + i, 0, (size_t)(count - i) * sizeof(iq_tensor *));
+      return status;
+    }
+  }
+  return NULL;
 }
 
 iq_status *iq_tensor_from_view(const iq_view *view, iq_tensor **out_tensor) {
@@ -122,6 +250,26 @@ iq_status *iq_tensor_create(iq_type type, size_t rank, const int64_t *dims,
   return iq_tensor_from_view(&view, out_tensor);
 }
 
+iq_status *iq_tensor_create_text(size_t rank, const int64_t *dims, const char *const *strings,
+                                 const size_t *sizes, iq_tensor **out_tensor) {
+  IQ_TRY(iq_tensor_create(IQ_TEXT, rank, dims, out_tensor));
+  iq_text_writer writer = {&(*out_tensor)->view};
+  for (int64_t i = 0, count = iq_view_count(writer.strings); i < count; i++) {
+    iq_status *status = NULL;
+    if (sizes[i] > IQ_MAX_ELEMENTS || (sizes[i] > 0 && !strings[i])) {
+      status = iq_error(IQ_INVALID_ARGUMENT, "string %" PRId64 " of %zu bytes is %s", i, sizes[i],
+                        strings[i] ? "too long" : "null");
+    } else if (sizes[i] > 0) {
+      status = iq_text_write(&writer, i, (iq_text){strings[i], sizes[i]});
+    }
+    if (status) {
+      iq_tensor_drop(out_tensor);
+      return status;
+    }
+  }
+  return NULL;
+}
+
 iq_tensor *iq_tensor_retain(iq_tensor *tensor) {
   atomic_fetch_add_explicit(&tensor->references, 1, memory_order_relaxed);
   return tensor;
@@ -150,18 +298,8 @@ iq_status *iq_tensor_unshare(iq_tensor **tensor) {
 }
 
 void iq_tensor_release(iq_tensor *tensor) {
-  // Its only holder need not count.
-  if (!tensor || (atomic_load_explicit(&tensor->references, memory_order_acquire) != 1 &&
-                  atomic_fetch_sub_explicit(&tensor->references, 1, memory_order_acq_rel) != 1)) {
-    return;
-  }
-  if (tensor->view.data == tensor + 1) {
-    free(tensor);
-  } else if (iq_kv_cache_of(tensor)) {
-    iq_kv_cache_free(iq_kv_cache_of(tensor));
-  } else {
-    iq_view_release_items(&tensor->view);
-    iq_buffer_free(tensor, allocation_bytes(iq_view_bytes(&tensor->view)));
+  if (drop_reference(tensor)) {
+    destroy(tensor);
   }
 }
 

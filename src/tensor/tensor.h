@@ -53,10 +53,29 @@ typedef struct iq_text {
   size_t size;
 } iq_text;
 
-iq_text iq_text_at(const iq_view *strings, int64_t index);
+static inline iq_text iq_text_at(const iq_view *strings, int64_t index) {
+  const iq_tensor *bytes = iq_view_items(strings)[index];
+  return bytes ? (iq_text){bytes->view.data, (size_t)iq_view_count(&bytes->view)}
+               : (iq_text){"", 0};
+}
 
 // Fills an element that is still null with a copy of `text`, or only makes room if it has no data.
 iq_status *iq_text_set(const iq_view *strings, int64_t index, iq_text text);
+
+// Fills many elements, in rising order, of a tensor that nobody else holds yet. Short strings share
+// blocks of memory, each of which lasts as long as any of its strings. Set only `strings` at first.
+typedef struct iq_text_writer {
+  const iq_view *strings;
+  struct iq_text_block *block;
+  size_t used; // bytes of the block
+} iq_text_writer;
+
+// As iq_text_set.
+iq_status *iq_text_write(iq_text_writer *writer, int64_t index, iq_text text);
+
+// As iq_view_retain_items, but copies the strings that lie in blocks, so that a few strings taken
+// out of many do not keep the memory of the rest. After a failure the remaining items are null.
+iq_status *iq_view_detach_items(const iq_view *view);
 
 // A tensor of the view's type and checked shape, with a copy of its data if it has any. The data
 // need not be aligned.

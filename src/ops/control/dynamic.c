@@ -110,6 +110,31 @@ static iq_type as_number(iq_type type) {
   return type == IQ_TEXT ? IQ_U64 : type;
 }
 
+// Results that have only a small part of the inputs' strings get copies of them.
+static iq_status *hold_items(const iq_call *call, iq_type type, iq_tensor **outputs) {
+  enum {
+    SMALL_PART = 4
+  };
+  int64_t given = 0;
+  int64_t taken = 0;
+  for (size_t i = 0; i < call->input_count; i++) {
+    given +=
+        call->inputs[i] && call->inputs[i]->type == IQ_TEXT ? iq_view_count(call->inputs[i]) : 0;
+  }
+  for (size_t i = 0; i < call->output_count; i++) {
+    taken += iq_view_count(&outputs[i]->view);
+  }
+  for (size_t i = 0; i < call->output_count; i++) {
+    outputs[i]->view.type = type;
+    if (taken < given / SMALL_PART) {
+      IQ_TRY(iq_view_detach_items(&outputs[i]->view));
+    } else {
+      iq_view_retain_items(&outputs[i]->view);
+    }
+  }
+  return NULL;
+}
+
 iq_status *iq_call_compute(const iq_call *call, const char *name, iq_type type,
                            iq_tensor **out_outputs) {
   iq_view *views = calloc(call->input_count + 1, sizeof(iq_view) + sizeof(iq_view *));
@@ -138,10 +163,7 @@ iq_status *iq_call_compute(const iq_call *call, const char *name, iq_type type,
                   .outputs = results,
                   .output_count = call->output_count};
   iq_status *status = iq_node_evaluate(&node, inputs, call->stop, out_outputs);
-  for (size_t i = 0; !status && i < call->output_count; i++) {
-    out_outputs[i]->view.type = type;
-    iq_view_retain_items(&out_outputs[i]->view);
-  }
+  status = status ? status : hold_items(call, type, out_outputs);
   free(views);
   free(results);
   return status;

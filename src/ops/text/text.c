@@ -55,9 +55,9 @@ static iq_status *infer_pairs(const iq_node *node) {
   return a->rank < 0 || b->rank < 0 ? NULL : iq_shape_broadcast(a, b, &output->shape);
 }
 
-static iq_status *join(iq_text first, iq_text second, const iq_view *output, int64_t index) {
-  IQ_TRY(iq_text_set(output, index, (iq_text){NULL, first.size + second.size}));
-  char *joined = iq_view_items(output)[index]->view.data;
+static iq_status *join(iq_text first, iq_text second, iq_text_writer *writer, int64_t index) {
+  IQ_TRY(iq_text_write(writer, index, (iq_text){NULL, first.size + second.size}));
+  char *joined = iq_view_items(writer->strings)[index]->view.data;
   memcpy(joined, first.data, first.size);
   memcpy(joined + first.size, second.data, second.size);
   return NULL;
@@ -70,17 +70,20 @@ static iq_status *combine_pairs(const iq_computation *computation) {
   IQ_TRY(iq_shape_broadcast(&a->shape, &b->shape, &shape));
   IQ_TRY(iq_create_output(computation, 0, shape));
   const iq_view *output = &computation->outputs[0]->view;
+  iq_text_writer writer = {output};
   iq_walk walks[2];
   iq_walk_begin_broadcast(&walks[0], &a->shape, &shape);
   iq_walk_begin_broadcast(&walks[1], &b->shape, &shape);
-  for (int64_t i = 0, count = iq_shape_count(&shape); i < count; i++) {
+  int64_t count = iq_shape_count(&shape);
+  bool broadcasts = iq_view_count(a) != count || iq_view_count(b) != count;
+  for (int64_t i = 0; i < count; i++) {
     IQ_TRY(iq_computation_poll(computation, i));
-    iq_text first = iq_text_at(a, iq_walk_next(&walks[0]));
-    iq_text second = iq_text_at(b, iq_walk_next(&walks[1]));
+    iq_text first = iq_text_at(a, broadcasts ? iq_walk_next(&walks[0]) : i);
+    iq_text second = iq_text_at(b, broadcasts ? iq_walk_next(&walks[1]) : i);
     if (output->type == IQ_TEXT) {
-      IQ_TRY(join(first, second, output, i));
+      IQ_TRY(join(first, second, &writer, i));
     } else {
-      iq_store_integer(IQ_BOOL, output->data, i, iq_text_equal(first, second));
+      ((uint8_t *)output->data)[i] = iq_text_equal(first, second);
     }
   }
   return NULL;
@@ -117,46 +120,58 @@ static iq_text without_spaces(iq_text text) {
   return text;
 }
 
-// Counts a string's parts, and with `parts`, stores them from `first` on.
-static iq_status *split_one(iq_attributes attributes, iq_text rest, const iq_view *parts,
-                            int64_t first, int64_t *out_count) {
-  int64_t most_splits = iq_attribute_int(attributes, "maxsplit", -1);
+typedef struct split_rule {
+  int64_t most_splits;
+  iq_text delimiter;
+  bool merges; // runs of spaces count as one, and those at the ends as none
+} split_rule;
+
+static split_rule split_rule_of(iq_attributes attributes) {
   const char *delimiter = iq_attribute_string(attributes, "delimiter", "");
   bool merges = *delimiter == '\0';
-  delimiter = merges ? " " : delimiter;
-  rest = merges ? without_spaces(rest) : rest;
+  return (split_rule){iq_attribute_int(attributes, "maxsplit", -1),
+                      merges ? (iq_text){" ", 1} : (iq_text){delimiter, strlen(delimiter)}, merges};
+}
+
+static const char *find(iq_text text, iq_text sought) {
+  return sought.size == 1 ? memchr(text.data, *sought.data, text.size)
+                          : memmem(text.data, text.size, sought.data, sought.size);
+}
+
+// Counts a string's parts, and with `parts`, stores them from `first` on.
+static iq_status *split_one(const split_rule *rule, iq_text rest, iq_text_writer *parts,
+                            int64_t first, int64_t *out_count) {
+  rest = rule->merges ? without_spaces(rest) : rest;
   *out_count = 0;
   for (bool goes_on = rest.size > 0; goes_on; ++*out_count) {
-    const char *end = *out_count == most_splits
-                          ? NULL
-                          : memmem(rest.data, rest.size, delimiter, strlen(delimiter));
+    const char *end = *out_count == rule->most_splits ? NULL : find(rest, rule->delimiter);
     iq_text part = {rest.data, end ? (size_t)(end - rest.data) : rest.size};
-    IQ_TRY(parts ? iq_text_set(parts, first + *out_count, part) : NULL);
+    IQ_TRY(parts ? iq_text_write(parts, first + *out_count, part) : NULL);
     goes_on = end != NULL;
-    size_t taken = part.size + (end ? strlen(delimiter) : 0);
+    size_t taken = part.size + (end ? rule->delimiter.size : 0);
     rest = (iq_text){rest.data + taken, rest.size - taken};
-    rest = merges ? without_spaces(rest) : rest;
+    rest = rule->merges ? without_spaces(rest) : rest;
   }
   return NULL;
 }
 
 static iq_status *split(const iq_computation *computation) {
   const iq_view *strings = &computation->inputs[0]->view;
-  iq_attributes attributes = computation->node->attributes;
+  const split_rule rule = split_rule_of(computation->node->attributes);
   IQ_TRY(iq_create_output(computation, 1, strings->shape));
   int64_t *counts = computation->outputs[1]->view.data;
   int64_t most = 0;
   for (int64_t i = 0; i < iq_view_count(strings); i++) {
-    IQ_TRY(split_one(attributes, iq_text_at(strings, i), NULL, 0, &counts[i]));
+    IQ_TRY(split_one(&rule, iq_text_at(strings, i), NULL, 0, &counts[i]));
     most = iq_max(most, counts[i]);
   }
   iq_shape shape = strings->shape;
   IQ_TRY(add_axis(&shape, most));
   IQ_TRY(iq_create_output(computation, 0, shape));
-  const iq_view *parts = &computation->outputs[0]->view;
+  iq_text_writer parts = {&computation->outputs[0]->view};
   for (int64_t i = 0; i < iq_view_count(strings); i++) {
     IQ_TRY(iq_computation_poll(computation, i));
-    IQ_TRY(split_one(attributes, iq_text_at(strings, i), parts, i * most, &counts[i]));
+    IQ_TRY(split_one(&rule, iq_text_at(strings, i), &parts, i * most, &counts[i]));
   }
   return NULL;
 }
@@ -258,8 +273,9 @@ static iq_status *normalize_with(const iq_computation *computation, iq_arena *ar
   iq_shape shape = {words->shape.rank, {1}};
   shape.dims[shape.rank - 1] = iq_max(count, 1);
   IQ_TRY(iq_create_output(computation, 0, shape));
+  iq_text_writer writer = {&computation->outputs[0]->view};
   for (int64_t i = 0; i < count; i++) {
-    IQ_TRY(iq_text_set(&computation->outputs[0]->view, i, kept[i]));
+    IQ_TRY(iq_text_write(&writer, i, kept[i]));
   }
   return NULL;
 }

@@ -197,15 +197,16 @@ static iq_status *write_rows(const iq_computation *computation, const tokens *li
   IQ_TRY(shape_tokens(&strings->shape, width, &shape));
   IQ_TRY(iq_create_output(computation, 0, shape));
   const iq_view *output = &computation->outputs[0]->view;
+  iq_text_writer writer = {output};
   size_t next = 0;
   for (int64_t row = 0, rows = iq_view_count(strings); row < rows; row++) {
     int64_t place = row * width;
-    IQ_TRY(marks ? iq_text_set(output, place++, (iq_text){"\x02", 1}) : NULL);
+    IQ_TRY(marks ? iq_text_write(&writer, place++, (iq_text){"\x02", 1}) : NULL);
     for (; next < list->count && list->items[next].row == row; next++) {
       IQ_TRY(iq_computation_poll(computation, (int64_t)next));
-      IQ_TRY(iq_text_set(output, place++, list->items[next].text));
+      IQ_TRY(iq_text_write(&writer, place++, list->items[next].text));
     }
-    IQ_TRY(marks ? iq_text_set(output, place, (iq_text){"\x03", 1}) : NULL);
+    IQ_TRY(marks ? iq_text_write(&writer, place, (iq_text){"\x03", 1}) : NULL);
   }
   return pad_rows(computation, output);
 }

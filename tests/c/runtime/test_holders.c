@@ -1,4 +1,5 @@
 // Strings, sequences and subgraphs through the C API. The sanitizers check who owns the items.
+#include "base/memory/buffer.h"
 #include "support/support.h"
 
 static iq_tensor *strings_of(const char *first, const char *second) {
@@ -94,10 +95,92 @@ TEST(items_are_checked_and_never_copied) {
   iq_model_release(model);
 }
 
+enum {
+  WORDS = 3000, // they fill several blocks
+  WORD_SIZES = 70,
+};
+
+static const char letters[WORD_SIZES + 1] =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-*/=<>!";
+
+// Each is the end of `letters`: empty, short or long.
+static const char *word(int64_t index) {
+  return letters + WORD_SIZES - index % WORD_SIZES;
+}
+
+static iq_tensor *many_words(void) {
+  const char *strings[WORDS];
+  size_t sizes[WORDS];
+  for (int64_t i = 0; i < WORDS; i++) {
+    strings[i] = word(i);
+    sizes[i] = strlen(strings[i]);
+  }
+  iq_tensor *words = NULL;
+  assert_ok(iq_tensor_create_text(1, (int64_t[]){WORDS}, strings, sizes, &words));
+  return words;
+}
+
+static size_t bytes_in_use(void) {
+  iq_buffer_trim();
+  return iq_buffer_held();
+}
+
+TEST(a_string_outlives_its_neighbours) {
+  size_t before = bytes_in_use();
+  iq_tensor *words = many_words();
+  for (int64_t i = 0; i < WORDS; i++) {
+    assert_text(words, i, word(i));
+  }
+  iq_tensor *kept = iq_tensor_retain(iq_view_items(&words->view)[5]);
+  iq_tensor_release(words);
+  assert_in_range(bytes_in_use() - before, 1, 129 << 10);
+  assert_int_equal(iq_tensor_bytes(kept), 5);
+  assert_memory_equal(iq_tensor_data(kept), word(5), 5);
+  iq_tensor_release(kept);
+  assert_int_equal(bytes_in_use(), before);
+}
+
+TEST(lists_of_strings_are_checked) {
+  iq_tensor *words = NULL;
+  const char *strings[] = {"a", NULL};
+  assert_error(iq_tensor_create_text(1, &two, strings, (size_t[]){1, 1}, &words),
+               IQ_INVALID_ARGUMENT, "string 1 of 1 bytes is null");
+  assert_null(words);
+  assert_error(iq_tensor_create_text(1, &one, strings, (size_t[]){SIZE_MAX}, &words),
+               IQ_INVALID_ARGUMENT, "too long");
+  assert_ok(iq_tensor_create_text(1, (int64_t[]){0}, NULL, NULL, &words));
+  iq_tensor_release(words);
+}
+
+TEST(a_few_strings_out_of_many_keep_no_blocks) {
+  const int64_t places[] = {1, 0, WORD_SIZES - 1, WORDS / 2, WORDS - 1};
+  iq_builder builder = test_builder();
+  iq_value *list = test_input(&builder, "words", IQ_TEXT, TEST_SHAPE(WORDS));
+  test_output(&builder, "few",
+              iq_emit(&builder, "Gather", list, iq_emit_integers(&builder, places, 5)));
+  iq_model *model = test_compile(builder.graph, NULL);
+  iq_graph_release(builder.graph);
+  size_t before = bytes_in_use();
+  iq_tensor *words = many_words();
+  iq_input input = {NULL, IQ_TEXT, 1, iq_tensor_dims(words), iq_tensor_data(words)};
+  iq_tensor *few = NULL;
+  assert_ok(iq_model_run(model, &(iq_job){&input, 1}, &few));
+  iq_tensor_release(words);
+  iq_model_release(model);
+  assert_in_range(bytes_in_use(), 0, before + (64 << 10));
+  for (int64_t i = 0; i < 5; i++) {
+    assert_text(few, i, word(places[i]));
+  }
+  iq_tensor_release(few);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(results_outlive_the_inputs_and_the_model),
       cmocka_unit_test(items_are_checked_and_never_copied),
+      cmocka_unit_test(a_string_outlives_its_neighbours),
+      cmocka_unit_test(lists_of_strings_are_checked),
+      cmocka_unit_test(a_few_strings_out_of_many_keep_no_blocks),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
