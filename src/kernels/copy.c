@@ -131,6 +131,11 @@ static void copy_bytes(char *to, const char *from, int64_t bytes) {
   v_store(to + last, v_load(from + last));
 }
 
+// Whether each word of a list is repeated a few times, which shuffles do best.
+static bool interleaves_copies(iq_grid to, iq_grid from, int64_t columns) {
+  return columns > 1 && columns <= 4 && from.row_stride == 4 && to.row_stride == 4 * columns;
+}
+
 void KERNEL(copy)(iq_grid to, iq_grid from, int64_t rows, int64_t columns, int size) {
   if (to.column_stride != size && to.row_stride == size && rows > 1) {
     KERNEL(copy)(swapped(to), swapped(from), columns, rows, size);
@@ -144,7 +149,8 @@ void KERNEL(copy)(iq_grid to, iq_grid from, int64_t rows, int64_t columns, int s
     for (int64_t row = 0; row < rows; row++) {
       copy_bytes(to.data + row * to.row_stride, from.data + row * from.row_stride, bytes);
     }
-  } else if (size == 4 && adjacent && from.column_stride == 0) {
+  } else if (size == 4 && adjacent && from.column_stride == 0 &&
+             !interleaves_copies(to, from, columns)) {
     repeat_words(to, from, rows, columns);
   } else if (adjacent && KERNEL(weave)(to, from, rows, columns, size)) {
     return;

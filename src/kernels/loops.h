@@ -64,6 +64,26 @@ typedef struct iq_mixture {
   bool takes_largest; // instead of the weighted sum; a NaN gives way to any number
 } iq_mixture;
 
+// Pools a block of lines. `lines` first combines the input's rows into scratch rows, where padding
+// is then put around them, and a window slides along each of those.
+typedef struct iq_slide {
+  iq_mixture lines; // its output is past the padding; at least a vector of columns
+  int64_t before;   // columns of padding, with a vector of room past those after
+  int64_t after;
+  const iq_tap *window; // columns from the window's start; the weights are not read
+  int window_size;
+  int stride; // 1 or 2, with which one more column is read
+  iq_rows output;
+  int64_t columns;           // at least a vector
+  const float *row_divisors; // a sum is divided by the product of its row's and its column's
+  const float *column_divisors;
+} iq_slide;
+
+enum {
+  // Four bytes for each element of the widest vector.
+  IQ_LEAST_LEVEL_COLUMNS = 64
+};
+
 // The right operand is one panel, as many bytes wide as the widest of f32.
 typedef void iq_panel_kernel(iq_rows output, iq_rows left, const char *panel, int64_t rows,
                              int64_t columns, int64_t depth);
@@ -81,4 +101,9 @@ typedef struct iq_loops {
   void (*choose)(iq_rows output, iq_rows condition, iq_rows a, iq_rows b, int64_t rows,
                  int64_t columns, int size);
   void (*mix)(const iq_mixture *mixture); // f32
+  void (*slide)(const iq_slide *slide);   // f32
+  // Four steps in one pass, with the same bits: dequantizes `a`, then `b`, adds, subtracts or
+  // multiplies them, and quantizes. There are at least IQ_LEAST_LEVEL_COLUMNS.
+  void (*combine_levels)(const iq_math *steps, iq_rows output, iq_rows a, iq_rows b, int64_t rows,
+                         int64_t columns);
 } iq_loops;

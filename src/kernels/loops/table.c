@@ -8,4 +8,6 @@ const iq_loops KERNEL(loops) = {
     .fuse = KERNEL(fuse),
     .choose = KERNEL(choose),
     .mix = KERNEL(mix),
+    .slide = KERNEL(slide),
+    .combine_levels = KERNEL(combine_levels),
 };

@@ -33,6 +33,7 @@ typedef struct map_action {
   int instruction_count;
   iq_instruction instructions[IQ_MAX_INSTRUCTIONS];
   iq_pair_kernel *pairs[IQ_MAX_INSTRUCTIONS]; // for an instruction and the next; mostly null
+  bool combines_levels;                       // one kernel runs all the instructions
   iq_place places[OPERANDS];
   int sizes[OPERANDS];
   map_axis columns;
@@ -148,8 +149,24 @@ static void execute(tile *at, const iq_instruction *instruction, const iq_rows *
   kernel_of(at->kernels, instruction)(&math, output, a, b, at->rows, at->columns);
 }
 
+static void combine_levels(tile *at) {
+  const iq_instruction *all = at->action->instructions;
+  const iq_instruction *left = &all[all[2].a];
+  const iq_instruction *right = &all[all[2].b];
+  const iq_math steps[] = {left->math, right->math, all[2].math, all[3].math};
+  iq_grid output = grid_of(at, RESULT);
+  iq_rows a = load_leaf(at, ~left->a);
+  iq_rows b = load_leaf(at, ~right->a);
+  at->kernels->loops->combine_levels(steps, (iq_rows){output.data, output.row_stride}, a, b,
+                                     at->rows, at->columns);
+}
+
 static void compute_tile(tile *at) {
   const map_action *action = at->action;
+  if (action->combines_levels && at->columns >= IQ_LEAST_LEVEL_COLUMNS) {
+    combine_levels(at);
+    return;
+  }
   iq_grid output = grid_of(at, RESULT);
   int size = action->sizes[RESULT];
   iq_rows results[IQ_MAX_INSTRUCTIONS];
@@ -374,6 +391,53 @@ static void find_pairs(const iq_kernels *kernels, map_action *action) {
   }
 }
 
+static bool is_either(const iq_instruction *instruction, iq_math_kind one, iq_math_kind other) {
+  return is_math(instruction) && (instruction->math.kind == one || instruction->math.kind == other);
+}
+
+// Whether it is arithmetic on two quantized tensors, with a quantized result.
+static bool combines_levels(const map_action *action) {
+  const iq_instruction *all = action->instructions;
+  bool fits = action->instruction_count == 4 && action->columns.strides[RESULT] == 1;
+  for (int i = 0; fits && i < 2; i++) {
+    fits = all[i].a < 0 && is_either(&all[i], IQ_MATH_DEQUANTIZE, IQ_MATH_DEQUANTIZE_I8);
+  }
+  return fits && all[2].a >= 0 && all[2].b >= 0 && all[3].a == 2 &&
+         (is_either(&all[2], IQ_MATH_ADD, IQ_MATH_SUBTRACT) ||
+          is_either(&all[2], IQ_MATH_MULTIPLY, IQ_MATH_MULTIPLY)) &&
+         is_either(&all[3], IQ_MATH_QUANTIZE, IQ_MATH_QUANTIZE_EXACTLY);
+}
+
+// Whether a copy both transposes and repeats each element a few times. No tile does both well.
+static bool repeats_transposed(const map_action *action) {
+  const map_axis *axes = action->outer;
+  int adjacent = adjacent_axis(action, 0);
+  return action->instruction_count == 0 && adjacent > 1 && axes[0].strides[0] == 0 &&
+         axes[0].size < SHORT_AXIS && axes[1].strides[0] != 0 && axes[1].size >= TILE_SIDE / 2 &&
+         axes[adjacent].size >= LONG_AXIS;
+}
+
+static iq_status *transpose_then_repeat(iq_binding *binding, const map_action *action,
+                                        iq_type type) {
+  int rank = action->outer_count;
+  iq_expression copy = {type, 1, 0, {{action->places[0], type, {rank}}}};
+  iq_strided *from = copy.leaves;
+  iq_strided to = {action->places[RESULT], type, {rank}};
+  for (int axis = 0; axis < rank; axis++) {
+    const map_axis *own = &action->outer[rank - 1 - axis];
+    from->shape.dims[axis] = axis < rank - 1 ? own->size : 1;
+    from->strides[axis] = own->strides[0];
+    to.shape.dims[axis] = own->size;
+    to.strides[axis] = own->strides[RESULT];
+  }
+  iq_strided once;
+  IQ_TRY(iq_reserve_tensor(binding, NULL, type, &from->shape, IQ_ROW_MAJOR, &once));
+  IQ_TRY(iq_add_tiled_map(binding, &copy, &once));
+  *from = once;
+  iq_strided_broadcast(from, &to.shape);
+  return iq_add_tiled_map(binding, &copy, &to);
+}
+
 iq_status *iq_add_tiled_map(iq_binding *binding, const iq_expression *expression,
                             const iq_strided *to) {
   int64_t count = iq_shape_count(&to->shape);
@@ -392,7 +456,11 @@ iq_status *iq_add_tiled_map(iq_binding *binding, const iq_expression *expression
   action.sizes[RESULT] = iq_strided_size(to);
   measure_instructions(&action);
   list_axes(&action, expression, to);
+  if (repeats_transposed(&action)) {
+    return transpose_then_repeat(binding, &action, to->type);
+  }
   choose_tile(&action);
+  action.combines_levels = combines_levels(&action);
   find_pairs(iq_kernels_of(binding->program), &action);
   action.base.units = action.row_tiles * action.column_tiles;
   for (int i = 0; i < action.outer_count; i++) {

@@ -3,6 +3,7 @@
 #include "devices/cpu/gemm/image.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/ops/planes.h"
+#include "devices/cpu/ops/slide.h"
 #include "ops/nn/window.h"
 #include "ops/vision/resize.h"
 
@@ -139,28 +140,14 @@ static iq_status *add_resample(iq_binding *binding, const iq_step *step, int inn
   return iq_add_action(binding, &action->base, sizeof *action);
 }
 
-// Halves are exact, so a mean of at most two inputs along each axis needs no division.
-static bool needs_division(const iq_window *window) {
-  bool needs = false;
-  for (int index = 0; index < IQ_WINDOW_AXES; index++) {
-    needs = needs || window->kernel[index] > 2;
-  }
-  return needs;
-}
-
 static reach window_of(const iq_call *call, const iq_window *window, int index, int64_t output) {
   iq_window_axis axis = iq_window_axis_of(window, index);
-  iq_window_axis padded = axis;
-  padded.input += axis.pad + window->pads_end[index];
-  padded.pad = 0;
   iq_window_span taps = iq_axis_taps(&axis, output);
   float weight = 1;
   float divisor = 0;
   if (strcmp(call->op->name, "AveragePool") == 0) {
-    bool counts_padding = iq_pool_counts_padding(call->attributes);
-    iq_window_span counted = counts_padding ? iq_axis_taps(&padded, output) : taps;
-    float count = (float)(counted.end - counted.first);
-    if (needs_division(window)) {
+    float count = iq_pool_divisor(call, window, index, output);
+    if (iq_pool_needs_division(window)) {
       divisor = count;
     } else {
       weight /= count;
@@ -225,8 +212,11 @@ static iq_status *bind_pool(iq_binding *binding, const iq_step *step) {
   resample_action action = {{work}, .blends = iq_node_is(step->node, "AveragePool")};
   iq_strided tensor;
   IQ_TRY(read_as_it_lies(binding, step, &tensor));
+  if (iq_slide_gains(binding, &window, &tensor)) {
+    return iq_add_slide(binding, step, &window, &tensor);
+  }
   if (tensor.shape.rank > 4 || !is_innermost(&tensor, IQ_CHANNELS_LAST)) {
-    iq_planes_kind mean = needs_division(&window) ? IQ_PLANES_MEAN : IQ_PLANES_BLEND;
+    iq_planes_kind mean = iq_pool_needs_division(&window) ? IQ_PLANES_MEAN : IQ_PLANES_BLEND;
     return iq_add_planes(binding, step, action.blends ? mean : IQ_PLANES_LARGEST, list_windows,
                          tensor);
   }
