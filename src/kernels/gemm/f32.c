@@ -47,9 +47,58 @@ static void pack(iq_weights *weights, const iq_gemm_source *source, int64_t inde
   KERNEL(pack_words)(&panel, from, 0);
 }
 
-static void sweep_across(cursor *at, int64_t tiles) {
-  (void)tiles;
-  multiply_float_tile(ACROSS_FORM, at);
+IQ_INLINE void start_across(int panels, tile sums, cursor *at) {
+  if (IQ_SELDOM(at->partial.data)) {
+    load_tile((form){panels, TILE_VECTORS}, sums, &at->partial, SIMD_WIDTH, false);
+    return;
+  }
+  cursor panel = {at->product, .column = at->column};
+  IQ_UNROLL
+  for (int i = 0; i < panels; i++, panel.column += PANEL_COLUMNS) {
+    start_at_bias((form){1, TILE_VECTORS}, sums + i, &panel);
+  }
+}
+
+IQ_INLINE void multiply_across(int rows, int panels, cursor *at) {
+  tile sums[ACROSS_ROWS];
+  IQ_UNROLL
+  for (int row = 0; row < rows; row++) {
+    start_across(panels, sums[row], &at[row]);
+  }
+  const int32_t *offsets = at->product->left.offsets;
+  ptrdiff_t stride = at->product->right.stride;
+  const char *weights = at->weights;
+  for (int64_t word = 0; word < at->depth; word++, weights += 4 * PANEL_COLUMNS) {
+    ptrdiff_t offset = IQ_SELDOM(offsets) ? offsets[word] : 4 * word;
+    IQ_UNROLL
+    for (int i = 0; i < panels * TILE_VECTORS; i++) {
+      int panel = i / TILE_VECTORS;
+      int j = i % TILE_VECTORS;
+      vf loaded = v_load(weights + panel * stride + j * VECTOR_BYTES);
+      IQ_UNROLL
+      for (int row = 0; row < rows; row++) {
+        sums[row][panel][j] =
+            v_fma(v_broadcast(at[row].left + offset), loaded, sums[row][panel][j]);
+      }
+    }
+  }
+  IQ_UNROLL
+  for (int row = 0; row < rows; row++) {
+    finish_tile((form){panels, TILE_VECTORS}, sums[row], &at[row]);
+  }
+}
+
+static void sweep_across(cursor *at, int rows, int panels) {
+  if (rows == 1 && panels == LONE_ROW_PANELS) {
+    multiply_across(1, LONE_ROW_PANELS, at);
+    return;
+  }
+  IQ_UNROLL
+  for (int count = 1; count <= ACROSS_ROWS; count++) {
+    if (count == rows) {
+      multiply_across(count, ACROSS_PANELS, at);
+    }
+  }
 }
 
 DEFINE_TILES(f32, multiply_float_tile, sweep_across)

@@ -32,7 +32,7 @@ IQ_INLINE void multiply_paired_tile(form is, cursor *at) {
   const char *weights = at->weights;
   const int32_t *offsets = at->product->left.offsets;
   for (int64_t word = 0; word < at->depth; word += 2) {
-    accumulate(is, pairs, lines, offsets ? offsets[word] : 4 * word, weights, 0);
+    accumulate(is, pairs, lines, offsets ? offsets[word] : 4 * word, weights);
     weights += is.vectors * VECTOR_BYTES;
   }
   const form plain = {is.rows, (is.vectors + 1) / 2};

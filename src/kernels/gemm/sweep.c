@@ -4,6 +4,8 @@
 enum {
   // Results wait for the epilogue's stages in blocks of this many tiles.
   STAGED_TILES = 4,
+  // The sums of successive tiles that are shallower than this overlap in the pipeline.
+  ACROSS_DEPTH = 128,
 };
 
 // Rows are shared evenly among the fewest tiles, so that none is too short to fill the pipeline.
@@ -76,36 +78,57 @@ static void sweep_in_blocks(sweep_function *sweep_tiles, sum_function *sum, curs
   }
 }
 
-// Returns the number of columns that are done.
-static int64_t multiply_row(const tile_set *set, const iq_product *product) {
-  enum {
-    COLUMNS = MAX_TILE_ROWS * SIMD_WIDTH
-  };
+static void move_to_row(iq_rows *part, int row) {
+  *part = (iq_rows){part->data ? part->data + row * part->stride : NULL, PANEL_COLUMNS * 4};
+}
+
+static void go_across(const tile_set *set, const iq_product *product, int64_t column, int panels) {
+  _Alignas(VECTOR_BYTES) char staged[ACROSS_ROWS][LONE_ROW_PANELS * PANEL_COLUMNS * 4];
   const iq_panels *right = &product->right;
-  const tiling tiles = {TILE_VECTORS};
-  cursor at = {product, .depth = right->depth,
-               .clamps = product->epilogue->clamps && !product->suspends};
-  for (; right->width == PANEL_COLUMNS && at.column + COLUMNS <= right->columns;
-       at.column += COLUMNS) {
-    start_panel(set, &at, right->data + at.column / PANEL_COLUMNS * right->stride, &tiles,
-                PANEL_COLUMNS);
-    at.output.stride = at.partial.stride = at.residual.stride = PANEL_COLUMNS * 4;
-    if (product->suspends || !product->epilogue->stage_count) {
-      set->across(&at, 1);
-      continue;
-    }
-    _Alignas(VECTOR_BYTES) char staged[COLUMNS * 4];
-    at.output.data = staged;
-    set->across(&at, 1);
-    KERNEL(finish)
-    (product->epilogue, (iq_rows){staged}, product->first_row, product->first_column + at.column, 1,
-     COLUMNS);
+  bool has_stages = product->epilogue->stage_count > 0 && !product->suspends;
+  int rows = (int)product->left.rows;
+  cursor all[ACROSS_ROWS];
+  for (int row = 0; row < rows; row++) {
+    cursor *at = &all[row];
+    at->product = product;
+    at->column = column;
+    at->depth = right->depth;
+    at->clamps = product->epilogue->clamps && !product->suspends;
+    start_panel(set, at, right->data + column / PANEL_COLUMNS * right->stride,
+                &(tiling){TILE_VECTORS}, PANEL_COLUMNS);
+    at->left = iq_left_row(&product->left, row);
+    at->output = has_stages ? (iq_rows){staged[row]} : at->output;
+    move_to_row(&at->output, row);
+    move_to_row(&at->partial, row);
+    move_to_row(&at->residual, row);
   }
-  return at.column;
+  set->across(all, rows, panels);
+  if (has_stages) {
+    KERNEL(finish)
+    (product->epilogue, (iq_rows){*staged, sizeof *staged}, product->first_row,
+     product->first_column + column, rows, panels * PANEL_COLUMNS);
+  }
+}
+
+// Returns the number of columns that are done.
+static int64_t multiply_few_rows(const tile_set *set, const iq_product *product) {
+  const iq_panels *right = &product->right;
+  bool is_lone = product->left.rows == 1;
+  if (right->width != PANEL_COLUMNS || (!is_lone && right->depth < ACROSS_DEPTH)) {
+    return 0;
+  }
+  int64_t panel = 0;
+  for (int64_t count = right->columns / PANEL_COLUMNS; count - panel >= ACROSS_PANELS;) {
+    int panels = is_lone && count - panel >= LONE_ROW_PANELS ? LONE_ROW_PANELS : ACROSS_PANELS;
+    go_across(set, product, panel * PANEL_COLUMNS, panels);
+    panel += panels;
+  }
+  return panel * PANEL_COLUMNS;
 }
 
 void KERNEL(sweep)(const tile_set *set, const iq_product *product, sum_function *sum) {
-  int64_t column = product->left.rows == 1 && set->across ? multiply_row(set, product) : 0;
+  bool goes_across = product->left.rows <= ACROSS_ROWS && set->across;
+  int64_t column = goes_across ? multiply_few_rows(set, product) : 0;
   const iq_panels *right = &product->right;
   bool is_direct = (product->suspends || !product->epilogue->stage_count) && !sum;
   cursor at;

@@ -25,9 +25,6 @@ typedef vf tile[MAX_TILE_ROWS][TILE_VECTORS];
 typedef struct form {
   int rows;
   int vectors;
-  // A single row has too few sums to keep the multipliers busy, so the tile's "rows" are then that
-  // row times successive panels.
-  bool is_across;
   bool is_paired; // see paired.c; `vectors` then counts those of the weights
 } form;
 
@@ -55,18 +52,27 @@ typedef void sweep_function(cursor *at, int64_t tiles);
 // Sets `totals` to the whole sums of `tiles` tiles from `row` on, which the tiles only finish.
 typedef void sum_function(cursor *at, iq_rows totals, int64_t row, int64_t tiles, int height);
 
+// A few rows have too few sums to keep the multipliers busy, and one panel at a time is read from
+// the outer caches more slowly than several, so such rows go across successive panels together.
+enum {
+  ACROSS_ROWS = (MAX_TILE_ROWS - 1) / TILE_VECTORS,
+  ACROSS_PANELS = 2,
+  LONE_ROW_PANELS = MAX_TILE_ROWS / TILE_VECTORS,
+};
+
+// Each row has a cursor, in which the parts of successive panels stand for the rows of a tile.
+typedef void across_function(cursor *at, int rows, int panels);
+
 // A format's instances of the tile.
 typedef struct tile_set {
   sweep_function *sweeps[4 * MAX_TILE_ROWS]; // by vectors, then by rows
   int vector_bytes;
-  sweep_function *across; // for ACROSS_FORM; may be null
+  across_function *across; // may be null
   bool is_paired;
 } tile_set;
 
 // Takes tiles down each panel in turn. `sum` may be null.
 void KERNEL(sweep)(const tile_set *set, const iq_product *product, sum_function *sum);
-
-#define ACROSS_FORM ((form){MAX_TILE_ROWS / TILE_VECTORS, TILE_VECTORS, true})
 
 // One function for each form, so that each gets the registers to itself.
 // clang-format off
@@ -95,17 +101,15 @@ void KERNEL(sweep)(const tile_set *set, const iq_product *product, sum_function 
   }
 
 IQ_INLINE void accumulate(form is, tile sums, const char *const *lines, ptrdiff_t offset,
-                          const char *weights, ptrdiff_t panel_stride) {
+                          const char *weights) {
   vf loaded[TILE_VECTORS];
   IQ_UNROLL
+  for (int j = 0; j < is.vectors; j++) {
+    loaded[j] = TILE_LOAD(weights + j * TILE_LOAD_BYTES);
+  }
+  IQ_UNROLL
   for (int i = 0; i < is.rows; i++) {
-    IQ_UNROLL
-    for (int j = 0; j < is.vectors; j++) {
-      if (i == 0 || is.is_across) {
-        loaded[j] = TILE_LOAD(weights + i * panel_stride + j * TILE_LOAD_BYTES);
-      }
-    }
-    const char *address = lines[is.is_across ? 0 : i] + offset;
+    const char *address = lines[i] + offset;
     vf word = is.is_paired ? v_broadcast_pair(address) : v_broadcast(address);
     IQ_UNROLL
     for (int j = 0; j < is.vectors; j++) {
@@ -151,8 +155,8 @@ IQ_INLINE void start_at_bias(form is, tile sums, const cursor *at) {
   for (int i = 0; i < is.rows; i++) {
     IQ_UNROLL
     for (int j = 0; j < is.vectors; j++) {
-      int64_t column = at->column + (i * is.vectors + j) * SIMD_WIDTH;
-      sums[i][j] = i > 0 && !is.is_across ? sums[0][j] : bias ? v_load(bias + column) : v_splat(0);
+      int64_t column = at->column + j * SIMD_WIDTH;
+      sums[i][j] = i > 0 ? sums[0][j] : bias ? v_load(bias + column) : v_splat(0);
     }
   }
 }
@@ -187,10 +191,6 @@ IQ_INLINE void find_lines(form is, cursor *at, const char **lines) {
   const iq_left *left = &at->product->left;
   const char *next = at->left;
   int64_t remaining = at->run_remaining;
-  if (is.is_across) {
-    lines[0] = next;
-    return;
-  }
   if (IQ_SELDOM(remaining < is.rows)) {
     IQ_UNROLL
     for (int i = 0; i < is.rows; i++) {
@@ -226,16 +226,15 @@ IQ_INLINE void add_words(form is, tile sums, const char *const *lines, cursor *a
   const int32_t *offsets = at->product->left.offsets;
   const char *prefetch = at->prefetch;
   ptrdiff_t step = at->prefetch_step;
-  ptrdiff_t panel_stride = is.is_across ? at->product->right.stride : 0;
   if (offsets) {
     for (const int32_t *end = offsets + at->depth; offsets < end; offsets++) {
-      accumulate(is, sums, lines, *offsets, weights, panel_stride);
+      accumulate(is, sums, lines, *offsets, weights);
       weights += is.vectors * TILE_LOAD_BYTES;
       prefetch_weights(is, &prefetch, step);
     }
   } else {
     for (ptrdiff_t offset = 0, end = 4 * at->depth; offset < end; offset += 4) {
-      accumulate(is, sums, lines, offset, weights, panel_stride);
+      accumulate(is, sums, lines, offset, weights);
       weights += is.vectors * TILE_LOAD_BYTES;
       prefetch_weights(is, &prefetch, step);
     }

@@ -34,9 +34,11 @@ static void build_float_layer(trial *test) {
   int64_t rows = some_size(test);
   int64_t depth = trial_chance(test, 12) ? 1100 : some_size(test);
   int64_t columns = some_size(test);
-  if (trial_chance(test, 5)) {
-    // One row takes several panels at once.
-    batch = rows = 1;
+  if (trial_chance(test, 3)) {
+    // A few rows take several panels at once.
+    batch = 1;
+    rows = trial_between(test, 1, 3);
+    depth += trial_pick(test, 0, 128, 600);
     columns += 128;
   }
   iq_value *left = trial_input(test, IQ_F32, TEST_SHAPE(batch, rows, depth), 3);

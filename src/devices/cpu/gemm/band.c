@@ -18,7 +18,8 @@ size_t iq_pooling_bytes(const iq_weights *weights, int64_t rows) {
 }
 
 static int64_t choose_depth(const iq_weights *weights, const iq_band *bands, size_t count) {
-  bool can_cut = weights->gemm->cuts_depth;
+  // A few rows stay in the cache whole, and their weights are best read in long runs.
+  bool can_cut = weights->gemm->cuts_depth && (count > 1 || bands->call.left.rows > POOLABLE_ROWS);
   for (size_t i = 0; i < count; i++) {
     can_cut = can_cut && bands[i].has_float_output;
   }
