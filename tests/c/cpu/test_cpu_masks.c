@@ -62,7 +62,8 @@ static float *newest_floats(trial *test, int64_t *out_count) {
   return view->data;
 }
 
-// A few elements may be huge or not finite, behind the mask or not.
+// A few elements may be huge or not finite, behind the mask or not. Huge ones differ, since f32
+// could not tell their keys apart otherwise.
 static iq_value *operand(trial *test, bool is_quantized, int64_t rows, int64_t columns,
                          float oddity) {
   const bool is_turned = trial_chance(test, 2);
@@ -72,7 +73,7 @@ static iq_value *operand(trial *test, bool is_quantized, int64_t rows, int64_t c
   int64_t count = 0;
   float *elements = newest_floats(test, &count);
   for (int i = 0; !is_quantized && oddity != 0 && i < 3; i++) {
-    elements[trial_between(test, 0, count - 1)] = oddity;
+    elements[trial_between(test, 0, count - 1)] = oddity * (float)(i + 1);
   }
   value = is_turned ? iq_emit_permuted(&test->builder, value, 0, 1, 3, 2) : value;
   return is_quantized ? trial_activations(test, value) : value;
@@ -103,8 +104,8 @@ static iq_value *some_mask(trial *test, int64_t queries, int64_t keys) {
 }
 
 static void build_masked(trial *test) {
-  const int64_t queries = trial_between(test, 7, 75);
-  const int64_t keys = trial_chance(test, 2) ? 4 * trial_between(test, 5, 25) : queries + 10;
+  const int64_t queries = trial_chance(test, 20) ? 540 : trial_between(test, 13, 90);
+  const int64_t keys = trial_chance(test, 2) ? 4 * trial_between(test, 5, 25) : queries % 100 + 10;
   const bool is_quantized = trial_chance(test, 3);
   // The last makes scores that outweigh a mask of -10000.
   static const float oddities[][2] = {{0}, {0}, {0}, {NAN}, {0, NAN}, {0, INFINITY}, {1e7F}};
@@ -119,7 +120,8 @@ static void build_masked(trial *test) {
                                     : NULL;
   const float scores[] = {0.03125F, 100, 0, 255};
   const float lowest = trial_chance(test, 2) ? 0 : -128;
-  const float probabilities[] = {1.0F / 255, lowest + (float)trial_pick(test, 0, 3), lowest,
+  // With this step, equal probabilities do not fall halfway between two levels.
+  const float probabilities[] = {1 / 254.37F, lowest + (float)trial_pick(test, 0, 3), lowest,
                                  lowest + 255};
   const iq_attribute attributes[] = {
       IQ_FLOAT("scale", 0.5F),

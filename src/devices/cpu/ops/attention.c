@@ -11,7 +11,9 @@ enum {
   // A multiple of every tile height, and few enough that the scores of 512 keys stay near the core.
   BLOCK_ROWS = 24,
   // Proving that keys can be skipped costs about as much as this many queries.
-  PROOF_ROWS = 6,
+  PROOF_ROWS = 12,
+  // A longer head is done in many turns, and each would read its whole mask to pack fewer keys.
+  MOST_SURVEYED_BLOCKS = 22,
 };
 
 typedef struct attention_plan {
@@ -130,6 +132,9 @@ static iq_key_span find_head_span(const iq_task *task, head *at) {
     memset(at->spans, 0, (size_t)action->blocks * sizeof *at->spans);
   }
   at->spread = -1;
+  if (mask.stride && action->blocks > MOST_SURVEYED_BLOCKS) {
+    return all;
+  }
   iq_key_span span = propose_span(task, at, action->blocks - 1);
   for (int64_t i = 0; mask.stride && i < action->blocks && span.end - span.begin < all.end; i++) {
     span = iq_key_span_join(span, propose_span(task, at, i));
