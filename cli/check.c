@@ -22,6 +22,10 @@ static void try_inputs(const workload *work, size_t turn) {
 }
 
 void check_command(const options *given) {
+  if (given->precisions) {
+    compare_precisions(given);
+    return;
+  }
   workload work = make_workload(load_model(given), given);
   for (size_t turn = 0; turn < work.set_count; turn++) {
     try_inputs(&work, turn);

@@ -28,6 +28,8 @@ void *allocate(size_t count, size_t size);                 // zeroed
 PRINTF_LIKE(1) char *format_text(const char *format, ...); // the caller frees it
 double now(void);                                          // in seconds
 
+double median(double *values, size_t count); // sorts them
+
 // Returns the list, which has `count` items, with room for one more.
 void *grow(void *list, size_t count, size_t size);
 
@@ -51,6 +53,10 @@ void print_text(FILE *stream, const char *text);
 
 // With its quotes. Bytes that are not UTF-8 become U+FFFD.
 void print_json_text(const char *text);
+
+// The second takes the types that the first accepts: f16, bf16, f32 and f64.
+bool is_float(iq_type type);
+double read_float(iq_type type, const char *element);
 
 // None of these ends the line.
 void print_shape(const iq_tensor *tensor);                            // [1,3,224,224]

@@ -15,9 +15,11 @@ typedef struct command {
 static const command commands[] = {
     {"demo", demo_command, 0, "", "classify built-in handwritten digits"},
     {"info", info_command, TAKES_MODEL, "MODEL", "show inputs, outputs, operators and metadata"},
-    {"check", check_command, TAKES_MODEL | TAKES_INPUTS | TAKES_SHAPES, "MODEL [INPUT...]",
-     "say whether a model runs, or what is missing",
-     "  inferq check model.onnx --shape 1,3,224,224\n"},
+    {"check", check_command,
+     TAKES_MODEL | TAKES_INPUTS | TAKES_SHAPES | TAKES_PRECISIONS | TAKES_TIMING,
+     "MODEL [INPUT...]", "say whether a model runs, or what is missing",
+     "  inferq check model.onnx --shape 1,3,224,224\n"
+     "  inferq check model.onnx images/ --precisions\n"},
     {"run", run_command, TAKES_MODEL | TAKES_INPUTS | TAKES_OUTPUT, "MODEL INPUT...",
      "run on files or folders; show or save the outputs",
      "  inferq run model.onnx image.npy\n"

@@ -99,6 +99,7 @@ void set_precision(options *parsed, argument given) {
   for (iq_precision each = IQ_PRECISION_F32; iq_precision_name(each); each++) {
     if (names_type(given.value, iq_precision_name(each))) {
       parsed->model.precision = each;
+      parsed->model.keeps_f32 = true;
       return;
     }
   }
@@ -161,6 +162,7 @@ static void set_switch(options *parsed, argument given) {
   parsed->sync |= strcmp(given.option, "--sync") == 0;
   parsed->share_inputs |= strcmp(given.option, "--share-inputs") == 0;
   parsed->json |= strcmp(given.option, "--json") == 0;
+  parsed->precisions |= strcmp(given.option, "--precisions") == 0;
 }
 
 static const option own_options[] = {
@@ -170,6 +172,8 @@ static const option own_options[] = {
      "pass over the files whose results are there already"},
     {"--shape", NULL, TAKES_SHAPES, ONE_VALUE, set_shape, "--shape NAME=1,128",
      "a random input's shape; repeat it for shapes to use in turn"},
+    {"--precisions", NULL, TAKES_PRECISIONS, NO_VALUE, set_switch, "--precisions",
+     "show each precision's speed, and its error against f32"},
     {"--seconds", NULL, TAKES_TIMING, ONE_VALUE, set_seconds, "--seconds S",
      "how long to measure (3)"},
     {"--count", NULL, TAKES_QUEUE, ONE_VALUE, set_count, "--count N",
@@ -290,6 +294,8 @@ static void refuse_conflicts(const options *parsed) {
             "--sweep chooses the depths, so it takes no --depth");
   refuse_if(parsed->rates.count > 1 && (parsed->sweep || parsed->depths.count > 1),
             "either the rate or the depth can have several values, not both");
+  refuse_if(parsed->precisions && parsed->model.keeps_f32,
+            "--precisions tries them all, so it takes no --precision");
   refuse_if(parsed->resume && !parsed->output_path, "--resume needs -o with the results' folder");
   refuse_if(parsed->app.is_chosen && (parsed->json || parsed->sweep || parsed->depths.count > 1 ||
                                       parsed->rates.count > 1),
@@ -325,6 +331,8 @@ options parse_options(char **arguments, unsigned takes) {
     finish_app_options(&parsed);
   }
   refuse_conflicts(&parsed);
+  refuse_if((takes & TAKES_PRECISIONS) && parsed.seconds > 0 && !parsed.precisions,
+            "--seconds needs --precisions, since a plain check measures nothing");
   if (parsed.model_path) {
     refuse_hub_address(parsed.model_path);
   }

@@ -65,6 +65,7 @@ typedef struct options {
   bool share_inputs;
   bool sync;
   bool json;
+  bool precisions;
   app_options app;
 } options;
 
@@ -77,6 +78,7 @@ enum {
   TAKES_QUEUE = 1 << 4,
   TAKES_SHAPES = 1 << 5,
   TAKES_APP_FLAGS = 1 << 6,
+  TAKES_PRECISIONS = 1 << 7,
 };
 
 // An option and its value, which is null where it has none. The value may be edited in place.

@@ -103,24 +103,32 @@ static double half_to_double(uint64_t bits) {
   return bits >> 15 ? -magnitude : magnitude;
 }
 
-static void print_element(iq_type type, const char *element) {
+bool is_float(iq_type type) {
+  return type == IQ_F16 || type == IQ_BF16 || type == IQ_F32 || type == IQ_F64;
+}
+
+double read_float(iq_type type, const char *element) {
   union {
     uint64_t bits;
     float single;
     double real;
   } value = {0};
-  size_t size = iq_type_size(type);
-  memcpy(&value, element, size);
+  memcpy(&value, element, iq_type_size(type));
   value.bits <<= type == IQ_BF16 ? 16 : 0;
-  if (type == IQ_F32 || type == IQ_BF16) {
-    printf(" %g", value.single);
-  } else if (type == IQ_F64 || type == IQ_F16) {
-    printf(" %g", type == IQ_F64 ? value.real : half_to_double(value.bits));
+  return type == IQ_F64 ? value.real : type == IQ_F16 ? half_to_double(value.bits) : value.single;
+}
+
+static void print_element(iq_type type, const char *element) {
+  uint64_t bits = 0;
+  size_t size = iq_type_size(type);
+  memcpy(&bits, element, size);
+  if (is_float(type)) {
+    printf(" %g", read_float(type, element));
   } else if (type == IQ_I8 || type == IQ_I16 || type == IQ_I32 || type == IQ_I64) {
-    size_t unused_bits = 8 * (sizeof value - size);
-    printf(" %lld", (long long)(value.bits << unused_bits) >> unused_bits);
+    size_t unused_bits = 8 * (sizeof bits - size);
+    printf(" %lld", (long long)(bits << unused_bits) >> unused_bits);
   } else {
-    printf(" %llu", (unsigned long long)value.bits);
+    printf(" %llu", (unsigned long long)bits);
   }
 }
 

@@ -7,12 +7,6 @@ enum {
   MOST_REPEATS = 1000
 };
 
-static int compare_doubles(const void *left, const void *right) {
-  double a = *(const double *)left;
-  double b = *(const double *)right;
-  return (a > b) - (a < b);
-}
-
 size_t measure_steps(iq_model *model, const iq_job *job, double seconds, iq_step_report *steps) {
   size_t count = iq_model_step_count(model);
   double *times = allocate(count * MOST_REPEATS, sizeof *times);
@@ -26,8 +20,7 @@ size_t measure_steps(iq_model *model, const iq_job *job, double seconds, iq_step
     }
   }
   for (size_t i = 0; i < count; i++) {
-    qsort(&times[i * MOST_REPEATS], repeats, sizeof *times, compare_doubles);
-    steps[i].seconds = times[i * MOST_REPEATS + repeats / 2];
+    steps[i].seconds = median(&times[i * MOST_REPEATS], repeats);
   }
   free(times);
   return repeats;

@@ -62,6 +62,17 @@ void *allocate(size_t count, size_t size) {
 }
 
 // The room doubles whenever the count reaches a power of two.
+static int compare_doubles(const void *left, const void *right) {
+  double a = *(const double *)left;
+  double b = *(const double *)right;
+  return (a > b) - (a < b);
+}
+
+double median(double *values, size_t count) {
+  qsort(values, count, sizeof *values, compare_doubles);
+  return values[count / 2];
+}
+
 void *grow(void *list, size_t count, size_t size) {
   return count & (count - 1) ? list : or_fail(reallocarray(list, count ? 2 * count : 1, size));
 }

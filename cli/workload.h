@@ -15,6 +15,11 @@ typedef struct workload {
 
 iq_model *load_model(const options *given);
 
+// The one that the command line states, or else the one in use.
+static inline iq_precision reported_precision(const options *given, const workload *work) {
+  return given->model.keeps_f32 ? given->model.precision : iq_model_precision(work->model);
+}
+
 // Whether any of the port's names is `name`.
 bool is_called(const iq_port *port, const char *name);
 
@@ -39,6 +44,9 @@ void print_inputs(const workload *work, size_t turn); // and a note if sizes wer
 // Runs one set on this thread. Free the result with release_outputs.
 iq_tensor **run_workload(const workload *work, size_t turn);
 void release_outputs(const workload *work, iq_tensor **outputs);
+
+// For check --precisions. In precisions.c.
+void compare_precisions(const options *given);
 
 // Fills `steps` with each step's median time, and returns the number of repeats. In profile.c.
 size_t measure_steps(iq_model *model, const iq_job *job, double seconds, iq_step_report *steps);

@@ -17,6 +17,7 @@ static iq_ort_status *choose_options(const iq_ort_environment *environment,
       (iq_model_options){.device = iq_ort_entries_find(options->configuration, "inferq.device"),
                          .threads = threads > 0 ? threads : 0};
   const char *precision = iq_ort_entries_find(options->configuration, "inferq.precision");
+  out_options->keeps_f32 = precision != NULL;
   iq_status *status = precision ? iq_precision_parse(precision, &out_options->precision) : NULL;
   iq_ort_status *error = status ? iq_ort_error(IQ_ORT_INVALID_ARGUMENT, "inferq.precision: %s",
                                                iq_status_message(status))

@@ -219,7 +219,7 @@ const option app_flags[] = {
     FLAG("-i", "--paths_to_input", SEVERAL_VALUES, set_files, "-i [NAME:]PATH...",
          ".npy files, or folders of them"),
     FLAG("-infer_precision", NULL, ONE_VALUE, set_inference_precision, "-infer_precision P",
-         "f32 or bf16"),
+         "f32, i16, bf16 or f16"),
     FLAG("-ip", "--input_precision", ONE_VALUE, set_input_type, "-ip TYPE", "the inputs' type"),
     FLAG("-op", "--output_precision", ONE_VALUE, set_output_type, "-op TYPE", "the outputs' type"),
     FLAG("-iop", "--input_output_precision", ONE_VALUE, set_port_types, "-iop NAME:TYPE,...",

@@ -83,7 +83,8 @@ static void print_parameters(const options *given, const workload *work, const p
   printf("[ INFO ] Model:\n");
   printf("[ INFO ]   OPTIMAL_NUMBER_OF_INFER_REQUESTS: %zu\n", default_depth(work));
   printf("[ INFO ]   INFERENCE_NUM_THREADS: %d\n", iq_thread_count());
-  printf("[ INFO ]   INFERENCE_PRECISION_HINT: %s\n", iq_precision_name(given->model.precision));
+  printf("[ INFO ]   INFERENCE_PRECISION_HINT: %s\n",
+         iq_precision_name(reported_precision(given, work)));
   print_app_step(9, NULL);
   for (size_t turn = 0; turn < work->set_count; turn++) {
     if (has_new_shapes(work, turn)) {

@@ -61,7 +61,8 @@ void print_json_report(const options *given, const workload *work, double load_s
   printf(",\n  \"device\": ");
   print_json_text(given->model.device ? given->model.device : "cpu");
   printf(",\n  \"precision\": \"%s\",\n  \"instruction_set\": \"%s\",\n  \"threads\": %d,\n",
-         iq_precision_name(given->model.precision), iq_instruction_set(), iq_thread_count());
+         iq_precision_name(reported_precision(given, work)), iq_instruction_set(),
+         iq_thread_count());
   printf("  \"load_seconds\": %.6g,\n  \"inputs\": [\n", load_seconds);
   for (size_t turn = 0; turn < work->set_count; turn++) {
     print_set(work, turn);

@@ -151,6 +151,11 @@ int core_convert_int(PyObject *number, void *out_int) {
   return number == Py_None || PyArg_Parse(number, "i", out_int);
 }
 
+bool core_choose_precision(const char *name, iq_model_options *options) {
+  options->keeps_f32 = name != NULL;
+  return !name || core_succeeded(iq_precision_parse(name, &options->precision));
+}
+
 int core_convert_cache_type(PyObject *name, void *out_type) {
   static const iq_type types[] = {IQ_F32, IQ_F16, IQ_U8};
   for (size_t i = 0; PyUnicode_Check(name) && i < Py_ARRAY_LENGTH(types); i++) {

@@ -24,4 +24,7 @@ bool core_limits_parse(PyObject *timeout, PyObject *token, iq_job *job);
 int core_convert_int(PyObject *number, void *out_int);
 int core_convert_cache_type(PyObject *name, void *out_type);
 
+// Null leaves the choice to INFERQ_PRECISION. False after raising.
+bool core_choose_precision(const char *name, iq_model_options *options);
+
 extern PyTypeObject core_token_type;

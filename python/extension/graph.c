@@ -89,11 +89,11 @@ static PyObject *graph_compile(graph_object *self, PyObject *arguments, PyObject
   iq_model_options options = {0};
   const char *precision = NULL;
   int gathers_zero = 0;
-  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "sip|O&O&", names, &precision,
+  if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "zip|O&O&", names, &precision,
                                    &options.threads, &gathers_zero, core_convert_cache_type,
                                    &options.kv_cache_type, core_convert_int,
                                    &options.activation_group) ||
-      !core_succeeded(iq_precision_parse(precision, &options.precision))) {
+      !core_choose_precision(precision, &options)) {
     return NULL;
   }
   options.gather_zero_out_of_range = gathers_zero;

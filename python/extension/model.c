@@ -128,13 +128,13 @@ static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *keyword
                           "weights", "kv_cache", "activation_group", NULL};
   PyObject *source;
   PyObject *weights = Py_None;
-  const char *precision = "f32";
+  const char *precision = NULL;
   iq_model_options options = {0};
-  if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|ssO&OO&O&:Model", names, &source,
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|szO&OO&O&:Model", names, &source,
                                    &options.device, &precision, core_convert_int, &options.threads,
                                    &weights, core_convert_cache_type, &options.kv_cache_type,
                                    core_convert_int, &options.activation_group) ||
-      !core_succeeded(iq_precision_parse(precision, &options.precision))) {
+      !core_choose_precision(precision, &options)) {
     return NULL;
   }
   PyObject *model = NULL;
@@ -287,6 +287,13 @@ static PyObject *model_metadata(PyObject *object, void *Py_UNUSED(closure)) {
   return core_model_check_open(self) ? core_graph_metadata(iq_model_signature(self->handle)) : NULL;
 }
 
+static PyObject *model_precision(PyObject *object, void *Py_UNUSED(closure)) {
+  core_model *self = (core_model *)object;
+  return core_model_check_open(self)
+             ? PyUnicode_FromString(iq_precision_name(iq_model_precision(self->handle)))
+             : NULL;
+}
+
 PyObject *core_graph_metadata(const iq_graph *graph) {
   PyObject *metadata = PyDict_New();
   const char *key;
@@ -336,7 +343,8 @@ static PyMemberDef model_members[] = {
     {NULL},
 };
 
-static PyGetSetDef model_properties[] = {{"metadata", model_metadata}, {NULL}};
+static PyGetSetDef model_properties[] = {
+    {"metadata", model_metadata}, {"precision", model_precision}, {NULL}};
 
 PyTypeObject core_model_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},

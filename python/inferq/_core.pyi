@@ -123,7 +123,7 @@ class Model:
         cls,
         source: str | os.PathLike[str] | bytes | bytearray | memoryview,
         device: str = "cpu",
-        precision: str = "f32",
+        precision: str | None = None,
         threads: int | None = None,
         weights: str | os.PathLike[str] | bytes | bytearray | memoryview | None = None,
         kv_cache: str = "f32",
@@ -135,6 +135,8 @@ class Model:
     def inputs(self) -> tuple[Port, ...]: ...
     @property
     def default_inputs(self) -> tuple[Port, ...]: ...
+    @property
+    def precision(self) -> str: ...
     @property
     def outputs(self) -> tuple[Port, ...]: ...
     @property
@@ -246,7 +248,7 @@ class Graph:
     def copy(self) -> Graph: ...
     def compile(
         self,
-        precision: str,
+        precision: str | None,
         threads: int,
         gather_zero_out_of_range: bool,
         kv_cache: str = "f32",

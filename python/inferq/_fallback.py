@@ -21,7 +21,8 @@ def falling_back(
 
     If the peer refuses the model too, the program gets the peer's error and no warning.
     """
-    if _is_on("INFERQ_STRICT"):
+    # A slip in that variable is the user's to mend, and the peer would only hide it.
+    if _is_on("INFERQ_STRICT") or "INFERQ_PRECISION: " in str(refusal):
         raise refusal from None
     yield
     if _is_on("INFERQ_LOG_LOADS"):

@@ -51,7 +51,7 @@ class Model(_core.Model):
         cls,
         source: Source,
         device: str = "cpu",
-        precision: str = "f32",
+        precision: str | None = None,
         threads: int | None = None,
         weights: Source | None = None,
         kv_cache: str = "f32",
@@ -63,6 +63,7 @@ class Model(_core.Model):
         self = super().__new__(
             cls, graph, device, precision, threads, tensors, kv_cache, activation_group
         )
+        precision = precision or self.precision
         self._recipe = Recipe(
             kept_graph, device, precision, threads, kept_tensors, kv_cache, activation_group
         )
@@ -194,7 +195,7 @@ def _take_oldest(pending: deque[_core.Request]) -> _core.Outputs:
 def load(
     path_or_bytes: Source,
     device: str = "cpu",
-    precision: str = "f32",
+    precision: str | None = None,
     threads: int | None = None,
     weights: Source | None = None,
     kv_cache: str = "f32",
@@ -203,7 +204,8 @@ def load(
     """Reads and compiles an ONNX or OpenVINO IR model: a path, bytes or "hf://owner/repo/file".
 
     `device` may name a provider, as in "ort:cuda", or several devices: see docs/devices.md.
-    `precision="bf16"` lets products round their operands. `threads` limits how many threads one
+    `precision="i16"` or `"bf16"` lets products round their operands; the default is
+    INFERQ_PRECISION, or else `"f32"`. `threads` limits how many threads one
     request is split over; several requests use every core regardless. `weights` is an IR's .bin,
     or the folder of an ONNX model's external data; by default they are beside the model.
     `kv_cache="f16"` or `"u8"` rounds the keys and values that a state holds. `activation_group`

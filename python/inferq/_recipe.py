@@ -13,7 +13,7 @@ class Recipe(NamedTuple):
 
     source: str | bytes
     device: str
-    precision: str
+    precision: str | None
     threads: int | None
     weights: str | bytes | None
     kv_cache: str = "f32"
@@ -21,7 +21,7 @@ class Recipe(NamedTuple):
 
     def describe(self) -> str:
         source = repr(self.source) if isinstance(self.source, str) else "from bytes"
-        return f"{source} on {self.device}, {self.precision}"
+        return f"{source} on {self.device}, {self.precision or 'default precision'}"
 
     def without_bytes(self) -> "Recipe":
         return self._replace(

@@ -115,7 +115,7 @@ class InferenceSession(_core.Session):
         choice = choose(providers, provider_options, self._peers_providers)
         if choice.device != self._choice.device:
             raise INVALID_ARGUMENT.error("a session's provider is fixed; create another session")
-        if choice.precision not in (None, self._precision()):
+        if choice.precision not in (None, self._precision() or self._model.precision):
             raise INVALID_ARGUMENT.error("a session's precision is fixed; create another session")
 
     def disable_fallback(self) -> None:
@@ -150,8 +150,8 @@ class InferenceSession(_core.Session):
     def get_profiling_start_time_ns(self) -> int:
         return self._profile_start
 
-    def _precision(self) -> str:
-        return self._choice.precision or self._options.entries.get(_PRECISION_ENTRY, "f32")
+    def _precision(self) -> str | None:
+        return self._choice.precision or self._options.entries.get(_PRECISION_ENTRY)
 
     def _load(self, source: str | bytes) -> _core.Model:
         threads = max(self._options.intra_op_num_threads, 0)

@@ -18,13 +18,15 @@ from ._settings import (
     Config,
     Settings,
     asks_for_one_stream,
+    precision_type,
+    resolve_precision,
     resolve_rounding,
     resolve_streams,
 )
 from ._signature import OVDict, Signature
 from ._state import VariableState
 from ._tensor import Tensor
-from ._types import Array, Type
+from ._types import Array
 
 # Programs ask for whole rows with the largest 64-bit number.
 _LARGEST_GROUP = 1 << 30
@@ -36,8 +38,7 @@ class CompiledModel(HasPorts):
     def __init__(self, model: Model, settings: Settings, devices: dict[str, Settings]) -> None:
         pool_size = _core.thread_count()
         threads = min(settings.get("INFERENCE_NUM_THREADS") or pool_size, pool_size)
-        uses_bf16 = settings.get("INFERENCE_PRECISION_HINT") is Type.bf16
-        precision = Type.bf16 if uses_bf16 else Type.f32
+        precision = resolve_precision(settings)
         is_on_cpu = model._file is None or list(devices) == ["CPU"]
         cache, group = resolve_rounding(settings if is_on_cpu else {})
         limit = threads if threads < pool_size else 0
@@ -45,11 +46,11 @@ class CompiledModel(HasPorts):
             if model._file is None or is_on_cpu:
                 graph = model._labelled_graph()
                 self._engine = graph.compile(
-                    precision.name, limit, True, cache.name, min(group, _LARGEST_GROUP)
+                    precision, limit, True, cache.name, min(group, _LARGEST_GROUP)
                 )
             else:
                 device = engine_device(devices)
-                self._engine = _core.Model(model._file, device, precision.name, limit)
+                self._engine = _core.Model(model._file, device, precision, limit)
         parameters, results = model._copy_ports()
         self._inputs = list(map(ConstOutput, parameters))
         self._outputs = list(map(ConstOutput, results))
@@ -69,7 +70,7 @@ class CompiledModel(HasPorts):
             **found,
             "NUM_STREAMS": streams,
             "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": precision,
+            "INFERENCE_PRECISION_HINT": precision_type(precision or self._engine.precision),
             "KV_CACHE_PRECISION": cache,
             "KEY_CACHE_PRECISION": cache,
             "VALUE_CACHE_PRECISION": cache,

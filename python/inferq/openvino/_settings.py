@@ -42,7 +42,7 @@ def _streams(value: Any) -> int:
 
 def _precision(value: Any) -> Type:
     precision = Type(value)
-    if precision not in (Type.f32, Type.bf16, Type.f16, Type.dynamic):
+    if precision not in (Type.f32, Type.bf16, Type.f16, Type.i16, Type.dynamic):
         raise ValueError
     return precision
 
@@ -140,6 +140,19 @@ def resolve_streams(settings: Settings, threads: int, full_depth: int) -> tuple[
         return min(threads, requests), requests
     streams = 1 if streams == Num.NUMA else min(streams, threads)
     return streams, max(streams, 1)
+
+
+def resolve_precision(settings: Settings) -> str | None:
+    """The engine's name for the precision that the program states, if it states one."""
+    asked: Type = settings.get("INFERENCE_PRECISION_HINT", Type.dynamic)
+    if asked is not Type.dynamic:
+        return asked.name
+    return "f32" if settings.get("EXECUTION_MODE_HINT") is hint.ExecutionMode.ACCURACY else None
+
+
+def precision_type(precision: str) -> Type:
+    """OpenVINO's programs know only these three."""
+    return {"f32": Type.f32, "bf16": Type.bf16}.get(precision, Type.f16)
 
 
 def resolve_rounding(settings: Settings) -> tuple[Type, int]:

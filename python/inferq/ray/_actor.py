@@ -10,7 +10,9 @@ from .._model import Model
 from .._recipe import Recipe, Source, portable
 
 
-def make_recipe(source: Source, device: str, precision: str, weights: Source | None) -> Recipe:
+def make_recipe(
+    source: Source, device: str, precision: str | None, weights: Source | None
+) -> Recipe:
     """The driver loads and downloads nothing, since it may lack the device."""
     kept_weights = None if weights is None else portable(weights)
     return Recipe(portable(source), device, precision, None, kept_weights)

@@ -24,7 +24,7 @@ def map_rows(
     source: Source,
     *,
     device: str = "cpu",
-    precision: str = "f32",
+    precision: str | None = None,
     weights: Source | None = None,
     num_cpus: float = 1,
     rows_per_request: int = 1,

@@ -19,7 +19,7 @@ def application(
     source: Source,
     *,
     device: str = "cpu",
-    precision: str = "f32",
+    precision: str | None = None,
     weights: Source | None = None,
     num_cpus: float = 1,
     **options: Any,
