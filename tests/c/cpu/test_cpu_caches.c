@@ -1,4 +1,6 @@
 // Graphs that come close to attention with a KV cache, against the reference.
+#include <math.h>
+
 #include "ops/compose.h"
 #include "support/trial.h"
 
@@ -25,7 +27,14 @@ typedef enum twist {
   ITEMS_BECOME_ROWS,
   QUERIES_HAVE_ONE_ITEM,
   CACHE_HAS_ONE_ITEM,
+  BEAMS_ARE_CHOSEN,
+  ONLY_KEYS_ARE_CHOSEN,
+  PADDING_IS_CLEARED,
+  PADDING_IS_FILLED,
+  ONLY_KEYS_ARE_CLEARED,
   MASK_HAS_ONE_COLUMN,
+  SCORES_ARE_KEPT,
+  KEYS_ARE_BOUNDED,
   MASK_LOSES_ITS_LAST,
   MASK_LOSES_ITS_FIRST,
   MASK_HAS_MORE_ITEMS,
@@ -45,6 +54,9 @@ static iq_value *emit_cache(trial *test, twist kind, int part, int64_t before, i
                        ? test->builder.graph->inputs[0].value
                        : trial_input(test, IQ_F32, TEST_SHAPE(batch, heads, before + moved, SIZE),
                                      kind == VALUES_ARE_LONGER_BEFORE ? 0 : 4);
+  if (kind == BEAMS_ARE_CHOSEN || (kind == ONLY_KEYS_ARE_CHOSEN && part == 0)) {
+    past = iq_emit(&test->builder, "Gather", past, iq_emit_list(&test->builder, -1, 0));
+  }
   iq_value *added = trial_input(test, IQ_F32, TEST_SHAPE(batch, heads, count - moved, SIZE), 0);
   iq_value *present = iq_emit_joined(
       &test->builder, kind == PAST_IS_LAST ? IQ_VALUES(added, past) : IQ_VALUES(past, added), 2);
@@ -55,6 +67,37 @@ static iq_value *emit_cache(trial *test, twist kind, int part, int64_t before, i
     trial_output(test, is_read ? iq_emit(&test->builder, "Neg", shown) : shown);
   }
   return present;
+}
+
+// With lengths that are within the cache, beyond it, or negative.
+static iq_value *clear_padding(trial *test, twist kind, int part, iq_value *cache) {
+  iq_builder *builder = &test->builder;
+  if (kind < PADDING_IS_CLEARED || kind > ONLY_KEYS_ARE_CLEARED ||
+      (kind == ONLY_KEYS_ARE_CLEARED && part == 1)) {
+    return cache;
+  }
+  iq_value *lengths =
+      iq_emit_column(builder, iq_emit_list(builder, 8, test->seed % 2 ? -1 : 999), 3);
+  iq_value *rows = iq_emit_column(builder, iq_emit_positions(builder, cache, 2), 1);
+  return iq_emit(builder, "Where", iq_emit(builder, "Less", rows, lengths), cache,
+                 iq_emit_scalar(builder, IQ_F32, kind == PADDING_IS_FILLED));
+}
+
+// Each query gets any bound at all.
+static iq_value *bound_keys(trial *test, iq_value *mask, iq_value *keys, int64_t count) {
+  iq_builder *builder = &test->builder;
+  for (int side = 0; side < 2; side++) {
+    iq_value *bounds = trial_input(test, IQ_I64, TEST_SHAPE(count, 1), 0);
+    int64_t *data = test->inputs[builder->graph->input_count - 1]->view.data;
+    for (int64_t i = 0; i < count; i++) {
+      data[i] = trial_pick(test, INT64_MIN, -1, 0, 5, 63, 64, 70, INT64_MAX);
+    }
+    const char *name = side ? trial_pick_name(test, "Less", "LessOrEqual")
+                            : trial_pick_name(test, "Greater", "GreaterOrEqual");
+    iq_value *allowed = iq_emit(builder, name, iq_emit_positions(builder, keys, 2), bounds);
+    mask = iq_emit(builder, "Where", allowed, mask, iq_emit_scalar(builder, IQ_F32, -INFINITY));
+  }
+  return mask;
 }
 
 // Twice the heads, but not as grouped queries have them.
@@ -96,7 +139,8 @@ static void build_twisted(trial *test) {
   const int64_t count = kind == SCORES_OUTWEIGH_THE_MASK ? 20 : trial_pick(test, 2, 3, 20);
   iq_value *keys = emit_cache(test, kind, 0, before, count);
   iq_value *values = kind == ONE_PRESENT ? keys : emit_cache(test, kind, 1, before, count);
-  keys = misrepeat(test, kind, keys);
+  keys = misrepeat(test, kind, clear_padding(test, kind, 0, keys));
+  values = misrepeat(test, kind, clear_padding(test, kind, 1, values));
   const int64_t batch =
       kind == QUERIES_HAVE_ONE_ITEM || kind == MASK_HAS_MORE_ITEMS || kind == ITEMS_BECOME_ROWS
           ? 1
@@ -104,13 +148,18 @@ static void build_twisted(trial *test) {
   const int64_t heads = kind == HEADS_ARE_TILED || kind == ITEMS_BECOME_ROWS ? 2 * HEADS : HEADS;
   iq_value *queries = trial_input(test, IQ_F32, TEST_SHAPE(batch, heads, count, SIZE), 0);
   iq_value *mask = emit_mask(test, kind, count, before + count);
+  mask = kind == KEYS_ARE_BOUNDED ? bound_keys(test, mask, keys, count) : mask;
+  iq_value *kept = kind == SCORES_ARE_KEPT
+                       ? trial_input(test, IQ_BOOL, TEST_SHAPE(count, before + count), 2)
+                       : NULL;
   keys = iq_emit_permuted(builder, keys, 0, 1, 3, 2);
   iq_value *result = iq_emit_with(
-      builder, "inferq.Attention", IQ_VALUES(queries, keys, misrepeat(test, kind, values), mask),
+      builder, "inferq.Attention", IQ_VALUES(queries, keys, values, mask, kept),
       IQ_ATTRIBUTES(IQ_FLOAT("scale", kind == SCORES_OUTWEIGH_THE_MASK ? 1e8F : 0.5F)));
   trial_output(test, kind == RESULT_IS_UNUSED ? iq_emit(builder, "Shape", result) : result);
-  const bool is_cached = kind == NONE || kind == PAST_IS_LAST || kind == MASK_HAS_ONE_COLUMN ||
-                         kind == SCORES_OUTWEIGH_THE_MASK;
+  const bool is_cached = kind == NONE || kind == BEAMS_ARE_CHOSEN || kind == SCORES_ARE_KEPT ||
+                         kind == KEYS_ARE_BOUNDED || kind == PAST_IS_LAST ||
+                         kind == MASK_HAS_ONE_COLUMN || kind == SCORES_OUTWEIGH_THE_MASK;
   test->expected_kind = is_cached ? "cached attention" : NULL;
 }
 

@@ -234,6 +234,10 @@ static test_decoder choose_decoder(trial *test, test_decoder_form form) {
   own.is_causal = !trial_chance(test, 3);
   own.window = trial_pick(test, -1, -1, 5, 70);
   own.has_side_outputs = trial_chance(test, 3);
+  if (form == TEST_FUSED && trial_chance(test, 3)) {
+    own.group = 1;
+    own.sizes[trial_between(test, 0, 1)] = 0;
+  }
   return own;
 }
 
@@ -256,7 +260,7 @@ static void converse(uint64_t seed) {
                                  : trial_pick(&test, 1, 1, 1, 2, 4, 5, 35, 0));
     iq_job job = job_of(&own, NULL);
     // A mask of unknown shape might broadcast a lone head.
-    if (step == 0 && own.batch > 0 && decoder.heads * decoder.group > 1 &&
+    if (step == 0 && own.batch > 0 && decoder.heads * decoder.group > 1 && decoder.sizes[1] > 0 &&
         count_cached_steps(model, &job) != 2) {
       fail_msg("seed %" PRIu64 ": an attention does not use its cache in place", seed);
     }
