@@ -87,7 +87,8 @@ IQ_INLINE void round_group(group *to, const float *from) {
 static void round_again(group *to, const group *first, const float *from) {
   float rest[GROUP];
   for (int i = 0; i < GROUP; i++) {
-    rest[i] = from[i] - first->scale * (float)first->levels[i % 8 * 4 + i / 8];
+    const int8_t level = first->levels[i % 8 * 4 + i / 8];
+    rest[i] = from[i] - first->scale * (float)level;
   }
   round_group(to, rest);
 }

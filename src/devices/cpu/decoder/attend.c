@@ -36,14 +36,16 @@ typedef struct tile {
 } tile;
 
 static char *row_of(const iq_query_rows *rows, int64_t item, int64_t head, int64_t token) {
-  return rows->data ? rows->data + item * rows->strides[0] + head * rows->strides[1] +
-                          token * rows->strides[2]
-                    : NULL;
+  return rows->data + item * rows->strides[0] + head * rows->strides[1] + token * rows->strides[2];
+}
+
+static char *row_if_any(const iq_query_rows *rows, int64_t item, int64_t head, int64_t token) {
+  return rows->data ? row_of(rows, item, head, token) : NULL;
 }
 
 static int64_t bound_of(const iq_attending *all, int which, int64_t item, int64_t head,
                         int64_t token) {
-  const int64_t *bound = (const int64_t *)row_of(&all->bounds[which], item, head, token);
+  const int64_t *bound = (const int64_t *)row_if_any(&all->bounds[which], item, head, token);
   int64_t end = all->cache.site->is_padded && all->mask.data
                     ? iq_min(all->mask.columns, all->cache.length)
                     : all->cache.length;
@@ -55,8 +57,8 @@ static query query_at(const iq_attending *all, iq_tile_place place, int64_t inde
   int64_t head = place.head * all->group + (place.first + index) % all->group;
   return (query){(const float *)row_of(&all->queries, place.item, head, token),
                  (float *)row_of(&all->output, place.item, head, token),
-                 row_of(&all->mask, place.item, head, token),
-                 row_of(&all->kept, place.item, head, token),
+                 row_if_any(&all->mask, place.item, head, token),
+                 row_if_any(&all->kept, place.item, head, token),
                  bound_of(all, 0, place.item, head, token),
                  bound_of(all, 1, place.item, head, token)};
 }

@@ -244,6 +244,7 @@ static void widen_block(const iq_cache *cache, const iq_cache_part *part, int64_
   cache->kernels->widen(to, from.rows, old, part->size,
                         is_rounded && part->pages->storage == IQ_U8 ? IQ_KV_GROUP : 0);
   for (int i = old; i < from.count; i++) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a block with rows has data
     memcpy(to.data + i * to.stride,
            is_rounded ? added_row(part, item, head, row + i - start)
                       : from.rows.data + i * from.rows.stride,

@@ -44,19 +44,19 @@ typedef struct iq_cache {
 // left out, and gives the run the two presents.
 iq_status *iq_cache_open(iq_cache *cache, const iq_decoder_run *run, const iq_view *operands);
 
-// Writes one head of a present.
-void iq_cache_fill(const iq_cache *cache, int part, int64_t item, int64_t head);
+// Writes one head of a present. Here and below, `index` is 0 for the keys and 1 for the values.
+void iq_cache_fill(const iq_cache *cache, int index, int64_t item, int64_t head);
 
 // A guess at the bytes that filling all heads writes.
 int64_t iq_cache_fill_bytes(const iq_cache *cache);
 
 // A block of a filled present as f32, from where it lies or else from `spare`. `row` is a multiple
 // of IQ_KEY_BLOCK. What lies ahead is the block that attention reads next.
-iq_key_block iq_cache_read(const iq_cache *cache, int part, int64_t item, int64_t head, int64_t row,
-                           char *spare);
+iq_key_block iq_cache_read(const iq_cache *cache, int index, int64_t item, int64_t head,
+                           int64_t row, char *spare);
 
 // Copies that block to the present, if it has been left for this.
-void iq_cache_pass_on(const iq_cache *cache, int part, int64_t item, int64_t head, int64_t row);
+void iq_cache_pass_on(const iq_cache *cache, int index, int64_t item, int64_t head, int64_t row);
 
 static inline size_t iq_cache_spare_bytes(int64_t size) {
   return IQ_KEY_BLOCK * iq_align((size_t)size * 4);
