@@ -48,6 +48,7 @@ typedef struct iq_weights {
   float *scales; // without them, integer sums are stored as they are
   int32_t *sums;
   int32_t *zero_points;
+  const struct iq_weights *floats; // for the rows that `prepare` refuses
 } iq_weights;
 
 // Some of the panels, and a part of their depth. The arrays start at the first of their columns.
@@ -77,6 +78,10 @@ typedef struct iq_left {
   int32_t zero_point;
   const int32_t *sums;  // of each row less the zero point; needed if the weights have zero points
   const void *prepared; // what the format has made of the rows; may be null
+  // A format that narrows floats refuses the rows that it cannot scale. A caller that has no
+  // `floats` for them gives flags for `prepare` to set, and discards their results.
+  bool has_refused_rows;
+  bool *refusals;
 } iq_left;
 
 static inline const char *iq_left_row(const iq_left *left, int64_t row) {
@@ -121,6 +126,10 @@ typedef struct iq_gemm {
   void (*lay_out)(iq_weights *weights, const iq_gemm_source *source);
   // Fills the panels in order, each from its own columns, which are adjacent.
   void (*pack)(iq_weights *weights, const iq_gemm_source *source, int64_t index, iq_grid from);
+  // Instead of `pack`, fills all the panels from those of the f32 format, from a word of depth on.
+  // False if the columns' sizes are far apart. In a computed operand that may be an outlier behind
+  // a mask, which has then taken the bits of its column.
+  bool (*narrow)(iq_weights *weights, const iq_weights *floats, int64_t first_word);
   // The left side; these three may be null. The first narrows floats as a layer copies its input.
   // The last runs once for each band of rows, before any of its panels.
   void (*convert)(iq_rows to, iq_rows from, int64_t rows, int64_t columns);

@@ -6,6 +6,7 @@
   X(compressed)                                                                                    \
   X(short_sums)                                                                                    \
   X(int8)                                                                                          \
+  X(i16)                                                                                           \
   X(bf16)                                                                                          \
   X(paired)                                                                                        \
   X(halves)                                                                                        \

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "devices/cpu/gemm/precision.h"
 #include "devices/cuda/lane.h"
 #include "gpu_support.h"
 #include "kernels/kernels.h"
@@ -23,6 +24,8 @@ enum {
 
 // Each operand is rounded to 8 bits of precision.
 #define BF16_TOLERANCE 0.03
+// For the worst element of a layer, also after Winograd's transforms.
+#define I16_TOLERANCE 0.003
 
 int64_t trial_between(trial *test, int64_t lowest, int64_t highest) {
   return lowest + (int64_t)test_random_below(&test->random, (uint64_t)(highest - lowest + 1));
@@ -212,15 +215,18 @@ static bool check_gpu(const trial *test, iq_precision precision, double toleranc
   return true;
 }
 
-static bool has_expected_step(const trial *test) {
-  iq_model *model = test_compile(test->builder.graph, NULL);
+static bool has_expected_step(const trial *test, iq_precision precision) {
+  iq_model *model = NULL;
+  assert_ok(
+      iq_model_compile(test->builder.graph, &(iq_model_options){.precision = precision}, &model));
   iq_input inputs[TRIAL_MAX_INPUTS];
   const iq_job job = job_of(test, inputs);
   iq_step_report *steps = test_calloc(iq_model_step_count(model), sizeof *steps);
   assert_ok(iq_model_profile(model, &job, steps));
   bool found = false;
   for (size_t i = 0; i < iq_model_step_count(model); i++) {
-    found = found || strcmp(steps[i].kind, test->expected_kind) == 0;
+    found = found || ((!test->expected_kind || strcmp(steps[i].kind, test->expected_kind) == 0) &&
+                      (precision != IQ_PRECISION_I16 || steps[i].arithmetic == IQ_I16));
   }
   test_free(steps);
   iq_model_release(model);
@@ -234,6 +240,10 @@ static bool check_devices(const trial *test, iq_tensor **expected) {
     check_table(test, IQ_PRECISION_F32, test->tolerance, expected);
     if (test->tries_bf16 && iq_kernels_at(i)->has_bf16) {
       check_table(test, IQ_PRECISION_BF16, BF16_TOLERANCE, expected);
+    }
+    if ((test->tries_bf16 || test->needs_i16) && iq_i16_gemm(iq_kernels_at(i))) {
+      assert_true(!test->needs_i16 || has_expected_step(test, IQ_PRECISION_I16));
+      check_table(test, IQ_PRECISION_I16, I16_TOLERANCE, expected);
     }
   }
   bool ran_on_gpu = check_gpu(test, IQ_PRECISION_F32, test->tolerance, expected);
@@ -292,7 +302,7 @@ static void check_empty_axes(trial *test, bool tries_all) {
 static bool check(const trial *test) {
   iq_tensor *expected[MAX_OUTPUTS];
   assert_ok(run(test, &(iq_model_options){"reference"}, TEST_POISON_NAN, expected));
-  if (test->expected_kind && !has_expected_step(test)) {
+  if (test->expected_kind && !has_expected_step(test, IQ_PRECISION_F32)) {
     fail_msg("seed %" PRIu64 ": no step is \"%s\"", test->seed, test->expected_kind);
   }
   return check_devices(test, expected);

@@ -18,7 +18,8 @@ typedef struct trial {
   bool is_relative; // the tolerance is of each element's own magnitude instead
   // The share of the elements that may be further off, where a rounding to levels can tip.
   double tipping;
-  bool tries_bf16;
+  bool tries_bf16;           // and i16
+  bool needs_i16;            // tries that alone, and some step must then use it where the CPU can
   bool needs_gpu;            // the CUDA device must not refuse it
   const char *expected_kind; // of some step, so that a fast path cannot go untested; may be null
 } trial;

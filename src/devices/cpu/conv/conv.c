@@ -77,12 +77,15 @@ static iq_status *lower_transformed(iq_program *program, iq_node *node,
                                     const iq_constant_source *source, const float *gains,
                                     iq_layer **out_layer) {
   const iq_view *view = source->view;
-  IQ_TRY(iq_winograd_gains(node) ? iq_lower_winograd(program, node, view, out_layer)
+  IQ_TRY(iq_winograd_gains(node) ? iq_lower_winograd(program, node, source, out_layer)
                                  : iq_lower_line_winograd(program, node, view, out_layer));
   iq_weights *weights = (*out_layer)->weights;
   (*out_layer)->gains = gains;
   IQ_TRY(iq_weights_set_bias(program, &weights[IQ_TRANSFORMED_WEIGHTS], iq_node_input(node, 2), 0));
-  return iq_conv_pack(program, node, source, &weights[IQ_DIRECT_WEIGHTS]);
+  // The guard takes one panel at a time, which does not repay narrowing a tile's inputs.
+  iq_constant_source direct = *source;
+  direct.gemm = source->gemm->narrow ? iq_kernels_of(program)->f32 : source->gemm;
+  return iq_conv_pack(program, node, &direct, &weights[IQ_DIRECT_WEIGHTS]);
 }
 
 static const char *find_obstacle(const iq_node *node) {

@@ -5,7 +5,7 @@
 
 // Each starts a step for a Conv with constant weights, and packs them in its own way. These two
 // leave the direct weights, the bias and the gains to the caller.
-iq_status *iq_lower_winograd(iq_program *program, iq_node *node, const iq_view *weights,
+iq_status *iq_lower_winograd(iq_program *program, iq_node *node, const iq_constant_source *source,
                              iq_layer **out_layer);
 iq_status *iq_lower_line_winograd(iq_program *program, iq_node *node, const iq_view *weights,
                                   iq_layer **out_layer);

@@ -66,7 +66,7 @@ bool iq_line_winograd_gains(const iq_program *program, const iq_node *node) {
   iq_window_attributes window = iq_window_attributes_of(node);
   int own_axis = axis ? IQ_WINDOW_AXES - weights->rank + axis : 0;
   int64_t dilation = window.dilations[own_axis];
-  if (!axis || iq_cpu_of(program)->precision != IQ_PRECISION_F32 || weights->dims[axis] < 3 ||
+  if (!axis || iq_cpu_of(program)->precision == IQ_PRECISION_BF16 || weights->dims[axis] < 3 ||
       iq_conv_groups(node->attributes) != 1 || dilation > MOST_DILATION ||
       window.strides[own_axis] != 1 ||
       iq_min(weights->dims[0], weights->dims[1]) < LEAST_CHANNELS) {

@@ -1,5 +1,6 @@
 #include "devices/cpu/gemm/operand.h"
 
+#include "devices/cpu/gemm/precision.h"
 #include "devices/cpu/lower.h"
 
 iq_quantized iq_operand_of(iq_value *value, bool as_integers) {
@@ -77,16 +78,37 @@ iq_status *iq_stack_bind(iq_binding *binding, const iq_quantized *operand, const
                           out_stack);
 }
 
+void iq_stack_narrow(const iq_program *program, int64_t rows, iq_stack *right) {
+  enum {
+    LEAST_ROWS = 128
+  };
+  const iq_gemm *gemm = iq_i16_gemm(iq_kernels_of(program));
+  const iq_gemm_source source = {right->tensor.type, iq_stack_columns(&right->tensor),
+                                 iq_stack_rows(&right->tensor),
+                                 .precision = iq_cpu_of(program)->precision};
+  right->narrowed = rows >= LEAST_ROWS && gemm && gemm->takes(&source) ? gemm : NULL;
+}
+
+// A narrowed operand's memory goes on with the description of its floats, and then with those.
+static size_t floats_offset(const iq_weights *weights) {
+  return iq_align(weights->bytes) + iq_align(sizeof *weights);
+}
+
 size_t iq_stack_lay_out(const iq_stack *right, const iq_kernels *kernels, int64_t columns,
                         iq_weights *out_weights) {
   int64_t depth = iq_stack_rows(&right->tensor);
   const iq_gemm_source source = {right->tensor.type, columns, depth, depth,
                                  .has_bytes = right->tensor.type == IQ_U8};
-  return iq_weights_lay_out(out_weights, iq_choose_gemm(kernels, &source), &source);
+  size_t bytes = iq_weights_lay_out(out_weights, iq_choose_gemm(kernels, &source), &source);
+  if (right->narrowed) {
+    iq_weights_lay_out(out_weights, right->narrowed, &source);
+    bytes += out_weights->extra_bytes + floats_offset(out_weights);
+  }
+  return bytes;
 }
 
-void iq_stack_pack(const iq_stack *right, const iq_frame *frame, int64_t index,
-                   int64_t first_column, char *memory, iq_weights *weights) {
+static void pack(const iq_stack *right, const iq_frame *frame, int64_t index, int64_t first_column,
+                 char *memory, iq_weights *weights) {
   const iq_strided *tensor = &right->tensor;
   int64_t depth = iq_stack_rows(tensor);
   iq_left levels;
@@ -104,6 +126,23 @@ void iq_stack_pack(const iq_stack *right, const iq_frame *frame, int64_t index,
   for (int64_t i = 0; i < weights->panel_count; i++) {
     matrix.data = rows.data + (first_column + i * weights->panel_columns) * matrix.column_stride;
     weights->gemm->pack(weights, &source, i, matrix);
+  }
+}
+
+void iq_stack_pack(const iq_stack *right, const iq_frame *frame, int64_t index,
+                   int64_t first_column, char *memory, iq_weights *weights) {
+  if (!right->narrowed) {
+    pack(right, frame, index, first_column, memory, weights);
+    return;
+  }
+  weights->data = memory + weights->extra_bytes;
+  iq_weights *floats = (iq_weights *)(weights->data + iq_align(weights->bytes));
+  iq_weights_lay_out(floats, frame->kernels->f32,
+                     &(iq_gemm_source){.columns = weights->columns, .depth = weights->depth});
+  pack(right, frame, index, first_column, weights->data + floats_offset(weights), floats);
+  weights->floats = floats;
+  if (!weights->gemm->narrow(weights, floats, 0)) {
+    *weights = *floats;
   }
 }
 

@@ -28,6 +28,7 @@ void iq_levels_resolve(const iq_bound_levels *levels, const iq_frame *frame, iq_
 typedef struct iq_stack {
   iq_strided tensor; // broadcast to the result's leading axes
   iq_bound_levels levels;
+  const iq_gemm *narrowed; // the format of a right operand, if it is one with `narrow`
 } iq_stack;
 
 // `result` is the shape of the product. A left operand gets adjacent columns.
@@ -58,12 +59,17 @@ static inline iq_rows iq_stack_matrix(const iq_strided *tensor, const iq_frame *
   return iq_rows_from(frame, rows, row);
 }
 
+// Has a right operand of floats narrowed, if the precision allows and so many rows of the left one
+// repay doing that in every run. It must then be packed whole.
+void iq_stack_narrow(const iq_program *program, int64_t rows, iq_stack *right);
+
 // Chooses the format for `columns` columns of a right operand, and sets the sizes. Returns the
 // bytes that they need.
 size_t iq_stack_lay_out(const iq_stack *right, const iq_kernels *kernels, int64_t columns,
                         iq_weights *out_weights);
 
-// Packs matrix `index`, from `first_column` on, into `memory`.
+// Packs matrix `index`, from `first_column` on, into `memory`. Floats that do not bear narrowing
+// change the format of the weights, which must be laid out anew for the next matrix.
 void iq_stack_pack(const iq_stack *right, const iq_frame *frame, int64_t index,
                    int64_t first_column, char *memory, iq_weights *weights);
 

@@ -40,7 +40,7 @@ iq_status *iq_layer_create(iq_program *program, const iq_node *node, const char 
 iq_status *iq_layer_finish(iq_program *program, const iq_node *node, iq_layer *layer,
                            unsigned abilities) {
   iq_step *step = program->node_steps[node->id];
-  step->arithmetic = layer->weights->gemm->arithmetic;
+  step->arithmetic = (layer->planes ? layer->planes : layer->weights)->gemm->arithmetic;
   step->takes_a_home = true;
   layer->input = iq_operand_of(node->inputs[0], layer->weights->gemm->input == IQ_U8);
   IQ_TRY(iq_step_read_operand(program, step, &layer->input));
@@ -306,6 +306,7 @@ static int64_t count_bands(const iq_binding *binding, const iq_bound_product *pr
   } else {
     int64_t row_bytes = iq_min(input->channels * element_size(product), 4 * IQ_LONG_DEPTH) *
                         input->y.stride * input->x.stride;
+    row_bytes = weights->gemm->narrow ? (int64_t)iq_left_scratch_bytes(weights, 1) : row_bytes;
     rows = iq_max(STREAMING_ROWS, BAND_BYTES / row_bytes);
   }
   int64_t lines = iq_divide_up(rows, input->x.output);

@@ -12,9 +12,10 @@ typedef struct iq_layer {
   iq_quantized input;  // for int8 the bytes behind the floats
   iq_weights *weights; // one for each group
   int64_t groups;
-  bool is_depthwise;   // only set for a transposed convolution, which then has one group
-  bool gives_integers; // its sums are not scaled to floats
-  const float *gains;  // for Winograd's methods: see winograd_guard.h
+  bool is_depthwise;        // only set for a transposed convolution, which then has one group
+  bool gives_integers;      // its sums are not scaled to floats
+  const float *gains;       // for Winograd's methods: see winograd_guard.h
+  const iq_weights *planes; // of Winograd's transformed weights, if they are narrowed
   iq_epilogue_plan epilogue;
 } iq_layer;
 

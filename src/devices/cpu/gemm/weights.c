@@ -77,8 +77,8 @@ typedef struct origin {
   int64_t block_size;
 } origin;
 
-iq_weights *iq_shared_weights(iq_program *program, const iq_value *value, const void *form,
-                              size_t form_bytes) {
+iq_weights *iq_shared_matrices(iq_program *program, const iq_value *value, const void *form,
+                               size_t form_bytes, size_t count) {
   origin *key = iq_program_allocate(program, sizeof *key + form_bytes);
   if (!key) {
     return NULL;
@@ -92,7 +92,7 @@ iq_weights *iq_shared_weights(iq_program *program, const iq_value *value, const 
   void **slot = iq_table_slot(&iq_cpu_of(program)->packings, &program->graph->arena, key,
                               sizeof *key + form_bytes);
   if (slot && !*slot) {
-    *slot = iq_program_allocate(program, sizeof(iq_weights));
+    *slot = iq_program_allocate(program, count * sizeof(iq_weights));
   }
   return slot ? *slot : NULL;
 }
@@ -250,6 +250,29 @@ static iq_status *pack(iq_program *program, const iq_constant_source *source,
   return NULL;
 }
 
+iq_status *iq_weights_narrow(iq_program *program, const iq_gemm *gemm, const iq_gemm_source *part,
+                             const iq_weights *floats, int64_t first_word,
+                             iq_weights *out_weights) {
+  char *memory = iq_allocate_weights(program, iq_weights_lay_out(out_weights, gemm, part));
+  IQ_TRY_ALLOCATION(memory);
+  out_weights->data = memory + out_weights->extra_bytes;
+  gemm->narrow(out_weights, floats, first_word);
+  return NULL;
+}
+
+static iq_status *pack_narrowed(iq_program *program, const iq_constant_source *source,
+                                const iq_matrix *matrix, iq_weights *out_weights) {
+  iq_weights *floats = iq_program_allocate(program, sizeof *floats);
+  IQ_TRY_ALLOCATION(floats);
+  iq_constant_source plain = *source;
+  plain.gemm = iq_kernels_of(program)->f32;
+  IQ_TRY(pack(program, &plain, matrix, floats));
+  const iq_gemm_source whole = {IQ_F32, matrix->columns, matrix->channels, floats->depth};
+  IQ_TRY(iq_weights_narrow(program, source->gemm, &whole, floats, 0, out_weights));
+  out_weights->floats = floats;
+  return NULL;
+}
+
 iq_status *iq_weights_pack(iq_program *program, const iq_constant_source *source,
                            const iq_matrix *matrix, iq_weights *out_weights) {
   const struct {
@@ -261,7 +284,9 @@ iq_status *iq_weights_pack(iq_program *program, const iq_constant_source *source
   if (!shared) {
     return iq_out_of_memory();
   }
-  IQ_TRY(shared->data ? NULL : pack(program, source, matrix, shared));
+  IQ_TRY(shared->data
+             ? NULL
+             : (source->gemm->narrow ? pack_narrowed : pack)(program, source, matrix, shared));
   *out_weights = *shared;
   return NULL;
 }

@@ -56,6 +56,10 @@ typedef struct iq_matrix {
 iq_status *iq_weights_pack(iq_program *program, const iq_constant_source *source,
                            const iq_matrix *matrix, iq_weights *out_weights);
 
+// For a format with `narrow`. `part` has the sizes of what it takes of `floats`.
+iq_status *iq_weights_narrow(iq_program *program, const iq_gemm *gemm, const iq_gemm_source *part,
+                             const iq_weights *floats, int64_t first_word, iq_weights *out_weights);
+
 // Sets the bias from `columns` floats at `first` of a constant, or to zeros if that is null.
 iq_status *iq_weights_set_bias(iq_program *program, iq_weights *weights, const iq_value *bias,
                                int64_t first);
@@ -70,5 +74,10 @@ void iq_trim_weights(iq_program *program);
 
 // The packing of `value` that all layers share, which has no data until the first fills it in.
 // `form` tells the ways of packing apart, and has no padding. Null if memory is short.
-iq_weights *iq_shared_weights(iq_program *program, const iq_value *value, const void *form,
-                              size_t form_bytes);
+iq_weights *iq_shared_matrices(iq_program *program, const iq_value *value, const void *form,
+                               size_t form_bytes, size_t count);
+
+static inline iq_weights *iq_shared_weights(iq_program *program, const iq_value *value,
+                                            const void *form, size_t form_bytes) {
+  return iq_shared_matrices(program, value, form, form_bytes, 1);
+}

@@ -339,6 +339,15 @@ static iq_status *read_operands(iq_binding *binding, const iq_step *step,
   return kept ? read_mask(binding, kept, result, keys, &action->kept) : NULL;
 }
 
+// Narrowed values are multiplied whole, so a causal mask would no longer spare half of them.
+static void narrow_operands(const iq_program *program, int64_t rows, attention_action *action) {
+  const iq_strided *mask = &action->mask;
+  iq_stack_narrow(program, rows, &action->keys);
+  if (!mask->type || mask->strides[mask->shape.rank - 2] == 0) {
+    iq_stack_narrow(program, rows, &action->values);
+  }
+}
+
 static iq_status *store_output(iq_binding *binding, const iq_value *result,
                                iq_strided *out_tensor) {
   int rank = iq_shape_of(binding, result)->rank;
@@ -355,6 +364,7 @@ static iq_status *bind(iq_binding *binding, const iq_step *step) {
   const iq_shape *shape = iq_shape_of(binding, step->result);
   attention_action action = {{attend, .flushes_denormals = true}, plan};
   IQ_TRY(read_operands(binding, step, &action));
+  narrow_operands(binding->program, shape->dims[shape->rank - 2], &action);
   int64_t keys = iq_stack_columns(&action.keys.tensor);
   int64_t width = iq_stack_columns(&action.values.tensor);
   IQ_TRY(store_output(binding, step->result, &action.output));
