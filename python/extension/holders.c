@@ -19,12 +19,30 @@ static PyObject *string_of(const iq_tensor *bytes) {
                               bytes ? (Py_ssize_t)iq_tensor_bytes(bytes) : 0, text_errors);
 }
 
+enum {
+  // Labels and gathered strings repeat, and the repeats of this many share one object each.
+  SEEN_BITS = 11
+};
+
+static size_t seen_slot(const iq_tensor *item, int bits) {
+  return (size_t)((uint64_t)(uintptr_t)item * 0x9e3779b97f4a7c15U >> (64 - bits));
+}
+
 static PyObject *array_of_strings(const iq_tensor *tensor) {
   PyObject *array = PyArray_SimpleNew((int)iq_tensor_rank(tensor),
                                       (const npy_intp *)iq_tensor_dims(tensor), NPY_OBJECT);
-  for (Py_ssize_t i = 0, count = count_items(tensor); array && i < count; i++) {
-    PyObject *string = string_of(items_of(tensor)[i]);
-    Py_XSETREF(((PyObject **)PyArray_DATA((PyArrayObject *)array))[i], string);
+  PyObject **objects = array ? PyArray_DATA((PyArrayObject *)array) : NULL;
+  iq_tensor **items = items_of(tensor);
+  Py_ssize_t count = count_items(tensor);
+  int bits = count >> SEEN_BITS ? SEEN_BITS : SEEN_BITS / 2;
+  Py_ssize_t seen[1 << SEEN_BITS]; // where an item with that slot last stood
+  memset(seen, 0, sizeof *seen << bits);
+  for (Py_ssize_t i = 0; array && i < count; i++) {
+    Py_ssize_t *earlier = &seen[seen_slot(items[i], bits)];
+    PyObject *string =
+        i > 0 && items[*earlier] == items[i] ? Py_NewRef(objects[*earlier]) : string_of(items[i]);
+    *earlier = i;
+    Py_XSETREF(objects[i], string);
     if (!string) {
       Py_CLEAR(array);
     }
