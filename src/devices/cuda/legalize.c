@@ -23,6 +23,10 @@ static bool has_varying_factors(const iq_node *node) {
          (varies_by_row(node, node->inputs[1]) || varies_by_row(node, iq_node_input(node, 2)));
 }
 
+static bool pools_volume(const iq_node *node) {
+  return node->inputs[0]->view.shape.rank == 5;
+}
+
 static bool lacks_formula(const iq_node *node) {
   return !iq_formula_of(node, &(iq_formula){0});
 }
@@ -32,12 +36,14 @@ static bool lacks_kernel(const iq_node *node) {
 }
 
 static const iq_legalization selection[] = {
+    {"AveragePool", pools_volume, iq_decompose_any_volume_pool},
     {"Clip", lacks_formula, iq_decompose_clip},
     // The bias then joins whichever kernel comes next, unless an epilogue takes it back.
     {"Conv", gives_floats, iq_decompose_bias},
     {"ConvTranspose", gives_floats, iq_decompose_bias},
     {"LayerNormalization", has_varying_factors, iq_decompose_norm_factors},
     {"MatMul", gives_floats, iq_join_siblings},
+    {"MaxPool", pools_volume, iq_decompose_any_volume_pool},
     {"ReduceMin", gives_floats, iq_decompose_minimum},
     {"inferq.RMSNorm", gives_floats, iq_decompose_layer_norm},
     {"inferq.Rotation", gives_floats, iq_decompose_rotation},

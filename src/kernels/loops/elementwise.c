@@ -21,6 +21,9 @@ IQ_INLINE i64 quotient_i64(i64 a, i64 b) {
 #define REST(T) (b == 0 ? 0 : (T)(a - quotient_##T(a, b) * b))
 #define FLOORED_REST(T) (REST(T) + (REST(T) != 0) * ((REST(T) ^ b) < 0 ? b : 0))
 
+// Unlike a square root, it makes 0 of -0 and infinity of minus infinity.
+#define HALF_POWER(f) sqrt##f(a == -INFINITY ? INFINITY : a + 0)
+
 // Each entry is X(name, operands, type, result's type, is_plain, quick, slow): see DEFINE_LOOP.
 #define UNARY(X, T, name, value) X(name, 1, T, T, true, value, 0)
 #define BINARY(X, T, name, value) X(name, 2, T, T, true, value, 0)
@@ -48,6 +51,8 @@ IQ_INLINE i64 quotient_i64(i64 a, i64 b) {
   UNARY(X, T, Ceil, ceil##f(a)) \
   UNARY(X, T, Round, rint##f(a)) \
   UNARY(X, T, Sign, a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a) \
+  UNARY(X, T, HalfPower, HALF_POWER(f)) \
+  UNARY(X, T, InverseHalfPower, 1 / HALF_POWER(f)) \
   TEST(X, T, IsNaN, 1, isnan(a) != 0) \
   TEST(X, T, IsInf, 1, (a == alpha) | (a == beta))
 

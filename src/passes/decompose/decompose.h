@@ -20,7 +20,8 @@ iq_rule iq_widen_halves;
 iq_rule iq_decompose_operator; // of f32 or f64, by the table in operators.c
 iq_rule iq_decompose_large_operator;
 iq_rule iq_decompose_volume_convolution;
-iq_rule iq_decompose_volume_pool;
+iq_rule iq_decompose_volume_pool; // leaves a planar volume, which the CPU pools in one pass
+iq_rule iq_decompose_any_volume_pool;
 iq_rule iq_decompose_computed_convolution;
 iq_rule iq_decompose_transposed_to_pixels;
 

@@ -155,13 +155,20 @@ iq_value *iq_decompose_operator(iq_rewriter *rewriter, iq_node *node) {
   return NULL;
 }
 
+// The CPU has one loop for the four operators that it would become.
+static bool is_guarded_root(const iq_node *node) {
+  double exponent = 0;
+  return iq_node_is(node, "Pow") && iq_is_scalar(node->inputs[1], &exponent) &&
+         fabs(exponent) == 0.5 && !is_padded_mean_square(node->inputs[0]);
+}
+
 iq_value *iq_decompose_large_operator(iq_rewriter *rewriter, iq_node *node) {
   bool is_large = false;
   for (size_t i = 0; i < node->input_count; i++) {
     int64_t count = node->inputs[i] ? iq_view_count(&node->inputs[i]->view) : 0;
     is_large = is_large || count < 0 || count >= LEAST_ELEMENTS;
   }
-  return is_large ? iq_decompose_operator(rewriter, node) : NULL;
+  return is_large && !is_guarded_root(node) ? iq_decompose_operator(rewriter, node) : NULL;
 }
 
 iq_value *iq_decompose_clip(iq_rewriter *rewriter, iq_node *node) {

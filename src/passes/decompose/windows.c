@@ -146,7 +146,7 @@ iq_value *iq_decompose_volume_convolution(iq_rewriter *rewriter, iq_node *node) 
 }
 
 // The slices are pooled, and then the depth.
-iq_value *iq_decompose_volume_pool(iq_rewriter *rewriter, iq_node *node) {
+iq_value *iq_decompose_any_volume_pool(iq_rewriter *rewriter, iq_node *node) {
   iq_builder *builder = &rewriter->builder;
   iq_window_attributes window;
   if ((!iq_node_is(node, "MaxPool") && !iq_node_is(node, "AveragePool")) ||
@@ -160,6 +160,29 @@ iq_value *iq_decompose_volume_pool(iq_rewriter *rewriter, iq_node *node) {
   return iq_emit_reshaped(
       builder, result,
       IQ_VALUES(iq_emit_dims(builder, result, 0, 3), iq_emit_dims(builder, halfway, 3, 5)));
+}
+
+// Whether a value surely has its channels outermost, as an input has. A convolution's result has
+// them innermost.
+static bool is_planar(const iq_value *value) {
+  enum {
+    MOST_STEPS = 8
+  };
+  for (int i = 0; i < MOST_STEPS && value->producer; i++) {
+    const iq_node *node = value->producer;
+    bool keeps_layout = node->op->flags & IQ_OP_ELEMENTWISE;
+    for (size_t j = 1; keeps_layout && j < node->input_count; j++) {
+      keeps_layout = !node->inputs[j] || node->inputs[j]->constant;
+    }
+    value = keeps_layout ? node->inputs[0] : value;
+  }
+  return !value->producer;
+}
+
+iq_value *iq_decompose_volume_pool(iq_rewriter *rewriter, iq_node *node) {
+  bool is_pool = iq_node_is(node, "MaxPool") || iq_node_is(node, "AveragePool");
+  return is_pool && !is_planar(node->inputs[0]) ? iq_decompose_any_volume_pool(rewriter, node)
+                                                : NULL;
 }
 
 // [batch, channels, taps, places...]

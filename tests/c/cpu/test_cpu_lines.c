@@ -39,17 +39,23 @@ static void build_pool(trial *test) {
   }
   iq_value *input = trial_input(test, IQ_F32, shape, 1);
   add_marks(test, &test->inputs[0]->view);
+  // After a Concat a volume's layout is not known, and it is pooled in another way.
+  input =
+      trial_chance(test, 4) ? iq_emit_joined(&test->builder, IQ_VALUES(input, input), 1) : input;
   const char *op = trial_pick_name(test, "MaxPool", "AveragePool");
+  bool is_same = trial_chance(test, 5);
   int64_t rounds_up = trial_chance(test, 3);
   int64_t counts_padding = trial_chance(test, 2);
   trial_output(test, iq_emit_with(&test->builder, op, IQ_VALUES(input),
                                   IQ_ATTRIBUTES(IQ_INTS("kernel_shape", kernel, axes),
                                                 IQ_INTS("strides", strides, axes),
                                                 IQ_INTS("dilations", dilations, axes),
-                                                IQ_INTS("pads", pads, 2 * axes),
+                                                is_same ? IQ_STRING("auto_pad", "SAME_UPPER")
+                                                        : IQ_INTS("pads", pads, 2 * axes),
                                                 IQ_INT("ceil_mode", rounds_up),
                                                 IQ_INT("count_include_pad", counts_padding))));
   test->tolerance = strcmp(op, "MaxPool") == 0 ? 0 : test->tolerance;
+  test->needs_gpu = !is_same;
   test->expected_kind = "pool";
 }
 
@@ -106,11 +112,30 @@ TEST(transposed_elements_repeat) {
   trial_repeat(24, 0, build_repeats);
 }
 
+static void build_half_power(trial *test) {
+  static const double marks[] = {-INFINITY, INFINITY, NAN, -0.0, 0, 1e-40, -1e-40, 3e38};
+  iq_builder *builder = &test->builder;
+  iq_type type = trial_chance(test, 2) ? IQ_F32 : IQ_F64;
+  iq_value *base = trial_input(test, type, TEST_SHAPE(2, trial_pick(test, 9, 70, 3000)), 1);
+  const iq_view *view = &test->inputs[0]->view;
+  for (size_t i = 0; i < IQ_COUNT_OF(marks); i++) {
+    iq_store_float(type, view->data, trial_between(test, 0, iq_view_count(view) - 1), marks[i]);
+  }
+  iq_value *exponent = iq_emit_scalar(builder, type, trial_chance(test, 2) ? 0.5 : -0.5);
+  trial_output(test, iq_emit(builder, "Pow", base, exponent));
+  test->is_relative = true;
+}
+
+TEST(half_powers_agree) {
+  trial_repeat(24, 0, build_half_power);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(pools_of_planes_agree),
       cmocka_unit_test(arithmetic_on_levels_is_exact),
       cmocka_unit_test(transposed_elements_repeat),
+      cmocka_unit_test(half_powers_agree),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

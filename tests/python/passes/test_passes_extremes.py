@@ -214,6 +214,7 @@ def test_one_hot_rows_meet_an_infinity_in_every_row_of_the_table(net):
     "build",
     [
         lambda n, x: n.AveragePool(x, kernel_shape=[3, 3, 3]),
+        lambda n, x: n.AveragePool(n.Mul(x, x), kernel_shape=[3, 3, 3]),
         lambda n, x: n.MaxPool(x, kernel_shape=[2, 2, 2], strides=[2, 2, 2], pads=[1] * 6),
         lambda n, x: n.Conv(x, n.floats(4, 1, 3, 3, 3), group=4),
         lambda n, x: n.ConvTranspose(x, n.floats(4, 2, 2, 2, 2), strides=[2, 2, 2]),

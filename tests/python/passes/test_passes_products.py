@@ -108,6 +108,17 @@ def test_a_models_own_cast_to_halves_still_rounds():
     assert run_inferq(make_model(nodes, inputs, ["y"]), inputs)[0].tolist() == [-1, -np.inf]
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+def test_a_planar_volume_is_pooled_whole(net, op):
+    x = net.Relu(net.input(2, 4, 5, 6, 20))
+    assert net.optimize(getattr(net, op)(x, kernel_shape=[2, 2, 2]))[op] == 1
+
+
+@pytest.mark.parametrize("exponent", [0.5, -0.5])
+def test_a_half_power_stays_one_operator(net, exponent):
+    assert net.optimize(net.Pow(net.input(30, 50), exponent)) == {"Pow": 1}
+
+
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("op", ["Conv", "MaxPool", "AveragePool"])
 def test_volumes_become_batches_of_images(net, rng, op):
@@ -125,6 +136,7 @@ def test_volumes_become_batches_of_images(net, rng, op):
         )
     else:
         counting = {"count_include_pad": pick(rng, 0, 1)} if op == "AveragePool" else {}
+        x = net.Conv(x, net.floats(4, 4, 1, 1, 1))
         y = getattr(net, op)(
             x, kernel_shape=kernel, ceil_mode=pick(rng, 0, 1), **window, **counting
         )
@@ -157,7 +169,7 @@ def test_transposed_convolutions_decompose_over_any_axes(net, window):
 @pytest.mark.parametrize(
     ("op", "operands", "attributes"),
     [
-        *[("Pow", [exponent], {}) for exponent in (0.5, -0.5, 3.0, 4.0)],
+        *[("Pow", [exponent], {}) for exponent in (3.0, 4.0)],
         ("ReduceL1", [[0]], {}),
         ("ReduceL2", [[-1]], {"keepdims": 0}),
         ("ReduceL2", [], {"noop_with_empty_axes": 1}),

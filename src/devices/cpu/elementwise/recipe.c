@@ -1,4 +1,5 @@
 #include "devices/cpu/elementwise/recipe.h"
+#include "devices/plan/formula.h"
 #include "ops/core/binary.h"
 #include "ops/core/unary.h"
 
@@ -126,6 +127,19 @@ static bool add_operands(const iq_kernels *kernels, const iq_node *node, iq_reci
   return recipe->count > 0;
 }
 
+static bool add_half_power(const iq_kernels *kernels, const iq_node *node, iq_recipe *recipe) {
+  const iq_view *base = &recipe->first->view;
+  float exponent = 0;
+  // A double may only round to a half.
+  return iq_node_is(node, "Pow") && iq_constant_scalar(node->inputs[1], &exponent) &&
+         fabs(iq_view_float(&node->inputs[1]->view, 0)) == 0.5 &&
+         iq_shape_equal(&base->shape, &node->outputs[0]->view.shape) &&
+         add_step(
+             recipe,
+             iq_find_loop(kernels, exponent > 0 ? "HalfPower" : "InverseHalfPower", base->type),
+             NULL, base->type);
+}
+
 bool iq_recipe_of(const iq_kernels *kernels, const iq_node *node, iq_recipe *out_recipe) {
   if (!(node->op->flags & IQ_OP_ELEMENTWISE)) {
     return false;
@@ -141,6 +155,9 @@ bool iq_recipe_of(const iq_kernels *kernels, const iq_node *node, iq_recipe *out
   }
   if (iq_node_is(node, "Cast")) {
     return add_cast(kernels, out_recipe, from, to);
+  }
+  if (add_half_power(kernels, node, out_recipe)) {
+    return true;
   }
   if (node->op->max_inputs > 1) {
     return add_operands(kernels, node, out_recipe);
