@@ -1,4 +1,5 @@
-// AVX2 with FMA and F16C, which every core that has the first two has too.
+// AVX2 with FMA and F16C, which every core that has the first two has too. With IQ_SIMD_VNNI also
+// the integer products of AVX-VNNI.
 #pragma once
 
 #include <immintrin.h>
@@ -7,10 +8,6 @@
 #define TILE_VECTORS 2
 #define TILE_ROWS(vectors) ((vectors) == 2 ? 6 : 8)
 #define IQ_INT8_BIAS 0
-
-// See short_sums.c, for which weights are stored with 128 added.
-#define IQ_SIMD_SHORT_SUMS
-#define IQ_WEIGHTS_FLIP 0x80
 
 IQ_INLINE __m256i first_elements(int count) {
   return (__m256i)((vi){0, 1, 2, 3, 4, 5, 6, 7} < count);
@@ -89,6 +86,28 @@ IQ_INLINE void v_store_halves(void *to, vf value) {
   _mm_storeu_si128(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
+#ifdef IQ_SIMD_VNNI
+// Assembly, so that compilers need not know the extension. Without the prefix these would be
+// encoded as AVX-512's.
+#ifndef IQ_ACCUMULATE
+#define IQ_ACCUMULATE(instruction, sum, a, b)                                                      \
+  __asm__("%{vex%} " #instruction " %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
+#endif
+
+IQ_INLINE vf v_dot_i8(vf sum, vf activations, vf weights) {
+  IQ_ACCUMULATE(vpdpbusd, sum, activations, weights);
+  return sum;
+}
+
+IQ_INLINE vf v_dot_i16(vf sum, vf activations, vf weights) {
+  IQ_ACCUMULATE(vpdpwssd, sum, activations, weights);
+  return sum;
+}
+#else
+// See short_sums.c, for which weights are stored with 128 added.
+#define IQ_SIMD_SHORT_SUMS
+#define IQ_WEIGHTS_FLIP 0x80
+
 // The even and the odd activations of a word come apart, as 16-bit numbers.
 IQ_INLINE vf v_dot_wide(vf sum, vf even, vf odd, vf weights) {
   __m256i w = (__m256i)weights ^ _mm256_set1_epi8(INT8_MIN);
@@ -113,8 +132,6 @@ IQ_INLINE vf v_dot_short(vf sum, vf activations, vf weights) {
   return sum;
 }
 
-#define IQ_SIMD_I16
-
 // Assembly for the same reason.
 IQ_INLINE vf v_dot_i16(vf sum, vf activations, vf weights) {
   vf products;
@@ -123,6 +140,9 @@ IQ_INLINE vf v_dot_i16(vf sum, vf activations, vf weights) {
           : "x"(activations), "x"(weights));
   return sum;
 }
+#endif
+
+#define IQ_SIMD_I16
 
 IQ_INLINE vf v_pack_i16(vi a, vi b) {
   return (vf)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)a, (__m256i)b), 0xd8);

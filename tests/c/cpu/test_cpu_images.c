@@ -346,7 +346,8 @@ TEST(resizing_agrees) {
   trial_repeat(80, 80, build_resize);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+  cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(dense_convolutions_agree),
       cmocka_unit_test(depthwise_convolutions_agree),
