@@ -44,6 +44,8 @@ EMULATED void copy_elements(void *to, const void *from, unsigned mask, size_t si
 typedef uint8_t emulated_bytes __attribute__((vector_size(SIMD_WIDTH)));
 typedef uint16_t emulated_halves __attribute__((vector_size(2 * SIMD_WIDTH)));
 #define _mm512_cvtepu8_epi32(a) __builtin_convertvector((emulated_bytes)(a), vi)
+#undef _mm512_cvtepu16_epi32
+#define _mm512_cvtepu16_epi32(a) __builtin_convertvector((emulated_halves)(a), vi)
 #define _mm512_cvtepi32_epi8(a) ((__m128i) __builtin_convertvector((vi)(a), emulated_bytes))
 
 EMULATED vi _mm512_cvtps_epi32(vf a) {
