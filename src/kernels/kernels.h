@@ -256,6 +256,9 @@ typedef struct iq_kernels {
   bool has_bf16;
 
   iq_math_kernel *const *math; // by kind
+  // The same, but each column of `a` becomes a row of the output. Rows and columns number at least
+  // `simd_width`. Null for most kinds.
+  iq_math_kernel *const *transposing_math;
   // Applies an epilogue's stages to `values`, which it may overwrite, and stores the results.
   void (*finish)(const iq_epilogue *epilogue, iq_rows values, int64_t first_row,
                  int64_t first_column, int64_t rows, int64_t columns);

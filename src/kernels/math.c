@@ -8,6 +8,11 @@ typedef struct parameters {
   vf highest;
 } parameters;
 
+IQ_INLINE parameters parameters_of(const iq_math *math) {
+  return (parameters){v_splat(math->alpha), v_splat(math->beta), v_splat(math->lowest),
+                      v_splat(math->highest)};
+}
+
 IQ_INLINE vi quantized(vf a, const parameters *given) {
   // NaN becomes the lowest value.
   return v_round(v_min(v_max(a, given->lowest), given->highest));
@@ -166,8 +171,7 @@ IQ_INLINE void prefetch(const char *address, int vectors) {
 
 IQ_INLINE void sweep(iq_math_kind kind, bool b_varies, const iq_math *math, block at, int64_t rows,
                      int64_t columns) {
-  const parameters given = {v_splat(math->alpha), v_splat(math->beta), v_splat(math->lowest),
-                            v_splat(math->highest)};
+  const parameters given = parameters_of(math);
   ptrdiff_t ahead = math->ahead;
   // Where rows are too narrow for a group, the group takes two.
   for (; columns == GROUP / 2 * SIMD_WIDTH && rows >= 2; rows -= 2) {
@@ -219,6 +223,87 @@ KINDS(INSTANCE)
 
 #define ENTRY(kind) [IQ_MATH_##kind] = run_##kind,
 iq_math_kernel *const KERNEL(math)[IQ_MATH_KIND_COUNT] = {KINDS(ENTRY)};
+
+// Fetches a line of each of a square's rows.
+IQ_INLINE void prefetch_square(const char *corner, ptrdiff_t stride) {
+  IQ_UNROLL
+  for (int i = 0; i < SIMD_WIDTH; i++) {
+    __builtin_prefetch(take_step(&corner, stride), 0, 2);
+  }
+}
+
+IQ_INLINE void transpose_square(iq_math_kind kind, const parameters *given, iq_rows to,
+                                iq_rows from) {
+  vf square[SIMD_WIDTH];
+  const char *next = from.data;
+  IQ_UNROLL
+  for (int i = 0; i < SIMD_WIDTH; i++) {
+    square[i] = compute(kind, v_load(take_step(&next, from.stride)), v_splat(0), given);
+  }
+  v_transpose(square);
+  next = to.data;
+  IQ_UNROLL
+  for (int i = 0; i < SIMD_WIDTH; i++) {
+    v_store(take_step(&next, to.stride), square[i]);
+  }
+}
+
+IQ_INLINE void transpose_row(iq_math_kind kind, const parameters *given, iq_rows to,
+                             const char *from, int64_t columns) {
+  for (int64_t next = 0; next < columns; next += SIMD_WIDTH) {
+    int64_t column = iq_min(next, columns - SIMD_WIDTH);
+    vf values = compute(kind, v_load(from + 4 * column), v_splat(0), given);
+    IQ_UNROLL
+    for (int i = 0; i < SIMD_WIDTH; i++) {
+      float value = values[i];
+      memcpy(element_at(to, column + i, 0, 4), &value, sizeof value);
+    }
+  }
+}
+
+// In one pass the arithmetic hides the shuffles and the cache misses on both sides. The last square
+// each way overlaps the one before it, unless only a few rows are left.
+IQ_INLINE void transpose(iq_math_kind kind, const iq_math *math, iq_rows output, iq_rows a,
+                         int64_t rows, int64_t columns) {
+  const parameters given = parameters_of(math);
+  ptrdiff_t ahead = math->ahead;
+  int64_t top = 0;
+  for (; rows - top > SIMD_WIDTH / 2; top += SIMD_WIDTH) {
+    int64_t row = iq_min(top, rows - SIMD_WIDTH);
+    for (int64_t left = 0; left < columns; left += SIMD_WIDTH) {
+      int64_t column = iq_min(left, columns - SIMD_WIDTH);
+      iq_rows from = {element_at(a, row, column, 4), a.stride};
+      iq_rows to = {element_at(output, column, row, 4), output.stride};
+      if (4 * left % IQ_ALIGNMENT == 0) {
+        prefetch_square(from.data + ahead, from.stride);
+      }
+      if (4 * top % IQ_ALIGNMENT == 0) {
+        prefetch_square(to.data + columns * to.stride, to.stride);
+      }
+      transpose_square(kind, &given, to, from);
+    }
+  }
+  for (; top < rows; top++) {
+    const char *from = element_at(a, top, 0, 4);
+    prefetch(from + ahead, GROUP);
+    transpose_row(kind, &given, (iq_rows){output.data + 4 * top, output.stride}, from, columns);
+  }
+}
+
+// What networks commonly apply to their outputs, or just before a change of layout.
+#define TRANSPOSING_KINDS(X) X(AFFINE) X(SIGMOID) X(SWISH) X(TANH) X(GELU) X(EXP)
+
+#define TRANSPOSING_INSTANCE(kind)                                                                 \
+  static void transpose_##kind(const iq_math *math, iq_rows output, iq_rows a, iq_rows b,          \
+                               int64_t rows, int64_t columns) {                                    \
+    (void)b;                                                                                       \
+    transpose(IQ_MATH_##kind, math, output, a, rows, columns);                                     \
+  }
+TRANSPOSING_KINDS(TRANSPOSING_INSTANCE)
+
+#define TRANSPOSING_ENTRY(kind) [IQ_MATH_##kind] = transpose_##kind,
+iq_math_kernel *const KERNEL(transposing_math)[IQ_MATH_KIND_COUNT] = {
+    TRANSPOSING_KINDS(TRANSPOSING_ENTRY)};
 
 void KERNEL(finish)(const iq_epilogue *epilogue, iq_rows values, int64_t first_row,
                     int64_t first_column, int64_t rows, int64_t columns) {

@@ -3,6 +3,7 @@
 const iq_kernels KERNEL(table) = {
     .simd_width = SIMD_WIDTH,
     .math = KERNEL(math),
+    .transposing_math = KERNEL(transposing_math),
     .finish = KERNEL(finish),
     .copy = KERNEL(copy),
     .gemms = KERNEL(gemms),

@@ -15,6 +15,7 @@ extern const struct iq_loops KERNEL(loops);
 extern const struct iq_gemm *const KERNEL(gemms)[];
 extern const struct iq_gemm KERNEL(gemm_f32);
 extern iq_math_kernel *const KERNEL(math)[IQ_MATH_KIND_COUNT];
+extern iq_math_kernel *const KERNEL(transposing_math)[IQ_MATH_KIND_COUNT];
 void KERNEL(copy)(iq_grid to, iq_grid from, int64_t rows, int64_t columns, int size);
 // For a target with adjacent columns and a source without. False if it has no way for these
 // strides.

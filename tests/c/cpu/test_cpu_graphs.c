@@ -199,7 +199,28 @@ TEST(random_graphs_agree) {
   trial_repeat(500, 500, build_web);
 }
 
+// Some functions are computed and transposed in one pass, in squares that may overlap.
+static void build_transposed_function(trial *test) {
+  iq_builder *builder = &test->builder;
+  iq_shape shape = TEST_SHAPE(trial_between(test, 1, 2), trial_between(test, 6, 150),
+                              trial_between(test, 6, 150));
+  iq_value *value = trial_input(test, IQ_F32, shape, 6);
+  value = trial_chance(test, 3) ? trial_activation(test, value) : value;
+  value = iq_emit_with(builder, "Transpose", IQ_VALUES(value),
+                       IQ_ATTRIBUTES(IQ_INTS("perm", ((const int64_t[]){0, 2, 1}), 3)));
+  value = trial_chance(test, 3)
+              ? trial_activation(test, value)
+              : iq_emit(builder, trial_pick_name(test, "Sigmoid", "Tanh", "Gelu", "Exp"), value);
+  trial_output(test, value);
+  test->tolerance = 1e-5;
+}
+
+TEST(transposed_functions_agree) {
+  trial_repeat(40, 40, build_transposed_function);
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(random_graphs_agree)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(random_graphs_agree),
+                                     cmocka_unit_test(transposed_functions_agree)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -114,6 +114,29 @@ static bool holds_throughout(const tile *at, int condition) {
          !memchr(flags.data, false, (size_t)at->rows);
 }
 
+static iq_math math_of(const tile *at, const iq_instruction *instruction) {
+  iq_math math = instruction->math;
+  if (instruction->a < 0 && at->rows > 1) {
+    // The hardware follows a few rows, but not dozens.
+    math.ahead = at->action->tile_columns * at->action->columns.strides[~instruction->a];
+  }
+  return math;
+}
+
+// Runs the last instruction straight into a transposed result. False if no kernel does that.
+static bool execute_transposing(const tile *at, const iq_instruction *instruction, iq_rows a) {
+  iq_grid output = grid_of(at, RESULT);
+  iq_math_kernel *kernel =
+      is_math(instruction) ? at->kernels->transposing_math[instruction->math.kind] : NULL;
+  if (!kernel || output.row_stride != 4 ||
+      iq_min(at->rows, at->columns) < at->kernels->simd_width) {
+    return false;
+  }
+  iq_math math = math_of(at, instruction);
+  kernel(&math, (iq_rows){output.data, output.column_stride}, a, a, at->rows, at->columns);
+  return true;
+}
+
 // `a` is loaded already.
 static void execute(tile *at, const iq_instruction *instruction, const iq_rows *results, iq_rows a,
                     iq_rows output) {
@@ -136,12 +159,8 @@ static void execute(tile *at, const iq_instruction *instruction, const iq_rows *
                                at->columns, instruction->size);
     return;
   }
-  iq_math math = instruction->math;
+  iq_math math = math_of(at, instruction);
   iq_rows b = a;
-  if (instruction->a < 0 && at->rows > 1) {
-    // The hardware follows a few rows, but not dozens.
-    math.ahead = action->tile_columns * action->columns.strides[~instruction->a];
-  }
   if ((instruction->loop || iq_math_is_binary(math.kind)) && instruction->b != instruction->a) {
     math.b_repeats = repeats(action, instruction);
     b = math.b_repeats ? repeated(at, instruction) : load(at, results, instruction->b);
@@ -178,6 +197,9 @@ static void compute_tile(tile *at) {
     i += is_pair;
     if (i == action->instruction_count - 1 && output.column_stride == size) {
       execute(at, instruction, results, a, (iq_rows){output.data, output.row_stride});
+      return;
+    }
+    if (i == action->instruction_count - 1 && !is_pair && execute_transposing(at, instruction, a)) {
       return;
     }
     bool overwrites = !is_pair && is_math(instruction) && instruction->a >= 0 &&
