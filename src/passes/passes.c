@@ -7,11 +7,13 @@
 #include "graph/verify.h"
 #include "ops/infer.h"
 #include "passes/decompose/decompose.h"
+#include "passes/independence/unread.h"
 #include "passes/rules.h"
 
 typedef struct pass {
   const char *name;
   iq_rule *const *rules;
+  iq_status *(*transform)(iq_graph *graph); // in place of rules
 } pass;
 
 #define PASS(name, ...)                                                                            \
@@ -42,6 +44,8 @@ static const pass passes[] = {
     PASS("shorten shapes", TIDY, iq_compare_sizes, iq_select_sizes, iq_take_earliest_sizes),
     // This finds the patterns that a Shape had been attached to.
     PASS("fuse again", TIDY, FUSE, iq_narrow_mask),
+    // After attention is fused, and before quantization moves to the products.
+    {"skip unread rows", .transform = iq_skip_unread_rows},
     // After all fusing, because it takes constants away from patterns.
     PASS("fold into weights", TIDY, iq_fold_dequantization, iq_fold_padding,
          iq_fold_after_convolution, iq_fold_before_convolution, iq_fold_after_product,
@@ -63,7 +67,8 @@ iq_status *iq_optimize(iq_graph *graph) {
   IQ_TRY(dumps ? iq_status_annotate(iq_graph_verify(graph), "before the passes") : NULL);
   int64_t budget = iq_sweep_budget(graph);
   for (size_t i = 0; i < IQ_COUNT_OF(passes); i++) {
-    IQ_TRY(iq_sweep(graph, passes[i].rules, &budget, NULL));
+    IQ_TRY(passes[i].rules ? iq_sweep(graph, passes[i].rules, &budget, NULL)
+                           : passes[i].transform(graph));
     IQ_TRY(dumps ? iq_status_annotate(iq_graph_verify(graph), "after \"%s\"", passes[i].name)
                  : NULL);
   }

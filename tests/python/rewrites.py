@@ -62,8 +62,11 @@ class Net:
         """The same with ONNX Runtime as the judge."""
         return self._compare(run_onnxruntime, outputs, atol)
 
+    def serialize(self, *outputs):
+        return make_model(self._nodes, self._inputs, outputs, self._constants, shapes=self._shapes)
+
     def _compare(self, judge, outputs, atol):
-        model = make_model(self._nodes, self._inputs, outputs, self._constants, shapes=self._shapes)
+        model = self.serialize(*outputs)
         expected = judge(model, self._inputs)
         self._monkeypatch.setenv("INFERQ_DUMP_GRAPH", "1")
         self._capfd.readouterr()
