@@ -262,9 +262,9 @@ static void attend(const iq_task *task, int64_t begin, int64_t end) {
   const attention_action *action = (const attention_action *)task->action;
   iq_epilogue epilogue;
   iq_epilogue_resolve(&action->epilogue, task->frame, &epilogue);
-  head at = {-1, .spans = (iq_key_span *)(task->scratch + action->spans_offset)};
+  head at = {.spans = (iq_key_span *)(task->scratch + action->spans_offset)};
   for (int64_t unit = begin; unit < end; unit++) {
-    if (at.index != unit / action->blocks) {
+    if (unit == begin || unit % action->blocks == 0) {
       start_head(task, &at, unit / action->blocks);
     }
     const int64_t number = unit - at.index * action->blocks;
