@@ -15,6 +15,7 @@ INT8_ERROR_FACTOR = 1.1
 # bf16 keeps 8 bits of each operand. This allows for their loss over many layers, and is still far
 # below what a wrong kernel gives.
 BF16_ERROR = 5e-2
+I16_ERROR = BF16_ERROR / 4
 
 
 def relative_error(actual: Outputs, expected: Outputs) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from bench import accuracy, probes
@@ -52,13 +52,17 @@ class Contest:
                     continue
             elif self.use_ir and self.workload.float_file is None and self.workload.on_openvino:
                 file = file.removesuffix(".onnx") + ".xml"
-            jobs.append(Job(setup, model_path(file), self.feeds, self.workload.share_inputs))
+            job = Job(setup, model_path(file), self.feeds, self.workload.share_inputs)
+            if setup.engine == "inferq" and self.workload.run_async:
+                job = replace(job, setup=replace(setup, run_async=True), share_inputs=False)
+            jobs.append(job)
         return jobs
 
     def _error_bound(self, setup: Setup, first_peer_error: float) -> float:
         if self.workload.float_file is not None:
             return accuracy.INT8_ERROR_FACTOR * first_peer_error
-        return accuracy.F32_ERROR if setup.precision == "f32" else accuracy.BF16_ERROR
+        bounds = {"f32": accuracy.F32_ERROR, "i16": accuracy.I16_ERROR}
+        return bounds.get(setup.precision or "bf16", accuracy.BF16_ERROR)
 
     @contextmanager
     def checked(self, setups: Sequence[Setup], probe: Callable[..., Outputs]) -> Iterator[Field]:

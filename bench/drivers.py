@@ -117,7 +117,7 @@ class OpenVinoDriver:
 
     def __init__(self, openvino: ModuleType, setup: Setup, path: Path, share_inputs: bool) -> None:
         config: dict[str, object] = {"PERFORMANCE_HINT": setup.hint}
-        if setup.precision is not None:
+        if setup.precision not in (None, "i16"):
             config["INFERENCE_PRECISION_HINT"] = setup.precision
         if setup.threads is not None:
             config["INFERENCE_NUM_THREADS"] = setup.threads

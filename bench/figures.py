@@ -103,6 +103,14 @@ def bf16(plan: Plan, contest: Contest) -> list[Result]:
     return [result]
 
 
+def i16(plan: Plan, contest: Contest) -> list[Result]:
+    """The peers have no such precision, so they stay in f32."""
+    if contest.workload.float_file is not None:
+        return []
+    setups = plan.beside(THROUGHPUT_PEERS, precision="i16")
+    return [_rates(plan, contest, "i16", setups, contest.workload.i16_target)]
+
+
 def avx2(plan: Plan, contest: Contest) -> list[Result]:
     """ONNX Runtime has no switch for the instruction set, so OpenVINO is the only peer.
 
@@ -162,4 +170,6 @@ def memory(plan: Plan, contest: Contest) -> list[Result]:
     return [Result(contest.workload.name, "memory", "MB", entries, PARITY)]
 
 
-FIGURES = {figure.__name__: figure for figure in (throughput, c, latency, bf16, avx2, load, memory)}
+FIGURES = {
+    figure.__name__: figure for figure in (throughput, c, latency, bf16, i16, avx2, load, memory)
+}

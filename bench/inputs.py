@@ -22,6 +22,9 @@ START_TOKEN = 101
 SEPARATOR_TOKEN = 102
 WORD_TOKENS = (2000, 20000)
 
+UNEVEN_BATCH = 16
+UNEVEN_LENGTHS = (16, 128)
+
 DETECTOR_STRIDES = (8, 16, 32)
 ANCHORS_PER_CELL = 3
 BOX_VALUES = 5  # centre, size and objectness
@@ -43,6 +46,27 @@ def tokens(
         arrays = (ids, np.ones_like(ids), np.zeros_like(ids))
         feeds.append(dict(zip(names, arrays, strict=False)))
     return feeds
+
+
+def uneven_batches(count: int, names: Sequence[str] = BERT_INPUTS) -> list[list[Feed]]:
+    """Returns the sequences of each batch, as feeds of their own, with uniform lengths."""
+    generator = np.random.default_rng(TIMING_SEED)
+    lengths = generator.integers(*UNEVEN_LENGTHS, size=(count, UNEVEN_BATCH), endpoint=True)
+    return [tokens(row.tolist(), 1, names, TIMING_SEED + i) for i, row in enumerate(lengths)]
+
+
+def padded(sequences: Sequence[Feed]) -> Feed:
+    """Joins sequences into one batch, with zeros on the right up to the longest."""
+    batch = {}
+    for name in sequences[0]:
+        rows = [sequence[name][0] for sequence in sequences]
+        longest = max(map(len, rows))
+        batch[name] = np.stack([np.pad(row, (0, longest - len(row))) for row in rows])
+    return batch
+
+
+def padded_batches(count: int) -> list[Feed]:
+    return [padded(sequences) for sequences in uneven_batches(count)]
 
 
 def cache_names(prefix: str, layers: int) -> list[str]:

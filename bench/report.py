@@ -20,6 +20,7 @@ TITLES = {
     "latency": "Median single-request latency",
     "latency-p99": "99th percentile of single-request latency",
     "bf16": "Throughput in bf16",
+    "i16": "Throughput in i16, against the peers in f32",
     "avx2": "Throughput held to AVX2",
     "load": "Load to first result, with the ratio against ONNX Runtime",
     "memory": "Peak memory of the process",
@@ -27,6 +28,7 @@ TITLES = {
 RATIO_COLUMNS = {
     "c": "C",
     "bf16": "bf16",
+    "i16": "i16",
     "avx2": "AVX2",
     "latency": "Latency",
     "latency-p99": "p99",

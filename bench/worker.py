@@ -43,6 +43,8 @@ class Job:
 def _load(job: Job) -> Subject:
     if job.setup.avx2:
         os.environ.update(INFERQ_ISA="avx2", ONEDNN_MAX_CPU_ISA="AVX2")
+    if job.setup.precision == "i16":  # the peers' APIs have no name for it
+        os.environ.update(INFERQ_PRECISION="i16")
     module = importlib.import_module(job.setup.module)
     start = time.perf_counter()
     driver = drivers.load(module, job.setup, job.path, job.share_inputs)

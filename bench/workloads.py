@@ -18,31 +18,40 @@ class Workload:
     target: float  # throughput over the best peer's
     enough_of_limit: float | None = None  # this share of the limit meets the target too
     bf16_target: float | None = None
+    i16_target: float | None = None  # over the best peer's f32
     float_file: str | None = None  # what an 8-bit model was quantized from
     share_inputs: bool = False
+    run_async: bool = (
+        False  # inferq gets asynchronous calls that copy; the peers do not
+    )
     sibling_of: str | None = None
     on_openvino: bool = True  # False where it cannot convert the model
 
 
 # A sibling has other sizes than the workload it follows, and should keep this much of its ratio.
 SIBLING_SHARE = 0.8
+# Where the target is to keep a ratio that has been reached, this much of it will do.
+KEEP = 0.98
 
 _bert_feeds = partial(inputs.tokens, (64, 192, 256, 384))
 _photograph = partial(inputs.images, 224)
 
 
-def _main(
-    name: str,
-    file: str,
-    feeds: Callable[[], list[Feed]],
-    target: float,
-    bf16_target: float | None = None,
-    float_file: str | None = None,
+def _main(name: str, file: str, feeds: Callable[[], list[Feed]], target: float) -> Workload:
+    return Workload(name, file, feeds, target, enough_of_limit=0.9)
+
+
+def _floats(
+    name: str, file: str, feeds: Callable[[], list[Feed]], target: float, i16_target: float
 ) -> Workload:
-    return Workload(name, file, feeds, target, 0.9, bf16_target, float_file)
+    return replace(_main(name, file, feeds, target), bf16_target=1.2, i16_target=i16_target)
 
 
-_SMALL = _main("mobilenet-small", "mobilenet-small.onnx", partial(inputs.images, 96), 2.0, 1.2)
+def _bert8(name: str, target: float, float_file: str = "bert.onnx") -> Workload:
+    return replace(_main(name, f"{name}.onnx", _bert_feeds, target), float_file=float_file)
+
+
+_SMALL = _floats("mobilenet-small", "mobilenet-small.onnx", partial(inputs.images, 96), 2.0, 2.4)
 _DECODE = Workload(
     "yolo-decode",
     "yolo-decode.onnx",
@@ -54,20 +63,29 @@ _DECODE = Workload(
 MAIN = (
     _SMALL,
     _DECODE,
-    _main("bert-qdq8", "bert-qdq8.onnx", _bert_feeds, 1.45, float_file="bert.onnx"),
-    _main("bert-dynamic8", "bert-dynamic8.onnx", _bert_feeds, 1.35, float_file="bert.onnx"),
-    _main("minilm", "minilm.onnx", partial(inputs.tokens, range(8, 129, 8)), 1.4, 1.2),
-    _main("queries", "minilm.onnx", partial(inputs.tokens, [16]), 1.7, 1.2),
-    _main("mobilenet", "mobilenet.onnx", _photograph, 1.3, 1.2),
+    replace(_DECODE, name="yolo-decode-copied", target=2.5, run_async=True),
+    _bert8("bert-qdq8", KEEP * 1.7),
+    _bert8("bert-cropped8", 1.8, "bert-cropped.onnx"),
+    _bert8("bert-dynamic8", KEEP * 1.5),
+    # The limit counts padding and unread rows, which are not computed, so it caps nothing here.
+    Workload(
+        "reranker", "cross-encoder.onnx", partial(inputs.padded_batches, 4), 2.0, i16_target=3.5
+    ),
+    _floats("minilm", "minilm.onnx", partial(inputs.tokens, range(8, 129, 8)), KEEP * 1.4, 2.0),
+    _floats("queries", "minilm.onnx", partial(inputs.tokens, [16]), KEEP * 1.8, 2.5),
+    _floats("mobilenet", "mobilenet.onnx", _photograph, KEEP * 1.4, 2.0),
     # The limit counts direct convolutions. Winograd's method can pass it, so it caps nothing here.
-    Workload("resnet50", "resnet50.onnx", _photograph, 1.15, bf16_target=1.05),
+    Workload(
+        "resnet50", "resnet50.onnx", _photograph, KEEP * 1.2, bf16_target=1.05, i16_target=2.0
+    ),
 )
 
 
 def _sibling(parent: Workload, name: str, feeds: Callable[[], list[Feed]]) -> Workload:
     target = SIBLING_SHARE * parent.target
     file = f"{name}.onnx"
-    return replace(parent, name=name, file=file, feeds=feeds, target=target, sibling_of=parent.name)
+    sibling = replace(parent, name=name, file=file, feeds=feeds, sibling_of=parent.name)
+    return replace(sibling, target=target, i16_target=None)
 
 
 def _vision(name: str, size: int) -> Workload:

@@ -42,7 +42,7 @@ _BUILDERS: dict[str, Callable[[], nn.Module]] = {
 
 
 def has_twin(workload: Workload) -> bool:
-    return workload.file in _BUILDERS
+    return workload.file in _BUILDERS and not workload.run_async
 
 
 def build(workload: Workload) -> nn.Module:

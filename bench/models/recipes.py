@@ -19,6 +19,8 @@ def _recipe(maker: str, *sources: str, **options: object) -> Recipe:
 
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
+_BERT = "google-bert/bert-base-uncased"
+_SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 WHISPER = "openai/whisper-tiny"
 GPT = "distilbert/distilgpt2"
 _VOICES = "rhasspy/piper-voices"
@@ -30,9 +32,11 @@ RECIPES = {
     "yolo-decode.onnx": _recipe("detector.decoder", size=416, classes=80),
     "mobilenet.onnx": _recipe("vision.mobilenet_v2", width=1.0, size=224),
     "resnet50.onnx": _recipe("trained.image_classifier", repository="microsoft/resnet-50"),
-    "bert.onnx": _recipe("trained.encoder", repository="google-bert/bert-base-uncased"),
+    "bert.onnx": _recipe("trained.encoder", repository=_BERT),
     "bert-dynamic8.onnx": _recipe("quantize.dynamic", "bert.onnx"),
     "bert-qdq8.onnx": _recipe("quantize.static_encoder", "bert.onnx"),
+    "bert-cropped.onnx": _recipe("trained.cropped_encoder", repository=_BERT),
+    "bert-cropped8.onnx": _recipe("quantize.static_encoder", "bert-cropped.onnx"),
     "mobilenet-050-128.onnx": _recipe("vision.mobilenet_v2", width=0.5, size=128, classes=101),
     "mobilenet-025-112-dynamo.onnx": _recipe(
         "vision.mobilenet_v2", width=0.25, size=112, classes=365, dynamo=True
@@ -56,6 +60,7 @@ RECIPES = {
         "trained.image_classifier", repository="google/vit-base-patch16-224", dynamo=True
     ),
     "distilbert.onnx": _recipe("trained.question_answerer", repository=DISTILBERT),
+    "distilbert-sst2.onnx": _recipe("trained.text_classifier", repository=_SENTIMENT),
     "distilbert-questions.json": _recipe("questions.tokenize", repository=DISTILBERT),
     "distilbert-dynamic8.onnx": _recipe("quantize.dynamic", "distilbert.onnx"),
     "distilbert-nncf8.onnx": _recipe(

@@ -25,6 +25,7 @@ FIGURES = {
     "import": waiting.import_time,
     "new-length": shapes.new_length,
     "fixed-length": shapes.fixed_length,
+    "padding": shapes.padding,
     "shape-memory": shapes.shape_memory,
     "graph-size": loading.graph_size,
     "ir": forms.ir,

@@ -20,7 +20,7 @@ def ir(trial: Trial) -> list[Finding]:
     own = Setup(trial.queue_module)
     findings = []
     for workload in MAIN:
-        if workload.float_file is not None:
+        if workload.float_file is not None or workload.run_async:
             continue
         name, stem = workload.name, workload.file.removesuffix(".onnx")
         files = (f"{stem}.xml", f"{stem}-fp16.xml")

@@ -16,6 +16,8 @@ from bench.setups import Setup
 from bench.worker import Job, call_fresh
 
 TARGET = 1.05
+PADDING_TARGET = 1.1
+PADDED_BATCHES = 2
 LONGEST = 128
 SHORTEST = 8
 # The batch, row and key counts of cross-attention.onnx go up to these: 100,000 shapes.
@@ -64,6 +66,22 @@ def fixed_length(trial: Trial) -> list[Finding]:
         dynamic, fixed = trial.warm(jobs, median_milliseconds)
         title = f"minilm: dynamic over fixed, length {length}"
         findings.append(ratio_at_most(title, dynamic, fixed, "ms", TARGET))
+    return findings
+
+
+def milliseconds_for_all(subject: Subject, seconds: float) -> float:
+    return float(np.median(probes.latencies(subject, seconds), axis=0).sum()) * 1e3
+
+
+def padding(trial: Trial) -> list[Finding]:
+    batches = inputs.uneven_batches(PADDED_BATCHES, inputs.DISTILBERT_INPUTS)
+    forms = ([*map(inputs.padded, batches)], [*itertools.chain(*batches)])
+    findings = []
+    for file in ("distilbert-sst2.onnx", "distilbert-sst2.xml"):
+        jobs = [Job(_lone(trial), model_path(file), feeds) for feeds in forms]
+        padded, alone = trial.warm(jobs, milliseconds_for_all)
+        title = f"{file}: padded batches over their sequences alone"
+        findings.append(ratio_at_most(title, padded, alone, "ms", PADDING_TARGET))
     return findings
 
 

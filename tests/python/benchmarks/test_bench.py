@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from bench import accuracy, chart, limit, report
+from bench import accuracy, chart, inputs, limit, report
 from bench.method import Method
 from bench.models.recipes import recipe_for
 from bench.operations import count_operations
@@ -94,6 +94,16 @@ def test_every_workload_has_a_recipe_and_an_unknown_model_is_refused():
         assert recipe_for(workload.file).maker
     with pytest.raises(SystemExit, match="no such model"):
         recipe_for("absent.xml")
+
+
+def test_a_padded_batch_holds_its_sequences():
+    (sequences,) = inputs.uneven_batches(1)
+    batch = inputs.padded(sequences)
+    lengths = [feed["input_ids"].shape[1] for feed in sequences]
+    assert batch["attention_mask"].sum(axis=1).tolist() == lengths
+    assert batch["input_ids"].shape == (16, max(lengths))
+    for row, feed in zip(batch["input_ids"], sequences, strict=True):
+        assert np.trim_zeros(row).tolist() == feed["input_ids"][0].tolist()
 
 
 def test_the_manuals_tables_have_ratios_and_no_targets():
