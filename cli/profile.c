@@ -28,7 +28,7 @@ size_t measure_steps(iq_model *model, const iq_job *job, double seconds, iq_step
 
 // One core's operations a second, measured when first needed. 0 if there is no such figure.
 static double core_peak(iq_type arithmetic) {
-  static const iq_type types[] = {IQ_F32, IQ_BF16, IQ_I8};
+  static const iq_type types[] = {IQ_F32, IQ_BF16, IQ_I16, IQ_I8};
   static double peaks[COUNT_OF(types)];
   for (size_t i = 0; i < COUNT_OF(types); i++) {
     if (types[i] == arithmetic && peaks[i] == 0) {

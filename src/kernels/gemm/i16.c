@@ -184,6 +184,7 @@ typedef struct row_form {
   int64_t runs;
   const int32_t *offsets;
   const float *factors;
+  ptrdiff_t ahead; // to the row that is fetched meanwhile
 } row_form;
 
 IQ_INLINE const float *run_at(row_form is, const char *row, int64_t run) {
@@ -236,6 +237,7 @@ IQ_INLINE void round_row(row_form is, const char *row, float gain, int16_t *to) 
     const float *from = run_at(is, row, run);
     int64_t i = 0;
     for (; i + STEP <= is.channels; i += STEP) {
+      __builtin_prefetch((const char *)(from + i) + is.ahead, 0, 2);
       round_step(to + i, from + i, is.factors + i, STEP, gain);
     }
     if (i < is.channels) {
@@ -290,7 +292,7 @@ IQ_INLINE void prepare_some(const iq_weights *weights, row_form is, iq_left *lef
 
 static void prepare(const iq_weights *weights, iq_left *left, char *scratch) {
   const row_form is = {weights->parameters[CHANNELS], weights->parameters[RUNS], left->offsets,
-                       factors_of(weights)};
+                       factors_of(weights), SIMD_WIDTH * left->stride};
   left->prepared = scratch;
   left->has_refused_rows = false;
   cursor at = {&(iq_product){*left}, .left = left->data,
@@ -304,7 +306,8 @@ static void prepare(const iq_weights *weights, iq_left *left, char *scratch) {
     if (is.offsets) {
       prepare_some(weights, is, left, first, rows, to);
     } else {
-      prepare_some(weights, (row_form){is.channels, 1, NULL, is.factors}, left, first, rows, to);
+      prepare_some(weights, (row_form){is.channels, 1, NULL, is.factors, is.ahead}, left, first,
+                   rows, to);
     }
   }
 }
@@ -351,6 +354,23 @@ IQ_INLINE void add_prepared_words(form is, tile sums, const char *const *lines, 
   at->prefetch = prefetch;
 }
 
+// The same steps in every form of tile, so that all give the same bits.
+IQ_INLINE void scale_sums(form is, tile sums, const char *const *lines, const cursor *at,
+                          int64_t first_column) {
+  const iq_panels *right = &at->product->right;
+  IQ_UNROLL
+  for (int j = 0; j < is.vectors; j++) {
+    int64_t column = first_column + j * SIMD_WIDTH;
+    vf scales = v_load(right->scales + column);
+    vf bias = right->bias ? v_load(right->bias + column) : v_splat(0);
+    IQ_UNROLL
+    for (int i = 0; i < is.rows; i++) {
+      sums[i][j] = v_fma(v_from_integers((vi)sums[i][j]) * scales,
+                         v_broadcast(lines[i] + 4 * at->depth), bias);
+    }
+  }
+}
+
 IQ_INLINE void multiply_short_tile(form is, cursor *at) {
   const char *lines[MAX_TILE_ROWS];
   find_lines(is, at, lines);
@@ -360,22 +380,40 @@ IQ_INLINE void multiply_short_tile(form is, cursor *at) {
     sums[i / is.vectors][i % is.vectors] = v_splat(0);
   }
   add_prepared_words(is, sums, lines, at);
-  const iq_panels *right = &at->product->right;
-  IQ_UNROLL
-  for (int j = 0; j < is.vectors; j++) {
-    int64_t column = at->column + j * SIMD_WIDTH;
-    vf scales = v_load(right->scales + column);
-    vf bias = right->bias ? v_load(right->bias + column) : v_splat(0);
-    IQ_UNROLL
-    for (int i = 0; i < is.rows; i++) {
-      sums[i][j] = v_fma(v_from_integers((vi)sums[i][j]) * scales,
-                         v_broadcast(lines[i] + 4 * at->depth), bias);
-    }
-  }
+  scale_sums(is, sums, lines, at, at->column);
   finish_tile(is, sums, at);
 }
 
-DEFINE_TILES(i16, multiply_short_tile, NULL)
+IQ_INLINE void multiply_across(int panels, cursor *at) {
+  const form one = {1, TILE_VECTORS};
+  const ptrdiff_t stride = at->product->right.stride;
+  const char *weights = at->weights;
+  tile sums = {{{0}}};
+  for (int64_t word = 0; word < at->depth; word++, weights += 4 * PANEL_COLUMNS) {
+    IQ_UNROLL
+    for (int i = 0; i < panels; i++) {
+      accumulate(one, sums + i, &at->left, 4 * word, weights + i * stride);
+    }
+  }
+  IQ_UNROLL
+  for (int i = 0; i < panels; i++) {
+    scale_sums(one, sums + i, &at->left, at, at->column + i * PANEL_COLUMNS);
+  }
+  finish_tile((form){panels, TILE_VECTORS}, sums, at);
+}
+
+// The first row brings the panels into cache for the others.
+static void sweep_across(cursor *at, int rows, int panels) {
+  for (int row = 0; row < rows; row++) {
+    if (panels == LONE_ROW_PANELS) {
+      multiply_across(LONE_ROW_PANELS, &at[row]);
+    } else {
+      multiply_across(ACROSS_PANELS, &at[row]);
+    }
+  }
+}
+
+DEFINE_TILES(i16, multiply_short_tile, sweep_across)
 
 static void multiply_levels(const iq_product *product, int64_t first, int64_t count) {
   const iq_weights *weights = product->right.weights;
@@ -427,6 +465,11 @@ static void multiply_rows(const iq_product *product) {
   }
 }
 
+// The weights' depth counts floats, so a word has two operations for each that `spin` counts.
+static double spin_pairs(int64_t repeats) {
+  return 2 * spin(repeats);
+}
+
 const iq_gemm KERNEL(gemm_i16) = {takes,
                                   .arithmetic = IQ_I16,
                                   .input = IQ_F32,
@@ -439,7 +482,8 @@ const iq_gemm KERNEL(gemm_i16) = {takes,
                                   .narrow = narrow,
                                   .scratch_bytes = scratch_bytes,
                                   .prepare = prepare,
-                                  .multiply = multiply_rows};
+                                  .multiply = multiply_rows,
+                                  .spin = spin_pairs};
 #else
 const iq_gemm KERNEL(gemm_i16) = {NULL};
 #endif
