@@ -119,6 +119,11 @@ static const char *check_node(prover *at, const iq_node *node) {
       return "has an index for each token, which may be out of range";
     }
   }
+  const iq_value *mask = iq_node_is(node, "inferq.Attention") ? iq_node_input(node, MASK) : NULL;
+  if (mask && !at->is_meeting[node->id] &&
+      iq_followed_axis(&at->analysis, mask, TOKENS) != IQ_WITHOUT_ITEMS) {
+    return "masks other keys for each token, which may leave it none";
+  }
   if (iq_node_is(node, "MatMul") &&
       iq_followed_axis(&at->analysis, node->outputs[0], TOKENS) != IQ_WITHOUT_ITEMS) {
     at->split->multiplications += (double)iq_max(iq_view_count(&node->inputs[1]->view), 0);

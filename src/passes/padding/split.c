@@ -37,7 +37,7 @@ typedef struct splitter {
 // An attention's mask, or the masked scores of one that was not fused and so needs only a note.
 static const iq_value *masked_operand(const iq_node *node) {
   const iq_node *sum = iq_node_is(node, "Softmax") ? iq_made_by(node->inputs[0], "Add") : NULL;
-  if (iq_made_by(iq_operand(sum, 0), "MatMul") && !sum->inputs[1]->constant) {
+  if (sum && iq_made_by(sum->inputs[0], "MatMul") && !sum->inputs[1]->constant) {
     return sum->outputs[0];
   }
   return iq_node_is(node, "inferq.Attention") ? iq_node_input(node, 3) : NULL;
