@@ -19,7 +19,7 @@ typedef uint16_t __mmask16; // NOLINT(bugprone-reserved-identifier)
 
 #define EMULATED static __attribute__((noinline, unused))
 
-EMULATED void copy_elements(void *to, const void *from, unsigned mask, size_t size) {
+EMULATED void copy_masked(void *to, const void *from, unsigned mask, size_t size) {
   for (size_t i = 0; i < SIMD_WIDTH; i++) {
     if (mask >> i & 1) {
       memcpy((char *)to + i * size, (const char *)from + i * size, size);
@@ -30,11 +30,11 @@ EMULATED void copy_elements(void *to, const void *from, unsigned mask, size_t si
 #define LOAD_MASKED(type, mask, from)                                                              \
   __extension__({                                                                                  \
     type loaded_ = {0};                                                                            \
-    copy_elements(&loaded_, from, mask, sizeof(type) / SIMD_WIDTH);                                \
+    copy_masked(&loaded_, from, mask, sizeof(type) / SIMD_WIDTH);                                  \
     loaded_;                                                                                       \
   })
 #define STORE_MASKED(to, mask, value)                                                              \
-  copy_elements(to, (__typeof__(value)[]){value}, mask, sizeof(value) / SIMD_WIDTH)
+  copy_masked(to, (__typeof__(value)[]){value}, mask, sizeof(value) / SIMD_WIDTH)
 #define _mm512_maskz_loadu_ps(mask, from) LOAD_MASKED(vf, mask, from)
 #define _mm_maskz_loadu_epi8(mask, from) LOAD_MASKED(__m128i, mask, from)
 #define _mm512_mask_storeu_ps STORE_MASKED
