@@ -89,6 +89,15 @@ static iq_status *full_error(const iq_queue *queue) {
 static iq_status *enqueue(iq_queue *queue, iq_request *request, bool may_wait) {
   request->queue = queue;
   request->generation = iq_scheduler_generation();
+  if (request->owes_copy) {
+    lock_queue(queue);
+    bool has_run = iq_scheduler_run_here(request);
+    iq_scheduler_unlock();
+    if (has_run) {
+      return NULL;
+    }
+    IQ_TRY(iq_request_copy_inputs(request));
+  }
   lock_queue(queue);
   bool admitted = iq_scheduler_admit(request);
   if (admitted || !may_wait) {

@@ -83,6 +83,10 @@ struct iq_device {
   void (*run_together)(iq_executable *executable, iq_run *const *runs, size_t count);
   size_t (*lockstep_limit)(const iq_executable *executable, const iq_view *inputs);
 
+  // Whether a run that idle workers assist is known to take about as long as a copy of these
+  // inputs. May be null.
+  bool (*is_light)(const iq_executable *executable, const iq_view *inputs);
+
   // Null for a device without a helper process.
   void (*count_helpers)(iq_executable *executable, int *out_process, uint64_t *out_restarts);
 };

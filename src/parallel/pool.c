@@ -287,11 +287,11 @@ static void dismiss(seat *offer) {
   }
 }
 
-static void run_team(worker *const *helpers, int width, size_t count, size_t scratch_bytes,
-                     iq_task_function *task, void *context) {
+static void run_team(worker *const *helpers, int width, size_t begin, size_t count,
+                     size_t scratch_bytes, iq_task_function *task, void *context) {
   seat seats[MAX_TEAM];
-  size_t first = count / (size_t)width;
-  seats[0] = (seat){0, first, task, context, 0, width};
+  size_t first = begin + (count - begin) / (size_t)width;
+  seats[0] = (seat){begin, first, task, context, 0, width};
   for (int slot = 1; slot < width; slot++) {
     size_t end = first + (count - first) / (size_t)(width - slot);
     seats[slot] = (seat){first, end, task, context, slot, width, helpers[slot - 1], scratch_bytes};
@@ -313,13 +313,14 @@ static void run_team(worker *const *helpers, int width, size_t count, size_t scr
 void iq_parallel_for_with_scratch(int limit, size_t count, size_t scratch_bytes,
                                   iq_task_function *task, void *context) {
   worker *helpers[MAX_TEAM];
-  int wanted = (int)iq_min(limit, count < MAX_TEAM ? (int64_t)count : MAX_TEAM) - 1;
-  int found = find_helpers(wanted, helpers);
-  if (found > 0) {
-    run_team(helpers, found + 1, count, scratch_bytes, task, context);
-    return;
-  }
   for (size_t index = 0; index < count; index++) {
+    size_t left = count - index;
+    int wanted = (int)iq_min(limit, left < MAX_TEAM ? (int64_t)left : MAX_TEAM) - 1;
+    int found = find_helpers(wanted, helpers);
+    if (found > 0) {
+      run_team(helpers, found + 1, index, count, scratch_bytes, task, context);
+      return;
+    }
     task(context, index, 0);
   }
 }

@@ -88,5 +88,9 @@ static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable 
   return status || !whole ? status : compile_part(whole, setup, out_executable);
 }
 
-const iq_device iq_cpu_device = {"cpu", compile, release, .run_together = iq_cpu_run,
-                                 .lockstep_limit = iq_cpu_lockstep_limit};
+const iq_device iq_cpu_device = {"cpu",
+                                 compile,
+                                 release,
+                                 .run_together = iq_cpu_run,
+                                 .lockstep_limit = iq_cpu_lockstep_limit,
+                                 .is_light = iq_cpu_is_light};

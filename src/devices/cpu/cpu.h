@@ -23,7 +23,8 @@ typedef struct iq_cpu_program {
   size_t *packed_uses;   // by value id
   _Atomic(struct iq_cpu_binding *) bindings;
   atomic_uint_fast64_t cache_misses; // a clock for the bindings that a warm run only reads
-  atomic_bool gains_from_lockstep[IQ_SHAPE_BUCKETS]; // by a hash of the input shapes
+  atomic_bool gains_from_lockstep[IQ_SHAPE_BUCKETS];   // by a hash of the input shapes
+  atomic_uint_fast64_t light_shapes[IQ_SHAPE_BUCKETS]; // the whole hashes of those that are light
 } iq_cpu_program;
 
 static inline iq_cpu_program *iq_cpu_of(const iq_program *program) {
@@ -38,4 +39,5 @@ static inline const iq_kernels *iq_kernels_of(const iq_program *program) {
 void iq_constant_packed(iq_program *program, iq_value *value);
 
 void iq_cpu_run(iq_executable *executable, iq_run *const *runs, size_t count);
+bool iq_cpu_is_light(const iq_executable *executable, const iq_view *inputs);
 size_t iq_cpu_lockstep_limit(const iq_executable *executable, const iq_view *inputs);

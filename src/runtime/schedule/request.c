@@ -10,6 +10,8 @@
 enum {
   // Inputs up to this size lie inside the request and last as long as it does.
   INNER_COPY_BYTES = 512,
+  // Below this, a run is too short to share among threads, and a copy is cheap.
+  LEAST_LIGHT_BYTES = 512 << 10,
 };
 
 // Hides from the copy the inputs that stay where they are: a state's, and those that are outputs.
@@ -62,6 +64,10 @@ static void copy_inputs(iq_view *views, size_t count, char *to) {
   }
 }
 
+static iq_status *no_memory_for(size_t copied) {
+  return iq_error(IQ_OUT_OF_MEMORY, "no memory for a request with %zu bytes of input", copied);
+}
+
 // The request is followed by its views, its outputs and any small copies.
 static iq_status *allocate(const iq_model *model, const iq_inputs *matched, bool shares,
                            iq_request **out_request) {
@@ -78,7 +84,7 @@ static iq_status *allocate(const iq_model *model, const iq_inputs *matched, bool
   iq_request *request = is_large && !large_copy ? NULL : iq_buffer_allocate(bytes);
   if (!request) {
     iq_buffer_free(large_copy, copied);
-    return iq_error(IQ_OUT_OF_MEMORY, "no memory for a request with %zu bytes of input", copied);
+    return no_memory_for(copied);
   }
   iq_view *inputs = memcpy(request + 1, views, input_count * sizeof *views);
   iq_tensor **outputs = memset(inputs + input_count, 0, output_count * sizeof *outputs);
@@ -101,6 +107,34 @@ static const iq_model *variant_of(const iq_request *request) {
   return request->variant ? request->variant : request->model;
 }
 
+// Whether running it on the caller's own inputs would take about as long as copying them.
+static bool is_light(const iq_model *model, const iq_inputs *inputs) {
+  size_t count = model->signature->input_count;
+  const iq_executable *executable = model->executable;
+  if (!executable->device->is_light || inputs->variant || inputs->outputs.state ||
+      inputs->outputs.destinations || copy_bytes(inputs->views, count) < LEAST_LIGHT_BYTES) {
+    return false;
+  }
+  for (size_t i = 0; i < count; i++) {
+    if ((uintptr_t)inputs->views[i].data % sizeof(int64_t) != 0) {
+      return false;
+    }
+  }
+  return executable->device->is_light(executable, inputs->views);
+}
+
+iq_status *iq_request_copy_inputs(iq_request *request) {
+  iq_view *views = (iq_view *)(request + 1);
+  size_t count = request->model->signature->input_count;
+  request->large_copy_bytes = copy_bytes(views, count);
+  request->large_copy = iq_buffer_allocate(request->large_copy_bytes);
+  if (!request->large_copy) {
+    return no_memory_for(request->large_copy_bytes);
+  }
+  copy_inputs(views, count, request->large_copy);
+  return NULL;
+}
+
 iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_request **out_request) {
   if (job->priority < IQ_PRIORITY_LOW || job->priority > IQ_PRIORITY_HIGH) {
     return iq_error(IQ_INVALID_ARGUMENT, "%d is not a priority", (int)job->priority);
@@ -111,8 +145,10 @@ iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_reques
   iq_inputs inputs;
   iq_request *request = NULL;
   IQ_TRY(iq_inputs_match(model, job, job->share_inputs, &inputs));
-  iq_status *status = allocate(model, &inputs, job->share_inputs, &request);
+  bool owes_copy = !job->share_inputs && is_light(model, &inputs);
+  iq_status *status = allocate(model, &inputs, job->share_inputs || owes_copy, &request);
   if (request) {
+    request->owes_copy = owes_copy;
     request->variant = inputs.variant;
     request->outputs = inputs.outputs;
     iq_outputs_attach(&request->outputs, &request->run);

@@ -19,6 +19,7 @@ struct iq_request {
 
   // For the thread that has taken the request.
   bool has_ended;
+  bool owes_copy; // it must run, or copy its inputs, before its submission returns
   size_t lockstep_limit;
   const iq_model *model; // kept alive by the queue
   iq_model *variant;     // owned until the run has ended; null unless default inputs are fed
@@ -40,8 +41,12 @@ struct iq_request {
   atomic_size_t references;
 };
 
-// Checks the job and copies its inputs. The request starts with one reference.
+// Checks the job and copies its inputs, unless it sets `owes_copy`. The request starts with one
+// reference.
 iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_request **out_request);
+
+// For a request that owes the copy.
+iq_status *iq_request_copy_inputs(iq_request *request);
 
 // Runs together those of one variant's requests that are still wanted, fails the others, and frees
 // the inputs of all. A request that has ended already must come alone, and is passed over.

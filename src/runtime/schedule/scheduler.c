@@ -128,6 +128,17 @@ size_t iq_scheduler_unfinished(void) {
   return scheduler.unfinished;
 }
 
+static void take_slot(iq_request *request) {
+  iq_queue *queue = request->queue;
+  queue->slots_taken++;
+  atomic_store_explicit(&queue->may_be_full, queue->slots_taken == queue->depth,
+                        memory_order_relaxed);
+  queue->unfinished++;
+  scheduler.unfinished++;
+  scheduler.slots_taken += !request->model->lanes;
+  request->holds_slot = true;
+}
+
 static void free_slot(iq_request *request) {
   request->queue->slots_taken -= request->holds_slot;
   scheduler.slots_taken -= request->holds_slot && !request->model->lanes;
@@ -159,12 +170,7 @@ bool iq_scheduler_admit(iq_request *request) {
   if (queue->slots_taken == queue->depth) {
     return false;
   }
-  queue->slots_taken++;
-  atomic_store_explicit(&queue->may_be_full, queue->slots_taken == queue->depth,
-                        memory_order_relaxed);
-  queue->unfinished++;
-  scheduler.unfinished++;
-  request->holds_slot = true;
+  take_slot(request);
   iq_run_queue_add(run_queue_of(request), request);
   if (request->stop.deadline || request->stop.token) {
     iq_scheduler_want_sweeps();
@@ -172,9 +178,24 @@ bool iq_scheduler_admit(iq_request *request) {
   if (request->model->lanes) {
     iq_lanes_dispatch(request->model->lanes);
   } else {
-    scheduler.slots_taken++;
     scheduler.expected -= scheduler.expected > 0 && is_step(request);
   }
+  return true;
+}
+
+bool iq_scheduler_run_here(iq_request *request) {
+  bool has_worker = scheduler.slots_taken < scheduler.ending.count + (size_t)iq_pool_size();
+  if (in_callback || scheduler.waiting.count > 0 || !has_worker ||
+      request->queue->slots_taken == request->queue->depth) {
+    return false;
+  }
+  take_slot(request);
+  iq_scheduler_unlock();
+  iq_pool_enter();
+  iq_request_execute(&request, 1);
+  iq_pool_leave();
+  iq_scheduler_lock();
+  iq_request_list_append(&scheduler.ending, request);
   return true;
 }
 

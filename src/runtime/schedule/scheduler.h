@@ -39,6 +39,10 @@ iq_request *iq_scheduler_current(void);
 // Puts the request in the run queue if its queue has a slot for it, and takes over one reference.
 bool iq_scheduler_admit(iq_request *request);
 
+// If a worker could start the request at once, accepts it, takes over one reference and runs it on
+// the calling thread, which leaves only its completion to the pool. Releases the lock meanwhile.
+bool iq_scheduler_run_here(iq_request *request);
+
 // Has a request completed without running, if it is still waiting.
 void iq_scheduler_drop(iq_request *request, iq_code reason);
 

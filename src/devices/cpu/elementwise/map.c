@@ -390,6 +390,7 @@ static bool is_same(const iq_strided *a, const iq_strided *b) {
 }
 
 static void measure_instructions(map_action *action) {
+  action->base.streams = action->sizes[RESULT] == 4;
   for (int i = 0; i < OPERANDS; i++) {
     action->widest = (int)iq_max(action->widest, action->sizes[i]);
   }
@@ -399,6 +400,7 @@ static void measure_instructions(map_action *action) {
       instruction->size = iq_math_result_size(instruction->math.kind);
     }
     action->widest = (int)iq_max(action->widest, instruction->size);
+    action->base.streams = action->base.streams && is_math(instruction);
   }
 }
 

@@ -21,6 +21,7 @@ struct iq_action {
   double operations;
   const void *weights; // set if reading them takes the time, and `work` serves partners
   size_t weight_bytes;
+  bool streams;           // it is one vectorized pass over its operands, which `cycles` measures
   bool flushes_denormals; // only products do: one denormal weight could slow a whole layer
 
   iq_place scratch; // of the thread that leads the request; its helpers bring their own

@@ -43,10 +43,11 @@ iq_status *iq_add_bundle(iq_binding *binding, const iq_bundle *bundle) {
   if (!bundle->first) {
     return NULL;
   }
-  bundle_action action = {{work, bundle->first->units}, bundle->first};
+  bundle_action action = {{work, bundle->first->units, .streams = true}, bundle->first};
   for (const iq_action *member = bundle->first; member; member = member->next) {
     action.turn_units = iq_max(action.turn_units, iq_divide_up(action.base.units, member->units));
     action.base.cycles += member->cycles;
+    action.base.streams = action.base.streams && member->streams;
     action.base.operations += member->operations;
     action.base.scratch_bytes =
         (size_t)iq_max((int64_t)action.base.scratch_bytes, (int64_t)member->scratch_bytes);

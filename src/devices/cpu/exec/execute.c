@@ -10,6 +10,8 @@ enum {
   // With a few shares each, a thread that starts late or runs slowly does not hold the rest up.
   BALANCING_SHARE_CYCLES = 100000,
   MOST_BALANCING_SHARES = 8,
+  // A pass over memory has no set-up to repeat, so it is cut finer, and for late helpers too.
+  STREAMING_SHARE_CYCLES = 16000,
   // A couple of milliseconds: how often a long action looks for a reason to stop or for helpers.
   MOST_SHARE_CYCLES = 8000000,
 };
@@ -78,7 +80,9 @@ void iq_share_out(const iq_action *const *actions, iq_frame *const *frames, size
   int useful = (int)iq_min(threads, iq_min(shared.units, cycles / LEAST_SHARE_CYCLES));
   int width = useful > 1 ? iq_parallel_width(useful) : 1;
   int64_t each = cycles / width / MOST_SHARE_CYCLES + 1;
-  if (width > 1) {
+  if (useful > 1 && actions[0]->streams) {
+    each = iq_max(each, iq_min(cycles / width / STREAMING_SHARE_CYCLES, 2 * MOST_BALANCING_SHARES));
+  } else if (width > 1) {
     int64_t most =
         iq_min(MOST_BALANCING_SHARES, shared.units / iq_max(actions[0]->coarse_units, 1) / width);
     each = iq_max(each, iq_min(cycles / width / BALANCING_SHARE_CYCLES, most));

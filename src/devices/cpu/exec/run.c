@@ -13,6 +13,8 @@ enum {
   WEIGHT_BYTES_PER_CYCLE = 8,
   // Lockstep delays a request's end, so it must save this fraction of the time.
   LEAST_LOCKSTEP_SAVING = 10,
+  // A light run has little more than one operation for each float of its inputs.
+  LIGHT_BYTES_PER_CYCLE = 12,
 };
 
 typedef struct request {
@@ -39,6 +41,13 @@ size_t iq_cpu_lockstep_limit(const iq_executable *executable, const iq_view *inp
   size_t bucket = hash_shapes(cpu->plan.graph, inputs) % IQ_SHAPE_BUCKETS;
   bool gains = atomic_load_explicit(&cpu->gains_from_lockstep[bucket], memory_order_relaxed);
   return gains ? IQ_MAX_LOCKSTEP : 1;
+}
+
+bool iq_cpu_is_light(const iq_executable *executable, const iq_view *inputs) {
+  const iq_cpu_program *cpu = (const iq_cpu_program *)executable;
+  uint64_t key = hash_shapes(cpu->plan.graph, inputs);
+  return atomic_load_explicit(&cpu->light_shapes[key % IQ_SHAPE_BUCKETS], memory_order_relaxed) ==
+         key;
 }
 
 static bool try_hold(iq_cpu_binding *binding) {
@@ -121,6 +130,30 @@ static bool gains_from_lockstep(const iq_cpu_binding *binding) {
   return reading * LEAST_LOCKSTEP_SAVING > cycles;
 }
 
+static bool is_light(const iq_cpu_program *cpu, const request *own) {
+  int64_t cycles = 0;
+  for (const iq_action *action = own->binding->first_action; action; action = action->next) {
+    if (!action->streams) {
+      return false;
+    }
+    cycles += action->cycles;
+  }
+  for (size_t i = 0; i < cpu->plan.graph->input_count; i++) {
+    cycles -= (int64_t)(iq_view_bytes(&own->run->inputs[i]) / LIGHT_BYTES_PER_CYCLE);
+  }
+  return cycles <= 0 && cpu->threads > 1;
+}
+
+// Keeps what the scheduler will ask about the shapes that were just bound.
+static void note_costs(iq_cpu_program *cpu, const request *own, uint64_t key) {
+  size_t bucket = key % IQ_SHAPE_BUCKETS;
+  atomic_store_explicit(&cpu->gains_from_lockstep[bucket], gains_from_lockstep(own->binding),
+                        memory_order_relaxed);
+  if (is_light(cpu, own)) {
+    atomic_store_explicit(&cpu->light_shapes[bucket], key, memory_order_relaxed);
+  }
+}
+
 static iq_status *bind_first_segment(iq_cpu_program *cpu, request *own) {
   const iq_view *inputs = own->run->inputs;
   uint64_t key = hash_shapes(cpu->plan.graph, inputs);
@@ -134,8 +167,7 @@ static iq_status *bind_first_segment(iq_cpu_program *cpu, request *own) {
       atomic_store_explicit(&binding->key, key, memory_order_relaxed);
       uint64_t misses = atomic_fetch_add_explicit(&cpu->cache_misses, 1, memory_order_relaxed);
       atomic_store_explicit(&binding->last_used, 2 * misses + 1, memory_order_relaxed);
-      atomic_store_explicit(&cpu->gains_from_lockstep[key % IQ_SHAPE_BUCKETS],
-                            gains_from_lockstep(binding), memory_order_relaxed);
+      note_costs(cpu, own, key);
     }
   } else {
     uint64_t misses = atomic_load_explicit(&cpu->cache_misses, memory_order_relaxed);
