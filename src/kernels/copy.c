@@ -65,7 +65,7 @@ static iq_grid swapped(iq_grid grid) {
 
 // An edge this thin is quicker word by word than through a whole tile's shuffles.
 enum {
-  THIN_EDGE = SIMD_WIDTH / 8 + 1
+  THIN_EDGE = SIMD_WIDTH >= 8 ? 3 : 1
 };
 
 static void transpose_narrow(iq_grid to, iq_grid from, int64_t rows, int64_t columns) {
