@@ -13,7 +13,7 @@ enum {
   LONG_AXIS = 256,
   // A tile's results span no more than this, so that the other parts of a concatenation find their
   // lines still in cache.
-  TILE_SPAN_BYTES = 48 << 10,
+  TILE_SPAN_BYTES = 128 << 10,
   // Past this a result takes about a cycle a byte, in memory traffic and fresh pages.
   CACHED_BYTES = 16 << 20,
   // A loop that calls the C library takes far longer than the guess by which work is cut up.
