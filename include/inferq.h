@@ -515,6 +515,10 @@ IQ_API iq_tensor *iq_request_output(const iq_request *request, size_t index);
 IQ_API double iq_request_queue_seconds(const iq_request *request);
 IQ_API double iq_request_run_seconds(const iq_request *request);
 
+// For a callback: whether another call of the same function follows at once, for a request that ran
+// in lockstep with this one. A callback that wakes another thread can leave that to the last call.
+IQ_API bool iq_callback_has_follower(void);
+
 // ---- Watching a running program ----
 
 // Of the newest runs of the last minute. NaN if there were none.

@@ -50,6 +50,10 @@ iq_status *iq_request_wait(iq_request *request, double timeout) {
   return iq_request_wait_any(&request, 1, timeout, &index);
 }
 
+bool iq_callback_has_follower(void) {
+  return iq_scheduler_has_follower();
+}
+
 void iq_request_cancel(iq_request *request) {
   atomic_store(&request->stop.cancelled, true);
   iq_scheduler_lock();

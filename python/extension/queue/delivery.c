@@ -174,7 +174,7 @@ void core_delivery_notify(const void *topic) {
 
 // ---- The thread ----
 
-void core_delivery_post(core_parcel *parcel) {
+void core_delivery_post(core_parcel *parcel, bool is_last) {
   parcel->next_ready = NULL;
   pthread_mutex_lock(&shared.lock);
   if (shared.first_ready) {
@@ -183,8 +183,8 @@ void core_delivery_post(core_parcel *parcel) {
     shared.first_ready = parcel;
   }
   shared.last_ready = parcel;
-  bool must_wake = shared.sleeping;
-  shared.sleeping = false;
+  bool must_wake = shared.sleeping && is_last;
+  shared.sleeping = shared.sleeping && !is_last;
   pthread_mutex_unlock(&shared.lock);
   if (must_wake) {
     pthread_cond_signal(&shared.posted);
@@ -374,7 +374,7 @@ PyObject *core_delivery_defer(PyObject *Py_UNUSED(module), PyObject *function) {
   }
   call->parcel.deliver = deliver_call;
   call->function = Py_NewRef(function);
-  core_delivery_post(&call->parcel);
+  core_delivery_post(&call->parcel, true);
   Py_RETURN_NONE;
 }
 

@@ -25,8 +25,9 @@ void core_delivery_withdraw(core_parcel *parcel);
 // Cancels the expected parcels of a group, or for null all. They are still delivered.
 void core_delivery_cancel(const void *group);
 
-// For any thread, with or without the GIL.
-void core_delivery_post(core_parcel *parcel);
+// For any thread, with or without the GIL. Of several that are posted in a row, only the last wakes
+// the delivery thread, which might otherwise take the core before the others are posted.
+void core_delivery_post(core_parcel *parcel, bool is_last);
 
 // Whether the caller is the delivery thread.
 bool core_delivery_is_current(void);

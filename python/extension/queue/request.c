@@ -50,7 +50,7 @@ static PyObject *collect_arrays(const core_request *self, const iq_request *requ
 static void on_done(iq_request *request, void *user_data) {
   core_request *self = user_data;
   self->finished = request;
-  core_delivery_post(&self->parcel);
+  core_delivery_post(&self->parcel, !iq_callback_has_follower());
 }
 
 static PyObject *complete_natively(const core_request *self, PyObject *arrays, PyObject *error) {

@@ -124,6 +124,12 @@ iq_request *iq_scheduler_current(void) {
   return in_callback ? in_callback->requests[in_callback->index] : NULL;
 }
 
+bool iq_scheduler_has_follower(void) {
+  const batch *own = in_callback;
+  return own && own->index + 1 < own->count &&
+         own->requests[own->index + 1]->on_done == own->requests[own->index]->on_done;
+}
+
 size_t iq_scheduler_unfinished(void) {
   return scheduler.unfinished;
 }

@@ -34,6 +34,9 @@ unsigned iq_scheduler_generation(void);
 // The request whose callback the calling thread is in, or null. Needs no lock.
 iq_request *iq_scheduler_current(void);
 
+// Whether the callback that this thread is in is also the next that it will call. Needs no lock.
+bool iq_scheduler_has_follower(void);
+
 // ---- The lock is held for all of these ----
 
 // Puts the request in the run queue if its queue has a slot for it, and takes over one reference.

@@ -286,6 +286,32 @@ TEST(a_callback_may_wait_for_a_request_that_ran_with_it) {
   assert_int_equal(finish(second), IQ_OK);
 }
 
+static void count_follower(iq_request *request, void *counter) {
+  (void)request;
+  *(atomic_size_t *)counter += iq_callback_has_follower();
+}
+
+// Frees both workers with two pairs waiting. The second pair may be split between them.
+static size_t followers_beside(iq_callback *second) {
+  atomic_size_t followers = 0;
+  test_gate.started = 0;
+  occupy_workers();
+  for (int i = 0; i < 4; i++) {
+    iq_job job = {.on_done = i % 2 ? second : count_follower, .user_data = &followers};
+    assert_ok(test_submit(queue, i, job, NULL));
+  }
+  drain();
+  return followers;
+}
+
+TEST(a_callback_knows_whether_it_is_called_again_at_once) {
+  test_gate.lockstep_limit = 2;
+  open_queue(8);
+  assert_in_range(followers_beside(count_follower), 1, 2);
+  assert_int_equal(followers_beside(count_call), 0);
+  assert_false(iq_callback_has_follower());
+}
+
 // Frees both workers with `count` requests waiting, and returns the largest group that they take.
 static size_t group_for(size_t count, size_t limit) {
   test_gate.lockstep_limit = limit;
@@ -392,6 +418,7 @@ int main(void) {
       CASE(the_last_worker_is_never_blocked),
       CASE(callbacks_that_wait_for_each_other_are_parted),
       CASE(a_callback_may_wait_for_a_request_that_ran_with_it),
+      CASE(a_callback_knows_whether_it_is_called_again_at_once),
       CASE(a_worker_takes_only_its_share),
       CASE(requests_start_in_order_across_queues),
       CASE(a_callback_may_release_everything),
