@@ -6,6 +6,7 @@
 #include "devices/cpu/gemm/precision.h"
 #include "devices/cpu/gemm/weights.h"
 #include "devices/cpu/lower.h"
+#include "devices/cpu/padding/padded.h"
 #include "parallel/parallel.h"
 #include "passes/passes.h"
 
@@ -75,6 +76,22 @@ static iq_status *prepare(iq_graph *graph, iq_decoder_split *out_split, iq_graph
   return out_split->body ? NULL : iq_graph_duplicate(graph, true, out_whole);
 }
 
+// Consumes the graph, even on failure.
+static iq_status *compile_whole(iq_graph *graph, const iq_setup *setup,
+                                iq_executable **out_executable) {
+  iq_padding_split split;
+  iq_status *status = iq_padding_split_make(graph, &split);
+  if (!status && !split.body) {
+    return compile_part(graph, setup, out_executable);
+  }
+  iq_graph_release(graph);
+  if (status) {
+    iq_padding_split_free(&split);
+    return status;
+  }
+  return iq_padded_compile(&split, setup, compile_part, out_executable);
+}
+
 static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable **out_executable) {
   const size_t output_count = graph->output_count;
   iq_decoder_split split = {0};
@@ -85,7 +102,7 @@ static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable 
     return iq_decoder_compile(&split, output_count, setup, compile_part, out_executable);
   }
   iq_decoder_split_free(&split);
-  return status || !whole ? status : compile_part(whole, setup, out_executable);
+  return status || !whole ? status : compile_whole(whole, setup, out_executable);
 }
 
 const iq_device iq_cpu_device = {"cpu",
