@@ -104,6 +104,6 @@ typedef struct iq_loops {
   void (*slide)(const iq_slide *slide);   // f32
   // Four steps in one pass, with the same bits: dequantizes `a`, then `b`, adds, subtracts or
   // multiplies them, and quantizes. There are at least IQ_LEAST_LEVEL_COLUMNS.
-  void (*combine_levels)(const iq_math *steps, iq_rows output, iq_rows a, iq_rows b, int64_t rows,
-                         int64_t columns);
+  void (*combine_levels)(const iq_math *const *steps, iq_rows output, iq_rows a, iq_rows b,
+                         int64_t rows, int64_t columns);
 } iq_loops;

@@ -25,14 +25,14 @@ IQ_INLINE vf dequantize(vu words, int byte, const levels *given) {
   return level * given->scale;
 }
 
-IQ_INLINE void combine(iq_math_kind kind, bool divides, const iq_math *steps, iq_rows output,
+IQ_INLINE void combine(iq_math_kind kind, bool divides, const iq_math *const *steps, iq_rows output,
                        iq_rows a, iq_rows b, int64_t rows, int64_t columns) {
-  const levels left = levels_of(&steps[0], steps[0].kind == IQ_MATH_DEQUANTIZE_I8);
-  const levels right = levels_of(&steps[1], steps[1].kind == IQ_MATH_DEQUANTIZE_I8);
-  const levels result = levels_of(&steps[3], steps[3].lowest + steps[3].beta < 0);
+  const levels left = levels_of(steps[0], steps[0]->kind == IQ_MATH_DEQUANTIZE_I8);
+  const levels right = levels_of(steps[1], steps[1]->kind == IQ_MATH_DEQUANTIZE_I8);
+  const levels result = levels_of(steps[3], steps[3]->lowest + steps[3]->beta < 0);
   const vu zeros = (vu)v_round(result.zero) * 0x01010101U;
-  const vf lowest = v_splat(steps[3].lowest);
-  const vf highest = v_splat(steps[3].highest);
+  const vf lowest = v_splat(steps[3]->lowest);
+  const vf highest = v_splat(steps[3]->highest);
   for (int64_t row = 0; row < rows; row++) {
     for (int64_t next = 0; next < columns; next += VECTOR_BYTES) {
       int64_t column = iq_min(next, columns - VECTOR_BYTES);
@@ -52,14 +52,14 @@ IQ_INLINE void combine(iq_math_kind kind, bool divides, const iq_math *steps, iq
   }
 }
 
-void KERNEL(combine_levels)(const iq_math *steps, iq_rows output, iq_rows a, iq_rows b,
+void KERNEL(combine_levels)(const iq_math *const *steps, iq_rows output, iq_rows a, iq_rows b,
                             int64_t rows, int64_t columns) {
   const iq_math_kind kinds[] = {IQ_MATH_ADD, IQ_MATH_SUBTRACT, IQ_MATH_MULTIPLY};
   IQ_UNROLL
   for (int i = 0; i < 3; i++) {
-    if (steps[2].kind == kinds[i] && steps[3].kind == IQ_MATH_QUANTIZE_EXACTLY) {
+    if (steps[2]->kind == kinds[i] && steps[3]->kind == IQ_MATH_QUANTIZE_EXACTLY) {
       combine(kinds[i], true, steps, output, a, b, rows, columns);
-    } else if (steps[2].kind == kinds[i]) {
+    } else if (steps[2]->kind == kinds[i]) {
       combine(kinds[i], false, steps, output, a, b, rows, columns);
     }
   }

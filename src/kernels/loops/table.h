@@ -16,7 +16,7 @@ void KERNEL(choose)(iq_rows output, iq_rows condition, iq_rows a, iq_rows b, int
                     int64_t columns, int size);
 void KERNEL(mix)(const iq_mixture *mixture);
 void KERNEL(slide)(const iq_slide *slide);
-void KERNEL(combine_levels)(const iq_math *steps, iq_rows output, iq_rows a, iq_rows b,
+void KERNEL(combine_levels)(const iq_math *const *steps, iq_rows output, iq_rows a, iq_rows b,
                             int64_t rows, int64_t columns);
 
 // Names that can be pasted into those of functions.

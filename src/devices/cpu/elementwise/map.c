@@ -172,7 +172,7 @@ static void combine_levels(tile *at) {
   const iq_instruction *all = at->action->instructions;
   const iq_instruction *left = &all[all[2].a];
   const iq_instruction *right = &all[all[2].b];
-  const iq_math steps[] = {left->math, right->math, all[2].math, all[3].math};
+  const iq_math *const steps[] = {&left->math, &right->math, &all[2].math, &all[3].math};
   iq_grid output = grid_of(at, RESULT);
   iq_rows a = load_leaf(at, ~left->a);
   iq_rows b = load_leaf(at, ~right->a);
