@@ -600,8 +600,8 @@ IQ_API size_t iq_model_step_count(const iq_model *model);
 // stays as it was. For a job that feeds default inputs, give it the model from iq_model_variant.
 IQ_API iq_status *iq_model_profile(iq_model *model, const iq_job *job, iq_step_report *out_steps);
 
-// Measures one core's peak for IQ_F32, IQ_BF16 or IQ_I8 products, in operations a second. Takes
-// about a tenth of a second. 0 where the CPU has no such arithmetic.
+// Measures one core's peak for IQ_F32, IQ_BF16, IQ_I16 or IQ_I8 products, in operations a second.
+// Takes about a tenth of a second. 0 where the CPU has no such arithmetic.
 IQ_API double iq_measure_peak(iq_type arithmetic);
 
 #ifdef __cplusplus

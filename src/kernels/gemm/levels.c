@@ -14,7 +14,7 @@ enum {
 bool KERNEL(takes_levels)(const iq_gemm_source *source) {
   return source->type != IQ_F32 && source->has_rows && source->count >= LEAST_ELEMENTS &&
          source->channels % WORD_LEVELS == 0 && source->block % WORD_LEVELS == 0 &&
-         (source->block || (!source->has_bytes && source->precision == IQ_PRECISION_F32));
+         (source->block || (!source->has_bytes && source->precision != IQ_PRECISION_BF16));
 }
 
 static void widen_range(const uint8_t *bytes, int64_t count, uint8_t flip, uint8_t range[2]) {

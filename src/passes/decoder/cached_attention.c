@@ -189,6 +189,20 @@ static bool is_private(const match *found) {
   return is;
 }
 
+// Whether the first value of a variable is computed from a past's elements.
+static bool starts_a_variable(const match *found) {
+  const iq_graph *start = found->rewriter->context;
+  bool starts = false;
+  for (int part = 0; start && part < 2; part++) {
+    const iq_value *past = start->inputs[found->site.pasts[part]].value;
+    starts = starts || past->port_count > 0;
+    IQ_FOR_EACH_USE (use, past) {
+      starts = starts || !(use->node->op->flags & IQ_OP_READS_SHAPE_ONLY);
+    }
+  }
+  return starts;
+}
+
 // ---- The mask, of which whatever hangs on this cache's length goes into the node ----
 
 static bool is_key_count(const match *found, const iq_value *value) {
@@ -369,7 +383,7 @@ static iq_value *fuse(iq_rewriter *rewriter, iq_node *node) {
       !have_same_rows(found.inputs[IQ_CACHED_KEYS], found.inputs[IQ_CACHED_VALUES])) {
     return NULL;
   }
-  if (!is_private(&found)) {
+  if (!is_private(&found) || starts_a_variable(&found)) {
     node->note = "the KV cache is copied, because other nodes read it too";
     return NULL;
   }
@@ -398,9 +412,9 @@ bool iq_may_have_caches(const iq_graph *graph) {
   return has;
 }
 
-iq_status *iq_fuse_cached_attention(iq_graph *graph) {
+iq_status *iq_fuse_cached_attention(iq_graph *graph, const iq_graph *start) {
   int64_t budget = IQ_SWEEP_ALLOWANCE;
   return iq_may_have_caches(graph)
-             ? iq_sweep(graph, (iq_rule *const[]){fuse, iq_merge_repeats, NULL}, &budget, NULL)
+             ? iq_sweep(graph, (iq_rule *const[]){fuse, iq_merge_repeats, NULL}, &budget, start)
              : NULL;
 }

@@ -50,7 +50,8 @@ static inline iq_cache_site *iq_cache_site_of(const iq_node *node) {
 
 // Replaces each inferq.Attention that reads a cache. The nodes that updated and repeated the cache
 // stay, for the output and for any Shape that reads them, but nothing else needs their elements.
-iq_status *iq_fuse_cached_attention(iq_graph *graph);
+// `start`, if any, computes the variables' first values from the same inputs.
+iq_status *iq_fuse_cached_attention(iq_graph *graph, const iq_graph *start);
 
 // Whether a graph's output is one that an attention may turn out to read as its cache.
 bool iq_may_be_a_cache(const iq_value *value);

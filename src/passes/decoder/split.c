@@ -289,7 +289,7 @@ iq_status *iq_decoder_split_make(iq_graph *graph, iq_decoder_split *out_split) {
     is_decoder = is_decoder || iq_node_is(node, "inferq.Variable");
   }
   IQ_TRY(is_decoder ? take_variables(&at) : NULL);
-  IQ_TRY(iq_fuse_cached_attention(graph));
+  IQ_TRY(iq_fuse_cached_attention(graph, out_split->start));
   is_decoder = out_split->variable_count > 0;
   IQ_FOR_EACH_NODE (node, graph) {
     is_decoder = is_decoder || is_cached(node);

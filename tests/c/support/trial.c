@@ -246,6 +246,7 @@ static bool check_devices(const trial *test, iq_tensor **expected) {
       check_table(test, IQ_PRECISION_I16, I16_TOLERANCE, expected);
     }
   }
+  assert_int_equal(unsetenv("INFERQ_ISA"), 0);
   bool ran_on_gpu = check_gpu(test, IQ_PRECISION_F32, test->tolerance, expected);
   if (test->tries_bf16) {
     check_gpu(test, (iq_precision)(IQ_PRECISION_BF16 + test->seed % 3), BF16_TOLERANCE, expected);

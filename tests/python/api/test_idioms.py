@@ -44,6 +44,7 @@ def slow():
 
 def test_closing_frees_the_weights_and_refuses_every_use():
     weights = np.ones((3, 1 << 20), np.float32)
+    weights[0, 1] = 0.1  # or they would be kept in 16 bits
     source = operator_model("MatMul", [X, weights], constant=[1])[0]
     with inferq.load(source) as model:
         queue = inferq.Queue(model)
