@@ -16,6 +16,7 @@ typedef enum twist {
   PAST_IS_OUTPUT,
   PRESENT_IS_READ,
   PRESENT_IS_OUTPUT_TWICE,
+  PAST_STARTS_A_VARIABLE,
   ONE_PRESENT,
   ONE_PAST,
   PAST_IS_LAST,
@@ -65,6 +66,12 @@ static iq_value *emit_cache(trial *test, twist kind, int part, int64_t before, i
     iq_value *shown = kind <= PAST_IS_OUTPUT ? past : present;
     bool is_read = kind == PAST_IS_READ || kind == PRESENT_IS_READ;
     trial_output(test, is_read ? iq_emit(&test->builder, "Neg", shown) : shown);
+  }
+  if (part == 0 && kind == PAST_STARTS_A_VARIABLE) {
+    iq_value *held = trial_input(test, IQ_F32, TEST_SHAPE(batch, heads, before, SIZE), 4);
+    const int64_t shape[] = {batch, heads, -1, SIZE};
+    trial_output(test, iq_emit_with(&test->builder, "inferq.Variable", IQ_VALUES(held, past),
+                                    IQ_ATTRIBUTES(IQ_INTS("shape", shape, 4))));
   }
   return present;
 }
@@ -160,14 +167,42 @@ static void build_twisted(trial *test) {
   const bool is_cached = kind == NONE || kind == BEAMS_ARE_CHOSEN || kind == SCORES_ARE_KEPT ||
                          kind == KEYS_ARE_BOUNDED || kind == PAST_IS_LAST ||
                          kind == MASK_HAS_ONE_COLUMN || kind == SCORES_OUTWEIGH_THE_MASK;
-  test->expected_kind = is_cached ? "cached attention" : NULL;
+  test->expected_kind = is_cached                        ? "cached attention"
+                        : kind == PAST_STARTS_A_VARIABLE ? "attention"
+                                                         : NULL;
 }
 
 TEST(near_misses_agree) {
   trial_repeat(2 * TWIST_COUNT, 0, build_twisted);
 }
 
+static void build_multi_head(trial *test) {
+  const int64_t before = trial_pick(test, 9, 70);
+  const int64_t count = trial_pick(test, 1, 3, 20);
+  iq_value *inputs[8] = {NULL};
+  for (int i = 0; i < 3; i++) {
+    inputs[i] = trial_input(test, IQ_F32, TEST_SHAPE(BATCH, count, HEADS * SIZE), 0);
+  }
+  for (int i = 6; i < 8; i++) {
+    inputs[i] = trial_input(test, IQ_F32, TEST_SHAPE(BATCH, HEADS, before, SIZE), 4);
+  }
+  iq_value *results[3];
+  iq_emit_many(
+      &test->builder, "com.microsoft.MultiHeadAttention", (iq_values){inputs, 8},
+      IQ_ATTRIBUTES(IQ_INT("num_heads", HEADS), IQ_INT("unidirectional", (int64_t)test->seed % 2)),
+      results, 3);
+  for (int i = 0; i < 3; i++) {
+    trial_output(test, results[i]);
+  }
+  test->expected_kind = "cached attention";
+}
+
+TEST(multi_head_attention_keeps_its_cache) {
+  trial_repeat(6, 0, build_multi_head);
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(near_misses_agree)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(near_misses_agree),
+                                     cmocka_unit_test(multi_head_attention_keeps_its_cache)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

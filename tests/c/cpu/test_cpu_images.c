@@ -236,12 +236,13 @@ TEST(blocks_agree) {
 static void build_pair(trial *test) {
   int64_t count = trial_pick(test, 1, 3);
   int64_t width = trial_pick(test, 31, 101);
-  int64_t channels = trial_pick(test, 2, 4);
+  int64_t channels = trial_pick(test, 3, 6);
   iq_shape shape = TEST_SHAPE(count, channels, 3800 / width / count + 3, width);
   iq_value *input = trial_input(test, IQ_F32, shape, ~2U);
   iq_value *value = convolve(test, input, square(trial_pick(test, 1, 1, 3), 1), 70, 1);
-  value = convolve(test, trial_activation(test, value), square(1, 1), channels, 1);
-  trial_output(test, add_epilogue(test, value, input));
+  // Four filters or fewer would make a thin convolution, which joins no chain.
+  value = convolve(test, trial_activation(test, value), square(1, 1), 6, 1);
+  trial_output(test, add_epilogue(test, value, channels == 6 ? input : NULL));
   test->tries_bf16 = true;
   test->expected_kind = "conv chain";
 }
