@@ -360,6 +360,10 @@ typedef struct iq_device_report {
   int helper;        // the id of its helper process, or 0 while there is none
   uint64_t runs;     // that have ended
   uint64_t restarts; // of the helper
+  uint64_t requests; // in those runs; more than one for a run that joined several
+  int batch;         // the most requests that a run joins
+  // Why `batch` is 1 although the device would join requests, or null. Lives as long as the model.
+  const char *batch_obstacle;
 } iq_device_report;
 
 // False past the end.

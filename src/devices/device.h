@@ -39,6 +39,9 @@ typedef struct iq_run {
   const iq_carry *carry;
   iq_destination *destinations; // by output
   bool has_lost_device;         // set with an error after which this process cannot use the device
+  // Null unless this is the run of several requests. The inputs then have no data, and a device
+  // reads them and gives its outputs through devices/batching/batch.h.
+  struct iq_batch *batch;
 } iq_run;
 
 // A device calls this before each step, with a node that lives as long as the program, or null.
@@ -89,6 +92,9 @@ struct iq_device {
 
   // Null for a device without a helper process.
   void (*count_helpers)(iq_executable *executable, int *out_process, uint64_t *out_restarts);
+
+  // Whether `run` takes a run with a batch. Any other device is given the joined tensors instead.
+  bool takes_batches;
 };
 
 extern const iq_device iq_cpu_device;

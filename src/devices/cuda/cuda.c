@@ -78,7 +78,8 @@ static iq_status *compile_part(iq_graph *graph, const iq_setup *setup,
   return iq_compile_end(&part->executable, status, out_executable);
 }
 
-static const iq_device part_device = {"cuda", compile_part, release_part, run_part};
+static const iq_device part_device = {"cuda", compile_part, release_part, run_part,
+                                      .takes_batches = true};
 
 // ---- The whole ----
 
@@ -157,4 +158,4 @@ static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable 
                         out_executable);
 }
 
-const iq_device iq_cuda_device = {"cuda", compile, release, run_on_lane};
+const iq_device iq_cuda_device = {"cuda", compile, release, run_on_lane, .takes_batches = true};
