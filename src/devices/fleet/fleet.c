@@ -53,6 +53,11 @@ static iq_status *compile_member(const iq_graph *graph, const iq_setup *setup,
       ->compile(NULL, setup, out_member);
 }
 
+// A lone GPU in this process shows how the model is split between it and the CPU.
+static bool shows_steps(const iq_fleet *fleet) {
+  return fleet->count == 1 && fleet->specs[0].is_cuda && fleet->members[0]->step_count > 0;
+}
+
 static iq_status *compile_members(iq_fleet *fleet, const iq_graph *graph, iq_setup setup) {
   fleet->executable = (iq_executable){&iq_fleet_device, graph->output_count, .step_count = 1};
   IQ_TRY(iq_specs_parse(setup.options->device, &fleet->arena, fleet->specs, &fleet->count));
@@ -62,6 +67,7 @@ static iq_status *compile_members(iq_fleet *fleet, const iq_graph *graph, iq_set
     setup.spec = spec;
     IQ_TRY(compile_member(graph, &setup, &fleet->members[i]));
   }
+  fleet->executable.step_count = shows_steps(fleet) ? fleet->members[0]->step_count : 1;
   return NULL;
 }
 
@@ -84,13 +90,14 @@ iq_status *iq_fleet_is_all_providers(const char *devices, bool *out_answer) {
   return status;
 }
 
-// To a profile, the whole run is one step.
+// To a profile, the whole run is one step, unless the member shows its own.
 static iq_status *run_member(iq_executable *executable, iq_run *run) {
   const iq_fleet *fleet = iq_fleet_of(executable);
   const iq_spec *spec = &fleet->specs[run->member];
-  iq_step_report *report = run->reports;
+  iq_step_report *const reports = run->reports;
+  iq_step_report *report = shows_steps(fleet) ? NULL : reports;
   int64_t start = report ? iq_nanoseconds() : 0;
-  run->reports = NULL;
+  run->reports = report ? NULL : reports;
   run->carry = NULL;
   run->destinations = NULL;
   // A lane that computes on this process's pool is a blocking caller.
@@ -102,7 +109,7 @@ static iq_status *run_member(iq_executable *executable, iq_run *run) {
   if (uses_pool) {
     iq_pool_leave();
   }
-  run->reports = report;
+  run->reports = reports;
   if (report) {
     *report = (iq_step_report){"device", spec->text, "", IQ_F32,
                                .seconds = (double)(iq_nanoseconds() - start) * 1e-9};

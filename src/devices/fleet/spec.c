@@ -48,6 +48,17 @@ static iq_status *read_count(iq_setting setting, int least, int most, int *out_c
   return NULL;
 }
 
+static iq_status *read_fallback(const char *value, iq_fallback *out_fallback) {
+  static const char *const names[] = {"auto", "needed", "never"};
+  for (iq_fallback each = IQ_FALLBACK_AUTO; each <= IQ_FALLBACK_NEVER; each++) {
+    if (strcmp(value, names[each]) == 0) {
+      *out_fallback = each;
+      return NULL;
+    }
+  }
+  return iq_error(IQ_INVALID_ARGUMENT, "fallback takes auto, needed or never, not \"%s\"", value);
+}
+
 static iq_status *add_provider_setting(iq_spec *spec, iq_setting setting, iq_arena *arena) {
   for (size_t i = 0; i < spec->setting_count; i++) {
     if (strcmp(spec->settings[i].key, setting.key) == 0) {
@@ -80,6 +91,9 @@ static iq_status *apply(iq_spec *spec, iq_setting setting, iq_arena *arena) {
   if (spec->is_cuda && strcmp(setting.key, "device_id") == 0) {
     return read_count(setting, 0, INT16_MAX, &spec->device_id);
   }
+  if (spec->is_cuda && strcmp(setting.key, "fallback") == 0) {
+    return read_fallback(setting.value, &spec->fallback);
+  }
   if ((spec->is_cuda || spec->provider) && strcmp(setting.key, "library") == 0) {
     spec->library = setting.value;
     return NULL;
@@ -87,7 +101,7 @@ static iq_status *apply(iq_spec *spec, iq_setting setting, iq_arena *arena) {
   if (!spec->provider) {
     return iq_error(IQ_INVALID_ARGUMENT,
                     "there is no setting \"%s\"; it takes %sisolate, lanes and stall_ms",
-                    setting.key, spec->is_cuda ? "device_id, library, " : "");
+                    setting.key, spec->is_cuda ? "device_id, fallback, library, " : "");
   }
   if (strcmp(setting.key, "sessions") == 0) {
     return read_count(setting, 1, IQ_MOST_LANES, &spec->sessions);

@@ -14,6 +14,13 @@ typedef struct iq_setting {
   const char *value;
 } iq_setting;
 
+// Which of a model's nodes a GPU leaves to the CPU.
+typedef enum iq_fallback {
+  IQ_FALLBACK_AUTO,   // those that it lacks, and parts too small to repay their copies
+  IQ_FALLBACK_NEEDED, // only those that it lacks
+  IQ_FALLBACK_NEVER,
+} iq_fallback;
+
 // One device of the list.
 typedef struct iq_spec {
   const char *text;     // as given
@@ -21,6 +28,7 @@ typedef struct iq_spec {
   const char *provider; // what follows "ort:", or null for one of inferq's own devices
   bool is_cuda;
   int device_id; // of the GPU
+  iq_fallback fallback;
   bool isolates;
   int lanes;    // 0 for automatic
   int sessions; // the same
