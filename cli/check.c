@@ -21,6 +21,20 @@ static void try_inputs(const workload *work, size_t turn) {
   release_outputs(work, outputs);
 }
 
+static bool is_on_lanes(const iq_model *model) {
+  iq_device_report report;
+  return iq_model_device(model, 0, &report) && report.lanes > 0;
+}
+
+// Only a profile tells of a part that the CPU takes because of these inputs' sizes.
+static void show_split(const workload *work) {
+  iq_step_report *steps = allocate(iq_model_step_count(work->model), sizeof *steps);
+  iq_job job = workload_job(work, 0);
+  check(iq_model_profile(work->model, &job, steps));
+  print_split(steps, iq_model_step_count(work->model));
+  free(steps);
+}
+
 void check_command(const options *given) {
   if (given->precisions) {
     compare_precisions(given);
@@ -29,6 +43,9 @@ void check_command(const options *given) {
   workload work = make_workload(load_model(given), given);
   for (size_t turn = 0; turn < work.set_count; turn++) {
     try_inputs(&work, turn);
+  }
+  if (is_on_lanes(work.model)) {
+    show_split(&work);
   }
   printf("The model runs.\n");
   release_workload(&work);

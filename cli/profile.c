@@ -84,6 +84,10 @@ static void print_row(size_t number, const char *kind, cost row, double total_se
 }
 
 static void print_report(const iq_step_report *steps, size_t count, int threads) {
+  print_split(steps, count);
+  size_t untimed = count_split_steps(steps, count);
+  steps += untimed;
+  count -= untimed;
   cost total = sum_costs(steps, count, NULL, threads);
   tally kinds = {0};
   print_heading("step", "  name");

@@ -27,6 +27,7 @@ typedef struct cutter {
   iq_graph *graph;
   iq_stages *stages;
   iq_graph_stage **next_stage;
+  const iq_partition *partition; // may be null
   iq_arena scratch;
   fact *facts; // by value id
 
@@ -168,6 +169,7 @@ static iq_node *copy_node(cutter *state, const iq_node *node) {
     fact *own = &state->facts[node->outputs[i]->id];
     own->visit = state->visit;
     own->copy = copy->outputs[i];
+    own->copy->view = (iq_view){node->outputs[i]->view.type, node->outputs[i]->view.shape};
   }
   return copy;
 }
@@ -304,7 +306,7 @@ static iq_status *cut_subgraph(cutter *state, const iq_node *node, const iq_attr
     iq_graph_release(subgraph);
     *out_stages = create_stages();
   } else {
-    status = iq_stages_cut(subgraph, out_stages);
+    status = iq_stages_cut(subgraph, NULL, out_stages);
   }
   return iq_stages_defer(*out_stages, node, status);
 }
@@ -356,7 +358,7 @@ static iq_status *add_dynamic_stage(cutter *state, const iq_node *node) {
   return connected ? NULL : iq_out_of_memory();
 }
 
-// The plain nodes that run before one dynamic node, or at the end.
+// The plain nodes that run before one dynamic node or at the end, or one part of a partition.
 typedef struct member {
   const iq_node *node;
   struct member *next;
@@ -364,21 +366,22 @@ typedef struct member {
 
 typedef struct group {
   member *first;
-  const iq_node *dynamic; // null for the last
+  const iq_node *dynamic; // may be null
   struct group *next;
   size_t distance; // from the end
 } group;
 
-static bool add_part(cutter *state, const member *members) {
+static bool add_part(cutter *state, const group *nodes) {
   iq_graph_stage *stage = add_stage(state);
   iq_graph *part = stage ? iq_graph_create() : NULL;
   if (!part) {
     return false;
   }
   stage->part = part;
+  stage->device = state->partition ? state->partition->devices[nodes->distance % 2] : NULL;
   part->symbol_count = state->graph->symbol_count;
   start_visit(state, part, stage);
-  for (; members; members = members->next) {
+  for (const member *members = nodes->first; members; members = members->next) {
     const iq_node *copy = copy_node(state, members->node);
     if (!copy) {
       return false;
@@ -423,13 +426,35 @@ static group *form_groups(cutter *state) {
   return first;
 }
 
+// The same for a partition.
+static group *follow_partition(cutter *state) {
+  const iq_graph *graph = state->graph;
+  const size_t count = state->partition->count;
+  group *groups = iq_arena_allocate(&state->scratch, count, sizeof *groups);
+  member *members = iq_arena_allocate(&state->scratch, graph->node_count, sizeof *members);
+  if (!groups || !members) {
+    return NULL;
+  }
+  for (size_t i = 1; i < count; i++) {
+    groups[i] = (group){.next = &groups[i - 1], .distance = i};
+  }
+  for (const iq_node *node = graph->last; node; node = node->previous) {
+    group *own = &groups[state->partition->distances[node->id]];
+    members[node->id] = (member){node, own->first};
+    own->first = &members[node->id];
+  }
+  return &groups[count - 1];
+}
+
 static iq_status *cut(cutter *state) {
   iq_graph *graph = state->graph;
   iq_stages *stages = state->stages;
   iq_graph_prune(graph);
-  IQ_TRY(iq_graph_check_types(graph));
+  IQ_TRY(state->partition ? NULL : iq_graph_check_types(graph));
   state->facts = iq_arena_allocate(&state->scratch, graph->value_count, sizeof *state->facts);
-  const group *each = state->facts ? form_groups(state) : NULL;
+  const group *each = !state->facts      ? NULL
+                      : state->partition ? follow_partition(state)
+                                         : form_groups(state);
   bool connected = each != NULL;
   for (size_t i = 0; connected && i < graph->input_count; i++) {
     connected = connect(state, graph->inputs[i].value, NULL, &stages->inputs);
@@ -437,7 +462,7 @@ static iq_status *cut(cutter *state) {
   IQ_TRY_ALLOCATION(connected);
   weigh_values(state);
   for (; each; each = each->next) {
-    IQ_TRY_ALLOCATION(!each->first || add_part(state, each->first));
+    IQ_TRY_ALLOCATION(!each->first || add_part(state, each));
     IQ_TRY(each->dynamic ? iq_node_annotate(add_dynamic_stage(state, each->dynamic), each->dynamic)
                          : NULL);
   }
@@ -447,14 +472,14 @@ static iq_status *cut(cutter *state) {
   return connected ? NULL : iq_out_of_memory();
 }
 
-iq_status *iq_stages_cut(iq_graph *graph, iq_stages **out_stages) {
+iq_status *iq_stages_cut(iq_graph *graph, const iq_partition *partition, iq_stages **out_stages) {
   iq_stages *stages = create_stages();
   *out_stages = stages;
   if (!stages) {
     iq_graph_release(graph);
     return iq_out_of_memory();
   }
-  cutter state = {graph, stages, &stages->first};
+  cutter state = {graph, stages, &stages->first, partition};
   iq_status *status = cut(&state);
   iq_arena_free(&state.scratch);
   iq_graph_release(graph);

@@ -39,13 +39,13 @@ static iq_status *compile_part(staged *model, const iq_device *device, iq_graph_
   iq_graph *part = stage->part;
   stage->part = NULL;
   iq_graph_prune(part);
-  iq_status *status = iq_infer_graph(part);
+  iq_status *status = stage->device ? NULL : iq_infer_graph(part);
   // A part has no outputs if all that it computes is repeated elsewhere.
   if (status || part->output_count == 0) {
     iq_graph_release(part);
     return status;
   }
-  IQ_TRY(device->compile(part, setup, &stage->executable));
+  IQ_TRY((stage->device ? stage->device : device)->compile(part, setup, &stage->executable));
   model->executable.step_count += stage->executable->step_count;
   return NULL;
 }
@@ -94,20 +94,35 @@ static size_t lockstep_limit(const iq_executable *executable, const iq_view *inp
                                                                                  : 1;
 }
 
-iq_status *iq_compile_in_stages(const iq_device *device, iq_graph *graph, const iq_setup *setup,
-                                iq_executable **out_executable) {
-  static const iq_device control = {"control flow", .release = release, .run_together = run,
+// Takes a device or a partition.
+static iq_status *cut_and_compile(const iq_device *device, const iq_partition *partition,
+                                  iq_graph *graph, const iq_setup *setup,
+                                  iq_executable **out_executable) {
+  static const iq_device control = {"stages", .release = release, .run_together = run,
                                     .lockstep_limit = lockstep_limit};
-  iq_graph_prune(graph);
-  bool is_plain = !iq_graph_needs_stages(graph);
-  staged *model = is_plain ? NULL : calloc(1, sizeof *model);
+  staged *model = calloc(1, sizeof *model);
   if (!model) {
-    iq_status *status = is_plain ? iq_graph_check_types(graph) : iq_out_of_memory();
-    iq_graph_release(status ? graph : NULL);
-    return status ? status : device->compile(graph, setup, out_executable);
+    iq_graph_release(graph);
+    return iq_out_of_memory();
   }
   model->executable = (iq_executable){&control, graph->output_count};
-  iq_status *status = iq_stages_cut(graph, &model->stages);
+  iq_status *status = iq_stages_cut(graph, partition, &model->stages);
   status = status ? status : compile_stages(model, device, model->stages, setup);
   return iq_compile_end(&model->executable, status, out_executable);
+}
+
+iq_status *iq_compile_in_stages(const iq_device *device, iq_graph *graph, const iq_setup *setup,
+                                iq_executable **out_executable) {
+  iq_graph_prune(graph);
+  if (iq_graph_needs_stages(graph)) {
+    return cut_and_compile(device, NULL, graph, setup, out_executable);
+  }
+  iq_status *status = iq_graph_check_types(graph);
+  iq_graph_release(status ? graph : NULL);
+  return status ? status : device->compile(graph, setup, out_executable);
+}
+
+iq_status *iq_compile_partitioned(iq_graph *graph, const iq_partition *partition,
+                                  const iq_setup *setup, iq_executable **out_executable) {
+  return cut_and_compile(partition->devices[0], partition, graph, setup, out_executable);
 }

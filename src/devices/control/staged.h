@@ -8,6 +8,17 @@
 iq_status *iq_compile_in_stages(const iq_device *device, iq_graph *graph, const iq_setup *setup,
                                 iq_executable **out_executable);
 
+// Which part of a plain graph each node is in.
+typedef struct iq_partition {
+  size_t *distances; // by node id: of its part from the last. No user is in an earlier part
+  size_t count;
+  const iq_device *devices[2]; // of the parts at even distances, and at odd ones
+} iq_partition;
+
+// The same, for a plain graph that is to be cut so. The parts keep its types and shapes.
+iq_status *iq_compile_partitioned(iq_graph *graph, const iq_partition *partition,
+                                  const iq_setup *setup, iq_executable **out_executable);
+
 // ---- What cutting (cut.c), compiling (staged.c) and running (run.c) share ----
 
 // The place of a tensor that passes between stages.
@@ -29,7 +40,8 @@ typedef struct iq_stages iq_stages;
 typedef struct iq_graph_stage {
   iq_slots inputs;
   iq_slots outputs;
-  iq_graph *part; // until it is compiled
+  iq_graph *part;          // until it is compiled
+  const iq_device *device; // null unless a partition names one
   iq_executable *executable;
   const iq_node *node;
   iq_stages **subgraphs;      // by the node's attributes
@@ -54,8 +66,9 @@ iq_status *iq_graph_check_types(const iq_graph *graph);
 // Whether a graph has nodes or values that devices do not handle.
 bool iq_graph_needs_stages(const iq_graph *graph);
 
-// Consumes the graph. The parts are left to be compiled. On failure too, release the stages.
-iq_status *iq_stages_cut(iq_graph *graph, iq_stages **out_stages);
+// Consumes the graph. Without a partition it cuts at the dynamic nodes. The parts are left to be
+// compiled. On failure too, release the stages.
+iq_status *iq_stages_cut(iq_graph *graph, const iq_partition *partition, iq_stages **out_stages);
 
 // Keeps a subgraph's failure for the run that needs it, or returns it if it cannot wait.
 iq_status *iq_stages_defer(iq_stages *subgraph, const iq_node *node, iq_status *status);

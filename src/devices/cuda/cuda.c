@@ -2,8 +2,9 @@
 // its plan and its weights.
 #include <stdlib.h>
 
-#include "devices/control/staged.h"
+#include "devices/control/split.h"
 #include "devices/cuda/lane.h"
+#include "devices/cuda/recover.h"
 #include "devices/cuda/steps.h"
 #include "devices/fleet/spec.h"
 #include "passes/passes.h"
@@ -20,7 +21,7 @@ typedef struct iq_gpu_model {
   iq_executable executable;
   const iq_spec *spec;
   iq_gpu_access access;
-  iq_executable *parts; // one, or control flow over several
+  iq_executable *parts; // on the GPU and on the CPU, and the control flow between them
   _Atomic int64_t next_trim;
   guarded_lane lanes[];
 } iq_gpu_model;
@@ -58,6 +59,17 @@ static iq_status *optimize(iq_graph *graph, iq_graph **out_graph) {
 
 static const iq_device part_device;
 
+// Binding reads the elements of an early input, which a batch has not joined yet.
+static const iq_device keyed_part_device = {"cuda", .release = release_part, .run = run_part};
+
+static bool has_early_input(const iq_program *plan) {
+  bool has = false;
+  for (size_t i = 0; i < plan->graph->input_count; i++) {
+    has = has || iq_plan_of(plan, plan->graph->inputs[i].value)->is_early;
+  }
+  return has;
+}
+
 static iq_status *compile_part(iq_graph *graph, const iq_setup *setup,
                                iq_executable **out_executable) {
   iq_gpu_program *part = malloc(sizeof *part);
@@ -67,12 +79,13 @@ static iq_status *compile_part(iq_graph *graph, const iq_setup *setup,
   }
   const iq_precision asked = setup->options->precision;
   *part = (iq_gpu_program){{&part_device, graph->output_count},
-                           {&iq_gpu_target},
+                           {&iq_gpu_target, graph, .keys_on_inputs = true},
                            asked == IQ_PRECISION_I16 ? IQ_PRECISION_F16 : asked,
                            .model = setup->context};
-  iq_status *status = optimize(graph, &part->plan.graph);
-  iq_graph_release(graph);
-  status = status ? status : iq_program_lower(&part->plan);
+  iq_status *status = iq_program_lower(&part->plan);
+  if (!status && has_early_input(&part->plan)) {
+    part->executable.device = &keyed_part_device;
+  }
   status =
       status ? status : iq_gpu_upload_constants(part->model->access, &part->plan, &part->weights);
   return iq_compile_end(&part->executable, status, out_executable);
@@ -80,6 +93,14 @@ static iq_status *compile_part(iq_graph *graph, const iq_setup *setup,
 
 static const iq_device part_device = {"cuda", compile_part, release_part, run_part,
                                       .takes_batches = true};
+
+static iq_status *recover(iq_executable *executable, const iq_stop *stop, iq_graph **out_graph) {
+  const iq_gpu_program *part = (const iq_gpu_program *)executable;
+  return iq_gpu_recover_graph(part->model->access, &part->plan, stop, out_graph);
+}
+
+static const iq_accelerator accelerator = {&part_device, &iq_gpu_target, IQ_GPU_MOST_ELEMENTS,
+                                           optimize, recover};
 
 // ---- The whole ----
 
@@ -152,7 +173,8 @@ static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable 
   } else {
     iq_setup for_parts = *setup;
     for_parts.context = self;
-    status = iq_compile_in_stages(&part_device, graph, &for_parts, &self->parts);
+    status = iq_compile_split(&accelerator, graph, &for_parts, &self->parts);
+    self->executable.step_count = status ? 0 : self->parts->step_count;
   }
   return iq_compile_end((iq_executable *)self, iq_status_annotate(status, "%s", setup->spec->name),
                         out_executable);

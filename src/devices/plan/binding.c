@@ -99,7 +99,16 @@ void iq_binding_start(iq_binding *binding, const iq_view *inputs) {
   binding->temporaries = NULL;
   binding->arena_bytes = 0;
   for (size_t i = 0; i < graph->input_count; i++) {
-    binding->views[graph->inputs[i].value->id] = (iq_view){inputs[i].type, inputs[i].shape, NULL};
+    const iq_value *value = graph->inputs[i].value;
+    iq_view *view = &binding->views[value->id];
+    *view = (iq_view){inputs[i].type, inputs[i].shape, NULL};
+    if (iq_plan_of(binding->program, value)->is_early) {
+      // If memory is short, binding fails.
+      view->data = allocate_data(binding, iq_view_bytes(view));
+    }
+    if (view->data && iq_view_count(view) > 0) {
+      memcpy(view->data, inputs[i].data, iq_view_bytes(view));
+    }
   }
 }
 
@@ -107,7 +116,10 @@ bool iq_binding_has_shapes(const iq_binding *binding, const iq_view *inputs) {
   const iq_graph *graph = binding->program->graph;
   bool equal = true;
   for (size_t i = 0; equal && i < graph->input_count; i++) {
-    equal = iq_shape_equal(iq_shape_of(binding, graph->inputs[i].value), &inputs[i].shape);
+    const iq_view *bound = iq_view_of(binding, graph->inputs[i].value);
+    equal = iq_shape_equal(&bound->shape, &inputs[i].shape) &&
+            (!binding->program->keys_on_inputs || !bound->data || iq_view_count(bound) == 0 ||
+             memcmp(bound->data, inputs[i].data, iq_view_bytes(bound)) == 0);
   }
   return equal;
 }
@@ -118,6 +130,8 @@ static iq_status *store_inputs(iq_binding *binding) {
   IQ_TRY_ALLOCATION(storage);
   for (size_t i = 0; i < graph->input_count; i++) {
     const iq_value *value = graph->inputs[i].value;
+    IQ_TRY_ALLOCATION(!iq_plan_of(binding->program, value)->is_early ||
+                      iq_view_of(binding, value)->data);
     storage[i].tensor = iq_strided_dense((iq_place){IQ_BASE_PORTS + i, 0}, value->view.type,
                                          iq_shape_of(binding, value), IQ_ROW_MAJOR);
     binding->stored[value->id] = &storage[i];

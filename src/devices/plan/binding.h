@@ -53,6 +53,7 @@ void iq_binding_close(iq_binding *binding);
 // Forgets the last shapes and takes those of these inputs.
 void iq_binding_start(iq_binding *binding, const iq_view *inputs);
 
+// Also compares the elements of early inputs.
 bool iq_binding_has_shapes(const iq_binding *binding, const iq_view *inputs);
 
 // Has the segment's steps add their actions. Earlier segments have run.

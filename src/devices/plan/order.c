@@ -14,10 +14,6 @@ enum {
   MAX_VIEW_DEPTH = 2 * MAX_DEFERRED_DEPTH,
 };
 
-static bool is_shape_input(const iq_node *node, size_t index) {
-  return index < 32 && (node->op->shape_inputs & IQ_INPUT_BIT(index)) && node->inputs[index];
-}
-
 static bool is_known_early(const iq_program *program, const iq_value *value) {
   return !value || value->constant || iq_plan_of(program, value)->is_early;
 }
@@ -42,31 +38,45 @@ static void set_early(iq_program *program, const iq_node *node, bool is_needed) 
   }
 }
 
-static iq_status *find_early_values(iq_program *program) {
-  iq_graph *graph = program->graph;
-  bool *shapes_need = iq_program_allocate(program, graph->node_count);
-  if (!shapes_need) {
-    return iq_out_of_memory();
-  }
-  // Which values could be early. Where a shape comes from data instead, nothing is gained by
-  // computing the other operands on its way, such as dequantized weights, while binding.
-  IQ_FOR_EACH_NODE (node, graph) {
-    set_early(program, node, true);
-  }
-  for (const iq_node *node = graph->last; node; node = node->previous) {
-    shapes_need[node->id] |= program->target->lacks && program->target->lacks(node);
-    bool passes_on = shapes_need[node->id] && is_known_early(program, node->outputs[0]) &&
+// Marks, by value id, what shapes are computed from, and what the device cannot compute.
+static void find_needs(const iq_program *program, bool *is_needed) {
+  for (const iq_node *node = program->graph->last; node; node = node->previous) {
+    bool *own = &is_needed[node->outputs[0]->id];
+    *own = *own || (program->target->lacks && program->target->lacks(node));
+    bool passes_on = *own && is_known_early(program, node->outputs[0]) &&
                      !(node->op->flags & IQ_OP_READS_SHAPE_ONLY);
     for (size_t i = 0; i < node->input_count; i++) {
-      if (node->inputs[i] && node->inputs[i]->producer && (passes_on || is_shape_input(node, i))) {
-        shapes_need[node->inputs[i]->producer->id] = true;
+      const iq_value *input = node->inputs[i];
+      if (input && (passes_on || iq_is_shape_input(node, i))) {
+        // A node's first output stands for them all.
+        is_needed[(input->producer ? input->producer->outputs[0] : input)->id] = true;
       }
     }
   }
+}
+
+iq_status *iq_program_find_early(iq_program *program) {
+  iq_graph *graph = program->graph;
+  program->values = iq_arena_allocate(&graph->arena, graph->value_count, sizeof(iq_value_plan));
+  bool *is_needed = iq_program_allocate(program, graph->value_count);
+  IQ_TRY_ALLOCATION(program->values && is_needed);
+  // Which values could be early. Where a shape comes from data instead, nothing is gained by
+  // computing the other operands on its way, such as dequantized weights, while binding.
+  for (size_t i = 0; i < graph->input_count; i++) {
+    iq_plan_of(program, graph->inputs[i].value)->is_early = program->keys_on_inputs;
+  }
   IQ_FOR_EACH_NODE (node, graph) {
-    set_early(program, node, shapes_need[node->id]);
+    set_early(program, node, true);
+  }
+  find_needs(program, is_needed);
+  for (size_t i = 0; i < graph->input_count; i++) {
+    const iq_value *input = graph->inputs[i].value;
+    iq_plan_of(program, input)->is_early &= is_needed[input->id];
+  }
+  IQ_FOR_EACH_NODE (node, graph) {
+    set_early(program, node, is_needed[node->outputs[0]->id]);
     for (size_t i = 0; i < node->input_count; i++) {
-      if (is_shape_input(node, i) && !is_known_early(program, node->inputs[i])) {
+      if (iq_is_shape_input(node, i) && !is_known_early(program, node->inputs[i])) {
         iq_plan_of(program, node->inputs[i])->is_observed = true;
       }
     }
@@ -211,7 +221,7 @@ static void plan_releases(iq_program *program) {
 static bool must_wait(const iq_program *program, const iq_node *node, size_t start) {
   for (size_t i = 0; i < node->input_count; i++) {
     const iq_value *input = node->inputs[i];
-    if (is_shape_input(node, i) && iq_plan_of(program, input)->is_observed &&
+    if (iq_is_shape_input(node, i) && iq_plan_of(program, input)->is_observed &&
         (input->producer ? input->producer->id + 1 : 0) >= start) {
       return true;
     }
@@ -245,12 +255,9 @@ static iq_status *cut_segments(iq_program *program) {
 
 iq_status *iq_program_lower(iq_program *program) {
   iq_graph *graph = program->graph;
-  program->values = iq_arena_allocate(&graph->arena, graph->value_count, sizeof(iq_value_plan));
   program->node_steps = iq_arena_allocate(&graph->arena, graph->node_count, sizeof(iq_step *));
-  if (!program->values || !program->node_steps) {
-    return iq_out_of_memory();
-  }
-  IQ_TRY(find_early_values(program));
+  IQ_TRY_ALLOCATION(program->node_steps);
+  IQ_TRY(iq_program_find_early(program));
   bool has_one_segment = true;
   for (const iq_value *value = graph->newest_value; value; value = value->older) {
     has_one_segment = has_one_segment && !iq_plan_of(program, value)->is_observed;

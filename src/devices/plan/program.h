@@ -88,11 +88,20 @@ struct iq_program {
   iq_step *first_step;
   size_t step_count;
   iq_segment first_segment;
+  // The inputs that shapes depend on are then early, and a binding serves only their elements.
+  bool keys_on_inputs;
 };
 
 static inline iq_value_plan *iq_plan_of(const iq_program *program, const iq_value *value) {
   return &program->values[value->id];
 }
+
+static inline bool iq_is_shape_input(const iq_node *node, size_t index) {
+  return index < 32 && (node->op->shape_inputs & IQ_INPUT_BIT(index)) && node->inputs[index];
+}
+
+// The first stage of lowering: makes the values' plans, and finds the early and the observed ones.
+iq_status *iq_program_find_early(iq_program *program);
 
 // Fills in everything about the steps, from the graph.
 iq_status *iq_program_lower(iq_program *program);

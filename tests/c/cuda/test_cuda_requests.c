@@ -292,7 +292,8 @@ static iq_graph *build_loop(const char *other_op) {
 TEST(the_parts_of_control_flow_share_a_lane) {
   iq_graph *graph = build_loop("Neg");
   long earlier = counts->allocations;
-  iq_model *models[] = {test_compile(graph, "reference"), test_compile(graph, "cuda(lanes=2)")};
+  iq_model *models[] = {test_compile(graph, "reference"),
+                        test_compile(graph, "cuda(lanes=2,fallback=never)")};
   long weights = counts->allocations;
   long replays = counts->replays;
   // More shapes than a lane keeps, so that bindings pass from one part to another.
@@ -319,28 +320,30 @@ TEST(the_parts_of_control_flow_share_a_lane) {
   iq_model_release(models[0]);
   iq_model_release(models[1]);
   iq_graph_release(graph);
-  graph = build_loop("Atan");
-  assert_error(iq_model_compile(graph, &(iq_model_options){"cuda"}, models), IQ_UNSUPPORTED,
-               "Atan");
+  graph = build_loop("Unique");
+  assert_error(iq_model_compile(graph, &(iq_model_options){"cuda(fallback=never)"}, models),
+               IQ_UNSUPPORTED, "the GPU lacks");
   iq_graph_release(graph);
   assert_int_equal(counts->allocations, earlier);
 }
 
 TEST(refusals_name_their_cause) {
-  static const char *const ops[][2] = {{"Atan", "Atan"}, {"NonZero", "depend"}};
+  static const char *const ops[][2] = {{"Det", "lacks Det on f32"}, {"NonZero", "fallback=never"}};
   iq_model *model = NULL;
   for (size_t i = 0; i < IQ_COUNT_OF(ops); i++) {
     iq_builder builder = test_builder();
     test_output(&builder, "y",
-                iq_emit(&builder, ops[i][0], test_input(&builder, "x", IQ_F32, TEST_SHAPE(4))));
-    assert_error(iq_model_compile(builder.graph, &(iq_model_options){"cuda"}, &model),
-                 IQ_UNSUPPORTED, ops[i][1]);
+                iq_emit(&builder, ops[i][0], test_input(&builder, "x", IQ_F32, TEST_SHAPE(4, 4))));
+    assert_error(
+        iq_model_compile(builder.graph, &(iq_model_options){"cuda(fallback=never)"}, &model),
+        IQ_UNSUPPORTED, ops[i][1]);
     iq_graph_release(builder.graph);
   }
   assert_ok(iq_device_check("cuda"));
   assert_error(iq_device_check("cuda(device_id=999)"), IQ_INVALID_ARGUMENT, "the last GPU");
   assert_error(iq_device_check("cuda(library=/no/such.so)"), IQ_NOT_FOUND, "INFERQ_CUDA=ON");
   assert_error(iq_device_check("cuda(library=libm.so.6)"), IQ_NOT_FOUND, "is not the CUDA module");
+  assert_error(iq_device_check("cuda(fallback=1)"), IQ_INVALID_ARGUMENT, "auto, needed or never");
   assert_error(iq_device_check("cuda(sessions=2)"), IQ_INVALID_ARGUMENT, "device_id");
 }
 

@@ -181,21 +181,30 @@ static void check_table(const trial *test, iq_precision precision, double tolera
   }
 }
 
-// False if the graph was not run. Some run often enough to replay a graph.
+// Returns whether the GPU has all of it. These graphs are too small to repay copies, so most of the
+// rest keep their parts on the GPU only because they ask to.
+static bool compile_for_gpu(const trial *test, iq_precision precision, iq_model **out_model) {
+  assert_int_equal(setenv("INFERQ_CUDA_LIBRARY", test_gpu_module(), true), 0);
+  iq_model_options options = {"cuda(fallback=never)", precision};
+  iq_status *status = iq_model_compile(test->builder.graph, &options, out_model);
+  bool is_whole = iq_status_code(status) != IQ_UNSUPPORTED || test->needs_gpu;
+  if (!is_whole) {
+    iq_status_free(status);
+    options.device = test->seed % 5 == 4 ? "cuda" : "cuda(fallback=needed)";
+    status = iq_model_compile(test->builder.graph, &options, out_model);
+  }
+  assert_ok(status);
+  return is_whole;
+}
+
+// Returns whether the GPU ran all of it. Some run often enough to replay a graph.
 static bool check_gpu(const trial *test, iq_precision precision, double tolerance,
                       iq_tensor *const *expected) {
   if (IS_SLOW && test->seed % 8 != 1) {
     return false;
   }
   iq_model *model = NULL;
-  assert_int_equal(setenv("INFERQ_CUDA_LIBRARY", test_gpu_module(), true), 0);
-  iq_status *status =
-      iq_model_compile(test->builder.graph, &(iq_model_options){"cuda", precision}, &model);
-  if (iq_status_code(status) == IQ_UNSUPPORTED && !test->needs_gpu) {
-    iq_status_free(status);
-    return false;
-  }
-  assert_ok(status);
+  bool is_whole = compile_for_gpu(test, precision, &model);
   iq_tensor *launched[MAX_OUTPUTS];
   test_run(model, test->inputs, launched);
   for (int more = test->seed % 8 != 1 && !test_gpu_is_real() ? 0 : IQ_GPU_RUNS_BEFORE_GRAPH;
@@ -212,7 +221,7 @@ static bool check_gpu(const trial *test, iq_precision precision, double toleranc
     compare(test, "cuda", tolerance, &launched[i]->view, &expected[i]->view);
     iq_tensor_release(launched[i]);
   }
-  return true;
+  return is_whole;
 }
 
 static bool has_expected_step(const trial *test, iq_precision precision) {
@@ -233,7 +242,7 @@ static bool has_expected_step(const trial *test, iq_precision precision) {
   return found;
 }
 
-// Returns whether the CUDA device ran it.
+// Returns whether the GPU ran all of it.
 static bool check_devices(const trial *test, iq_tensor **expected) {
   for (size_t i = 0; iq_kernels_at(i); i++) {
     assert_int_equal(setenv("INFERQ_ISA", iq_kernels_at(i)->name, 1), 0);
@@ -325,7 +334,7 @@ void trial_repeat(uint64_t count, uint64_t on_cuda, void (*build)(trial *test)) 
     iq_graph_release(test.builder.graph);
   }
   if (ran < on_cuda && !IS_SLOW) {
-    fail_msg("the CUDA device ran %" PRIu64 " of %" PRIu64 " graphs, not %" PRIu64, ran, count,
+    fail_msg("the GPU ran %" PRIu64 " of %" PRIu64 " graphs whole, not %" PRIu64, ran, count,
              on_cuda);
   }
 }

@@ -1,5 +1,5 @@
 // Seeded random graphs, each run on the reference device and on every table of the CPU device,
-// and on the CUDA device unless that refuses it.
+// and on the CUDA device.
 #pragma once
 
 #include "support.h"
@@ -20,13 +20,13 @@ typedef struct trial {
   double tipping;
   bool tries_bf16;           // and i16
   bool needs_i16;            // tries that alone, and some step must then use it where the CPU can
-  bool needs_gpu;            // the CUDA device must not refuse it
+  bool needs_gpu;            // none of it may fall back on the CPU
   const char *expected_kind; // of some step, so that a fast path cannot go untested; may be null
 } trial;
 
 // Builds `count` graphs, one from each seed, and checks them. A result must also have the same bits
 // on one thread as on all, whatever its working memory held. Dynamic axes are also tried empty.
-// The CUDA device must run at least `on_cuda` of them.
+// The GPU must run at least `on_cuda` of them whole, so that a fallback hides no lost kernel.
 void trial_repeat(uint64_t count, uint64_t on_cuda, void (*build)(trial *test));
 
 int64_t trial_between(trial *test, int64_t lowest, int64_t highest);

@@ -165,16 +165,14 @@ def test_the_cuda_provider_is_our_own_device_where_that_takes_the_model(gpu, mon
         return session.get_providers()[0], session.run(None, {"x": X})[0].tolist()
 
     monkeypatch.setenv("INFERQ_CUDA_LIBRARY", str(COMMAND.parent / "tests/c/libhost_gpu.so"))
-    refused = parse("g (int64[n] x) => (int64[n] y) { y = BitwiseNot(x) }")
+    split = parse("g (int64[n] x) => (int64[1, m] y) { y = NonZero(x) }")
     own = (CUDA, [1, 2, 3])
     assert run(IDENTITY) == run(IDENTITY, use_tf32=1, gpu_mem_limit=1 << 30) == own
-    assert run(refused) == (CUDA, [-1, -2, -3])
+    assert run(split) == (CUDA, [[0, 1, 2]])
     monkeypatch.delenv("INFERQ_ORT_LIBRARY")
     _devices.why_unusable.cache_clear()
     assert ort.get_available_providers() == [CUDA, CPU]
-    with pytest.warns(UserWarning, match="is not used.*BitwiseNot") as caught:
-        assert run(refused) == (CPU, [-2, -3, -4])
-    assert caught[0].filename == __file__
+    assert run(split) == (CUDA, [[0, 1, 2]])
 
 
 def test_openvino_device_names(gpu):

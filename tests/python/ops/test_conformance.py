@@ -22,7 +22,7 @@ import inferq
 from command_support import COMMAND
 from support import DEVICES, assert_same
 
-LEAST_CUDA_CASES = 1700
+LEAST_CUDA_CASES = 1700  # that the GPU runs whole
 PASS_LIST = Path(__file__).with_name("conformance.txt")
 
 # Cases that are left out, because their expected values do not follow from their graphs.
@@ -148,9 +148,15 @@ def test_node_cases_on_the_cuda_device(cases):
     """On the real module if INFERQ_TEST_GPU names it, and else on the stand-in."""
     module = os.environ.get("INFERQ_TEST_GPU", COMMAND.parent / "tests/c/libhost_gpu.so")
     fixed = [with_constant_operands(case) for case in cases if len(case.model.graph.input) > 1]
-    passed, _, wrong = survey(cases + fixed, inferq.device("cuda", library=module))
+    never, needed = (inferq.device("cuda", library=module, fallback=f) for f in ("never", "needed"))
+    whole, refused, wrong = survey(cases + fixed, never)
     assert wrong == {}
-    assert len(passed) > LEAST_CUDA_CASES
+    assert len(whole) > LEAST_CUDA_CASES
+    # The cases are so small that by default the CPU would take every part of a split one.
+    _, refused, wrong = survey([case for case in cases + fixed if case.name in refused], needed)
+    assert wrong == {}
+    on_cpu, _, _ = survey([case for case in cases + fixed if case.name in refused], "cpu")
+    assert {name: refused[name] for name in on_cpu} == {}
 
 
 if __name__ == "__main__" and "--stored" in sys.argv:

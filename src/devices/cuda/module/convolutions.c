@@ -353,7 +353,9 @@ const iq_gpu_error *iq_start_convolution(iq_gpu_stream *stream, const iq_gpu_lau
   }
   bool is_short = status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
                   status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
-  return iq_gpu_fail(is_short ? IQ_OUT_OF_MEMORY : IQ_SYSTEM_ERROR, "cuDNN failed: %s",
+  // The more specific codes of that category include those of a broken installation.
+  iq_code other = status == CUDNN_STATUS_NOT_SUPPORTED ? IQ_UNSUPPORTED : IQ_SYSTEM_ERROR;
+  return iq_gpu_fail(is_short ? IQ_OUT_OF_MEMORY : other, "cuDNN failed: %s",
                      cudnnGetErrorString(status));
 }
 

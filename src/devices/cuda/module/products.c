@@ -27,7 +27,8 @@ static const iq_gpu_error *describe(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) {
     return NULL;
   }
-  return iq_gpu_fail(status == CUBLAS_STATUS_ALLOC_FAILED ? IQ_OUT_OF_MEMORY : IQ_SYSTEM_ERROR,
+  iq_code other = status == CUBLAS_STATUS_NOT_SUPPORTED ? IQ_UNSUPPORTED : IQ_SYSTEM_ERROR;
+  return iq_gpu_fail(status == CUBLAS_STATUS_ALLOC_FAILED ? IQ_OUT_OF_MEMORY : other,
                      "cuBLASLt failed: %s", cublasLtGetStatusString(status));
 }
 
