@@ -8,6 +8,7 @@
 #include "ops/layout/pad.h"
 #include "ops/lists.h"
 #include "ops/nn/normalization.h"
+#include "ops/nn/recurrence.h"
 #include "ops/nn/softmax.h"
 #include "ops/support.h"
 #include "ops/vision/resize.h"
@@ -107,6 +108,45 @@ static void map_batch(const operand *own) {
   }
 }
 
+static void map_sampling(const operand *own) {
+  own->to[0] = 0;
+}
+
+// Quantized states share one scale.
+static void map_recurrence(const operand *own) {
+  if (own->index != IQ_RECURRENCE_WEIGHTS && own->index != IQ_RECURRENCE_EXTRA &&
+      !iq_recurrence_attributes_of(own->node->attributes).quantizes_state) {
+    own->to[own->index == IQ_RECURRENCE_PROJECTED] = 1;
+  }
+}
+
+static void map_matrices(const operand *own) {
+  for (int axis = 0; own->index == 0 && axis < own->rank - 2; axis++) {
+    own->to[axis] = axis;
+  }
+}
+
+static void map_search(const operand *own) {
+  if (own->node->inputs[1]->view.shape.rank == 1) {
+    align_first_operand(own);
+  }
+}
+
+static void map_one_hot(const operand *own) {
+  const int added = counted(iq_attribute_int(own->node->attributes, "axis", -1), own->result_rank);
+  for (int axis = 0; own->index == 0 && axis < own->rank; axis++) {
+    own->to[axis] = axis + (axis >= added);
+  }
+}
+
+static void map_transform(const operand *own) {
+  const iq_value *axis = iq_node_input(own->node, 2);
+  if (own->index == 0 && is_known(axis)) {
+    all_but(own, axis ? iq_view_integer(&axis->view, 0) : -2);
+    own->to[own->rank - 1] = IQ_MIXED;
+  }
+}
+
 // With sizes in place of scales, it is for the caller to see that the batch stays.
 static void map_resize(const operand *own) {
   const iq_attributes given = own->node->attributes;
@@ -163,6 +203,10 @@ static void map_gather_elements(const operand *own) {
   }
 }
 
+static void map_scatter_elements(const operand *own) {
+  all_but(own, iq_gather_axis(own->node->attributes));
+}
+
 static void map_gather_nd(const operand *own) {
   const iq_shape *indices = &own->node->inputs[1]->view.shape;
   const int64_t depth = indices->rank > 0 ? indices->dims[indices->rank - 1] : IQ_UNKNOWN;
@@ -176,13 +220,23 @@ static void map_gather_nd(const operand *own) {
   }
 }
 
+static bool takes_whole_axis(const iq_node *slice, int64_t entry) {
+  const iq_value *steps = iq_node_input(slice, 4);
+  return is_known(slice->inputs[1]) && is_known(slice->inputs[2]) && is_known(steps) &&
+         iq_view_integer(&slice->inputs[1]->view, entry) == 0 &&
+         iq_view_integer(&slice->inputs[2]->view, entry) >= IQ_MAX_ELEMENTS &&
+         (!steps || iq_view_integer(&steps->view, entry) == 1);
+}
+
 static void map_slice(const operand *own) {
   const iq_value *axes = iq_node_input(own->node, 3);
   const int64_t count = iq_view_count(&own->node->inputs[1]->view);
   if (own->index == 0 && count >= 0 && count <= own->rank && is_known(axes)) {
     align(own);
     for (int64_t i = 0; i < count; i++) {
-      own->to[counted(axes ? iq_view_integer(&axes->view, i) : i, own->rank)] = IQ_MIXED;
+      if (!takes_whole_axis(own->node, i)) {
+        own->to[counted(axes ? iq_view_integer(&axes->view, i) : i, own->rank)] = IQ_MIXED;
+      }
     }
   }
 }
@@ -265,36 +319,50 @@ static const kind kinds[] = {
     {"DequantizeLinear", map_quantization},
     {"QuantizeLinear", map_quantization},
     {"inferq.Attention", map_attention, true},
+    {"inferq.FindSorted", map_search},
+    {"inferq.Forest", map_batch},
+    {"inferq.Inverse", map_matrices},
+    {"inferq.PairwiseCoupling", map_batch},
+    {"inferq.Recurrence", map_recurrence},
+    {"inferq.SearchSorted", map_search},
     {"inferq.RMSNorm", map_normalization, true},
     {"inferq.Rotation", map_rotation, true},
     {"org.openvinotoolkit.FakeQuantize", align, true},
     {"ArgMax", map_along_one_axis},
     {"ArgMin", map_along_one_axis},
     {"AveragePool", map_batch},
+    {"Col2Im", map_batch},
     {"Concat", map_join},
     {"Conv", map_batch},
     {"ConvInteger", map_batch},
     {"ConvTranspose", map_batch},
     {"CumProd", map_along_one_axis},
     {"CumSum", map_along_one_axis},
+    {"Det", map_matrices},
+    {"DFT", map_transform},
     {"Expand", align_first_operand, true},
     {"Gather", map_gather},
     {"GatherElements", map_gather_elements},
     {"GatherND", map_gather_nd},
+    {"GridSample", map_sampling},
     {"Identity", align},
     {"LRN", map_batch},
+    {"LogCumSumExp", map_along_one_axis},
     {"LogSoftmax", map_softmax},
     {"LpPool", map_batch},
     {"MatMulInteger", map_product, true},
     {"MaxPool", map_batch},
+    {"OneHot", map_one_hot},
     {"Pad", map_pad},
     {"Resize", map_resize},
+    {"ScatterElements", map_scatter_elements},
     {"Slice", map_slice},
     {"Softmax", map_softmax},
     {"Split", map_join},
     {"Squeeze", map_squeeze},
     {"Tile", map_tile},
     {"TopK", map_along_one_axis},
+    {"Trilu", map_matrices},
     {"Unsqueeze", map_unsqueeze},
 };
 

@@ -9,12 +9,12 @@ enum {
 };
 
 typedef struct iq_axis_map {
-  int to[IQ_MAX_RANK]; // by the operand's axis: the axis of the outputs, or IQ_MIXED
+  int to[IQ_MAX_RANK]; // by the operand's axis: the axis of the first output, or IQ_MIXED
 } iq_axis_map;
 
 // Index i along a mapped axis of the outputs depends on index i of the operand alone, and in the
 // same way for every i. The ranks are known. Every axis of a Reshape, a Flatten or an operator that
-// is not known here counts as mixed.
+// is not known here counts as mixed. Further outputs line up with the first by their last axes.
 iq_axis_map iq_axis_map_of(const iq_node *node, size_t input);
 
 // Whether a mapped axis of size 1 is repeated to suit the other operands.

@@ -1,16 +1,12 @@
 #include "passes/independence/independence.h"
 
 #include "base/sizes.h"
+#include "ops/core/reduce.h"
 #include "ops/layout/index.h"
 #include "ops/layout/join.h"
-#include "ops/layout/layout.h"
 #include "passes/independence/axes.h"
+#include "passes/independence/lists.h"
 #include "passes/match.h"
-
-// Enough for the sizes of a Pad.
-enum {
-  MOST_ELEMENTS = 2 * IQ_MAX_RANK
-};
 
 static const char mixes[] = "combines, chooses or reorders the items";
 static const char counts[] = "uses the number of items as a number";
@@ -18,19 +14,6 @@ static const char numbers[] = "uses the place of an item as a number";
 static const char misfits[] = "pairs the items with an axis of another size";
 static const char scrambles[] = "does not keep the items whole";
 static const char is_unranked[] = "has an operand or a result of unknown rank";
-
-static iq_item_facts *facts_of(const iq_independence *analysis, const iq_value *value) {
-  return &analysis->facts[value->id];
-}
-
-// The number of elements of a short list of integers, and otherwise 0.
-static int list_length(const iq_value *value) {
-  const int64_t count = iq_view_count(&value->view);
-  return (value->view.type == IQ_I64 || value->view.type == IQ_I32) &&
-                 value->view.shape.rank <= 1 && count > 0 && count <= MOST_ELEMENTS
-             ? (int)count
-             : 0;
-}
 
 static bool any_has(const iq_extent *extents, int count, int which) {
   bool has = false;
@@ -71,87 +54,15 @@ static void refuse_counts(iq_independence *analysis, const iq_node *node, const 
   stop_at(analysis, node, counts, facts_of(analysis, value)->elements, list_length(value));
 }
 
-// The one element of a list, or null.
-static const iq_extent *only_element(const iq_independence *analysis, const iq_value *value) {
-  return value && list_length(value) == 1 ? facts_of(analysis, value)->elements : NULL;
-}
-
-static bool element_is(const iq_independence *analysis, const iq_value *value, int64_t number) {
-  const iq_extent *element = only_element(analysis, value);
-  return element && iq_extent_is(element, number);
-}
-
-// ---- Lists of sizes ----
-
-// Appends `count` of the operand's elements, from `start` on.
-static bool take(const iq_independence *analysis, const iq_value *operand, int64_t start,
-                 int64_t count, iq_extent **next) {
-  const iq_extent *elements = facts_of(analysis, operand)->elements;
-  if (!elements || start < 0 || start + count > list_length(operand)) {
-    return false;
-  }
-  memcpy(*next, elements + start, (size_t)count * sizeof *elements);
-  *next += count;
-  return true;
-}
-
-static bool is_plain_list(const iq_value *value) {
-  return !value || (value->view.data && !value->has_symbols);
-}
-
-static bool slice_list(const iq_independence *analysis, const iq_node *node, iq_extent *next) {
-  iq_node_call storage;
-  int64_t starts[IQ_MAX_RANK];
-  int64_t steps[IQ_MAX_RANK];
-  iq_shape shape;
-  bool is_taken = list_length(node->inputs[0]) > 0;
-  for (size_t i = 1; i < node->input_count; i++) {
-    is_taken = is_taken && is_plain_list(node->inputs[i]);
-  }
-  is_taken =
-      is_taken && iq_succeeds(iq_slice_resolve(iq_call_of(node, &storage), starts, steps, &shape));
-  for (int i = 0; is_taken && i < list_length(node->outputs[0]); i++) {
-    is_taken = take(analysis, node->inputs[0], starts[0] + i * steps[0], 1, &next);
-  }
-  return is_taken;
-}
-
-// Works out the elements of a node that only hands sizes on, or multiplies two.
-static bool compute_list(const iq_independence *analysis, const iq_node *node, iq_extent *list) {
-  const int count = list_length(node->outputs[0]);
-  const iq_value *first = node->inputs[0];
-  bool is_known = true;
-  if (iq_node_is(node, "Shape")) {
-    memcpy(list, facts_of(analysis, first)->dims + iq_shape_start(node), count * sizeof *list);
-  } else if (iq_node_is(node, "Concat")) {
-    for (size_t i = 0; is_known && i < node->input_count; i++) {
-      const int64_t length = iq_view_count(&node->inputs[i]->view);
-      is_known = length == 0 || (length > 0 && take(analysis, node->inputs[i], 0, length, &list));
-    }
-  } else if (iq_node_is(node, "Gather")) {
-    is_known = is_plain_list(node->inputs[1]) && list_length(first) > 0;
-    for (int i = 0; is_known && i < count; i++) {
-      const int64_t index = iq_view_integer(&node->inputs[1]->view, i);
-      is_known = take(analysis, first, index < 0 ? index + list_length(first) : index, 1, &list);
-    }
-  } else if (iq_node_is(node, "Mul")) {
-    const iq_extent *inner = only_element(analysis, node->inputs[1]);
-    iq_extent *next = list;
-    is_known = count == 1 && inner && take(analysis, first, 0, 1, &next) &&
-               iq_extent_multiply(list, inner);
-  } else if (iq_node_is(node, "Slice")) {
-    is_known = slice_list(analysis, node, list);
-  } else {
-    is_known = ((node->op->flags & IQ_OP_RESHAPES) || iq_node_is(node, "Cast")) &&
-               take(analysis, first, 0, count, &list);
-  }
-  return is_known;
-}
-
 // ---- Indices ----
 
 static bool is_placed(const iq_item_facts *facts) {
   return iq_extent_is_followed(&facts->range);
+}
+
+// Whether the elements would change with the selection of the items.
+static bool is_numbered(const iq_independence *analysis, const iq_item_facts *facts) {
+  return facts->numberer || (is_placed(facts) && !analysis->is_ordered);
 }
 
 static bool follow_range(iq_independence *analysis, const iq_node *node) {
@@ -229,7 +140,7 @@ static void follow_places(iq_independence *analysis, const iq_node *node) {
     }
     const bool is_passed = !own->numberer && ((i == 1 && own_part_axis(analysis, node) >= 0) ||
                                               pass_indices(analysis, node, i));
-    if (is_passed || (!own->numberer && !is_placed(own))) {
+    if (is_passed || analysis->is_ordered || (!own->numberer && !is_placed(own))) {
       continue;
     }
     if (node->op->flags & IQ_OP_ELEMENTWISE) {
@@ -286,6 +197,41 @@ static int leading_part_axis(const iq_independence *analysis, const iq_node *nod
   return (int)(axis < 0 ? axis + node->inputs[0]->view.shape.rank : axis);
 }
 
+// The first so many rows of a table, such as one of positions.
+static bool meet_table(iq_independence *analysis, const iq_node *node, meeting *at, int axis) {
+  const iq_extent *end = only_element(analysis, node->inputs[2]);
+  const int64_t rows = node->inputs[0]->view.shape.dims[axis];
+  if (rows <= 0 || end->count != 1 || !iq_is_symbol(end->factors[0])) {
+    return false;
+  }
+  if (!iq_extent_is_followed(end)) {
+    facts_of(analysis, node->outputs[0])->dims[axis].capped = end->factors[0];
+    return false;
+  }
+  if (analysis->is_ordered) {
+    analysis->most_items = iq_min(analysis->most_items, rows);
+    meet(analysis, node, at, axis, end);
+  }
+  return analysis->is_ordered;
+}
+
+// A Tile of an axis of size 1 is an Expand.
+static bool meet_repeats(iq_independence *analysis, const iq_node *node, meeting *at,
+                         iq_axis_map *map) {
+  const iq_extent *dims = facts_of(analysis, node->inputs[0])->dims;
+  const iq_extent *repeats = facts_of(analysis, node->inputs[1])->elements;
+  bool is_met = repeats != NULL;
+  for (int axis = 0; repeats && axis < node->inputs[0]->view.shape.rank; axis++) {
+    if (repeats[axis].count == 0) {
+      map->to[axis] = axis;
+    } else if (iq_extent_is_followed(&repeats[axis])) {
+      is_met = is_met && dims[axis].count == 0;
+      meet(analysis, node, at, axis, &repeats[axis]);
+    }
+  }
+  return is_met;
+}
+
 // Has the node's list of sizes, if it has one, take part. Returns that operand if it is now
 // accounted for, and adds to the map of operand 0 what only the list can tell.
 static const iq_value *meet_sizes(iq_independence *analysis, const iq_node *node, meeting *at,
@@ -299,11 +245,12 @@ static const iq_value *meet_sizes(iq_independence *analysis, const iq_node *node
       map->to[axis] = axis;
       return node->inputs[2];
     }
-    if (node->inputs[0]->view.shape.dims[axis] > 0 && end->count == 1 &&
-        iq_is_symbol(end->factors[0]) && !iq_extent_is_followed(end)) {
-      facts_of(analysis, node->outputs[0])->dims[axis].capped = end->factors[0];
-    }
-  } else if (iq_node_is(node, "Expand")) {
+    return meet_table(analysis, node, at, axis) ? node->inputs[2] : NULL;
+  }
+  if (iq_node_is(node, "Tile")) {
+    return meet_repeats(analysis, node, at, map) ? node->inputs[1] : NULL;
+  }
+  if (iq_node_is(node, "Expand")) {
     const iq_extent *sizes = facts_of(analysis, node->inputs[1])->elements;
     const int count = sizes ? list_length(node->inputs[1]) : rank;
     for (int i = 0; i < count; i++) {
@@ -311,8 +258,9 @@ static const iq_value *meet_sizes(iq_independence *analysis, const iq_node *node
       meet(analysis, node, at, rank - count + i, sizes ? &sizes[i] : &unknown);
     }
     return node->inputs[1];
-  } else if (iq_node_is(node, "Resize") && iq_node_input(node, 3) &&
-             iq_view_count(&node->inputs[3]->view) != 0) {
+  }
+  if (iq_node_is(node, "Resize") && iq_node_input(node, 3) &&
+      iq_view_count(&node->inputs[3]->view) != 0) {
     const iq_extent *sizes = facts_of(analysis, node->inputs[3])->elements;
     if (sizes && map->to[0] == 0 && iq_extent_equal(sizes, dims) &&
         first_followed(sizes + 1, list_length(node->inputs[3]) - 1) < 0) {
@@ -323,9 +271,21 @@ static const iq_value *meet_sizes(iq_independence *analysis, const iq_node *node
   return NULL;
 }
 
+static iq_axis_map map_first_operand(const iq_independence *analysis, const iq_node *node) {
+  iq_axis_map map = iq_axis_map_of(node, 0);
+  const bool looks_back = analysis->is_ordered && iq_node_is(node, "CumSum") &&
+                          is_plain_list(iq_node_input(node, 1)) &&
+                          !iq_reduce_attributes_of(node->attributes).reverses;
+  for (int axis = 0; looks_back && axis < node->inputs[0]->view.shape.rank; axis++) {
+    const iq_extent *size = &facts_of(analysis, node->inputs[0])->dims[axis];
+    map.to[axis] = size->count == 1 ? axis : map.to[axis];
+  }
+  return map;
+}
+
 static void follow_mapped(iq_independence *analysis, const iq_node *node) {
   meeting at = {.broadcasts = iq_node_broadcasts(node)};
-  iq_axis_map map = iq_axis_map_of(node, 0);
+  iq_axis_map map = map_first_operand(analysis, node);
   const iq_value *sizes = meet_sizes(analysis, node, &at, &map);
   const int own_part = own_part_axis(analysis, node);
   for (size_t i = 0; i < node->input_count; i++) {
@@ -339,16 +299,18 @@ static void follow_mapped(iq_independence *analysis, const iq_node *node) {
         stop_at(analysis, node, mixes, size, 1);
       }
     }
-    if (operand && (i == 0 || operand != sizes)) {
+    if (operand && (i == 0 || operand != sizes) && !iq_compares_with_negatives(analysis, node)) {
       refuse_counts(analysis, node, operand);
     }
   }
   for (size_t i = 0; i < node->output_count; i++) {
     const iq_shape *shape = &node->outputs[i]->view.shape;
-    for (int axis = 0; axis < shape->rank; axis++) {
-      if (at.is_set[axis] && !at.is_open[axis] &&
-          (shape->dims[axis] < 0 || iq_extent_is_followed(&at.dims[axis]))) {
-        facts_of(analysis, node->outputs[i])->dims[axis] = at.dims[axis];
+    const int lacking = node->outputs[0]->view.shape.rank - shape->rank;
+    for (int axis = (int)iq_max(-lacking, 0); axis < shape->rank; axis++) {
+      const int met = axis + lacking;
+      if (at.is_set[met] && !at.is_open[met] &&
+          (shape->dims[axis] < 0 || iq_extent_is_followed(&at.dims[met]))) {
+        facts_of(analysis, node->outputs[i])->dims[axis] = at.dims[met];
       }
     }
   }
@@ -406,7 +368,7 @@ static void follow_node(iq_independence *analysis, const iq_node *node) {
   }
   iq_extent list[MOST_ELEMENTS];
   const int length = list_length(node->outputs[0]);
-  if (facts_of(analysis, node->outputs[0])->elements && compute_list(analysis, node, list)) {
+  if (facts_of(analysis, node->outputs[0])->elements && iq_compute_list(analysis, node, list)) {
     memcpy(facts_of(analysis, node->outputs[0])->elements, list, length * sizeof *list);
   } else if (node->op->flags & IQ_OP_READS_SHAPE_ONLY) {
     refuse_items(analysis, node, counts, node->inputs[0]);
@@ -442,7 +404,7 @@ static bool read_view(iq_independence *analysis, const iq_value *value, int64_t 
 }
 
 iq_status *iq_independence_start(iq_independence *analysis, const iq_graph *graph) {
-  *analysis = (iq_independence){graph};
+  *analysis = (iq_independence){graph, .most_items = IQ_MAX_ELEMENTS};
   analysis->facts = iq_arena_allocate(&analysis->arena, graph->value_count, sizeof(iq_item_facts));
   IQ_TRY_ALLOCATION(analysis->facts);
   int64_t next_symbol = IQ_FIRST_SYMBOL + graph->symbol_count;
@@ -474,7 +436,7 @@ void iq_independence_run(iq_independence *analysis) {
     const iq_value *output = graph->outputs[i].value;
     const iq_item_facts *facts = facts_of(analysis, output);
     refuse_counts(analysis, output->producer, output);
-    if (facts->numberer || is_placed(facts)) {
+    if (is_numbered(analysis, facts)) {
       refuse_items(analysis, facts->numberer ? facts->numberer : output->producer, numbers, output);
     }
   }
@@ -486,7 +448,7 @@ int iq_followed_axis(const iq_independence *analysis, const iq_value *value, int
   for (int axis = 0; axis < value->view.shape.rank; axis++) {
     if (any_has(&facts->dims[axis], 1, which)) {
       const bool is_plain = found == IQ_WITHOUT_ITEMS && facts->dims[axis].count == 1;
-      found = is_plain && !facts->numberer && !is_placed(facts) ? axis : IQ_ENTANGLED;
+      found = is_plain && !is_numbered(analysis, facts) ? axis : IQ_ENTANGLED;
     }
   }
   return any_has(facts->elements, list_length(value), which) ? IQ_ENTANGLED : found;

@@ -32,10 +32,14 @@ struct iq_independence {
   const iq_graph *graph;
   iq_mixing_excuse *excuse; // may be null
   void *context;            // for the excuse
-  const iq_node *stopper;   // null if none stopped the analysis
-  const char *reason;       // static, and follows the node's name: "combines the items"
-  int stopped;              // the followed axis that the reason is about
-  iq_item_facts *facts;     // by value id
+  // Set this to prove less: that the first so many items give the first so many results, as long as
+  // there are at most `most_items`. An item may then know its place and the items before it.
+  bool is_ordered;
+  int64_t most_items;
+  const iq_node *stopper; // null if none stopped the analysis
+  const char *reason;     // static, and follows the node's name: "combines the items"
+  int stopped;            // the followed axis that the reason is about
+  iq_item_facts *facts;   // by value id
   iq_arena arena;
 };
 

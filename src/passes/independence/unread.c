@@ -116,6 +116,7 @@ static bool can_pass(const iq_node *node, demand row) {
   }
   if (!iq_node_has_ranks(node) || node->output_count != 1 || iq_node_is(node, "Expand") ||
       iq_node_is(node, "Resize") || iq_node_is(node, "GatherElements") ||
+      iq_node_is(node, "ScatterElements") ||
       (iq_node_is(node, "inferq.Attention") && reads_cache(node))) {
     return false;
   }

@@ -197,12 +197,16 @@ static iq_bound bound_node(const iq_bound *bounds, const iq_node *node) {
                                 : unbounded;
 }
 
+void iq_bound_node(const iq_node *node, iq_bound *bounds) {
+  iq_bound bound = node->output_count > 0 ? bound_node(bounds, node) : unbounded;
+  bound.largest *= ROUNDING;
+  for (size_t i = 0; i < node->output_count; i++) {
+    bounds[node->outputs[i]->id] = bound.largest < HUGE_MAGNITUDE ? bound : unbounded;
+  }
+}
+
 void iq_bound_graph(const iq_graph *graph, iq_bound *bounds) {
   for (const iq_node *node = graph->first; node; node = node->next) {
-    iq_bound bound = node->output_count > 0 ? bound_node(bounds, node) : unbounded;
-    bound.largest *= ROUNDING;
-    for (size_t i = 0; i < node->output_count; i++) {
-      bounds[node->outputs[i]->id] = bound.largest < HUGE_MAGNITUDE ? bound : unbounded;
-    }
+    iq_bound_node(node, bounds);
   }
 }

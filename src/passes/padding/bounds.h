@@ -18,7 +18,8 @@ double iq_bound_elements(const iq_view *view, int64_t first, int64_t count);
 // nodes, and for null.
 iq_bound iq_bound_normalization(const iq_node *node);
 
-// `bounds` goes by value id, and has those of the inputs. This sets those of the nodes' results.
+// `bounds` goes by value id, and has those of the inputs. These set those of the nodes' results.
+void iq_bound_node(const iq_node *node, iq_bound *bounds);
 void iq_bound_graph(const iq_graph *graph, iq_bound *bounds);
 
 double iq_bound_of(const iq_bound *bounds, const iq_value *value);

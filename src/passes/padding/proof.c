@@ -5,7 +5,6 @@
 #include "base/sizes.h"
 #include "ops/core/matmul.h"
 #include "passes/independence/axes.h"
-#include "passes/independence/independence.h"
 
 enum {
   SEQUENCES,
@@ -39,35 +38,53 @@ static bool excuse(const iq_independence *analysis, const iq_node *node, int whi
 }
 
 // `back` counts from the last axis, which is 1.
+static bool lies_at(const iq_independence *analysis, int which, const iq_value *value, int back) {
+  return iq_axis_is_followed(analysis, value, value->view.shape.rank - back, which);
+}
+
 static bool has_tokens(const prover *at, const iq_value *value, int back) {
-  return iq_axis_is_followed(&at->analysis, value, value->view.shape.rank - back, TOKENS);
+  return lies_at(&at->analysis, TOKENS, value, back);
+}
+
+const char *iq_find_mask_margin(const iq_independence *analysis, int tokens, const iq_bound *bounds,
+                                const iq_node *attention, double *out_margin) {
+  const iq_value *kept = iq_node_input(attention, MASK + 1);
+  if (!lies_at(analysis, tokens, attention->inputs[1], 1) ||
+      !lies_at(analysis, tokens, attention->inputs[2], 2) ||
+      lies_at(analysis, tokens, attention->inputs[0], 1) ||
+      lies_at(analysis, tokens, attention->inputs[1], 2) ||
+      (kept && !lies_at(analysis, tokens, kept, 1))) {
+    return "does not have one key for each token";
+  }
+  const iq_attention_attributes stated = iq_attention_attributes_of(attention->attributes);
+  const float *levels = stated.probability_quantization;
+  if (levels && (levels[1] < levels[2] || levels[1] > levels[3])) {
+    return "quantizes a probability of 0 to another number";
+  }
+  const double scores = iq_bound_scores(bounds, attention);
+  if (!isfinite(scores) || !isfinite(iq_bound_of(bounds, attention->inputs[2]))) {
+    return "has operands that are not known to be finite";
+  }
+  *out_margin = 2 * scores + VANISHING;
+  return NULL;
 }
 
 static const char *check_attention(prover *at, const iq_node *node) {
   const iq_value *mask = iq_node_input(node, MASK);
-  const iq_value *kept = iq_node_input(node, MASK + 1);
   iq_body_input *input = mask ? at->inputs[mask->id] : NULL;
   if (!input || mask->view.type != IQ_F32 || !has_tokens(at, mask, 1) ||
       __builtin_popcount(input->token_axes) != 1 + has_tokens(at, mask, 2)) {
     return "has no mask over the tokens that is made before the layers";
   }
-  if (!has_tokens(at, node->inputs[1], 1) || !has_tokens(at, node->inputs[2], 2) ||
-      has_tokens(at, node->inputs[0], 1) || has_tokens(at, node->inputs[1], 2) ||
-      (kept && !has_tokens(at, kept, 1))) {
-    return "does not have one key for each token";
+  double margin = 0;
+  const char *reason = iq_find_mask_margin(&at->analysis, TOKENS, at->bounds, node, &margin);
+  if (reason) {
+    return reason;
   }
   const iq_attention_attributes stated = iq_attention_attributes_of(node->attributes);
-  const float *levels = stated.probability_quantization;
-  if (levels && (levels[1] < levels[2] || levels[1] > levels[3])) {
-    return "quantizes a probability of 0 to another number";
-  }
-  const double scores = iq_bound_scores(at->bounds, node);
-  if (!isfinite(scores) || !isfinite(iq_bound_of(at->bounds, node->inputs[2]))) {
-    return "has operands that are not known to be finite";
-  }
   input->zeroes_masked_rows = (input->margin == 0 || input->zeroes_masked_rows) &&
                               (stated.zero_masked_rows || stated.zero_nan_rows);
-  input->margin = fmax(input->margin, 2 * scores + VANISHING);
+  input->margin = fmax(input->margin, margin);
   return NULL;
 }
 

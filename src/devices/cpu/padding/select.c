@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
-#include "passes/padding/bounds.h"
+#include "passes/padding/proof.h"
 
 // What one more group costs: reading the weights again takes as long as some tokens do, and binding
 // and starting a node as long as some multiplications.
@@ -15,8 +15,6 @@ enum {
 
 // Copying the selection is not free either.
 static const double MOST_RELATIVE_COST = 0.97;
-// The rounding of a score that is added to its mask, relative to that.
-static const double MASK_ROUNDING = 0x1p-20;
 
 typedef struct sequence {
   int64_t index;
@@ -104,7 +102,7 @@ static void need_keys(const chooser *at, size_t input, sequence *own, int64_t qu
   for (int64_t row = iq_max(query, 0); row < rows; row += query < 0 ? 1 : at->length) {
     const float *mask = (const float *)at->inputs[input].data + locate(&part, row * at->length);
     const double highest = highest_of(mask, at->length);
-    const double least = highest - at->split->inputs[input].margin - fabs(highest) * MASK_ROUNDING;
+    const double least = highest - at->split->inputs[input].margin - fabs(highest) * IQ_MASK_ROUNDING;
     for (int64_t key = 0; key < at->length; key++) {
       if (!isfinite(highest) || mask[key] >= least) {
         need(own, key);
