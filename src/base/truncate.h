@@ -4,14 +4,15 @@
 #include <math.h>
 #include <stdint.h>
 
+// Starts a function that CUDA kernels call too.
 #ifdef __CUDACC__
-#define IQ_ON_ANY_DEVICE __host__ __device__
+#define IQ_SCALAR __host__ __device__ static inline
 #else
-#define IQ_ON_ANY_DEVICE
+#define IQ_SCALAR static inline
 #endif
 
 // Rounds towards zero and saturates. NaN gives 0.
-IQ_ON_ANY_DEVICE static inline int64_t iq_truncate(double value) {
+IQ_SCALAR int64_t iq_truncate(double value) {
   if (fabs(value) < 0x1p63) {
     return (int64_t)value;
   }

@@ -1,6 +1,7 @@
 // Operations on two elements, shared by the elementwise, reducing and scattering operators.
 #pragma once
 
+#include "ops/core/scalars.h"
 #include "tensor/type.h"
 
 typedef int64_t iq_integer_function(int64_t a, int64_t b);
@@ -20,12 +21,4 @@ extern const iq_arithmetic iq_maximum;
 static inline iq_integer_function *iq_arithmetic_for(const iq_arithmetic *arithmetic,
                                                      iq_type type) {
   return type == IQ_U64 && arithmetic->u64 ? arithmetic->u64 : arithmetic->integer;
-}
-
-static inline int64_t iq_wrapping_negate(int64_t x) {
-  return (int64_t)(0 - (uint64_t)x);
-}
-
-static inline int64_t iq_wrapping_abs(int64_t x) {
-  return x < 0 ? iq_wrapping_negate(x) : x;
 }

@@ -23,52 +23,6 @@ static double divide_reals(double a, double b) {
   return a / b;
 }
 
-// Integer division by zero gives 0, and so does its remainder.
-static int64_t divide_integers(int64_t a, int64_t b) {
-  if (b == -1) {
-    return iq_wrapping_negate(a);
-  }
-  return b == 0 ? 0 : a / b;
-}
-
-static int64_t divide_u64(int64_t a, int64_t b) {
-  return b == 0 ? 0 : (int64_t)((uint64_t)a / (uint64_t)b);
-}
-
-static int64_t truncated_remainder(int64_t a, int64_t b) {
-  return b == 0 || b == -1 ? 0 : a % b;
-}
-
-static int64_t remainder_u64(int64_t a, int64_t b) {
-  return b == 0 ? 0 : (int64_t)((uint64_t)a % (uint64_t)b);
-}
-
-static int64_t floored_remainder(int64_t a, int64_t b) {
-  int64_t rest = truncated_remainder(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-static double floored_real_remainder(double a, double b) {
-  double rest = fmod(a, b);
-  if (rest == 0) {
-    return copysign(0, b);
-  }
-  return (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-static int64_t integer_power(int64_t base, int64_t exponent) {
-  if (exponent < 0 && base != 1 && base != -1) {
-    return 0;
-  }
-  uint64_t result = 1;
-  uint64_t square = (uint64_t)base;
-  for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1) {
-    result *= bits & 1 ? square : 1;
-    square *= square;
-  }
-  return (int64_t)result;
-}
-
 static double scale_negative_real(double a, double b) {
   return a < 0 ? a * b : a;
 }
@@ -94,18 +48,6 @@ static int64_t xor_bits(int64_t a, int64_t b) {
   return a ^ b;
 }
 
-static int64_t shift_left(int64_t a, int64_t b) {
-  return (uint64_t)b < 64 ? (int64_t)((uint64_t)a << b) : 0;
-}
-
-static int64_t shift_right(int64_t a, int64_t b) {
-  return a >> ((uint64_t)b < 64 ? b : 63);
-}
-
-static int64_t shift_right_u64(int64_t a, int64_t b) {
-  return (uint64_t)b < 64 ? (int64_t)((uint64_t)a >> b) : 0;
-}
-
 typedef struct rule {
   const iq_arithmetic *arithmetic;
   bool mixes_types;
@@ -114,22 +56,23 @@ typedef struct rule {
 } rule;
 
 static const iq_arithmetic subtraction = {subtract_reals, subtract_integers};
-static const iq_arithmetic division = {divide_reals, divide_integers, divide_u64};
-static const iq_arithmetic power = {pow, integer_power};
+static const iq_arithmetic division = {divide_reals, iq_divide_integers, iq_divide_u64};
+static const iq_arithmetic power = {pow, iq_integer_power};
 static const iq_arithmetic leak = {scale_negative_real, scale_negative_integer, keep_u64};
 static const iq_arithmetic conjunction = {NULL, and_bits};
 static const iq_arithmetic disjunction = {NULL, or_bits};
 static const iq_arithmetic exclusion = {NULL, xor_bits};
 
 static const iq_arithmetic *choose_remainder(iq_attributes attributes) {
-  static const iq_arithmetic truncated = {fmod, truncated_remainder, remainder_u64};
-  static const iq_arithmetic floored = {floored_real_remainder, floored_remainder, remainder_u64};
+  static const iq_arithmetic truncated = {fmod, iq_truncated_remainder, iq_remainder_u64};
+  static const iq_arithmetic floored = {iq_floored_real_remainder, iq_floored_remainder,
+                                        iq_remainder_u64};
   return iq_mod_truncates(attributes) ? &truncated : &floored;
 }
 
 static const iq_arithmetic *choose_shift(iq_attributes attributes) {
-  static const iq_arithmetic left = {NULL, shift_left};
-  static const iq_arithmetic right = {NULL, shift_right, shift_right_u64};
+  static const iq_arithmetic left = {NULL, iq_shift_left};
+  static const iq_arithmetic right = {NULL, iq_shift_right, iq_shift_right_u64};
   const char *direction = iq_shift_direction(attributes);
   if (strcmp(direction, "LEFT") == 0) {
     return &left;

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "ops/core/scalars.h"
 #include "ops/quant/quantize.h"
 #include "ops/registry.h"
 #include "ops/support.h"
@@ -58,10 +59,8 @@ static iq_status *convert(const iq_call *call) {
     } else if (iq_narrow_is_float(to->type)) {
       codes[i] = iq_narrow_encode(to->type, value, saturates, rounding);
     } else {
-      // ONNX says only that integers wrap. ONNX Runtime rounds floats, ties away from 0, and wraps
-      // them.
-      double rounded = fabs(value) < 0x1p62 ? round(value) : 0;
-      int64_t whole = from_narrow || from_float ? (int64_t)rounded : iq_view_integer(from, i);
+      int64_t whole =
+          from_narrow || from_float ? iq_round_for_narrow(value) : iq_view_integer(from, i);
       codes[i] = (uint8_t)(whole & ((1 << bits) - 1));
     }
   }

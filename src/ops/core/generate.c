@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "ops/core/generate.h"
 #include "ops/lists.h"
 #include "ops/registry.h"
 #include "ops/support.h"
@@ -89,7 +90,7 @@ static iq_status *trilu_shapes(const iq_call *call) {
 static iq_status *evaluate_trilu(const iq_call *call) {
   const iq_view *output = call->outputs[0];
   const iq_view *k = iq_call_input(call, 1);
-  bool upper = iq_attribute_int(call->attributes, "upper", 1) != 0;
+  bool upper = iq_triangle_is_upper(call->attributes);
   int64_t rows = output->shape.dims[output->shape.rank - 2];
   int64_t columns = output->shape.dims[output->shape.rank - 1];
   int64_t diagonal = k ? iq_min(iq_max(iq_view_integer(k, 0), -rows), columns) : 0;

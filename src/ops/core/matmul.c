@@ -290,7 +290,7 @@ static size_t attention_bytes(const iq_call *call) {
 static void requantize(double *row, int64_t count, const float *numbers) {
   for (int64_t i = 0; numbers && i < count; i++) {
     double level = iq_quantize((float)row[i], numbers[0], numbers[1], numbers[2], numbers[3]);
-    row[i] = (float)(level - numbers[1]) * numbers[0];
+    row[i] = iq_dequantize(level, numbers[0], numbers[1]);
   }
 }
 

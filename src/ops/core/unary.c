@@ -35,53 +35,8 @@ static double reciprocal(double x) {
   return 1 / x;
 }
 
-static double real_sign(double x) {
-  return isnan(x) ? x : (x > 0) - (x < 0);
-}
-
-static double relu(double x) {
-  return x < 0 ? 0 : x;
-}
-
-static double sigmoid(double x) {
-  return 1 / (1 + exp(-x));
-}
-
-static double softplus(double x) {
-  return relu(x) + log1p(exp(-fabs(x)));
-}
-
 static double softsign(double x) {
   return x / (1 + fabs(x));
-}
-
-static double mish(double x) {
-  return x * tanh(softplus(x));
-}
-
-static double clamp_to_unit(double x) {
-  return x > 1 ? 1 : relu(x);
-}
-
-static double hard_swish(double x) {
-  return x * clamp_to_unit(x / 6 + 0.5);
-}
-
-// Winitzki's estimate is good to 0.2%, and each of Halley's steps cubes the error.
-static double inverse_erf(double x) {
-  double target = fabs(x);
-  if (!(target < 1)) {
-    return target == 1 ? x * INFINITY : NAN;
-  }
-  const double a = 0.147;
-  double logarithm = log1p(-target) + log1p(target);
-  double middle = M_2_PI / a + logarithm / 2;
-  double y = sqrt(fmax(sqrt(middle * middle - logarithm / a) - middle, 0));
-  for (int step = 0; step < 2; step++) {
-    double excess = target < 0.5 ? erf(y) - target : 1 - target - erfc(y);
-    y -= excess / (M_2_SQRTPI * exp(-y * y) + y * excess);
-  }
-  return copysign(y, x);
 }
 
 static double is_nan(double x) {
@@ -90,10 +45,6 @@ static double is_nan(double x) {
 
 static int64_t unchanged(int64_t x) {
   return x;
-}
-
-static int64_t integer_sign(int64_t x) {
-  return (x > 0) - (x < 0);
 }
 
 static int64_t integer_relu(int64_t x) {
@@ -112,46 +63,8 @@ static int64_t invert_bits(int64_t x) {
   return ~x;
 }
 
-static double leaky_relu(double x, const iq_unary_settings *s) {
-  return x < 0 ? s->first * x : x;
-}
-
-static double thresholded_relu(double x, const iq_unary_settings *s) {
-  return x > s->first ? x : 0;
-}
-
-static double elu(double x, const iq_unary_settings *s) {
-  return x < 0 ? s->first * expm1(x) : x;
-}
-
 static double selu(double x, const iq_unary_settings *s) {
-  return s->second * elu(x, s);
-}
-
-static double celu(double x, const iq_unary_settings *s) {
-  return x < 0 ? s->first * expm1(x / s->first) : x;
-}
-
-static double hard_sigmoid(double x, const iq_unary_settings *s) {
-  return clamp_to_unit(s->first * x + s->second);
-}
-
-static double swish(double x, const iq_unary_settings *s) {
-  return x * sigmoid(s->first * x);
-}
-
-static double shrink(double x, const iq_unary_settings *s) {
-  if (x < -s->first) {
-    return x + s->second;
-  }
-  return x > s->first ? x - s->second : 0;
-}
-
-static double gelu(double x, const iq_unary_settings *s) {
-  if (s->first != 0) {
-    return 0.5 * x * (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
-  }
-  return 0.5 * x * erfc(-x * M_SQRT1_2);
+  return s->second * iq_real_elu(x, s);
 }
 
 static iq_status *read_gelu(iq_attributes attributes, iq_unary_settings *out_settings) {
@@ -159,10 +72,6 @@ static iq_status *read_gelu(iq_attributes attributes, iq_unary_settings *out_set
   IQ_TRY(iq_read_choice(attributes, "approximate", IQ_CHOICES("none", "tanh"), &uses_tanh));
   out_settings->first = uses_tanh;
   return NULL;
-}
-
-static double is_infinite(double x, const iq_unary_settings *s) {
-  return isinf(x) && (x < 0 ? s->first : s->second) != 0;
 }
 
 static iq_status *read_infinities(iq_attributes attributes, iq_unary_settings *out_settings) {
@@ -254,7 +163,7 @@ IQ_EXPANSION(expand_cast_like) {
 static const iq_op ops[] = {
     UNARY("Abs", fabs, iq_wrapping_abs, unchanged),
     UNARY("Neg", negate, iq_wrapping_negate),
-    UNARY("Sign", real_sign, integer_sign, is_nonzero),
+    UNARY("Sign", iq_real_sign, iq_integer_sign, is_nonzero),
     UNARY("Floor", floor, unchanged),
     UNARY("Ceil", ceil, unchanged),
     UNARY("Round", nearbyint, unchanged),
@@ -265,7 +174,7 @@ static const iq_op ops[] = {
     UNARY("Log", log),
     UNARY("Log1p", log1p),
     UNARY("Erf", erf),
-    UNARY("inferq.ErfInv", inverse_erf),
+    UNARY("inferq.ErfInv", iq_inverse_erf),
     UNARY("Sin", sin),
     UNARY("Cos", cos),
     UNARY("Tan", tan),
@@ -278,24 +187,25 @@ static const iq_op ops[] = {
     UNARY("Asinh", asinh),
     UNARY("Acosh", acosh),
     UNARY("Atanh", atanh),
-    UNARY("Sigmoid", sigmoid),
-    UNARY("Softplus", softplus),
+    UNARY("Sigmoid", iq_real_sigmoid),
+    UNARY("Softplus", iq_real_softplus),
     UNARY("Softsign", softsign),
-    UNARY("Mish", mish),
-    UNARY("Relu", relu, integer_relu, unchanged),
-    UNARY("HardSwish", hard_swish),
-    UNARY("LeakyRelu", .tuned = leaky_relu, .parameters = {{"alpha", 0.01F}}),
-    UNARY("ThresholdedRelu", .tuned = thresholded_relu, .parameters = {{"alpha", 1}}),
-    UNARY("Elu", .tuned = elu, .parameters = {{"alpha", 1}}),
+    UNARY("Mish", iq_real_mish),
+    UNARY("Relu", iq_real_relu, integer_relu, unchanged),
+    UNARY("HardSwish", iq_real_hard_swish),
+    UNARY("LeakyRelu", .tuned = iq_real_leaky_relu, .parameters = {{"alpha", 0.01F}}),
+    UNARY("ThresholdedRelu", .tuned = iq_real_thresholded_relu, .parameters = {{"alpha", 1}}),
+    UNARY("Elu", .tuned = iq_real_elu, .parameters = {{"alpha", 1}}),
     UNARY("Selu", .tuned = selu, .parameters = {{"alpha", 1.67326319F}, {"gamma", 1.05070102F}}),
-    UNARY("Celu", .tuned = celu, .parameters = {{"alpha", 1}}),
-    UNARY("HardSigmoid", .tuned = hard_sigmoid, .parameters = {{"alpha", 0.2F}, {"beta", 0.5F}}),
-    UNARY("Swish", .tuned = swish, .parameters = {{"alpha", 1}}),
-    UNARY("Shrink", .tuned = shrink, .parameters = {{"lambd", 0.5F}, {"bias", 0}},
+    UNARY("Celu", .tuned = iq_real_celu, .parameters = {{"alpha", 1}}),
+    UNARY("HardSigmoid", .tuned = iq_real_hard_sigmoid,
+          .parameters = {{"alpha", 0.2F}, {"beta", 0.5F}}),
+    UNARY("Swish", .tuned = iq_real_swish, .parameters = {{"alpha", 1}}),
+    UNARY("Shrink", .tuned = iq_real_shrink, .parameters = {{"lambd", 0.5F}, {"bias", 0}},
           .takes_any_type = true),
-    UNARY("Gelu", .tuned = gelu, .read = read_gelu),
+    UNARY("Gelu", .tuned = iq_real_gelu, .read = read_gelu),
     UNARY("IsNaN", is_nan, .gives_bool = true),
-    UNARY("IsInf", .tuned = is_infinite, .read = read_infinities, .gives_bool = true),
+    UNARY("IsInf", .tuned = iq_is_infinite, .read = read_infinities, .gives_bool = true),
     UNARY("Not", .integer = is_zero, .gives_bool = true),
     UNARY("BitwiseNot", .integer = invert_bits),
     {"Cast", 1, 1, .flags = IQ_OP_ELEMENTWISE, .types = cast_types, .shapes = iq_same_shape,

@@ -279,7 +279,7 @@ static iq_status *visit_elements(transfer *t) {
 static iq_status *tuples_shape(const iq_call *call, iq_shape *out_shape) {
   const iq_shape *data = &call->inputs[DATA]->shape;
   const iq_shape *indices = &call->inputs[INDICES]->shape;
-  int64_t batch = iq_attribute_int(call->attributes, "batch_dims", 0);
+  int64_t batch = iq_gather_batch_axes(call->attributes);
   int leading = indices->rank - 1;
   bool fits = batch >= 0 && batch <= leading && batch + indices->dims[leading] <= data->rank &&
               batch <= data->rank;
@@ -305,7 +305,7 @@ static iq_status *tuples_shape(const iq_call *call, iq_shape *out_shape) {
 static iq_status *visit_tuples(transfer *t) {
   const iq_shape *data = &t->call->inputs[DATA]->shape;
   const iq_shape *indices = &t->call->inputs[INDICES]->shape;
-  int batch = (int)iq_attribute_int(t->call->attributes, "batch_dims", 0);
+  int batch = (int)iq_gather_batch_axes(t->call->attributes);
   int depth = (int)indices->dims[indices->rank - 1];
   t->length = iq_shape_product(data, batch + depth, data->rank);
   iq_walk batches;
@@ -340,14 +340,15 @@ static iq_status *evaluate_gathering(const iq_call *call) {
   return a->visit(&(transfer){call, .size = iq_type_size(call->outputs[0]->type)});
 }
 
-static iq_status *read_reduction(const iq_call *call, const iq_arithmetic **out_reduction) {
-  static const iq_arithmetic *const reductions[] = {NULL, &iq_addition, &iq_multiplication,
-                                                    &iq_minimum, &iq_maximum};
+static iq_status *read_reduction(iq_attributes given, int *out_choice) {
+  return iq_read_choice(given, "reduction", IQ_CHOICES("none", "add", "mul", "min", "max"),
+                        out_choice);
+}
+
+iq_scatter_reduction iq_scatter_reduction_of(iq_attributes given) {
   int choice = 0;
-  IQ_TRY(iq_read_choice(call->attributes, "reduction",
-                        IQ_CHOICES("none", "add", "mul", "min", "max"), &choice));
-  *out_reduction = reductions[choice];
-  return NULL;
+  iq_status_free(read_reduction(given, &choice));
+  return (iq_scatter_reduction)choice;
 }
 
 static iq_status *scattering_types(const iq_call *call) {
@@ -356,8 +357,7 @@ static iq_status *scattering_types(const iq_call *call) {
                     iq_type_name(call->inputs[UPDATES]->type),
                     iq_type_name(call->inputs[DATA]->type));
   }
-  const iq_arithmetic *reduction = NULL;
-  IQ_TRY(read_reduction(call, &reduction));
+  IQ_TRY(read_reduction(call->attributes, &(int){0}));
   return iq_require_integer_lists(call);
 }
 
@@ -375,9 +375,11 @@ static iq_status *scattering_shapes(const iq_call *call) {
 }
 
 static iq_status *evaluate_scattering(const iq_call *call) {
+  static const iq_arithmetic *const reductions[] = {NULL, &iq_addition, &iq_multiplication,
+                                                    &iq_minimum, &iq_maximum};
   const addressing *a = call->op->variant;
-  transfer t = {call, .size = iq_type_size(call->outputs[0]->type)};
-  IQ_TRY(read_reduction(call, &t.reduction));
+  transfer t = {call, reductions[iq_scatter_reduction_of(call->attributes)],
+                iq_type_size(call->outputs[0]->type)};
   // A device may have put the data in place already.
   if (call->outputs[0]->data != call->inputs[DATA]->data) {
     IQ_TRY(iq_copy_bytes(call, call->outputs[0]->data, call->inputs[DATA]->data,

@@ -138,7 +138,7 @@ static iq_status *convert_run(const iq_call *call, int64_t start, int64_t length
       double zero_point = zero_points[i * step];
       values[i] =
           quantizes ? iq_quantize((float)values[i], scale, zero_point, lowest, lowest + levels - 1)
-                    : (float)(values[i] - zero_point) * scale;
+                    : iq_dequantize(values[i], scale, zero_point);
     }
     iq_convert(IQ_F64, values, output->type, iq_view_at(output, start + done), count);
   }
@@ -166,13 +166,6 @@ static iq_status *convert_linearly(const iq_call *call) {
     IQ_TRY(convert_run(call, start, length, place, block > 0 || inner == 1));
   }
   return NULL;
-}
-
-void iq_dynamic_quantization(float lowest, float highest, float *out_scale, int *out_zero_point) {
-  lowest = fminf(lowest, 0);
-  highest = fmaxf(highest, 0);
-  *out_scale = lowest == highest ? 1 : (highest - lowest) / UINT8_MAX;
-  *out_zero_point = (int)iq_quantize(-lowest, *out_scale, 0, 0, UINT8_MAX);
 }
 
 static iq_status *dynamic_types(const iq_call *call) {
@@ -231,18 +224,6 @@ static iq_status *fake_shapes(const iq_call *call) {
   return iq_same_shape(call);
 }
 
-// `limits` are the input's low and high, then the output's.
-static double snap_to_level(double value, const double *limits, double steps) {
-  if (value <= fmin(limits[0], limits[1])) {
-    return limits[2];
-  }
-  if (value > fmax(limits[0], limits[1])) {
-    return limits[3];
-  }
-  double level = rint((value - limits[0]) * steps / (limits[1] - limits[0]));
-  return level * (limits[3] - limits[2]) / steps + limits[2];
-}
-
 static iq_status *fake_quantize(const iq_call *call) {
   const iq_shape *shape = &call->inputs[0]->shape;
   double steps = (double)iq_fake_quantize_levels(call->attributes) - 1;
@@ -258,7 +239,7 @@ static iq_status *fake_quantize(const iq_call *call) {
     for (size_t j = 0; j < IQ_COUNT_OF(walks); j++) {
       limits[j] = wide.inputs[1 + j][iq_walk_next(&walks[j])];
     }
-    wide.output[i] = snap_to_level(wide.inputs[0][i], limits, steps);
+    wide.output[i] = iq_snap_to_level(wide.inputs[0][i], limits, steps);
   }
   return iq_narrow(call, &wide);
 }

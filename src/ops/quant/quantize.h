@@ -1,9 +1,8 @@
-// The arithmetic of quantization, which every device must reproduce to the bit.
+// The attributes and type rules of the quantizing operators.
 #pragma once
 
-#include <math.h>
-
 #include "graph/op.h"
+#include "ops/quant/levels.h"
 
 // Of QuantizeLinear and DequantizeLinear.
 typedef struct iq_linear_attributes {
@@ -21,18 +20,6 @@ static inline iq_linear_attributes iq_linear_attributes_of(iq_attributes given) 
 static inline int64_t iq_fake_quantize_levels(iq_attributes given) {
   return iq_attribute_int(given, "levels", 0);
 }
-
-// The level that QuantizeLinear gives. NaN becomes the lowest.
-static inline double iq_quantize(float value, float scale, double zero_point, double lowest,
-                                 double highest) {
-  double level = rintf(value / scale) + zero_point;
-  level = level > lowest ? level : lowest;
-  return level < highest ? level : highest;
-}
-
-// DynamicQuantizeLinear's u8 parameters for data from `lowest` to `highest`. The range is first
-// widened to hold 0.
-void iq_dynamic_quantization(float lowest, float highest, float *out_scale, int *out_zero_point);
 
 // The type rule of MatMulInteger and ConvInteger.
 iq_status *iq_integer_product_types(const iq_call *call);
