@@ -4,6 +4,7 @@
 
 #include "inferq.h"
 #include "kernels/kernels.h"
+#include "ops/core/scalars.h"
 
 enum {
   IQ_GPU_LEAVES = 6,
@@ -52,6 +53,43 @@ typedef struct iq_gpu_instruction {
   float beta;  // or the highest
 } iq_gpu_instruction;
 
+// Functions of one real number `x` and the iq_unary_settings `s`, which are computed in f64. Each
+// entry is X(work, operator, value).
+#define IQ_GPU_FUNCTIONS(X)                                                                        \
+  X(IQ_GPU_ACOS, "Acos", acos(x))                                                                  \
+  X(IQ_GPU_ACOSH, "Acosh", acosh(x))                                                               \
+  X(IQ_GPU_ASIN, "Asin", asin(x))                                                                  \
+  X(IQ_GPU_ASINH, "Asinh", asinh(x))                                                               \
+  X(IQ_GPU_ATAN, "Atan", atan(x))                                                                  \
+  X(IQ_GPU_ATANH, "Atanh", atanh(x))                                                               \
+  X(IQ_GPU_CELU, "Celu", iq_real_celu(x, s))                                                       \
+  X(IQ_GPU_COS, "Cos", cos(x))                                                                     \
+  X(IQ_GPU_COSH, "Cosh", cosh(x))                                                                  \
+  X(IQ_GPU_ELU, "Elu", iq_real_elu(x, s))                                                          \
+  X(IQ_GPU_ERF, "Erf", erf(x))                                                                     \
+  X(IQ_GPU_ERF_INV, "inferq.ErfInv", iq_inverse_erf(x))                                            \
+  X(IQ_GPU_EXP, "Exp", exp(x))                                                                     \
+  X(IQ_GPU_EXPM1, "Expm1", expm1(x))                                                               \
+  X(IQ_GPU_GELU, "Gelu", iq_real_gelu(x, s))                                                       \
+  X(IQ_GPU_HARD_SIGMOID, "HardSigmoid", iq_real_hard_sigmoid(x, s))                                \
+  X(IQ_GPU_HARD_SWISH, "HardSwish", iq_real_hard_swish(x))                                         \
+  X(IQ_GPU_IS_INF, "IsInf", iq_is_infinite(x, s))                                                  \
+  X(IQ_GPU_LEAKY_RELU, "LeakyRelu", iq_real_leaky_relu(x, s))                                      \
+  X(IQ_GPU_LOG, "Log", log(x))                                                                     \
+  X(IQ_GPU_LOG1P, "Log1p", log1p(x))                                                               \
+  X(IQ_GPU_MISH, "Mish", iq_real_mish(x))                                                          \
+  X(IQ_GPU_RECIPROCAL, "Reciprocal", 1 / x)                                                        \
+  X(IQ_GPU_SHRINK, "Shrink", iq_real_shrink(x, s))                                                 \
+  X(IQ_GPU_SIGMOID, "Sigmoid", iq_real_sigmoid(x))                                                 \
+  X(IQ_GPU_SIN, "Sin", sin(x))                                                                     \
+  X(IQ_GPU_SINH, "Sinh", sinh(x))                                                                  \
+  X(IQ_GPU_SOFTPLUS, "Softplus", iq_real_softplus(x))                                              \
+  X(IQ_GPU_SQRT, "Sqrt", sqrt(x))                                                                  \
+  X(IQ_GPU_SWISH, "Swish", iq_real_swish(x, s))                                                    \
+  X(IQ_GPU_TAN, "Tan", tan(x))                                                                     \
+  X(IQ_GPU_TANH, "Tanh", tanh(x))                                                                  \
+  X(IQ_GPU_THRESHOLDED_RELU, "ThresholdedRelu", iq_real_thresholded_relu(x, s))
+
 // What IQ_GPU_TYPED does with one element of each leaf.
 typedef enum iq_gpu_typed {
   IQ_GPU_CAST,
@@ -70,11 +108,27 @@ typedef enum iq_gpu_typed {
   IQ_GPU_MULTIPLY,
   IQ_GPU_LESSER_OF,
   IQ_GPU_GREATER_OF,
-  // Of floats alone.
-  IQ_GPU_POWER,
   IQ_GPU_FLOOR,
   IQ_GPU_CEIL,
   IQ_GPU_ROUND,
+  IQ_GPU_ABS,
+  IQ_GPU_SIGN,
+  IQ_GPU_RELU,
+  IQ_GPU_PRELU,
+  IQ_GPU_DIVIDE,
+  IQ_GPU_TRUNCATED_REST,
+  IQ_GPU_FLOORED_REST,
+  IQ_GPU_POWER,
+  IQ_GPU_BITS_NOT,
+  IQ_GPU_BITS_AND,
+  IQ_GPU_BITS_OR,
+  IQ_GPU_BITS_XOR,
+  IQ_GPU_SHIFT_LEFT,
+  IQ_GPU_SHIFT_RIGHT,
+  IQ_GPU_FAKE_QUANTIZE, // the first setting is the number of steps between the levels
+#define IQ_GPU_WORK(work, name, value) work,
+  IQ_GPU_FUNCTIONS(IQ_GPU_WORK)
+#undef IQ_GPU_WORK
 } iq_gpu_typed;
 
 // What IQ_GPU_ROWS does with each row. From the sum on, a row has one result.
@@ -135,6 +189,30 @@ typedef struct iq_gpu_gather {
   uint8_t element_bytes;
 } iq_gpu_gather;
 
+// Pairs each slice of a dense tensor with the slice of the data that its tuple of indices names.
+// Finding that takes the operands of an iq_gpu_gather.
+typedef struct iq_gpu_tuples {
+  iq_gpu_size inner; // of a slice
+  uint32_t step;
+  uint32_t sorted; // for IQ_GPU_MERGE_KEYS, the length of the runs that are in order
+  uint8_t rank;    // of the array of tuples
+  uint8_t depth;   // of a tuple
+  uint8_t index_type;
+  uint8_t type;
+  uint8_t element_bytes;
+  uint8_t reduction;              // an iq_gpu_typed, which is IQ_GPU_CAST for none
+  iq_gpu_size sizes[IQ_MAX_RANK]; // of that array, the innermost first
+  uint32_t strides[IQ_MAX_RANK];  // of those axes in the data
+  uint32_t index_sizes[IQ_MAX_RANK];
+  uint32_t index_strides[IQ_MAX_RANK];
+} iq_gpu_tuples;
+
+// A scatter has a 64-bit key for each tuple: its place in the data, and below that its number.
+// Sorted, the keys list the updates of each place in the order in which the CPU applies them.
+enum {
+  IQ_GPU_MERGED_RUNS = 4
+};
+
 // For one place on one axis of a result: (1 - fraction) * input[low] + fraction * input[high].
 typedef struct iq_gpu_tap {
   int32_t low; // negative for the filler
@@ -149,6 +227,23 @@ typedef struct iq_gpu_sample {
   uint8_t element_bytes;
   iq_gpu_size sizes[IQ_MAX_RANK]; // the innermost first
 } iq_gpu_sample;
+
+// ---- Quantization ----
+
+// Says which scale and zero point belong to each element of a walk's dense result, which is seen
+// as [outer, size, inner]. They are the operands IQ_GPU_SCALE and IQ_GPU_BIAS, or null for zero.
+typedef struct iq_gpu_levels {
+  iq_gpu_size inner;
+  iq_gpu_size size;
+  iq_gpu_size block; // of the places along `size` that share parameters
+  uint32_t outer_stride;
+  uint32_t block_stride;
+  uint32_t inner_stride;
+  uint8_t scale_type;
+  uint8_t zero_type;
+  double lowest;
+  double highest;
+} iq_gpu_levels;
 
 // ---- Windows over dense, channels-first images ----
 
@@ -207,6 +302,12 @@ typedef struct iq_gpu_product {
   bool rectifies;
 } iq_gpu_product;
 
+// The leaves of a walk give the start of a dense row and of a column, whose elements are i16.
+typedef struct iq_gpu_dot {
+  uint32_t depth;
+  uint32_t column_stride;
+} iq_gpu_dot;
+
 typedef enum iq_gpu_kind {
   IQ_GPU_TRANSFER, // `count` bytes to or from pinned memory; under 1 MiB, a multiple of 16
   IQ_GPU_MAP,      // of f32
@@ -215,7 +316,18 @@ typedef enum iq_gpu_kind {
   IQ_GPU_RUNNING_SUM, // of `count` rows
   IQ_GPU_ROWS,        // the same, of a map
   IQ_GPU_GATHER,
+  IQ_GPU_GATHER_TUPLES,
+  IQ_GPU_MAKE_KEYS,
+  IQ_GPU_MERGE_KEYS,
+  IQ_GPU_SCATTER, // counts the updates, which are operand 0; operand 1 is the sorted keys
   IQ_GPU_SAMPLE,
+  IQ_GPU_QUANTIZE,   // a map, or one leaf of any type; an f32 result is dequantized again
+  IQ_GPU_DEQUANTIZE, // a leaf of 4-bit numbers has two in each byte
+  IQ_GPU_FIND_RANGE, // `count` threads raise two floats from 0 to the -least and the greatest of
+                     // as many dense floats as the walk has columns
+  IQ_GPU_FIT_LEVELS, // from that range to the scale and the u8 zero point
+  IQ_GPU_INTEGER_PRODUCT,
+  IQ_GPU_INTEGER_CONVOLUTION, // of i16, with no epilogue and any padding
   IQ_GPU_POOL,
   IQ_GPU_IM2COL, // a map into a matrix with a row for each channel and tap; counts the reach
   IQ_GPU_CONVOLUTION,
@@ -229,8 +341,14 @@ typedef struct iq_gpu_launch {
   union {
     iq_gpu_walk walk;
     iq_gpu_gather gather;
+    iq_gpu_tuples tuples;
     iq_gpu_sample sample;
     iq_gpu_product product;
   };
-  iq_gpu_window window;
+  union {
+    iq_gpu_window window;
+    iq_unary_settings settings; // of IQ_GPU_TYPED
+    iq_gpu_levels levels;
+    iq_gpu_dot dot;
+  };
 } iq_gpu_launch;

@@ -27,6 +27,15 @@ static bool pools_volume(const iq_node *node) {
   return node->inputs[0]->view.shape.rank == 5;
 }
 
+static bool pools_bytes(const iq_node *node) {
+  iq_type type = node->inputs[0]->view.type;
+  return node->output_count == 1 && (type == IQ_U8 || type == IQ_I8);
+}
+
+static bool has_arithmetic(const iq_node *node) {
+  return iq_gpu_has_arithmetic(node->outputs[0]->view.type);
+}
+
 static bool lacks_formula(const iq_node *node) {
   return !iq_formula_of(node, &(iq_formula){0});
 }
@@ -38,13 +47,19 @@ static bool lacks_kernel(const iq_node *node) {
 static const iq_legalization selection[] = {
     {"AveragePool", pools_volume, iq_decompose_any_volume_pool},
     {"Clip", lacks_formula, iq_decompose_clip},
+    {"Conv", iq_has_scaled_levels, iq_decompose_scaled_levels},
+    {"Conv", iq_dequantizes_early, iq_dequantize_late},
     // The bias then joins whichever kernel comes next, unless an epilogue takes it back.
     {"Conv", gives_floats, iq_decompose_bias},
     {"ConvTranspose", gives_floats, iq_decompose_bias},
     {"LayerNormalization", has_varying_factors, iq_decompose_norm_factors},
+    {"MatMul", iq_has_scaled_levels, iq_decompose_scaled_levels},
+    {"MatMul", iq_dequantizes_early, iq_dequantize_late},
     {"MatMul", gives_floats, iq_join_siblings},
+    {"MaxPool", pools_bytes, iq_decompose_byte_pool},
     {"MaxPool", pools_volume, iq_decompose_any_volume_pool},
     {"ReduceMin", gives_floats, iq_decompose_minimum},
+    {"Trilu", has_arithmetic, iq_decompose_triangle},
     {"inferq.RMSNorm", gives_floats, iq_decompose_layer_norm},
     {"inferq.Rotation", gives_floats, iq_decompose_rotation},
     {"inferq.Variable", NULL, iq_decompose_variable},

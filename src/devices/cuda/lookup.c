@@ -62,7 +62,7 @@ static iq_status *add_sample(iq_binding *binding, const iq_step *step, locator *
       sample->blended |= (uint8_t)((tap.fraction != 0) << inner);
     }
   }
-  IQ_TRY(filler ? iq_gpu_read_dense(binding, filler, &action.places[2]) : NULL);
+  IQ_TRY(iq_gpu_read_dense(binding, filler, &action.places[2]));
   IQ_TRY(iq_gpu_read_dense(binding, step->node->inputs[0], &action.places[0]));
   IQ_TRY(iq_gpu_store_dense(binding, step->result, &action.places[IQ_GPU_RESULT]));
   return iq_gpu_add(binding, &action);

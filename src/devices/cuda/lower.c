@@ -1,7 +1,6 @@
 // Which nodes the CUDA device computes, and by which steps.
 #include "devices/cuda/steps.h"
 #include "devices/plan/formula.h"
-#include "ops/core/matmul.h"
 #include "ops/core/reduce.h"
 #include "ops/infer.h"
 #include "ops/vision/resize.h"
@@ -10,6 +9,7 @@ typedef struct rule {
   const char *op_name;
   iq_bind_function *bind;
   bool (*accepts)(const iq_node *node);
+  bool gives_all_outputs; // the others give only the first
 } rule;
 
 static bool takes_floats(const iq_node *node) {
@@ -18,13 +18,19 @@ static bool takes_floats(const iq_node *node) {
 
 static bool is_plain_attention(const iq_node *node) {
   const iq_value *mask = iq_node_input(node, 3);
-  iq_attention_attributes stated = iq_attention_attributes_of(node->attributes);
-  return takes_floats(node) && (!mask || mask->view.type == IQ_F32) && !stated.score_quantization &&
-         !stated.probability_quantization;
+  return takes_floats(node) && (!mask || mask->view.type == IQ_F32);
 }
 
-static bool has_wide_indices(const iq_node *node) {
-  return node->inputs[1]->view.type == IQ_I64 || node->inputs[1]->view.type == IQ_I32;
+static bool takes_numbers(const iq_node *node) {
+  bool all_are = true;
+  for (size_t i = 0; i < node->input_count; i++) {
+    all_are = all_are && (!node->inputs[i] || iq_gpu_has_arithmetic(node->inputs[i]->view.type));
+  }
+  return all_are;
+}
+
+static bool has_plain_indices(const iq_node *node) {
+  return iq_gpu_has_arithmetic(node->inputs[1]->view.type);
 }
 
 static bool is_plain_resize(const iq_node *node) {
@@ -42,18 +48,27 @@ static const rule rules[] = {
     {"ArgMax", iq_gpu_bind_find_largest, takes_floats},
     {"AveragePool", iq_gpu_bind_pool, takes_floats},
     {"Conv", iq_gpu_bind_conv, takes_floats},
+    {"ConvInteger", iq_gpu_bind_integer_conv},
     {"ConvTranspose", iq_gpu_bind_conv_transpose, takes_floats},
     {"CumSum", iq_gpu_bind_running_sum, is_plain_sum},
-    {"Gather", iq_gpu_bind_gather, has_wide_indices},
+    {"DequantizeLinear", iq_gpu_bind_dequantize},
+    {"DynamicQuantizeLinear", iq_gpu_bind_dynamic_quantize, .gives_all_outputs = true},
+    {"Gather", iq_gpu_bind_gather, has_plain_indices},
+    {"GatherElements", iq_gpu_bind_gather_tuples, has_plain_indices},
+    {"GatherND", iq_gpu_bind_gather_tuples, has_plain_indices},
     {"LayerNormalization", iq_gpu_bind_layer_norm, takes_floats},
     {"LogSoftmax", iq_gpu_bind_softmax, takes_floats},
     {"MatMul", iq_gpu_bind_matmul, takes_floats},
+    {"MatMulInteger", iq_gpu_bind_integer_matmul},
     {"MaxPool", iq_gpu_bind_pool, takes_floats},
     {"Pad", iq_gpu_bind_pad},
+    {"QuantizeLinear", iq_gpu_bind_quantize, takes_numbers},
     {"ReduceMax", iq_gpu_bind_reduce, takes_floats},
     {"ReduceMean", iq_gpu_bind_reduce, takes_floats},
     {"ReduceSum", iq_gpu_bind_reduce, takes_floats},
     {"Resize", iq_gpu_bind_resize, is_plain_resize},
+    {"ScatterElements", iq_gpu_bind_scatter, takes_numbers},
+    {"ScatterND", iq_gpu_bind_scatter, takes_numbers},
     {"Softmax", iq_gpu_bind_softmax, takes_floats},
     {"Tile", iq_gpu_bind_tile},
     {"inferq.Attention", iq_gpu_bind_attention, is_plain_attention},
@@ -70,14 +85,14 @@ static bool is_deferrable(const iq_node *node) {
 
 static const rule *find_rule(const iq_node *node) {
   static const rule typed = {"", iq_gpu_bind_typed};
+  bool needs_more = false;
   for (size_t i = 1; i < node->output_count; i++) {
-    if (!iq_value_is_unused(node->outputs[i])) {
-      return NULL;
-    }
+    needs_more = needs_more || !iq_value_is_unused(node->outputs[i]);
   }
   for (size_t i = 0; i < IQ_COUNT_OF(rules); i++) {
     if (iq_node_is(node, rules[i].op_name)) {
-      return !rules[i].accepts || rules[i].accepts(node) ? &rules[i] : NULL;
+      bool accepts = !rules[i].accepts || rules[i].accepts(node);
+      return accepts && (!needs_more || rules[i].gives_all_outputs) ? &rules[i] : NULL;
     }
   }
   return iq_gpu_typed_work(node) ? &typed : NULL;
@@ -89,7 +104,8 @@ static bool lacks(const iq_node *node) {
 
 static iq_status *bind_unless_empty(iq_binding *binding, const iq_step *step) {
   const rule *found = step->plan;
-  return iq_shape_count(iq_shape_of(binding, step->result)) ? found->bind(binding, step) : NULL;
+  bool is_empty = iq_shape_count(iq_shape_of(binding, step->result)) == 0;
+  return is_empty && !found->gives_all_outputs ? NULL : found->bind(binding, step);
 }
 
 static iq_status *take_node(iq_program *program, const iq_node *node) {

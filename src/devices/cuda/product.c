@@ -3,6 +3,7 @@
 
 #include "devices/cuda/steps.h"
 #include "devices/plan/formula.h"
+#include "ops/core/matmul.h"
 
 // A small product has too few tiles to fill the GPU, and takes as long as one tile's loop over the
 // depth. So the depth is split, the parts run as a batch, and the next kernel sums them as it
@@ -135,7 +136,7 @@ iq_status *iq_gpu_add_layer(iq_binding *binding, const iq_value *result, iq_stri
   return add_product(binding, left, right, &to, &(iq_gpu_epilogue){result});
 }
 
-// Constant weights may be kept in 16 bits, and the other operand then follows them.
+// Weights and levels may be kept in 16 bits, and the other operand then follows them.
 static iq_type operand_type(const iq_binding *binding, const iq_value *right) {
   const iq_storage *stored = binding->stored[right->id];
   return stored ? stored->tensor.type : IQ_F32;
@@ -174,6 +175,41 @@ iq_status *iq_gpu_bind_matmul(iq_binding *binding, const iq_step *step) {
     iq_strided_reshape(&to, &shape);
   }
   return add_product(binding, operands[0], operands[1], &to, &epilogue);
+}
+
+// Sums that stay i32 may pass 2^24, so a plain kernel computes each of them.
+iq_status *iq_gpu_bind_integer_matmul(iq_binding *binding, const iq_step *step) {
+  const iq_node *node = step->node;
+  int64_t depth = columns_of(iq_shape_of(binding, node->inputs[0]));
+  iq_strided to;
+  IQ_TRY(iq_store(binding, step->result, IQ_ROW_MAJOR, &to));
+  if (depth == 0) {
+    return iq_gpu_add_zeros(binding, &to);
+  }
+  iq_expression starts = {.leaf_count = 2};
+  iq_strided *left = &starts.leaves[0];
+  iq_strided *right = &starts.leaves[1];
+  // The left operand's vector of zero points has one for each row.
+  const iq_value *zero_point = iq_node_input(node, 2);
+  bool is_vector = zero_point && iq_shape_of(binding, zero_point)->rank == 1;
+  IQ_TRY(iq_gpu_subtract_zero_point(binding, node, 0, is_vector, left));
+  IQ_TRY(iq_gpu_subtract_zero_point(binding, node, 1, 0, right));
+  if (right->shape.rank == 1) {
+    iq_strided_reshape(right, &(iq_shape){2, {depth, 1}});
+  }
+  iq_gpu_dot dot = {(uint32_t)depth, (uint32_t)columns_of(&right->shape)};
+  iq_strided_slice(left, left->shape.rank - 1, 0, 1, 1);
+  iq_strided_slice(right, right->shape.rank - 2, 0, 1, 1);
+  iq_shape shape;
+  IQ_TRY(iq_shape_broadcast(&left->shape, &right->shape, &shape));
+  iq_strided_broadcast(left, &shape);
+  iq_strided_broadcast(right, &shape);
+  iq_strided_reshape(&to, &shape);
+  iq_gpu_action action;
+  IQ_TRY(iq_gpu_describe_walk(binding, starts, &to, NULL, &action));
+  action.launch.kind = IQ_GPU_INTEGER_PRODUCT;
+  action.launch.dot = dot;
+  return iq_gpu_add(binding, &action);
 }
 
 // Where a Transpose joins the heads again, and a product can write them so, that costs nothing.
@@ -220,7 +256,10 @@ iq_status *iq_gpu_bind_attention(iq_binding *binding, const iq_step *step) {
     IQ_TRY(iq_reserve_tensor(binding, NULL, IQ_F32, &shape, IQ_ROW_MAJOR, &products));
   }
   IQ_TRY(add_product(binding, operands[0], operands[1], &products, &none));
+  iq_attention_attributes stated = iq_attention_attributes_of(node->attributes);
+  IQ_TRY(iq_gpu_add_requantization(binding, stated.score_quantization, &products));
   IQ_TRY(iq_gpu_add_masked_softmax(binding, node, products, &scores));
+  IQ_TRY(iq_gpu_add_requantization(binding, stated.probability_quantization, &scores));
   IQ_TRY(store_heads(binding, step->result, &to));
   return add_product(binding, scores, operands[2], &to, &none);
 }

@@ -1,6 +1,7 @@
 #include "devices/cuda/recover.h"
 
 #include "devices/cuda/lane.h"
+#include "tensor/narrow.h"
 
 enum {
   PIECE_BYTES = 4 << 20,
@@ -25,6 +26,16 @@ static iq_status *fetch_piece(reader *state, char *from, int64_t bytes) {
   return iq_gpu_lane_await(&state->lane, state->stop, &(int64_t){0});
 }
 
+// From two levels in each of the first bytes to one in each byte.
+static void unpack_levels(const iq_view *levels) {
+  uint8_t *bytes = levels->data;
+  int64_t count = iq_view_count(levels);
+  iq_narrow_unpack(IQ_U4, bytes, count);
+  for (int64_t i = 0; levels->type == IQ_I8 && i < count; i++) {
+    bytes[i] |= bytes[i] & 8 ? 0xf0 : 0;
+  }
+}
+
 static iq_status *restore(reader *state, const iq_value *original, iq_value *copy) {
   const iq_storage *stored = original ? state->constants[original->id] : NULL;
   if (!stored || copy->constant) {
@@ -34,17 +45,21 @@ static iq_status *restore(reader *state, const iq_value *original, iq_value *cop
   copy->view = copy->constant->view;
   const iq_strided *tensor = &stored->tensor;
   int64_t size = iq_strided_size(tensor);
-  int64_t count = iq_view_count(&copy->view);
+  bool is_packed = iq_gpu_is_packed(original, tensor->type);
+  int64_t count = iq_divide_up(iq_view_count(&copy->view), is_packed ? 2 : 1);
   for (int64_t done = 0, some; done < count; done += some) {
     some = iq_min(count - done, PIECE_BYTES / size);
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     IQ_TRY(fetch_piece(state, (char *)(tensor->place.offset + done * size), some * size));
     char *to = (char *)copy->view.data + done * (int64_t)iq_type_size(copy->view.type);
-    if (tensor->type == copy->view.type) {
+    if (tensor->type == copy->view.type || is_packed) {
       memcpy(to, state->pinned, (size_t)(some * size));
     } else {
       iq_convert(tensor->type, state->pinned, copy->view.type, to, some);
     }
+  }
+  if (is_packed) {
+    unpack_levels(&copy->view);
   }
   return NULL;
 }

@@ -86,26 +86,41 @@ bool iq_gpu_reads(const iq_program *program, const iq_value *value);
 // binding does not need. The caller frees `out_memory`, even on failure.
 iq_status *iq_gpu_upload_constants(iq_gpu_access access, iq_program *program, void **out_memory);
 
+// Whether a constant that the GPU holds in this type has two elements in each byte there.
+static inline bool iq_gpu_is_packed(const iq_value *value, iq_type stored) {
+  return stored != value->view.type && iq_type_size(stored) == 1;
+}
+
 // Adds the step that comes first. `constants` has, by value id, where the GPU holds each.
 iq_status *iq_gpu_add_opening(iq_program *program, iq_storage *const *constants);
 
-// Null if no single typed kernel computes the node.
+// Null if the typed kernel does not compute the node.
 const iq_gpu_typed *iq_gpu_typed_work(const iq_node *node);
+
+// Whether the kernels can compute with the elements, and not only move them.
+bool iq_gpu_has_arithmetic(iq_type type);
 
 // ---- Binding. No step is bound for an empty result. ----
 
 iq_bind_function iq_gpu_bind_attention;
 iq_bind_function iq_gpu_bind_conv;
 iq_bind_function iq_gpu_bind_conv_transpose;
+iq_bind_function iq_gpu_bind_dequantize;
+iq_bind_function iq_gpu_bind_dynamic_quantize; // also for an empty result
 iq_bind_function iq_gpu_bind_find_largest;
 iq_bind_function iq_gpu_bind_gather;
+iq_bind_function iq_gpu_bind_gather_tuples;
+iq_bind_function iq_gpu_bind_integer_conv;
+iq_bind_function iq_gpu_bind_integer_matmul;
 iq_bind_function iq_gpu_bind_layer_norm;
 iq_bind_function iq_gpu_bind_matmul;
 iq_bind_function iq_gpu_bind_pad;
 iq_bind_function iq_gpu_bind_pool;
+iq_bind_function iq_gpu_bind_quantize;
 iq_bind_function iq_gpu_bind_reduce;
 iq_bind_function iq_gpu_bind_resize;
 iq_bind_function iq_gpu_bind_running_sum;
+iq_bind_function iq_gpu_bind_scatter;
 iq_bind_function iq_gpu_bind_softmax;
 iq_bind_function iq_gpu_bind_tile;
 iq_bind_function iq_gpu_bind_typed;
@@ -120,7 +135,7 @@ iq_status *iq_gpu_add_known(iq_binding *binding, const void *data, size_t bytes,
 // Fails for a tensor that kernels cannot count through.
 iq_status *iq_gpu_check_size(const iq_shape *shape);
 
-// The place of a value that is, or is made, row-major.
+// The place of a value that is, or is made, row-major. It is null for a null or an empty one.
 iq_status *iq_gpu_read_dense(iq_binding *binding, const iq_value *value, iq_place *out_place);
 
 // The same for a result.
@@ -134,10 +149,22 @@ iq_status *iq_gpu_add_map(iq_binding *binding, const iq_expression *expression,
 iq_status *iq_gpu_add_filler(iq_binding *binding, float number, const iq_strided *to);
 iq_status *iq_gpu_fill(iq_binding *binding, const iq_value *value, float number);
 
+// The same with zeros, for a tensor that is not f32.
+iq_status *iq_gpu_add_zeros(iq_binding *binding, const iq_strided *to);
+
 // Starts an action that walks over an expression and `to`, which has its shape. The axes that
 // `in_row` flags, unless it is null, make up the rows.
 iq_status *iq_gpu_describe_walk(iq_binding *binding, iq_expression expression, const iq_strided *to,
                                 const bool *in_row, iq_gpu_action *out_action);
+
+// Makes a dense i16 copy of input `operand` of MatMulInteger or ConvInteger, less its zero point.
+// That is a vector with `following` axes after its own, or with 0 it is broadcast as it is.
+iq_status *iq_gpu_subtract_zero_point(iq_binding *binding, const iq_node *product, size_t operand,
+                                      int following, iq_strided *out_tensor);
+
+// Quantizes and dequantizes a dense tensor in place, by one of an attention's lists or not at all.
+iq_status *iq_gpu_add_requantization(iq_binding *binding, const float *numbers,
+                                     const iq_strided *tensor);
 
 // Along the last axis. `products` broadcasts to `scores`, and may be the same memory.
 iq_status *iq_gpu_add_masked_softmax(iq_binding *binding, const iq_node *attention,

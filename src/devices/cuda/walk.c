@@ -167,9 +167,17 @@ iq_status *iq_gpu_add_map(iq_binding *binding, const iq_expression *expression,
   return iq_gpu_add(binding, &action);
 }
 
+// A copy from null gives zeros.
+iq_status *iq_gpu_add_zeros(iq_binding *binding, const iq_strided *to) {
+  return iq_gpu_add_map(
+      binding, &(iq_expression){to->type, 1, .leaves = {{.type = to->type, to->shape}}}, to);
+}
+
 iq_status *iq_gpu_read_dense(iq_binding *binding, const iq_value *value, iq_place *out_place) {
   iq_strided tensor = {0};
-  IQ_TRY(iq_read(binding, value, IQ_DENSE, IQ_ROW_MAJOR, &tensor));
+  if (value && iq_shape_count(iq_shape_of(binding, value)) > 0) {
+    IQ_TRY(iq_read(binding, value, IQ_DENSE, IQ_ROW_MAJOR, &tensor));
+  }
   *out_place = tensor.place;
   return NULL;
 }

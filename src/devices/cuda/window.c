@@ -187,6 +187,29 @@ iq_status *iq_gpu_bind_conv(iq_binding *binding, const iq_step *step) {
   return iq_gpu_add(binding, &action);
 }
 
+// Sums that stay i32 may pass 2^24, so a plain kernel computes each of them.
+iq_status *iq_gpu_bind_integer_conv(iq_binding *binding, const iq_step *step) {
+  const iq_node *node = step->node;
+  iq_strided to;
+  IQ_TRY(iq_store(binding, step->result, IQ_ROW_MAJOR, &to));
+  if (iq_shape_count(iq_shape_of(binding, node->inputs[0])) == 0) {
+    return iq_gpu_add_zeros(binding, &to);
+  }
+  iq_window window;
+  iq_gpu_action action;
+  IQ_TRY(iq_window_resolve(iq_call_of(binding, node), &window));
+  IQ_TRY(begin_convolution(binding, step, false, &action));
+  IQ_TRY(describe_axes(&window, &action.launch.window));
+  for (size_t i = 0; i < 2; i++) {
+    iq_strided levels;
+    IQ_TRY(iq_gpu_subtract_zero_point(binding, node, i, to.shape.rank - 1, &levels));
+    action.places[i] = levels.place;
+  }
+  action.places[IQ_GPU_RESULT] = to.place;
+  action.launch.kind = IQ_GPU_INTEGER_CONVOLUTION;
+  return iq_gpu_add(binding, &action);
+}
+
 // It is a convolution run backwards, with no padding. The result is the middle of that one's.
 iq_status *iq_gpu_bind_conv_transpose(iq_binding *binding, const iq_step *step) {
   if (iq_shape_count(iq_shape_of(binding, step->node->inputs[0])) == 0) {

@@ -5,6 +5,7 @@
 
 #include "base/sizes.h"
 #include "ops/compose.h"
+#include "ops/core/generate.h"
 #include "ops/core/reduce.h"
 #include "ops/core/unary.h"
 #include "ops/decoder/rotation.h"
@@ -184,6 +185,22 @@ iq_value *iq_decompose_minimum(iq_rewriter *rewriter, iq_node *node) {
   return iq_emit(builder, "Neg",
                  iq_emit_with(builder, "ReduceMax", IQ_VALUES(negated, iq_node_input(node, 1)),
                               node->attributes));
+}
+
+iq_value *iq_decompose_triangle(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  iq_value *x = node->inputs[0];
+  if (x->view.shape.rank < 2) {
+    return NULL;
+  }
+  iq_value *k = iq_node_input(node, 1);
+  k = k ? iq_emit(builder, "Reshape", iq_emit_cast(builder, k, IQ_I64), iq_emit_list(builder, 1))
+        : iq_emit_list(builder, 0);
+  iq_value *rows = iq_emit_column(builder, iq_emit_positions(builder, x, -2), 1);
+  iq_value *diagonals = iq_emit(builder, "Sub", iq_emit_positions(builder, x, -1), rows);
+  const char *keeps = iq_triangle_is_upper(node->attributes) ? "GreaterOrEqual" : "LessOrEqual";
+  return iq_emit(builder, "Where", iq_emit(builder, keeps, diagonals, k), x,
+                 iq_emit_scalar(builder, x->view.type, 0));
 }
 
 iq_value *iq_decompose_rotation(iq_rewriter *rewriter, iq_node *node) {

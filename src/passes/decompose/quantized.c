@@ -1,4 +1,5 @@
 // Quantization and integer products, in the forms that devices have kernels for.
+#include "passes/quant/quantized.h"
 #include "ops/compose.h"
 #include "ops/quant/quantize.h"
 #include "passes/decompose/decompose.h"
@@ -81,4 +82,88 @@ iq_value *iq_decompose_integer_product(iq_rewriter *rewriter, iq_node *node) {
     }
   }
   return iq_emit(builder, "MatMul", operands[0], operands[1]);
+}
+
+// QuantizeLinear saturates, so a window of only padding gets the type's lowest number.
+iq_value *iq_decompose_byte_pool(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  iq_value *one = iq_emit_scalar(builder, IQ_F32, 1);
+  iq_value *floats = iq_emit(builder, "DequantizeLinear", node->inputs[0], one);
+  return iq_emit(builder, "QuantizeLinear", iq_emit_copy(rewriter, node, 0, floats), one,
+                 iq_emit_scalar(builder, node->inputs[0]->view.type, 0));
+}
+
+// Whether the value is DequantizeLinear of bytes, with one scale or with one for each place along
+// `axis`.
+static bool has_levels(const iq_value *value, int axis) {
+  const iq_node *node = iq_made_by(value, "DequantizeLinear");
+  if (!iq_gives_floats(node) || !iq_type_is_byte(node->inputs[0]->view.type) ||
+      node->inputs[1]->view.type != IQ_F32) {
+    return false;
+  }
+  const iq_value *zero_point = iq_node_input(node, 2);
+  int64_t count = iq_view_count(&node->inputs[1]->view);
+  return (!zero_point || iq_view_count(&zero_point->view) == count) &&
+         (count == 1 || (count > 1 && axis >= 0 && iq_quantized_axis(node) == axis &&
+                         value->view.shape.dims[axis] == count));
+}
+
+// The axis of the right operand that becomes the result's features.
+static int feature_axis(const iq_node *product) {
+  return iq_node_is(product, "Conv") ? 0 : product->inputs[1]->view.shape.rank - 1;
+}
+
+static bool is_unscaled(const iq_value *levels) {
+  double scale = 0;
+  return iq_is_uniform(levels->producer->inputs[1], &scale) && scale == 1;
+}
+
+bool iq_has_scaled_levels(const iq_node *product) {
+  const iq_value *left = product->inputs[0];
+  const iq_value *right = product->inputs[1];
+  return !iq_node_input(product, 2) && right->view.shape.rank >= 2 &&
+         has_levels(left, IQ_PER_TENSOR) && has_levels(right, feature_axis(product)) &&
+         !(is_unscaled(left) && is_unscaled(right));
+}
+
+// The levels less their zero points.
+static iq_value *emit_unscaled(iq_builder *builder, const iq_node *dequantize) {
+  iq_value *zero_point = iq_node_input(dequantize, 2);
+  double number = 0;
+  if (iq_is_uniform(zero_point, &number)) {
+    zero_point = iq_emit_scalar(builder, zero_point->view.type, number);
+  }
+  iq_view form = {IQ_F32, zero_point ? zero_point->view.shape : (iq_shape){0}};
+  iq_value *ones = iq_emit_constant(builder, &form);
+  for (int64_t i = 0; !builder->status && i < iq_view_count(&form); i++) {
+    ((float *)ones->view.data)[i] = 1;
+  }
+  return iq_emit_with(builder, "DequantizeLinear",
+                      IQ_VALUES(dequantize->inputs[0], ones, zero_point), dequantize->attributes);
+}
+
+iq_value *iq_decompose_scaled_levels(iq_rewriter *rewriter, iq_node *node) {
+  iq_builder *builder = &rewriter->builder;
+  const iq_node *left = node->inputs[0]->producer;
+  const iq_node *right = node->inputs[1]->producer;
+  iq_value *scale = iq_emit(builder, "Mul", iq_emit(builder, "Squeeze", left->inputs[1]),
+                            iq_emit(builder, "Squeeze", right->inputs[1]));
+  if (iq_node_is(node, "Conv")) {
+    scale = iq_emit_column(builder, scale, node->inputs[1]->view.shape.rank - 2);
+  }
+  iq_value *operands[2] = {emit_unscaled(builder, left)};
+  operands[1] = emit_unscaled(builder, right);
+  iq_value *sums =
+      iq_emit_with(builder, node->op->name, (iq_values){operands, 2}, node->attributes);
+  return iq_emit(builder, "Mul", sums, scale);
+}
+
+bool iq_dequantizes_early(const iq_node *layer) {
+  const iq_node *weights = iq_quantized_weights(layer->inputs[1]);
+  return weights && layer->previous != weights;
+}
+
+iq_value *iq_dequantize_late(iq_rewriter *rewriter, iq_node *node) {
+  const iq_node *weights = node->inputs[1]->producer;
+  return iq_emit_copy(rewriter, node, 1, iq_emit_copy(rewriter, weights, 0, weights->inputs[0]));
 }

@@ -173,7 +173,7 @@ static void build_twisted(trial *test) {
 }
 
 TEST(near_misses_agree) {
-  trial_repeat(2 * TWIST_COUNT, 0, build_twisted);
+  trial_repeat(2 * TWIST_COUNT, 60, build_twisted);
 }
 
 static void build_multi_head(trial *test) {
@@ -198,7 +198,7 @@ static void build_multi_head(trial *test) {
 }
 
 TEST(multi_head_attention_keeps_its_cache) {
-  trial_repeat(6, 0, build_multi_head);
+  trial_repeat(6, 6, build_multi_head);
 }
 
 int main(void) {

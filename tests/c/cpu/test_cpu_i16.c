@@ -40,7 +40,7 @@ static void build_matmul(trial *test) {
 }
 
 TEST(matrix_products_are_close) {
-  trial_repeat(30, 0, build_matmul);
+  trial_repeat(30, 30, build_matmul);
 }
 
 // With a stride of 1, three taps and one group, it is one for Winograd's method.
@@ -78,8 +78,8 @@ static void build_transposed(trial *test) {
 }
 
 TEST(convolutions_are_close) {
-  trial_repeat(12, 0, build_conv);
-  trial_repeat(2, 0, build_transposed);
+  trial_repeat(12, 12, build_conv);
+  trial_repeat(2, 2, build_transposed);
 }
 
 // Then nothing cancels, and every result can be held to its own magnitude.
@@ -117,7 +117,7 @@ static void build_no_data(trial *test) {
 }
 
 TEST(a_pixel_touches_only_its_windows) {
-  trial_repeat(16, 0, build_no_data);
+  trial_repeat(16, 16, build_no_data);
 }
 
 // Features come in units that their weights undo, and one has no weight at all.
@@ -144,7 +144,7 @@ static void build_units(trial *test) {
 }
 
 TEST(units_take_no_bits) {
-  trial_repeat(8, 0, build_units);
+  trial_repeat(8, 8, build_units);
 }
 
 // A row that is parallel to a column reaches the bound on their sum.
@@ -168,7 +168,7 @@ static void build_parallel(trial *test) {
 }
 
 TEST(the_largest_sums_do_not_overflow) {
-  trial_repeat(8, 0, build_parallel);
+  trial_repeat(8, 8, build_parallel);
 }
 
 // The shapes decide whether it is narrowed, so the profile does not show that.
@@ -199,7 +199,7 @@ static void build_attention(trial *test) {
 }
 
 TEST(attention_is_close) {
-  trial_repeat(10, 0, build_attention);
+  trial_repeat(10, 10, build_attention);
 }
 
 int main(void) {

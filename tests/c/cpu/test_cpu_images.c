@@ -164,8 +164,8 @@ static void build_bare_sums(trial *test) {
 }
 
 TEST(integer_convolutions_are_exact) {
-  trial_repeat(40, 0, build_bare_sums);
-  trial_repeat(50, 0, build_integer);
+  trial_repeat(40, 40, build_bare_sums);
+  trial_repeat(50, 50, build_integer);
 }
 
 static void build_transposed(trial *test) {
@@ -271,7 +271,7 @@ static void build_integer_block(trial *test) {
 }
 
 TEST(integer_blocks_are_exact) {
-  trial_repeat(6, 0, build_integer_block);
+  trial_repeat(6, 6, build_integer_block);
 }
 
 static void build_concatenation(trial *test) {
@@ -320,7 +320,7 @@ static void build_pool(trial *test) {
 }
 
 TEST(pools_agree) {
-  trial_repeat(120, 84, build_pool);
+  trial_repeat(120, 120, build_pool);
 }
 
 static void build_resize(trial *test) {

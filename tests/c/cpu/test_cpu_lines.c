@@ -60,7 +60,7 @@ static void build_pool(trial *test) {
 }
 
 TEST(pools_of_planes_agree) {
-  trial_repeat(200, 0, build_pool);
+  trial_repeat(200, 200, build_pool);
 }
 
 static iq_type some_bytes(trial *test) {
@@ -93,7 +93,7 @@ static void build_levels(trial *test) {
 }
 
 TEST(arithmetic_on_levels_is_exact) {
-  trial_repeat(90, 0, build_levels);
+  trial_repeat(90, 90, build_levels);
 }
 
 static void build_repeats(trial *test) {
@@ -109,7 +109,7 @@ static void build_repeats(trial *test) {
 }
 
 TEST(transposed_elements_repeat) {
-  trial_repeat(24, 0, build_repeats);
+  trial_repeat(24, 24, build_repeats);
 }
 
 static void build_half_power(trial *test) {
@@ -127,7 +127,7 @@ static void build_half_power(trial *test) {
 }
 
 TEST(half_powers_agree) {
-  trial_repeat(24, 0, build_half_power);
+  trial_repeat(24, 24, build_half_power);
 }
 
 int main(void) {

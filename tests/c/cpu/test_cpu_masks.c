@@ -136,7 +136,7 @@ static void build_masked(trial *test) {
 }
 
 TEST(masked_attention_agrees) {
-  trial_repeat(80, 0, build_masked);
+  trial_repeat(80, 80, build_masked);
 }
 
 int main(void) {

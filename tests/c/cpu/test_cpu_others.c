@@ -142,7 +142,7 @@ static void build_integer_product(trial *test) {
 }
 
 TEST(bare_integer_products_are_exact) {
-  trial_repeat(80, 0, build_integer_product);
+  trial_repeat(80, 80, build_integer_product);
 }
 
 static void build_quantization(trial *test) {
@@ -167,7 +167,7 @@ static void build_quantization(trial *test) {
 }
 
 TEST(quantizing_along_an_axis_is_exact) {
-  trial_repeat(120, 0, build_quantization);
+  trial_repeat(120, 120, build_quantization);
 }
 
 static void build_decomposed(trial *test) {
@@ -313,8 +313,8 @@ static void build_scatter(trial *test) {
 }
 
 TEST(shared_evaluations_are_exact) {
-  trial_repeat(20, 0, build_scatter);
-  trial_repeat(50, 7, build_shared);
+  trial_repeat(20, 20, build_scatter);
+  trial_repeat(50, 28, build_shared);
 }
 
 int main(void) {

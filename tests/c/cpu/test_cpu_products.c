@@ -92,7 +92,7 @@ static void build_integer_layer(trial *test) {
 }
 
 TEST(integer_layers_are_exact) {
-  trial_repeat(200, 0, build_integer_layer);
+  trial_repeat(200, 200, build_integer_layer);
 }
 
 static void build_dynamic_quantization(trial *test) {
@@ -108,7 +108,7 @@ static void build_dynamic_quantization(trial *test) {
 }
 
 TEST(dynamic_quantization_is_exact) {
-  trial_repeat(20, 0, build_dynamic_quantization);
+  trial_repeat(20, 20, build_dynamic_quantization);
 }
 
 // A stack of `rows` by `columns` matrices, which may lie transposed or have its heads interleaved.
@@ -141,7 +141,7 @@ static void build_stacks(trial *test) {
 }
 
 TEST(products_of_stacks_agree) {
-  trial_repeat(50, 23, build_stacks);
+  trial_repeat(50, 50, build_stacks);
 }
 
 static iq_value *some_mask(trial *test, int64_t queries, int64_t keys) {
@@ -200,7 +200,7 @@ static void build_attention(trial *test) {
 }
 
 TEST(attention_agrees) {
-  trial_repeat(60, 26, build_attention);
+  trial_repeat(60, 60, build_attention);
 }
 
 int main(void) {

@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "ops/compose.h"
+#include "support/hard_input.h"
 #include "support/trial.h"
 
 static iq_type any_type(trial *test) {
@@ -17,31 +18,6 @@ static iq_shape any_shape(trial *test) {
     shape.dims[axis] = iq_shape_product(&shape, 0, axis + 1) > 40000 ? 2 : shape.dims[axis];
   }
   return shape;
-}
-
-// An input with many equal elements, some of any size, and the odd ones of its type.
-static iq_value *hard_input(trial *test, iq_type type, iq_shape shape) {
-  static const double reals[] = {0,    -0.0,  1,     -1,   0.5,  2.5,     INFINITY, -INFINITY,
-                                 NAN,  1e-40, 3e9,   -3e9, 1e19, FLT_MAX, 0x1p31,   -0x1p31,
-                                 -710, 710,   65520, 3e-8, 255,  1e-310};
-  static const int64_t wholes[] = {0, 1, -1, 7, 8, INT32_MIN, INT32_MAX, INT64_MIN, INT64_MAX};
-  iq_value *input = trial_input(test, type, shape, 1);
-  const iq_view *view = &test->inputs[test->builder.graph->input_count - 1]->view;
-  int rarity = (int)trial_pick(test, 5, 300, 100000);
-  for (int64_t i = 0; type != IQ_BOOL && i < iq_view_count(view); i++) {
-    if (trial_chance(test, rarity) && iq_type_is_float(type)) {
-      iq_store_float(type, view->data, i, reals[trial_between(test, 0, IQ_COUNT_OF(reals) - 1)]);
-    } else if (trial_chance(test, rarity)) {
-      iq_store_integer(type, view->data, i,
-                       wholes[trial_between(test, 0, IQ_COUNT_OF(wholes) - 1)]);
-    } else if (trial_chance(test, 3)) {
-      iq_store_integer(type, view->data, i, trial_between(test, -9, 9));
-    } else if (iq_type_is_float(type)) {
-      int power = (int)trial_between(test, -2, 5);
-      iq_store_float(type, view->data, i, ldexp(iq_view_float(view, i), power));
-    }
-  }
-  return input;
 }
 
 static iq_value *broadcast_input(trial *test, iq_type type, iq_shape shape) {
@@ -122,7 +98,7 @@ static void build_arithmetic(trial *test) {
 }
 
 TEST(arithmetic_is_exact) {
-  trial_repeat(400, 54, build_arithmetic);
+  trial_repeat(400, 400, build_arithmetic);
 }
 
 static void build_function(trial *test) {
@@ -149,7 +125,7 @@ static void build_function(trial *test) {
 }
 
 TEST(functions_are_right_to_the_last_bits) {
-  trial_repeat(200, 31, build_function);
+  trial_repeat(200, 200, build_function);
 }
 
 // Two operators whose second operands repeat along the rows may run as one.
@@ -182,7 +158,7 @@ static void build_half_test(trial *test) {
 }
 
 TEST(odd_halves_are_found) {
-  trial_repeat(30, 12, build_half_test);
+  trial_repeat(30, 30, build_half_test);
 }
 
 static void build_cast(trial *test) {

@@ -192,7 +192,7 @@ static void build_padded(trial *test) {
 }
 
 TEST(padding_shows_nothing_of_the_working_memory) {
-  trial_repeat(80, 68, build_padded);
+  trial_repeat(80, 80, build_padded);
 }
 
 // Half of the results are zero, so that an epsilon is all that is left of them.
@@ -273,7 +273,7 @@ static void build_ties(trial *test) {
 }
 
 TEST(a_layer_quantizes_ties_to_even) {
-  trial_repeat(8, 0, build_ties);
+  trial_repeat(8, 8, build_ties);
 }
 
 int main(void) {

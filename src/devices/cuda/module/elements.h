@@ -18,6 +18,8 @@
 #define iq_bf16_from_float(value) __bfloat16_as_ushort(__float2bfloat16(value))
 #define iq_f16_to_float(bits) __half2float(__ushort_as_half(bits))
 #define iq_bf16_to_float(bits) __bfloat162float(__ushort_as_bfloat16(bits))
+#define iq_float_bits __float_as_uint
+#define iq_float_from_bits __uint_as_float
 #else
 #include "base/half.h"
 #define rsqrtf(value) (1 / sqrtf(value))

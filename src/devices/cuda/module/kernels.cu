@@ -1,9 +1,7 @@
-// The module's own kernels: elementwise chains, normalization, softmax and layout.
+// The module's own kernels: elementwise chains, normalization, softmax, layout and quantization.
 #include "devices/cuda/module/common.h"
-#include "devices/cuda/module/lookup.h"
+#include "devices/cuda/module/each.h"
 #include "devices/cuda/module/rows.h"
-#include "devices/cuda/module/typed.h"
-#include "devices/cuda/module/windows.h"
 
 enum {
   WARP = 32,
@@ -141,18 +139,11 @@ cudaError_t iq_start_kernel(const iq_gpu_stream *stream, const iq_gpu_launch *la
     return start_map(stream, launch);
   case IQ_GPU_ROWS:
     return start_rows(stream, launch);
-  case IQ_GPU_COPY:
-    return start_each(stream, each_element<copy_along_walk>, launch);
-  case IQ_GPU_TYPED:
-    return start_each(stream, each_element<typed_element>, launch);
-  case IQ_GPU_RUNNING_SUM:
-    return start_each(stream, each_element<sum_along_row>, launch);
-  case IQ_GPU_GATHER:
-    return start_each(stream, each_element<gather_element>, launch);
-  case IQ_GPU_SAMPLE:
-    return start_each(stream, each_element<sample_element>, launch);
-  case IQ_GPU_POOL:
-    return start_each(stream, each_element<pool_element>, launch);
+#define START(kind, work)                                                                          \
+  case kind:                                                                                       \
+    return start_each(stream, each_element<work>, launch);
+    EACH_ELEMENT_KINDS(START)
+#undef START
   case IQ_GPU_IM2COL:
     return start_each(stream,
                       only_clamps(&launch->walk) ? each_element<im2col<IQ_MATH_CLAMP>>

@@ -1,29 +1,37 @@
 // Elements that come from elsewhere in the input: by indices or by tables.
 #pragma once
 
-#include "devices/cuda/module/elements.h"
+#include "devices/cuda/module/numbers.h"
 
 #ifndef __CUDACC__
 #define atomicCAS __sync_val_compare_and_swap
 #endif
 
+// One of the indices as a place among `size`. If there is no such place, -1 and a fault.
+ELEMENT int32_t read_index(const iq_gpu_launch *launch, uint32_t position, int type, uint32_t size,
+                           uint32_t step) {
+  int64_t given = load_whole(launch->operands[1], (int32_t)position, type);
+  int64_t place = given < 0 && type != IQ_U64 ? given + size : given;
+  if (place >= 0 && place < size) {
+    return (int32_t)place;
+  }
+  iq_gpu_fault *fault = (iq_gpu_fault *)launch->operands[2];
+  if (fault && atomicCAS(&fault->step, 0, step) == 0) {
+    fault->size = size;
+    fault->index = given;
+  }
+  return -1;
+}
+
 ELEMENT void gather_element(const iq_gpu_launch *launch, uint32_t index) {
   const iq_gpu_gather *gather = &launch->gather;
   uint32_t block = index;
   int32_t inner = peel(&block, gather->inner);
-  int32_t position = peel(&block, gather->indices);
-  int64_t given = gather->index_type == IQ_I64 ? ((const int64_t *)launch->operands[1])[position]
-                                               : ((const int32_t *)launch->operands[1])[position];
-  int64_t place = given < 0 ? given + gather->size : given;
-  bool is_inside = place >= 0 && place < gather->size;
-  iq_gpu_fault *fault = (iq_gpu_fault *)launch->operands[2];
-  if (!is_inside && fault && atomicCAS(&fault->step, 0, gather->step) == 0) {
-    fault->size = gather->size;
-    fault->index = given;
-  }
+  uint32_t position = (uint32_t)peel(&block, gather->indices);
+  int32_t place = read_index(launch, position, gather->index_type, gather->size, gather->step);
   uint32_t from = (block * gather->size + (uint32_t)place) * gather->inner.count + (uint32_t)inner;
   copy_element(launch->operands[IQ_GPU_RESULT], (int32_t)index,
-               is_inside ? launch->operands[0] : NULL, (int32_t)from, gather->element_bytes);
+               place >= 0 ? launch->operands[0] : NULL, (int32_t)from, gather->element_bytes);
 }
 
 // One corner of the box around a place. The axes in `corner` take their high tap. -1 for the

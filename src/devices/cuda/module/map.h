@@ -180,8 +180,8 @@ ELEMENT void take_if(bool condition, quad *to, quad from) {
 
 ELEMENT quad interpret(const iq_gpu_walk *walk, quad *registers, int width) {
   quad a = registers[0];
-  ROLLED for (int number = 0; number < walk->instruction_count; number++) {
-    iq_gpu_instruction step = walk->instructions[number];
+  ROLLED for (int next = 0; next < walk->instruction_count; next++) {
+    iq_gpu_instruction step = walk->instructions[next];
     quad b = a = registers[0];
     UNROLL for (int i = 1; i < IQ_GPU_LEAVES; i++) {
       take_if(step.a >> i & 1, &a, registers[i]);

@@ -1,70 +1,8 @@
-// Single operators on integers, booleans and floats: what masks and positions are made of.
+// Single elementwise operators in any type, computed as the reference does: in f64 or in i64.
 #pragma once
 
-#include "base/truncate.h"
-#include "devices/cuda/module/elements.h"
-
-// Only the field that suits the type is set.
-typedef struct number {
-  bool is_real;
-  int64_t whole;
-  double real;
-} number;
-
-ELEMENT number whole_number(int64_t value) {
-  number result = {false, value, 0};
-  return result;
-}
-
-ELEMENT number real_number(double value) {
-  number result = {true, 0, value};
-  return result;
-}
-
-RARELY number load_number(const void *from, int32_t place, int type) {
-  switch (type) {
-  case IQ_F32:
-    return real_number(((const float *)from)[place]);
-  case IQ_F64:
-    return real_number(((const double *)from)[place]);
-  case IQ_F16:
-    return real_number(iq_f16_to_float(((const uint16_t *)from)[place]));
-  case IQ_BF16:
-    return real_number(iq_bf16_to_float(((const uint16_t *)from)[place]));
-  case IQ_I64:
-    return whole_number(((const int64_t *)from)[place]);
-  case IQ_I32:
-    return whole_number(((const int32_t *)from)[place]);
-  case IQ_I16:
-    return whole_number(((const int16_t *)from)[place]);
-  case IQ_I8:
-    return whole_number(((const int8_t *)from)[place]);
-  case IQ_BOOL:
-    return whole_number(((const uint8_t *)from)[place] != 0);
-  case IQ_U8:
-    return whole_number(((const uint8_t *)from)[place]);
-  }
-  UNREACHABLE(); // iq_gpu_typed_work admits no other type
-}
-
-ELEMENT void store_number(const iq_gpu_launch *launch, int32_t place, number value) {
-  void *to = launch->operands[IQ_GPU_RESULT];
-  int type = launch->walk.types[IQ_GPU_RESULT];
-  int64_t whole = value.is_real ? iq_truncate(value.real) : value.whole;
-  if (type == IQ_F32 || type == IQ_F16 || type == IQ_BF16) {
-    store_float(to, place, type, value.is_real ? (float)value.real : (float)whole);
-  } else if (type == IQ_F64) {
-    ((double *)to)[place] = value.is_real ? value.real : (double)whole;
-  } else if (type == IQ_I64) {
-    ((int64_t *)to)[place] = whole;
-  } else if (type == IQ_I32) {
-    ((uint32_t *)to)[place] = (uint32_t)whole;
-  } else if (type == IQ_I16) {
-    ((uint16_t *)to)[place] = (uint16_t)whole;
-  } else {
-    ((uint8_t *)to)[place] = type == IQ_BOOL ? value.real != 0 || whole != 0 : (uint8_t)whole;
-  }
-}
+#include "devices/cuda/module/numbers.h"
+#include "ops/quant/levels.h"
 
 // Integers wrap.
 ELEMENT number combine(int work, number a, number b) {
@@ -77,48 +15,94 @@ ELEMENT number combine(int work, number a, number b) {
   return a;
 }
 
-ELEMENT number apply(int work, number a, number b, number c) {
-  bool is_equal = a.whole == b.whole && a.real == b.real;
-  bool is_less = a.whole < b.whole || a.real < b.real;
-  bool is_greater = a.whole > b.whole || a.real > b.real;
-  switch ((iq_gpu_typed)work) {
-  case IQ_GPU_CAST:
-    return a;
-  case IQ_GPU_WHERE:
-    return a.whole ? b : c;
-  case IQ_GPU_EQUAL:
-  case IQ_GPU_UNEQUAL:
-    return whole_number(is_equal == (work == IQ_GPU_EQUAL));
-  case IQ_GPU_LESS:
-  case IQ_GPU_AT_MOST:
-    return whole_number(is_less || (is_equal && work == IQ_GPU_AT_MOST));
-  case IQ_GPU_GREATER:
-  case IQ_GPU_AT_LEAST:
-    return whole_number(is_greater || (is_equal && work == IQ_GPU_AT_LEAST));
-  case IQ_GPU_NOT:
-    return whole_number(!a.whole);
-  case IQ_GPU_IS_NAN:
-    return whole_number(isnan(a.real) != 0);
-  case IQ_GPU_NEGATE:
-    return a.is_real ? real_number(-a.real) : combine(IQ_GPU_SUBTRACT, whole_number(0), a);
-  case IQ_GPU_LESSER_OF:
-    return is_less || isnan(a.real) ? a : b;
-  case IQ_GPU_GREATER_OF:
-    return is_greater || isnan(a.real) ? a : b;
-  case IQ_GPU_POWER:
-    return real_number(pow(a.real, b.is_real ? b.real : (double)b.whole));
-  case IQ_GPU_FLOOR:
-    return real_number(floor(a.real));
-  case IQ_GPU_CEIL:
-    return real_number(ceil(a.real));
-  case IQ_GPU_ROUND:
-    return real_number(rint(a.real));
-  case IQ_GPU_ADD:
-  case IQ_GPU_SUBTRACT:
-  case IQ_GPU_MULTIPLY:
-    return combine(work, a, b);
+ELEMENT bool is_less(number a, number b) {
+  return a.is_u64 ? (uint64_t)a.whole < (uint64_t)b.whole : a.whole < b.whole || a.real < b.real;
+}
+
+// The operators that a scatter may reduce with. NaN wins.
+ELEMENT number reduce(int work, number a, number b) {
+  if (work == IQ_GPU_LESSER_OF || work == IQ_GPU_GREATER_OF) {
+    return (work == IQ_GPU_LESSER_OF ? is_less(a, b) : is_less(b, a)) || isnan(a.real) ? a : b;
   }
-  UNREACHABLE();
+  return combine(work, a, b);
+}
+
+RARELY double apply_to_reals(int work, double x, double y, iq_unary_settings settings) {
+  const iq_unary_settings *s = &settings;
+  switch (work) {
+#define CASE(id, name, value)                                                                      \
+  case id:                                                                                         \
+    return (value);
+    IQ_GPU_FUNCTIONS(CASE)
+#undef CASE
+  case IQ_GPU_NEGATE:
+    return -x;
+  case IQ_GPU_FLOOR:
+    return floor(x);
+  case IQ_GPU_CEIL:
+    return ceil(x);
+  case IQ_GPU_ROUND:
+    return rint(x);
+  case IQ_GPU_ABS:
+    return fabs(x);
+  case IQ_GPU_SIGN:
+    return iq_real_sign(x);
+  case IQ_GPU_RELU:
+    return iq_real_relu(x);
+  case IQ_GPU_PRELU:
+    return x < 0 ? x * y : x;
+  case IQ_GPU_DIVIDE:
+    return x / y;
+  case IQ_GPU_TRUNCATED_REST:
+    return fmod(x, y);
+  case IQ_GPU_FLOORED_REST:
+    return iq_floored_real_remainder(x, y);
+  case IQ_GPU_POWER:
+    return pow(x, y);
+  default:
+    UNREACHABLE(); // the operators' type rules admit no other
+  }
+}
+
+RARELY int64_t apply_to_wholes(int work, int64_t x, int64_t y, bool is_u64) {
+  switch (work) {
+  case IQ_GPU_NEGATE:
+    return iq_wrapping_negate(x);
+  case IQ_GPU_FLOOR:
+  case IQ_GPU_CEIL:
+  case IQ_GPU_ROUND:
+    return x;
+  case IQ_GPU_ABS:
+    return is_u64 ? x : iq_wrapping_abs(x);
+  case IQ_GPU_SIGN:
+    return is_u64 ? x != 0 : iq_integer_sign(x);
+  case IQ_GPU_RELU:
+    return is_u64 || x > 0 ? x : 0;
+  case IQ_GPU_PRELU:
+    return is_u64 || x > 0 ? x : (int64_t)((uint64_t)x * (uint64_t)y);
+  case IQ_GPU_DIVIDE:
+    return is_u64 ? iq_divide_u64(x, y) : iq_divide_integers(x, y);
+  case IQ_GPU_TRUNCATED_REST:
+    return is_u64 ? iq_remainder_u64(x, y) : iq_truncated_remainder(x, y);
+  case IQ_GPU_FLOORED_REST:
+    return is_u64 ? iq_remainder_u64(x, y) : iq_floored_remainder(x, y);
+  case IQ_GPU_POWER:
+    return iq_integer_power(x, y);
+  case IQ_GPU_BITS_NOT:
+    return ~x;
+  case IQ_GPU_BITS_AND:
+    return x & y;
+  case IQ_GPU_BITS_OR:
+    return x | y;
+  case IQ_GPU_BITS_XOR:
+    return x ^ y;
+  case IQ_GPU_SHIFT_LEFT:
+    return iq_shift_left(x, y);
+  case IQ_GPU_SHIFT_RIGHT:
+    return is_u64 ? iq_shift_right_u64(x, y) : iq_shift_right(x, y);
+  default:
+    UNREACHABLE();
+  }
 }
 
 ELEMENT number leaf(const iq_gpu_launch *launch, const offsets *at, int index) {
@@ -127,11 +111,55 @@ ELEMENT number leaf(const iq_gpu_launch *launch, const offsets *at, int index) {
              : whole_number(0);
 }
 
+ELEMENT number apply(const iq_gpu_launch *launch, const offsets *at) {
+  int work = launch->walk.work;
+  number a = leaf(launch, at, 0);
+  number b = leaf(launch, at, 1);
+  bool is_equal = a.whole == b.whole && a.real == b.real;
+  switch (work) {
+  case IQ_GPU_CAST:
+    return a;
+  case IQ_GPU_WHERE:
+    return a.whole ? b : leaf(launch, at, 2);
+  case IQ_GPU_EQUAL:
+  case IQ_GPU_UNEQUAL:
+    return whole_number(is_equal == (work == IQ_GPU_EQUAL));
+  case IQ_GPU_LESS:
+  case IQ_GPU_AT_MOST:
+    return whole_number(is_less(a, b) || (is_equal && work == IQ_GPU_AT_MOST));
+  case IQ_GPU_GREATER:
+  case IQ_GPU_AT_LEAST:
+    return whole_number(is_less(b, a) || (is_equal && work == IQ_GPU_AT_LEAST));
+  case IQ_GPU_NOT:
+    return whole_number(!a.whole);
+  case IQ_GPU_IS_NAN:
+    return whole_number(isnan(a.real) != 0);
+  case IQ_GPU_ADD:
+  case IQ_GPU_SUBTRACT:
+  case IQ_GPU_MULTIPLY:
+  case IQ_GPU_LESSER_OF:
+  case IQ_GPU_GREATER_OF:
+    return reduce(work, a, b);
+  case IQ_GPU_FAKE_QUANTIZE: {
+    double limits[] = {real_of(b), real_of(leaf(launch, at, 2)), real_of(leaf(launch, at, 3)),
+                       real_of(leaf(launch, at, 4))};
+    return real_number(iq_snap_to_level(a.real, limits, launch->settings.first));
+  }
+  default:
+    return a.is_real || b.is_real || work == IQ_GPU_SHRINK
+               ? real_number(apply_to_reals(work, real_of(a), real_of(b), launch->settings))
+               : whole_number(apply_to_wholes(work, a.whole, b.whole, a.is_u64));
+  }
+}
+
+ELEMENT void store_result(const iq_gpu_launch *launch, const offsets *at, number value) {
+  store_number(launch->operands[IQ_GPU_RESULT], at->of[IQ_GPU_RESULT],
+               launch->walk.types[IQ_GPU_RESULT], value);
+}
+
 ELEMENT void typed_element(const iq_gpu_launch *launch, uint32_t index) {
   offsets at = locate(&launch->walk, index);
-  number result =
-      apply(launch->walk.work, leaf(launch, &at, 0), leaf(launch, &at, 1), leaf(launch, &at, 2));
-  store_number(launch, at.of[IQ_GPU_RESULT], result);
+  store_result(launch, &at, apply(launch, &at));
 }
 
 ELEMENT void sum_along_row(const iq_gpu_launch *launch, uint32_t row) {
@@ -139,6 +167,6 @@ ELEMENT void sum_along_row(const iq_gpu_launch *launch, uint32_t row) {
   for (uint32_t column = 0; column < launch->walk.columns; column++) {
     offsets at = locate(&launch->walk, row * launch->walk.columns + column);
     sum = combine(IQ_GPU_ADD, leaf(launch, &at, 0), sum);
-    store_number(launch, at.of[IQ_GPU_RESULT], sum);
+    store_result(launch, &at, sum);
   }
 }

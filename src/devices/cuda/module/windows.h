@@ -39,6 +39,12 @@ ELEMENT int32_t place_of(const iq_gpu_window *window, uint32_t plane, point tap)
   return is_inside ? (int32_t)plane : -1;
 }
 
+// The first plane of the image that a plane of a convolution's output reads.
+ELEMENT uint32_t first_plane_read(const iq_gpu_window *window, uint32_t plane) {
+  uint32_t group = plane / (uint32_t)(window->filters / window->groups);
+  return group * (uint32_t)(window->channels / window->groups);
+}
+
 // The output whose window has `place`, which counts from the padding's start, as that tap. Or -1.
 ELEMENT int32_t output_reading(const iq_gpu_window_axis *along, int32_t place, uint32_t tap) {
   int32_t start = place - (int32_t)tap * along->dilation;

@@ -1,9 +1,7 @@
 #include "host_kernels.h"
 
-#include "devices/cuda/module/lookup.h"
+#include "devices/cuda/module/each.h"
 #include "devices/cuda/module/rows.h"
-#include "devices/cuda/module/typed.h"
-#include "devices/cuda/module/windows.h"
 
 // A team has one member.
 static inline float pool_team(member *self, bool takes_largest, float value) {
@@ -15,7 +13,7 @@ static double matrix_element(const iq_gpu_matrix *matrix, const void *data, iq_t
                              int64_t batch, int64_t row, int64_t column) {
   int64_t place =
       matrix->is_transposed ? column * matrix->stride + row : row * matrix->stride + column;
-  return load_number(data, (int32_t)(batch * matrix->batch_stride + place), type).real;
+  return load_float(data, (int32_t)(batch * matrix->batch_stride + place), type);
 }
 
 // `place` is the result's, and `feature` the bias's.
@@ -49,8 +47,7 @@ static void convolve_element(const iq_gpu_launch *launch, uint32_t index) {
   point start = find_window(window, &plane);
   uint32_t filter = plane % (uint32_t)window->filters;
   uint32_t channels = (uint32_t)(window->channels / window->groups);
-  uint32_t first = plane / (uint32_t)window->filters * (uint32_t)window->channels +
-                   filter / (uint32_t)(window->filters / window->groups) * channels;
+  uint32_t first = first_plane_read(window, plane);
   uint32_t depth = channels * count_taps(window);
   const float *weights = (const float *)launch->operands[1] + (size_t)filter * depth;
   double sum = 0;
@@ -119,26 +116,14 @@ void host_run_kernel(const iq_gpu_launch *launch) {
   case IQ_GPU_MAP:
     run_map(launch);
     break;
-  case IQ_GPU_COPY:
-    each = copy_along_walk;
+#define CHOOSE(kind, work)                                                                         \
+  case kind:                                                                                       \
+    each = work;                                                                                   \
     break;
-  case IQ_GPU_TYPED:
-    each = typed_element;
-    break;
-  case IQ_GPU_RUNNING_SUM:
-    each = sum_along_row;
-    break;
+    EACH_ELEMENT_KINDS(CHOOSE)
+#undef CHOOSE
   case IQ_GPU_ROWS:
     each = row_element;
-    break;
-  case IQ_GPU_GATHER:
-    each = gather_element;
-    break;
-  case IQ_GPU_SAMPLE:
-    each = sample_element;
-    break;
-  case IQ_GPU_POOL:
-    each = pool_element;
     break;
   case IQ_GPU_IM2COL:
     each = im2col_on_host;
