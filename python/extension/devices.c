@@ -2,7 +2,7 @@
 #include "model.h"
 
 bool core_devices_prepare(const char *device) {
-  if (!device || !strstr(device, "ort:")) {
+  if (!device || (!strstr(device, "ort:") && !strstr(device, "cuda"))) {
     return true;
   }
   PyObject *module = PyImport_ImportModule("inferq._devices");

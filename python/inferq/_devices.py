@@ -40,7 +40,7 @@ def why_unusable(name: str) -> str | None:
 
 
 def package_path() -> bytes:
-    """For the extension: where ONNX Runtime's wheel may be."""
+    """For the extension: where ONNX Runtime's and NVIDIA's wheels may be."""
     return b":".join(os.fsencode(entry) for entry in sys.path if isinstance(entry, str))
 
 

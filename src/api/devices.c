@@ -1,6 +1,6 @@
 // Which devices there are, and which a model is on.
 #include "api/load.h"
-#include "devices/provider/search.h"
+#include "devices/wheels/packages.h"
 #include "runtime/schedule/lanes.h"
 
 const char *iq_device_name(size_t index) {
@@ -57,7 +57,7 @@ iq_status *iq_device_check(const char *device) {
 }
 
 iq_status *iq_device_set_package_path(const char *folders) {
-  return iq_provider_set_package_path(folders ? folders : "");
+  return iq_packages_set_path(folders ? folders : "");
 }
 
 bool iq_model_device(const iq_model *model, size_t index, iq_device_report *out_report) {

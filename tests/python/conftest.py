@@ -1,9 +1,14 @@
 """Fixtures that the Python tests share."""
 
+import os
+
 import numpy as np
 import pytest
 
 from rewrites import Net
+
+# No result may depend on whether the machine has a GPU. A test that wants one names a module.
+os.environ["INFERQ_CUDA_LIBRARY"] = "/no/libinferq-cuda.so"
 
 
 @pytest.fixture

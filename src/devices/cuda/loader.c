@@ -11,6 +11,9 @@
 
 #include "base/own_file.h"
 #include "base/sizes.h"
+#include "devices/cuda/driver.h"
+#include "devices/wheels/needed.h"
+#include "devices/wheels/nvidia.h"
 
 // glibc's, which C++ uses for thread_local. NOLINTBEGIN(bugprone-reserved-identifier)
 int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *library);
@@ -67,31 +70,67 @@ static bool find_installed(char *out_path) {
   return false;
 }
 
+// Gives a path, or a bare name for the system's loader to seek. `room` has PATH_MAX bytes.
+static const char *locate(const char *library, char *room) {
+  library = library ? library : secure_getenv("INFERQ_CUDA_LIBRARY");
+  if (library && *library) {
+    return library;
+  }
+  return find_installed(room) ? room : IQ_GPU_MODULE_FILE;
+}
+
+// A stand-in for the module needs no driver. The system's module is not read, so any version
+// passes.
+static iq_status *ask_driver(const char *library, iq_status *(*ask)(int version)) {
+  if (!strchr(library, '/')) {
+    return strcmp(library, IQ_GPU_MODULE_FILE) == 0 ? ask(0) : NULL;
+  }
+  iq_file file = {0};
+  iq_status_free(iq_file_open(library, &file));
+  bool is_needed = iq_find_needed(file.bytes, IQ_GPU_DRIVER_FILE);
+  int version = iq_nvidia_version_needed(file.bytes);
+  iq_file_close(&file);
+  return is_needed ? ask(version) : NULL;
+}
+
+iq_status *iq_gpu_check_driver(const char *library) {
+  char room[PATH_MAX];
+  return ask_driver(locate(library, room), iq_gpu_driver_check);
+}
+
+// The wheels of the package path come first, since PyTorch in the same program will ask for them by
+// the same names. Then come the module's own folders and the system's, and last any other wheels.
+static void *load(const char *library) {
+  iq_nvidia_load_wheels(library, (iq_package_places){0});
+  void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+  if (handle) {
+    return handle;
+  }
+  iq_nvidia_load_wheels(library, (iq_package_places){.guesses = true});
+  return dlopen(library, RTLD_NOW | RTLD_LOCAL);
+}
+
 // The loader's message starts with the file that it missed: the module, or a library that it needs.
 static iq_status *explain_failure(const char *library, const char *reason) {
   if (strncmp(reason, library, strlen(library)) != 0) {
     return iq_error(IQ_NOT_FOUND,
-                    "%s; the CUDA module needs NVIDIA's driver, and cuBLAS 13 and cuDNN 9 in a "
-                    "folder that the system or LD_LIBRARY_PATH names",
+                    "%s; get NVIDIA's libraries with \"pip install 'inferq[cuda]'\", or put cuBLAS "
+                    "13 and cuDNN 9 in a folder that the system or LD_LIBRARY_PATH names",
                     reason);
   }
-  return iq_error(
-      IQ_NOT_FOUND,
-      "%s; the default build leaves out the CUDA module. To get it, install the CUDA 13 "
-      "toolkit and cuDNN 9, and in inferq's source run \"pip install . "
-      "-Ccmake.define.INFERQ_CUDA=ON\", or for C \"make install "
-      "CMAKE_ARGS=-DINFERQ_CUDA=ON\"",
-      reason);
+  return iq_error(IQ_NOT_FOUND,
+                  "%s; a build from source has the CUDA module only if it finds the CUDA 13 "
+                  "toolkit and cuDNN 9, and with CMake's option -DINFERQ_CUDA=ON it says what is "
+                  "missing",
+                  reason);
 }
 
 iq_status *iq_gpu_open(const char *library, int number, iq_gpu_access *out_access) {
   IQ_TRY(iq_gpu_check_process());
-  char installed[PATH_MAX];
-  library = library ? library : secure_getenv("INFERQ_CUDA_LIBRARY");
-  if (!library || !*library) {
-    library = find_installed(installed) ? installed : IQ_GPU_MODULE_FILE;
-  }
-  void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+  char room[PATH_MAX];
+  library = locate(library, room);
+  IQ_TRY(ask_driver(library, iq_gpu_driver_start));
+  void *handle = load(library);
   if (!handle) {
     return explain_failure(library, dlerror());
   }

@@ -13,6 +13,9 @@ typedef struct iq_gpu_access {
 // `library` is the module's path, or null to look for it.
 iq_status *iq_gpu_open(const char *library, int number, iq_gpu_access *out_access);
 
+// Fails if that module needs a driver that is not there. It loads nothing else, and starts nothing.
+iq_status *iq_gpu_check_driver(const char *library);
+
 // Fails in the child of a process that has loaded the module, where no call to it is safe.
 iq_status *iq_gpu_check_process(void);
 

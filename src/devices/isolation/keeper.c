@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include "base/memory/buffer.h"
+#include "devices/cuda/loader.h"
 #include "devices/isolation/message.h"
 #include "devices/provider/search.h"
+#include "devices/wheels/packages.h"
 #include "parallel/pool.h"
 
 enum {
@@ -66,6 +68,7 @@ static iq_status *launch(iq_keeper *keeper) {
   iq_message message = {&channel->requests[0]};
   IQ_TRY(iq_message_put(&message, &keeper->greeting, sizeof keeper->greeting));
   IQ_TRY(iq_message_put_text(&message, keeper->device));
+  IQ_TRY(iq_message_put_text(&message, keeper->packages));
   for (size_t i = 0; i < keeper->signature->input_count; i++) {
     const iq_port *port = &keeper->signature->inputs[i];
     IQ_TRY(iq_message_put_text(&message, port->name_count ? port->names[0] : ""));
@@ -239,6 +242,8 @@ static iq_status *prepare(iq_keeper *keeper, const iq_setup *setup) {
   greeting->input_count = setup->signature->input_count;
   greeting->memory_limit = iq_buffer_limit();
   IQ_TRY(setup->spec->provider ? iq_provider_find_library(setup->spec, greeting->library) : NULL);
+  IQ_TRY(setup->spec->is_cuda ? iq_gpu_check_driver(setup->spec->library) : NULL);
+  keeper->packages = iq_packages_path();
   IQ_TRY(iq_process_find_program(keeper->program));
   keeper->stall_nanoseconds = (int64_t)(setup->spec->stall_seconds * 1e9);
   keeper->device = iq_spec_without_isolation(setup->spec, &keeper->arena);

@@ -13,7 +13,8 @@ typedef struct iq_keeper {
   const iq_spec *spec;
   const iq_graph *signature;
   iq_arena arena;
-  const char *device; // for the helper to load on
+  const char *device;   // for the helper to load on
+  const char *packages; // the package path at loading
   iq_greeting greeting;
   char program[PATH_MAX];
   int64_t stall_nanoseconds;

@@ -1,9 +1,9 @@
 // How a process and its helper talk.
 //
 // The helper starts as `inferq-helper VERSION PARENT NAME`, with the descriptors below. The request
-// window of lane 0 holds an iq_greeting, the device's text and the name of each input. It loads the
-// model, writes a status in that lane's reply window and sends one byte on the socket. The socket
-// then carries nothing: each side learns of the other's end when it closes.
+// window of lane 0 holds an iq_greeting, the device's text, the package path and the name of each
+// input. It loads the model, writes a status in that lane's reply window and sends one byte on the
+// socket. The socket then carries nothing: each side learns of the other's end when it closes.
 //
 // A request is the inputs. A reply is a status and, on success, the outputs.
 #pragma once
@@ -13,7 +13,7 @@
 #define IQ_HELPER_NAME "inferq-helper"
 
 // The number changes with the protocol.
-#define IQ_HELPER_VERSION IQ_VERSION "/2"
+#define IQ_HELPER_VERSION IQ_VERSION "/3"
 
 enum {
   IQ_HELPER_SOCKET = 3,

@@ -34,15 +34,17 @@ iq_status *iq_provider_missing(const iq_provider_kind *kind, const char *path) {
                   kind->wheel ? "; install " : "", kind->wheel ? kind->wheel : "");
 }
 
-iq_status *iq_provider_check_installed(const iq_provider_kind *kind, const char *path) {
+bool iq_provider_own_library(const iq_provider_kind *kind, const char *path, char *out_path) {
   const char *slash = strrchr(path, '/');
-  if (!slash || !kind->has_own_library) {
-    return NULL;
-  }
+  return slash && kind->has_own_library &&
+         snprintf(out_path, PATH_MAX, "%.*s/libonnxruntime_providers_%s.so", (int)(slash - path),
+                  path, kind->name) < PATH_MAX;
+}
+
+iq_status *iq_provider_check_installed(const iq_provider_kind *kind, const char *path) {
   char own[PATH_MAX];
-  snprintf(own, sizeof own, "%.*s/libonnxruntime_providers_%s.so", (int)(slash - path), path,
-           kind->name);
-  return access(own, F_OK) == 0 ? NULL : iq_provider_missing(kind, path);
+  bool is_missing = iq_provider_own_library(kind, path, own) && access(own, F_OK) != 0;
+  return is_missing ? iq_provider_missing(kind, path) : NULL;
 }
 
 iq_status *iq_provider_check_port(const char *name, iq_type type) {

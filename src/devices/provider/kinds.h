@@ -15,6 +15,10 @@ typedef struct iq_provider_kind {
 // Of a provider that it does not know, it assumes an accelerator that runs one request a session.
 iq_provider_kind iq_provider_kind_of(const iq_spec *spec);
 
+// Fills PATH_MAX bytes with where its own library lies beside the one at `path`. False if it has
+// none, or if that path names no folder.
+bool iq_provider_own_library(const iq_provider_kind *kind, const char *path, char *out_path);
+
 // Fails if the provider needs a library of its own that is not beside the one at `path`.
 iq_status *iq_provider_check_installed(const iq_provider_kind *kind, const char *path);
 

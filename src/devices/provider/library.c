@@ -4,25 +4,22 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/sizes.h"
+#include "devices/provider/kinds.h"
+#include "devices/wheels/nvidia.h"
 
 enum {
   // Has every entry that is called, and is older than the first wheel with a library.
   API_VERSION = 16
 };
 
-// NVIDIA's wheels put these beside ONNX Runtime's, where the loader would not look. Each comes
-// after those that it needs. One that fails to load is reported by the provider, if it matters.
-static void load_nvidia_wheels(const char *path) {
-  static const char *const names[] = {"cudart", "nvJitLink", "nvrtc",  "cublasLt",
-                                      "cublas", "cufft",     "curand", "cudnn"};
-  for (size_t i = 0; i < IQ_COUNT_OF(names); i++) {
-    char pattern[NAME_MAX];
-    char found[PATH_MAX];
-    snprintf(pattern, sizeof pattern, "../../nvidia/*/lib/lib%s.so.*", names[i]);
-    if (iq_provider_find_beside(path, pattern, found)) {
-      dlopen(found, RTLD_LAZY | RTLD_LOCAL);
-    }
+// Those that were installed with ONNX Runtime's wheel come first.
+static void load_nvidia_wheels(const iq_spec *spec, const char *path) {
+  iq_provider_kind kind = iq_provider_kind_of(spec);
+  char own[PATH_MAX];
+  if (iq_provider_own_library(&kind, path, own)) {
+    char packages[PATH_MAX + sizeof "/../.."];
+    snprintf(packages, sizeof packages, "%.*s/../..", (int)(strrchr(own, '/') - own), own);
+    iq_nvidia_load_wheels(own, (iq_package_places){packages});
   }
 }
 
@@ -64,9 +61,7 @@ static iq_status *load(iq_library *library) {
 
 iq_status *iq_library_open(const iq_spec *spec, iq_library *library) {
   IQ_TRY(iq_provider_find_library(spec, library->path));
-  if (strcmp(spec->provider, "cuda") == 0 || strcmp(spec->provider, "tensorrt") == 0) {
-    load_nvidia_wheels(library->path);
-  }
+  load_nvidia_wheels(spec, library->path);
   IQ_TRY(load(library));
   IQ_ORT_TRY(library, CreateEnvWithCustomLogger, keep_log, NULL, IQ_ORT_LOG_ERROR, "inferq",
              &library->environment);

@@ -10,9 +10,3 @@
 // Fills PATH_MAX bytes with an absolute path, or with a bare name for the system's loader to seek.
 // Fails if the provider is plainly not part of it.
 iq_status *iq_provider_find_library(const iq_spec *spec, char *out_path);
-
-// The same for the first match of a glob pattern, which starts from the folder of `path`.
-bool iq_provider_find_beside(const char *path, const char *pattern, char *out_path);
-
-// As iq_device_set_package_path.
-iq_status *iq_provider_set_package_path(const char *folders);

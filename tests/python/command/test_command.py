@@ -139,7 +139,7 @@ def test_profile_shares_add_up():
         ),
         ("check hf://owner/repository", 1, "an address names a file"),
         ("check model.onnx --device CUDA(library=/No/such.so)", 1, "/No/such.so: cannot open"),
-        ("check model.onnx --device cuda(library=/no/such.so)", 1, "pip install . -Ccmake.define"),
+        ("check model.onnx --device cuda(library=/no/such.so)", 1, "-DINFERQ_CUDA=ON"),
         ("info x.npy", 1, "x.npy: this is a NumPy array"),
         ("run model.onnx ids=x.npy mask=gone.npy", 1, "gone.npy: cannot open the file"),
         ("run model.onnx ids=x.npy mask=x.npy -o model.onnx", 1, "a file has that name"),

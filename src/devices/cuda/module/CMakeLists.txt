@@ -5,12 +5,9 @@ set(CMAKE_CUDA_ARCHITECTURES "75-virtual;80-real;90-real;100-real;120" CACHE STR
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
-find_package(CUDAToolkit 13 REQUIRED)
+find_package(CUDAToolkit REQUIRED QUIET)
 set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 enable_language(CUDA)
-find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDNN_ROOT}/include ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
-find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9
-             HINTS ${CUDNN_ROOT}/lib ${CUDAToolkit_LIBRARY_DIR} REQUIRED)
 
 # The rest of the tree's options are for C compilers.
 get_directory_property(c_options COMPILE_OPTIONS)
@@ -27,11 +24,19 @@ target_include_directories(inferq_cuda PRIVATE ${PROJECT_SOURCE_DIR}/include ${P
 target_include_directories(inferq_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
 target_link_libraries(inferq_cuda PRIVATE CUDA::cuda_driver CUDA::cublasLt ${CUDNN_LIBRARY})
 target_link_options(inferq_cuda PRIVATE LINKER:--exclude-libs,ALL)
-get_filename_component(cudnn_folder ${CUDNN_LIBRARY} DIRECTORY)
-# The toolkit's folder, and never that of its stub for the driver.
+
+# The toolkit's folder, and never that of its stub for the driver. A wheel for other machines sets
+# this to nothing.
+if(NOT DEFINED INFERQ_CUDA_RPATH)
+  get_filename_component(cudnn_folder ${CUDNN_LIBRARY} DIRECTORY)
+  set(INFERQ_CUDA_RPATH ${CUDAToolkit_LIBRARY_DIR} ${cudnn_folder})
+endif()
+if(SKBUILD)
+  list(PREPEND INFERQ_CUDA_RPATH $ORIGIN/../nvidia/cu13/lib $ORIGIN/../nvidia/cudnn/lib)
+endif()
 set_target_properties(inferq_cuda PROPERTIES OUTPUT_NAME inferq-cuda
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} BUILD_WITH_INSTALL_RPATH ON
-                      INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR};${cudnn_folder}")
+                      INSTALL_RPATH "${INFERQ_CUDA_RPATH}")
 
 add_dependencies(inferq_shared inferq_cuda)
 if(SKBUILD)

@@ -127,6 +127,9 @@ static iq_status *load(void) {
   IQ_TRY(open_request(0, &message));
   IQ_TRY(iq_message_take(&message, &greeting, sizeof greeting));
   IQ_TRY(iq_message_take_text(&message, &arena, &greeting.options.device));
+  const char *packages = NULL;
+  IQ_TRY(iq_message_take_text(&message, &arena, &packages));
+  IQ_TRY(iq_device_set_package_path(packages));
   iq_table fed = {0};
   IQ_TRY(take_names(&message, greeting.input_count, &arena, &fed));
   greeting.source.model.descriptor = IQ_HELPER_MODEL;
