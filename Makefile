@@ -3,7 +3,7 @@
 #   run          build the inferq command and classify the demo's digits
 #   build        the command and the libraries, in build/release
 #   install      those, the header, a CMake package and a pkg-config file, under PREFIX
-#   dist         the sdist, and a manylinux wheel built from it, in dist
+#   dist         the sdist, and a manylinux wheel built from it with the CUDA module, in dist
 #   test         the C and Python tests, reusing what `run` has built
 #   test-differential  random graphs against ONNX Runtime, and PyTorch modules against OpenVINO
 #   test-differential-long  the same with INFERQ_TRIALS times as many
@@ -19,7 +19,7 @@
 #   test-providers  real models on the onnxruntime and onnxruntime-openvino wheels; downloads them
 #   test-ray     Ray Data and Serve on a local cluster of two nodes, one of which is lost
 #   test-kills   stops or kills each of two helpers 200 times under load
-#   cuda         the CUDA module, in build/cuda; needs no GPU, and without nvcc needs micromamba
+#   cuda         the CUDA module, in build/cuda; like dist it needs no GPU, but nvcc or micromamba
 #   test-cuda    on a GPU: the trials, also under compute-sanitizer, the faults, and real models
 #   lint         formatting, static analysis, types and the direction of includes
 #   format       reformat the C and the Python
@@ -65,23 +65,28 @@ ARM_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libcmocka-
   libexpat1-dev:arm64 libpcre2-dev:arm64
 
 # With one compiler name, the same flags and the same relative paths, ccache gives every build of
-# the Python package the objects of the release build.
+# the Python package the objects of the release build, the CUDA module's among them.
 export CC
 export CCACHE_BASEDIR = $(CURDIR)
 export SKBUILD_BUILD_DIR = build/$@
 override export CMAKE_ARGS += -DINFERQ_WERROR=$(WERROR)
 export CMAKE_C_COMPILER_LAUNCHER = $(shell command -v ccache)
+export CMAKE_CUDA_COMPILER_LAUNCHER = $(CMAKE_C_COMPILER_LAUNCHER)
 export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 
 # Each takes the name of a folder in build/, and the first two take CMake's options. `compile` is for
 # the contributors' checks, in which warnings are always errors.
 configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING $(2)
-compile = $(call configure,$(1),-DINFERQ_TESTS=ON $(CMAKE_ARGS) -DINFERQ_WERROR=ON $(2)) && \
-  cmake --build build/$(1) -- --quiet
+compile = $(call configure,$(1),-DINFERQ_TESTS=ON $(CMAKE_ARGS) -DINFERQ_WERROR=ON $(NO_CUDA) $(2)) \
+  && cmake --build build/$(1) -- --quiet
 check = ctest --test-dir build/$(1) --output-on-failure --timeout 600 --parallel $(JOBS)
 
 CLANG := -DCMAKE_C_COMPILER=clang
 CUDA := -DINFERQ_CUDA=ON $(if $(CUDA_TOOLKIT),-DCMAKE_PREFIX_PATH=$(CURDIR)/.cache/cuda)
+NO_CUDA := -DINFERQ_CUDA=OFF
+WITHOUT_CUDA := CMAKE_ARGS="$$CMAKE_ARGS $(NO_CUDA)"
+# The driver and inferq[cuda] supply these.
+NVIDIA_LIBRARIES := libcuda.so.1 libcublasLt.so.13 libcudnn.so.9
 ON_GPU := INFERQ_TEST_GPU=$(CURDIR)/build/cuda/libinferq-cuda.so
 WITH_GPU := INFERQ_CUDA_LIBRARY=$(CURDIR)/build/cuda/libinferq-cuda.so
 SANITIZER := compute-sanitizer --error-exitcode 1
@@ -108,11 +113,13 @@ install: build
 	cmake --install build/release --prefix $(PREFIX) --strip
 
 # auditwheel copies nothing in. It checks what the wheel needs, and tags it with the oldest glibc.
-dist: release-build $(WHEEL_VENV)/pip
+dist: release-build $(WHEEL_VENV)/pip $(CUDA_TOOLKIT)
 	rm -rf dist build/dist
 	$(WHEEL_VENV)/pip install -q auditwheel build patchelf pytest
-	CCACHE_BASEDIR=$${TMPDIR:-/tmp} $(WHEEL_VENV)/python -m build --quiet --outdir build/dist
-	PATH=$(CURDIR)/$(WHEEL_VENV):$$PATH auditwheel repair --wheel-dir dist build/dist/*.whl
+	CMAKE_ARGS="$(CUDA) -DINFERQ_CUDA_RPATH= $$CMAKE_ARGS" CCACHE_BASEDIR=$${TMPDIR:-/tmp} \
+	  $(WHEEL_VENV)/python -m build --quiet --outdir build/dist
+	PATH=$(CURDIR)/$(WHEEL_VENV):$$PATH auditwheel repair --wheel-dir dist \
+	  $(NVIDIA_LIBRARIES:%=--exclude %) build/dist/*.whl
 	cp build/dist/*.tar.gz dist
 
 test: test-c test-python
@@ -269,7 +276,7 @@ fuzz-%: fuzz-build build/corpus
 
 fuzz-build: clang-tools
 	@$(INSTALL) libclang-rt-dev llvm
-	$(call configure,fuzz,$(CLANG) $(ASAN) -DINFERQ_FUZZ=ON)
+	$(call configure,fuzz,$(CLANG) $(ASAN) $(NO_CUDA) -DINFERQ_FUZZ=ON)
 	cmake --build build/fuzz --target fuzz_onnx fuzz_ir fuzz_npy fuzz_run
 
 build/corpus: | package
@@ -296,15 +303,16 @@ package: release-build $(VENV)/pip
 	$(VENV)/pip install --no-compile '.[test]'
 
 differential-package: release-build $(DIFFERENTIAL_VENV)/pip
-	$(DIFFERENTIAL_VENV)/pip install -q --no-compile '.[test]' -r tests/differential/requirements.txt
+	$(WITHOUT_CUDA) $(DIFFERENTIAL_VENV)/pip install -q --no-compile '.[test]' \
+	  -r tests/differential/requirements.txt
 
 libraries-package: release-build $(LIBRARIES_VENV)/pip
 	@$(INSTALL) libgl1 libglib2.0-0
-	$(LIBRARIES_VENV)/pip install -q . -r tests/libraries/requirements.txt
+	$(WITHOUT_CUDA) $(LIBRARIES_VENV)/pip install -q . -r tests/libraries/requirements.txt
 
 openvino-package: release-build $(VENV)/pip
 	$(PYTHON) -m venv .venv-openvino
-	$(OPENVINO_VENV)/pip install -q --no-compile . onnxruntime-openvino pytest
+	$(WITHOUT_CUDA) $(OPENVINO_VENV)/pip install -q --no-compile . onnxruntime-openvino pytest
 
 tools:
 	@$(INSTALL) $(BUILD_PACKAGES)

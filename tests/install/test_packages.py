@@ -1,5 +1,6 @@
 """The sdist and the wheel, and installing from a Git repository."""
 
+import ctypes.util
 import re
 import sys
 import tarfile
@@ -8,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-MOST_WHEEL_BYTES = 5_000_000
+MOST_WHEEL_BYTES = 10_000_000
 PART_OF_GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so\.\d|ld-linux.*")
+CUDA_MODULE = "libinferq-cuda.so"
 ISOLATED = "cpu(isolate=1)"
 
 
@@ -17,6 +19,14 @@ ISOLATED = "cpu(isolate=1)"
 def wheel(root):
     (path,) = root.glob("dist/*.whl")
     return path
+
+
+@pytest.fixture(scope="module")
+def unpacked(wheel, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unpacked")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder)
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -67,17 +77,62 @@ def test_the_wheel_is_small_and_has_its_types_and_licences(wheel):
     assert not [path for path in paths if path.suffix in (".pyc", ".c", ".h", ".a")]
 
 
-def test_the_wheel_needs_only_glibc(wheel, run, tmp_path):
+def dynamic_entries(run, tag, *binaries):
+    return set(re.findall(rf"\({tag}\).*\[(.*)\]", run("readelf", "--dynamic", *binaries)))
+
+
+def needed_beyond_glibc(run, *binaries):
+    names = dynamic_entries(run, "NEEDED", *binaries)
+    return {name for name in names if not PART_OF_GLIBC.fullmatch(name)}
+
+
+def test_the_wheel_needs_only_glibc(wheel, unpacked, run):
     """Stricter than auditwheel, whose policies let a wheel rely on the system's expat."""
     assert "manylinux" in wheel.name
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(tmp_path)
-    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    files = [path for path in unpacked.rglob("*") if path.is_file() and path.name != CUDA_MODULE]
     binaries = [path for path in files if path.read_bytes().startswith(b"\x7fELF")]
     names = {path.name.partition(".")[0] for path in binaries}
     assert names == {"inferq", "inferq-helper", "libinferq-python", "_core"}
-    needed = set(re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", *binaries)))
-    assert {name for name in needed if not PART_OF_GLIBC.fullmatch(name)} == {"libinferq-python.so"}
+    assert needed_beyond_glibc(run, *binaries) == {"libinferq-python.so"}
+
+
+def test_the_cuda_module_needs_the_driver_and_what_the_extra_brings(unpacked, run):
+    module = unpacked / "inferq" / CUDA_MODULE
+    # cuDNN needs the C++ runtime too.
+    needed = needed_beyond_glibc(run, module) - {"libstdc++.so.6", "libgcc_s.so.1"}
+    assert needed == {"libcuda.so.1", "libcublasLt.so.13", "libcudnn.so.9"}
+    # No folder of the machine that built it.
+    assert dynamic_entries(run, "R(?:UN)?PATH", module) == {
+        "$ORIGIN/../nvidia/cu13/lib:$ORIGIN/../nvidia/cudnn/lib"
+    }
+    (metadata,) = unpacked.glob("*.dist-info/METADATA")
+    extra = re.findall(r'^Requires-Dist: ([\w-]+).*extra == "cuda"', metadata.read_text(), re.M)
+    assert extra == ["nvidia-cublas", "nvidia-cuda-nvrtc", "nvidia-cudnn-cu13"]
+
+
+@pytest.mark.skipif(bool(ctypes.util.find_library("cuda")), reason="this machine has a driver")
+def test_without_a_driver_nothing_of_cuda_is_loaded(root, programs, run):
+    program = f"""
+import numpy, inferq, inferq.onnxruntime as ort, inferq.openvino as ov
+model = {str(root / "demo/digits.onnx")!r}
+inferq.load(model)(numpy.load({str(root / "demo/images.npy")!r})[:1])
+session = ort.InferenceSession(model, providers=["CUDAExecutionProvider"])
+print(*session.get_providers(), *ort.get_available_providers(), *ov.Core().available_devices)
+print(inferq.devices()["cuda"])
+print(open("/proc/self/maps").read())
+"""
+    chosen, reason, maps = run(programs / "python", "-c", program).split("\n", 2)
+    assert chosen == "CPUExecutionProvider CPUExecutionProvider CPU"
+    assert "NVIDIA's driver is not installed" in reason
+    assert "libinferq-python" in maps
+    assert not re.findall(r"/lib(?:inferq-cuda|cuda|cublas|cudnn|nv).*", maps)
+    assert "NVIDIA's driver is not installed" in run(programs / "inferq", "devices")
+
+
+def test_a_package_has_the_cuda_module_if_the_release_build_found_a_toolkit(root, programs):
+    if not (root / "build/release" / CUDA_MODULE).exists():
+        pytest.skip("this machine has no CUDA toolkit of its own")
+    assert list(programs.parent.glob(f"lib/*/site-packages/inferq/{CUDA_MODULE}"))
 
 
 def test_the_command_is_native_and_runs_the_demo(programs, run):
