@@ -174,15 +174,23 @@ def test_strings_and_sequences_pass_around_the_gpu():
     assert "device" in [step.kind for step in model.profile(rows())]
 
 
-@pytest.mark.parametrize("precision", ["f32", "f16"])
-def test_the_cpu_stands_in_for_sizes_that_the_gpu_refuses(precision):
-    """Attention with empty heads is refused only when it is bound. The weights are read back."""
-    weights = np.random.default_rng(2).integers(-8, 8, (WIDTH, 2100)).astype(np.float32) / 64
+@pytest.mark.parametrize(
+    ("precision", "levels"),
+    [("f32", None), ("f16", None), ("f32", np.int8), ("f32", np.uint8)],
+)
+def test_the_cpu_stands_in_for_sizes_that_the_gpu_refuses(precision, levels):
+    """Attention with empty heads is refused only when it is bound. The weights are then read back,
+    from f32, from 16 bits, or from 4."""
+    lowest = 0 if levels is np.uint8 else -8
+    codes = np.random.default_rng(2).integers(lowest, lowest + 16, (WIDTH, 2100))
+    weights = codes.astype(np.float32) / 64
+    dequantize = "wide = DequantizeLinear<axis = 0, block_size = 32>(codes, scales)"
+    scales = np.full((WIDTH // 32, 2100), 1 / 64, np.float32)
     source = build(
-        """g (float[1, 1, 3, d] q, float[1, 1, d, 3] keys, float[1, 1, 3, 512] v)
-            => (float[1, 1, 3, 2100] y) {
-        s = MatMul(q, keys)  p = Softmax(s)  a = MatMul(p, v)  y = MatMul(a, wide) }""",
-        wide=weights,
+        f"""g (float[1, 1, 3, d] q, float[1, 1, d, 3] keys, float[1, 1, 3, 512] v)
+            => (float[1, 1, 3, 2100] y) {{ {dequantize if levels else ""}
+        s = MatMul(q, keys)  p = Softmax(s)  a = MatMul(p, v)  y = MatMul(a, wide) }}""",
+        **({"codes": codes.astype(levels), "scales": scales} if levels else {"wide": weights}),
     )
 
     def feed(depth):
