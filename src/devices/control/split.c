@@ -77,8 +77,9 @@ static iq_status *sum_up(const splitter *state) {
 
 static iq_status *compile_on_host(iq_graph *graph, const iq_setup *setup,
                                   iq_executable **out_executable) {
+  IQ_TRY(iq_host_part_compile(graph, setup->options, out_executable));
   ((splitter *)setup->context)->host_parts++;
-  return iq_host_part_compile(graph, setup->options, out_executable);
+  return NULL;
 }
 
 // Takes a graph to the CPU if that may run what the accelerator has refused. Consumes both.
