@@ -126,8 +126,16 @@ static int output_axis(const iq_independence *analysis, const iq_value *output) 
   return found;
 }
 
-static const char *check_outputs(iq_batching_plan *plan, const iq_independence *analysis,
-                                 bool runs_file) {
+// The passes may put a -1 for the items in a widened Reshape, which then takes in whatever a
+// request of the wrong size has left over. That shows as a dynamic factor beside the items.
+static bool keeps_share(const iq_extent *widened, int64_t size) {
+  iq_extent expected = iq_extent_of(IQ_FOLLOWED(0));
+  const iq_extent share = iq_extent_of(size);
+  return size < 0 || (iq_extent_multiply(&expected, &share) && iq_extent_equal(widened, &expected));
+}
+
+static const char *check_outputs(iq_batching_plan *plan, const iq_graph *graph,
+                                 const iq_independence *analysis, bool runs_file) {
   const char *obstacle = "no output depends on the items";
   for (size_t i = 0; i < plan->output_count; i++) {
     const iq_port *port = &analysis->graph->outputs[i];
@@ -139,22 +147,28 @@ static const char *check_outputs(iq_batching_plan *plan, const iq_independence *
     if (runs_file && axis >= 0 && axis < port->declared.rank && port->declared.dims[axis] >= 0) {
       return "an output is declared with a fixed batch";
     }
+    if (plan->widened && axis >= 0 &&
+        !keeps_share(&analysis->facts[port->value->id].dims[axis],
+                     graph->outputs[i].value->view.shape.dims[axis])) {
+      return "an output would lose its fixed size";
+    }
     obstacle = axis >= 0 ? NULL : obstacle;
   }
   return obstacle;
 }
 
 static iq_status *prove(iq_batching_plan *plan, const iq_graph *graph, bool runs_file) {
+  const iq_graph *joint = plan->widened ? plan->widened : graph;
   iq_independence analysis;
-  iq_status *status = iq_independence_start(&analysis, graph);
+  iq_status *status = iq_independence_start(&analysis, joint);
   for (size_t i = 0; !status && i < graph->input_count; i++) {
     if (plan->inputs[i].item_axis >= 0) {
-      iq_independence_follow(&analysis, graph->inputs[i].value, plan->inputs[i].item_axis, 0);
+      iq_independence_follow(&analysis, joint->inputs[i].value, plan->inputs[i].item_axis, 0);
     }
   }
   if (!status) {
     iq_independence_run(&analysis);
-    plan->obstacle = analysis.stopper ? NULL : check_outputs(plan, &analysis, runs_file);
+    plan->obstacle = analysis.stopper ? NULL : check_outputs(plan, graph, &analysis, runs_file);
     status = analysis.stopper ? blame(plan, analysis.stopper, analysis.reason) : NULL;
   }
   iq_independence_free(&analysis);
@@ -164,7 +178,8 @@ static iq_status *prove(iq_batching_plan *plan, const iq_graph *graph, bool runs
 static iq_status *prove_widened(iq_batching_plan *plan, const iq_graph *graph) {
   IQ_TRY(iq_graph_duplicate(graph, true, &plan->widened));
   iq_status *status = iq_widen_batch(plan->widened, plan->inputs);
-  status = status ? decline_on_error(plan, status) : prove(plan, plan->widened, false);
+  status = status ? status : iq_optimize(plan->widened);
+  status = status ? decline_on_error(plan, status) : prove(plan, graph, false);
   if (status || plan->obstacle) {
     iq_graph_release(plan->widened);
     plan->widened = NULL;

@@ -34,9 +34,10 @@ typedef struct iq_batching_plan {
   iq_arena arena;
 } iq_batching_plan;
 
-// The graph is the model as it was read, and stays unchanged. Without `may_widen`, the ports that
-// the file declares must allow the joined sizes. The plan is to be freed even if this fails, which
-// it does only if memory is short.
+// The graph is the model as it was read, and stays unchanged. `may_widen` is for a device that runs
+// the graph after iq_optimize. Without it, the proof is about the file as it stands, whose ports
+// must allow the joined sizes. The plan is to be freed even if this fails, which it does only if
+// memory is short.
 iq_status *iq_batching_plan_make(const iq_graph *graph, bool may_widen, iq_batching_plan *out_plan);
 void iq_batching_plan_free(iq_batching_plan *plan);
 

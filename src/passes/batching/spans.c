@@ -73,8 +73,8 @@ static void fill(iq_span_grid *grid, iq_span span) {
 
 static iq_span span_of_constant(const iq_view *view) {
   const int64_t count = iq_view_count(view);
-  if (count == 0 || (count > MOST_READ_ELEMENTS && iq_type_is_float(view->type))) {
-    return within(view->type, iq_bound_elements(view, 0, count));
+  if (count == 0 || count > MOST_READ_ELEMENTS) {
+    return within(view->type, INFINITY);
   }
   iq_span span = nothing;
   for (int64_t i = 0; i < count; i++) {

@@ -170,10 +170,11 @@ static void relocate(widener *at, iq_node *node, size_t index, int wanted) {
   const iq_shape *shape = &operand->view.shape;
   const iq_axis_map map = iq_axis_map_of(node, index);
   const double before = elements_before(shape, *place_of(at, operand));
-  for (int axis = 0; axis < shape->rank; axis++) {
+  const bool is_static = shape->dims[place_of(at, operand)->axis] >= 0;
+  for (int axis = 0; is_static && axis < shape->rank; axis++) {
     const place where = {axis, 1};
-    if (map.to[axis] != IQ_MIXED && (wanted == IQ_MIXED || map.to[axis] == wanted) &&
-        elements_before(shape, where) == before) {
+    if (shape->dims[axis] >= 0 && map.to[axis] != IQ_MIXED &&
+        (wanted == IQ_MIXED || map.to[axis] == wanted) && elements_before(shape, where) == before) {
       iq_value *moved = emit_regrouped(at, operand, shape, where);
       set_input(at, node, index, moved ? moved : operand);
       return;
@@ -292,9 +293,14 @@ static void freeze_shape(widener *at, const iq_node *node) {
 static void widen_node(widener *at, iq_node *node) {
   iq_value *first = node->inputs[0];
   const iq_shape *shape = &node->outputs[0]->view.shape;
-  if (iq_node_is(node, "Shape") && place_of(at, first)) {
+  const place *from = place_of(at, first);
+  // With the operand's own size, later passes can write a 0 for the items and need no -1.
+  if (from && first->view.shape.dims[from->axis] == 1 && (node->op->flags & IQ_OP_RESHAPES)) {
+    at->count = iq_emit_size(&at->builder, first, from->axis);
+  }
+  if (iq_node_is(node, "Shape") && from) {
     freeze_shape(at, node);
-  } else if (iq_node_is(node, "Reshape") && place_of(at, first)) {
+  } else if (iq_node_is(node, "Reshape") && from) {
     widen_reshape(at, node);
   } else if (regroups(at, node)) {
     iq_value *regrouped = emit_regrouped(at, first, shape, find_place(at, first, shape));
@@ -315,9 +321,11 @@ static void widen_nodes(widener *at, const iq_batching_port *inputs) {
       at->count = at->count ? at->count : iq_emit_size(&at->builder, input, inputs[i].item_axis);
     }
   }
+  iq_value *count = at->count;
   for (iq_node *node = first; node && !at->builder.status; node = node->next) {
     at->builder.before = node;
     at->builder.name = node->name;
+    at->count = count;
     if (iq_node_has_ranks(node) && iq_node_input(node, 0)) {
       widen_node(at, node);
     }

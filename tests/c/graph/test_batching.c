@@ -187,7 +187,7 @@ static void make_random_graph(maker *at, int64_t batch) {
 }
 
 // One request has a NaN, which shows whatever leaks from it.
-static bool check_plan(maker *at, const iq_batching_plan *plan, uint64_t seed) {
+static bool check_plan(maker *at, bool may_widen, const iq_batching_plan *plan, uint64_t seed) {
   const iq_graph *graph = at->builder.graph;
   joining_requests requests = {{NULL}};
   for (int request = 0; request < JOINING_REQUESTS; request++) {
@@ -205,7 +205,7 @@ static bool check_plan(maker *at, const iq_batching_plan *plan, uint64_t seed) {
     assert_int_equal(iq_batching_count_items(plan, views), items);
   }
   *(float *)requests[1][graph->input_count - 1]->view.data = NAN;
-  const bool succeeds = joining_check(graph, plan, requests, 0, seed);
+  const bool succeeds = joining_check(graph, may_widen, plan, requests, 0, seed);
   joining_release(requests);
   return succeeds;
 }
@@ -219,9 +219,11 @@ static void try_random_graphs(int64_t batch, int least_joined, int least_decline
     maker at = start(seed);
     make_random_graph(&at, batch);
     iq_batching_plan plan;
-    assert_ok(iq_batching_plan_make(at.builder.graph, batch == 1, &plan));
+    const bool may_widen = batch == 1 || seed % 2;
+    assert_ok(iq_batching_plan_make(at.builder.graph, may_widen, &plan));
     declined += plan.obstacle != NULL;
-    joined += !plan.obstacle && check_plan(&at, &plan, seed) && (batch != 1 || plan.widened);
+    joined +=
+        !plan.obstacle && check_plan(&at, may_widen, &plan, seed) && (batch != 1 || plan.widened);
     iq_batching_plan_free(&plan);
     iq_graph_release(at.builder.graph);
   }
@@ -231,11 +233,11 @@ static void try_random_graphs(int64_t batch, int least_joined, int least_decline
 }
 
 TEST(random_graphs_with_a_dynamic_batch) {
-  try_random_graphs(ANY, 30, 30);
+  try_random_graphs(ANY, 40, 40);
 }
 
 TEST(random_graphs_with_a_batch_of_one) {
-  try_random_graphs(1, 40, 10);
+  try_random_graphs(1, 60, 20);
 }
 
 // ---- What exporters write ----
@@ -248,7 +250,7 @@ static void expect_joined(maker *at, iq_value *result, bool is_widened, int in_a
   assert_int_equal(plan.widened != NULL, is_widened);
   assert_int_equal(plan.inputs[0].item_axis, in_axis);
   assert_int_equal(plan.outputs[0].item_axis, out_axis);
-  assert_true(check_plan(at, &plan, 0));
+  assert_true(check_plan(at, true, &plan, 0));
   iq_batching_plan_free(&plan);
   iq_graph_release(at->builder.graph);
   *at = (maker){0};
@@ -347,6 +349,17 @@ TEST(further_operators_keep_the_items_apart) {
   }
 }
 
+TEST(widening_keeps_the_check_of_a_dynamic_size) {
+  maker at = start(8);
+  iq_value *x = iq_emit(&at.builder, "Softmax", input(&at, TEST_SHAPE(1, ANY)));
+  test_output(&at.builder, NULL, iq_emit(&at.builder, "Reshape", x, iq_emit_list(&at.builder, 4)));
+  iq_batching_plan plan;
+  assert_ok(iq_batching_plan_make(at.builder.graph, true, &plan));
+  assert_non_null(plan.obstacle);
+  iq_batching_plan_free(&plan);
+  iq_graph_release(at.builder.graph);
+}
+
 TEST(obstacles_are_named) {
   maker at = start(6);
   iq_builder *b = &at.builder;
@@ -392,6 +405,7 @@ int main(void) {
       cmocka_unit_test(masks_with_folded_indices_are_widened),
       cmocka_unit_test(recurrent_layers_have_their_items_second),
       cmocka_unit_test(further_operators_keep_the_items_apart),
+      cmocka_unit_test(widening_keeps_the_check_of_a_dynamic_size),
       cmocka_unit_test(obstacles_are_named),
       cmocka_unit_test(requests_that_broadcast_or_are_empty_run_alone),
   };

@@ -18,6 +18,7 @@ typedef struct encoder {
   iq_builder builder;
   test_random random;
   int64_t batch; // 1, or IQ_UNKNOWN
+  bool may_widen;
   iq_value *ids;
   iq_value *mask;
   int64_t max_length; // that the model allows
@@ -183,6 +184,7 @@ static encoder make_encoder(uint64_t seed) {
   encoder at = {test_builder(), {seed}};
   iq_builder *b = &at.builder;
   at.batch = below(&at, 4) == 0 ? 1 : IQ_UNKNOWN;
+  at.may_widen = at.batch == 1 || seed % 2;
   at.ids = test_input(b, "ids", IQ_I64, TEST_SHAPE(at.batch, IQ_UNKNOWN));
   at.mask =
       test_input(b, "mask", below(&at, 2) ? IQ_I64 : IQ_F32, TEST_SHAPE(at.batch, IQ_UNKNOWN));
@@ -223,7 +225,8 @@ static void check_padding(encoder *at, const iq_batching_plan *plan, uint64_t se
   if (is_bad) {
     *(int64_t *)requests[0][0]->view.data = 99;
   }
-  assert_int_equal(joining_check(at->builder.graph, plan, requests, length, seed), !is_bad);
+  assert_int_equal(joining_check(at->builder.graph, at->may_widen, plan, requests, length, seed),
+                   !is_bad);
   joining_release(requests);
 }
 
@@ -233,7 +236,7 @@ TEST(random_encoders) {
   for (int seed = 0; seed < count; seed++) {
     encoder at = make_encoder(seed);
     iq_batching_plan plan;
-    assert_ok(iq_batching_plan_make(at.builder.graph, true, &plan));
+    assert_ok(iq_batching_plan_make(at.builder.graph, at.may_widen, &plan));
     if (!at.is_harmful && plan.max_length != at.max_length) {
       fail_msg("seed %d: %s", seed, plan.obstacle ? plan.obstacle : plan.padding_obstacle);
     }

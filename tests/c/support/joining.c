@@ -4,8 +4,9 @@
 #include <math.h>
 
 #include "graph/print.h"
+#include "passes/passes.h"
 
-// Only attention rounds differently, where it sums more keys.
+// The passes round differently, and so does an attention that sums more keys.
 static const double TOLERANCE = 1e-5;
 
 void joining_views(iq_tensor *const *request, size_t count, iq_view *out_views) {
@@ -20,7 +21,8 @@ void joining_release(joining_requests requests) {
   }
 }
 
-static bool run(iq_model *model, iq_tensor *const *inputs, size_t count, iq_tensor **outputs) {
+static bool run(iq_model *model, iq_tensor *const *inputs, iq_tensor **outputs) {
+  const size_t count = iq_model_signature(model)->input_count;
   iq_input arrays[JOINING_MAX_PORTS];
   for (size_t i = 0; i < count; i++) {
     arrays[i] = test_as_input(NULL, inputs[i]);
@@ -94,35 +96,50 @@ static bool agrees(const iq_view *whole, joining_requests results, size_t index,
   return is_equal;
 }
 
-// A widened graph is optimized, so it stands for a device that may accept more than the reference.
-static bool are_all_accepted(const iq_graph *graph, joining_requests requests) {
-  iq_model *model = test_compile(graph, "cpu");
-  joining_requests results = {{NULL}};
-  bool accepts = true;
-  for (int i = 0; accepts && i < JOINING_REQUESTS; i++) {
-    accepts = run(model, requests[i], graph->input_count, results[i]);
-  }
-  joining_release(results);
-  iq_model_release(model);
-  return accepts;
+static iq_model *compile(const iq_graph *graph, bool optimizes) {
+  iq_graph *copy = NULL;
+  assert_ok(iq_graph_duplicate(graph, true, &copy));
+  assert_ok(optimizes ? iq_optimize(copy) : NULL);
+  iq_model *model = test_compile(copy, "reference");
+  iq_graph_release(copy);
+  return model;
 }
 
-bool joining_check(const iq_graph *graph, const iq_batching_plan *plan, joining_requests requests,
-                   int64_t length, uint64_t seed) {
-  iq_model *lone = test_compile(graph, "reference");
-  iq_model *joint = test_compile(plan->widened ? plan->widened : graph, "reference");
+static bool has_dynamic_input(const iq_graph *graph) {
+  bool has = false;
+  for (size_t i = 0; i < graph->input_count; i++) {
+    has = has || iq_view_count(&graph->inputs[i].value->view) < 0;
+  }
+  return has;
+}
+
+// Releases the model.
+static bool run_each(iq_model *model, joining_requests requests, joining_requests results) {
+  bool succeeds = true;
+  for (int i = 0; succeeds && i < JOINING_REQUESTS; i++) {
+    succeeds = run(model, requests[i], results[i]);
+  }
+  iq_model_release(model);
+  return succeeds;
+}
+
+bool joining_check(const iq_graph *graph, bool may_widen, const iq_batching_plan *plan,
+                   joining_requests requests, int64_t length, uint64_t seed) {
   joining_requests results = {{NULL}};
   joining_requests joined = {{NULL}}; // the inputs, and then the outputs
   for (size_t i = 0; i < plan->input_count; i++) {
     joined[0][i] = join(requests, i, plan->inputs[i], length);
   }
-  bool succeeds = true;
-  for (int i = 0; i < JOINING_REQUESTS; i++) {
-    succeeds = run(lone, requests[i], plan->input_count, results[i]) && succeeds;
+  bool succeeds = run_each(compile(graph, false), requests, results);
+  // The passes may take out a Reshape that would have failed for a dynamic size.
+  const iq_graph *compiled = plan->widened ? plan->widened : graph;
+  if (!succeeds && may_widen) {
+    joining_release(results);
+    succeeds =
+        run_each(compile(has_dynamic_input(graph) ? compiled : graph, true), requests, results);
   }
-  const bool is_accepted = run(joint, joined[0], plan->input_count, joined[1]);
-  bool is_right = is_accepted == succeeds ||
-                  (is_accepted && plan->widened && are_all_accepted(graph, requests));
+  iq_model *joint = compile(compiled, may_widen);
+  bool is_right = run(joint, joined[0], joined[1]) == succeeds;
   for (size_t i = 0; is_right && succeeds && i < plan->output_count; i++) {
     is_right = agrees(&joined[1][i]->view, results, i, plan->outputs[i], length);
   }
@@ -133,7 +150,6 @@ bool joining_check(const iq_graph *graph, const iq_batching_plan *plan, joining_
   }
   joining_release(results);
   joining_release(joined);
-  iq_model_release(lone);
   iq_model_release(joint);
   return succeeds;
 }

@@ -11,10 +11,10 @@ enum {
 
 typedef iq_tensor *joining_requests[JOINING_REQUESTS][JOINING_MAX_PORTS];
 
-// Pads the tokens to `length`, unless that is 0. The joined run must fail just if a lone one does.
-// Returns whether it succeeded.
-bool joining_check(const iq_graph *graph, const iq_batching_plan *plan, joining_requests requests,
-                   int64_t length, uint64_t seed);
+// `may_widen` is what the plan was made with. Pads the tokens to `length`, unless that is 0. The
+// joined run must fail just if a lone one does. Returns whether it succeeded.
+bool joining_check(const iq_graph *graph, bool may_widen, const iq_batching_plan *plan,
+                   joining_requests requests, int64_t length, uint64_t seed);
 
 // The views of one request's inputs.
 void joining_views(iq_tensor *const *request, size_t count, iq_view *out_views);
