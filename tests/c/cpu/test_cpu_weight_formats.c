@@ -86,7 +86,9 @@ static void find_sums(layer *own) {
     const float *data = own->input->view.data;
     double largest = 0;
     for (int64_t j = 0; own->rounds && j < ROUNDED_GROUP; j++) {
-      largest = fmax(largest, fabsf(data[i - i % ROUNDED_GROUP + j]));
+      // GCC 12 for AArch64 crashes on fmax here.
+      const double size = fabsf(data[i - i % ROUNDED_GROUP + j]);
+      largest = size > largest ? size : largest;
     }
     // Levels are summed before their zero point is taken away.
     const double error = largest / 255 + 2e-5 * fabsf(data[i]);
