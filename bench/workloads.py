@@ -21,9 +21,7 @@ class Workload:
     i16_target: float | None = None  # over the best peer's f32
     float_file: str | None = None  # what an 8-bit model was quantized from
     share_inputs: bool = False
-    run_async: bool = (
-        False  # inferq gets asynchronous calls that copy; the peers do not
-    )
+    run_async: bool = False  # inferq gets asynchronous calls that copy; the peers do not
     sibling_of: str | None = None
     on_openvino: bool = True  # False where it cannot convert the model
 

@@ -102,7 +102,8 @@ static void need_keys(const chooser *at, size_t input, sequence *own, int64_t qu
   for (int64_t row = iq_max(query, 0); row < rows; row += query < 0 ? 1 : at->length) {
     const float *mask = (const float *)at->inputs[input].data + locate(&part, row * at->length);
     const double highest = highest_of(mask, at->length);
-    const double least = highest - at->split->inputs[input].margin - fabs(highest) * IQ_MASK_ROUNDING;
+    const double least =
+        highest - at->split->inputs[input].margin - fabs(highest) * IQ_MASK_ROUNDING;
     for (int64_t key = 0; key < at->length; key++) {
       if (!isfinite(highest) || mask[key] >= least) {
         need(own, key);
@@ -166,8 +167,8 @@ static bool is_within_bounds(const chooser *at, const sequence *own) {
     const bool is_bounded = !input->is_shape_only && isfinite(input->largest) &&
                             (iq_type_size(view->type) > 1 || iq_type_is_float(view->type));
     for (int64_t run = 0; is_sound && is_bounded && run < part.runs; run++) {
-      is_sound = iq_bound_elements(view, part.first + run * part.step, part.run_length) <=
-                 input->largest;
+      is_sound =
+          iq_bound_elements(view, part.first + run * part.step, part.run_length) <= input->largest;
     }
     is_sound = is_sound && (!iq_input_has_queries(input) || gives_no_nan(at, i, &part));
   }
