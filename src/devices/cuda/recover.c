@@ -42,7 +42,7 @@ static iq_status *restore(reader *state, const iq_value *original, iq_value *cop
     return NULL;
   }
   IQ_TRY(iq_tensor_from_view(&copy->view, &copy->constant));
-  copy->view = copy->constant->view;
+  copy->view = copy->constant->view; // NOLINT(clang-analyzer-core.NullDereference): just created
   const iq_strided *tensor = &stored->tensor;
   int64_t size = iq_strided_size(tensor);
   bool is_packed = iq_gpu_is_packed(original, tensor->type);
