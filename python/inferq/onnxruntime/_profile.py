@@ -31,7 +31,9 @@ class Profile:
         steps = model.profile_steps(feed)
         self.record_since(start, "model_run")
         for kind, name, note, _arithmetic, _operations, seconds in steps:
-            details = {"op_name": kind, "provider": CPU, "note": note}
+            is_on_gpu = kind == "device" and name.startswith("cuda")
+            provider = "CUDAExecutionProvider" if is_on_gpu else CPU
+            details = {"op_name": kind, "provider": provider, "note": note}
             self._record("Node", f"{name or kind}_kernel_time", start, seconds, details)
             start += seconds
 

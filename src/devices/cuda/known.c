@@ -33,7 +33,7 @@ iq_status *iq_gpu_check_size(const iq_shape *shape) {
 }
 
 bool iq_gpu_use_is_hosts(const iq_program *program, const iq_use *use) {
-  return (use->index < 32 && use->node->op->shape_inputs & IQ_INPUT_BIT(use->index)) ||
+  return iq_is_shape_input(use->node, use->index) ||
          iq_plan_of(program, use->node->outputs[0])->is_early;
 }
 

@@ -1,5 +1,6 @@
 """Models that the CUDA device shares with the CPU, on the stand-in unless a real GPU is named."""
 
+import json
 import os
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from onnx import numpy_helper, parser
 
 import inferq
+import inferq.onnxruntime as ort
 from command_support import BRIEFLY, COMMAND, command
 from support import assert_same
 
@@ -242,3 +244,16 @@ def test_the_command_shows_the_split(arguments):
         f"on the CPU  1 node: {LACKS_TOP_K}\n"
         "              b\n"
     ) in command(*arguments, "model.onnx", "--device", cuda())
+
+
+@pytest.mark.usefixtures("in_empty_folder")
+def test_onnxruntimes_profile_names_both_providers():
+    options = ort.SessionOptions()
+    options.enable_profiling = True
+    options.add_session_config_entry("inferq.device", cuda())
+    session = ort.InferenceSession(build(SORTS_BETWEEN_LAYERS), options)
+    session.run(None, {"x": rows()})
+    events = json.loads(Path(session.end_profiling()).read_text())
+    providers = {e["args"]["op_name"]: e["args"]["provider"] for e in events if e["cat"] == "Node"}
+    assert providers["device"] == "CUDAExecutionProvider"
+    assert providers["fallback"] == providers["top k"] == "CPUExecutionProvider"
