@@ -4,8 +4,10 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "devices/cuda/recover.h"
 #include "ops/compose.h"
 #include "ops/core/convert.h"
+#include "passes/passes.h"
 #include "support/gpu_support.h"
 #include "support/hard_input.h"
 #include "support/trial.h"
@@ -312,6 +314,50 @@ TEST(small_weights_agree) {
   trial_repeat(60, 60, build_small_weights);
 }
 
+// Exporters dequantize the weights of all layers first. Those of the first layer fit 4 bits.
+static iq_graph *build_quantized_layers(void) {
+  trial test = {test_builder()};
+  iq_value *weights[3];
+  for (size_t i = 0; i < IQ_COUNT_OF(weights); i++) {
+    iq_value *levels = trial_constant(&test, IQ_U8, TEST_SHAPE(64, 64));
+    for (int64_t j = 0; i == 0 && j < iq_view_count(&levels->view); j++) {
+      ((uint8_t *)levels->view.data)[j] &= 15;
+    }
+    weights[i] = trial_dequantize(&test, levels, 1);
+  }
+  iq_value *value = test_input(&test.builder, "x", IQ_F32, TEST_SHAPE(2, 64));
+  for (size_t i = 0; i < IQ_COUNT_OF(weights); i++) {
+    value = i == 1 ? trial_round(&test, value, 0.1) : value;
+    value = iq_emit(&test.builder, "MatMul", value, weights[i]);
+  }
+  trial_output(&test, value);
+  return test.builder.graph;
+}
+
+TEST(weights_stay_narrow_until_their_layer_runs) {
+  iq_graph *graph = build_quantized_layers();
+  iq_gpu_program part = {.plan = {&iq_gpu_target}};
+  iq_gpu_access access;
+  assert_ok(iq_optimize(graph));
+  assert_ok(iq_gpu_legalize(graph));
+  assert_ok(iq_graph_duplicate(graph, true, &part.plan.graph));
+  assert_ok(iq_program_lower(&part.plan));
+  assert_ok(iq_gpu_open(test_gpu_module(), 0, &access));
+  assert_ok(iq_gpu_upload_constants(access, &part.plan, &part.weights));
+  int layers = 0;
+  for (const iq_step *step = part.plan.first_step; step->next; step = step->next) {
+    if (iq_node_is(step->next->node, "MatMul")) {
+      assert_ptr_equal(step->result, step->next->node->inputs[1]);
+      const iq_storage *levels = iq_gpu_constants(&part.plan)[step->node->inputs[0]->id];
+      assert_int_equal(levels->tensor.type, layers++ == 0 ? IQ_U4 : IQ_U8);
+    }
+  }
+  assert_int_equal(layers, 3);
+  access.module->free(access.gpu, IQ_GPU_ON_DEVICE, part.weights);
+  iq_graph_release(part.plan.graph);
+  iq_graph_release(graph);
+}
+
 // Nearly the largest bytes, so that deep sums are odd numbers past 2^24.
 static iq_value *large_bytes(trial *test, iq_type type, iq_shape shape, unsigned dynamic) {
   iq_value *input = trial_input(test, type, shape, dynamic);
@@ -383,6 +429,7 @@ int main(int count, char **arguments) {
       cmocka_unit_test(dynamic_levels_are_exact),
       cmocka_unit_test(fake_levels_are_exact),
       cmocka_unit_test(small_weights_agree),
+      cmocka_unit_test(weights_stay_narrow_until_their_layer_runs),
       cmocka_unit_test(integer_products_are_exact),
       cmocka_unit_test(integer_convolutions_are_exact),
   };
