@@ -164,12 +164,15 @@ static bool is_guarded_root(const iq_node *node) {
 }
 
 iq_value *iq_decompose_large_operator(iq_rewriter *rewriter, iq_node *node) {
+  if (is_guarded_root(node)) {
+    return NULL;
+  }
   bool is_large = false;
   for (size_t i = 0; i < node->input_count; i++) {
     int64_t count = node->inputs[i] ? iq_view_count(&node->inputs[i]->view) : 0;
     is_large = is_large || count < 0 || count >= LEAST_ELEMENTS;
   }
-  return is_large && !is_guarded_root(node) ? iq_decompose_operator(rewriter, node) : NULL;
+  return is_large ? iq_decompose_operator(rewriter, node) : NULL;
 }
 
 iq_value *iq_decompose_clip(iq_rewriter *rewriter, iq_node *node) {
