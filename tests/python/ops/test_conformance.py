@@ -22,7 +22,7 @@ import inferq
 from command_support import COMMAND
 from support import DEVICES, assert_same
 
-LEAST_CUDA_CASES = 1700  # that the GPU runs whole
+LEAST_CUDA_CASES = 2850  # that the GPU runs whole
 PASS_LIST = Path(__file__).with_name("conformance.txt")
 
 # Cases that are left out, because their expected values do not follow from their graphs.
