@@ -251,11 +251,13 @@ bench-devices: package openvino-package
 	$(VENV)/pip install -q -r bench/requirements.txt
 	$(VENV)/python -m bench.models mobilenet-small.onnx
 	build/release/bench_devices
+	$(VENV)/python -m bench.batching
 	$(OPENVINO_VENV)/python -m bench.providers --seconds 2 --rounds 5
 
 bench-cuda: cuda package
 	$(VENV)/pip install -q -r bench/requirements.txt
 	$(WITH_GPU) $(VENV)/python -m bench.cuda
+	$(WITH_GPU) $(VENV)/python -m bench.cuda.batching
 	$(WITH_GPU) $(VENV)/python -m bench.cuda.soak
 
 stress: release-build asan-build package build/corpus

@@ -47,6 +47,7 @@ void check_command(const options *given) {
   if (is_on_lanes(work.model)) {
     show_split(&work);
   }
+  print_batching(work.model);
   printf("The model runs.\n");
   release_workload(&work);
 }

@@ -137,6 +137,7 @@ void profile_command(const options *given) {
     print_inputs(&work, turn);
     printf("%-12s%s kernels, %d thread(s), medians of %zu runs\n", "engine", iq_instruction_set(),
            chosen.model.threads, repeats);
+    print_batching(work.model);
     print_report(steps, count, chosen.model.threads);
   }
   free(steps);

@@ -51,6 +51,9 @@ void compare_precisions(const options *given);
 // Fills `steps` with each step's median time, and returns the number of repeats. In profile.c.
 size_t measure_steps(iq_model *model, const iq_job *job, double seconds, iq_step_report *steps);
 
+// For each device that would join requests, prints how many it does, or why it cannot.
+void print_batching(const iq_model *model);
+
 // Prints which nodes a GPU leaves to the CPU, if any, and why. In split.c, as is the next.
 void print_split(const iq_step_report *steps, size_t count);
 

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
@@ -21,11 +22,10 @@ from bench.workloads import Workload
 _STATES = "last_hidden_state"
 
 
-def _minilm() -> nn.Module:
+def _encoder(**sizes: Any) -> nn.Module:
+    """BERT-base, unless the sizes say otherwise."""
     torch.manual_seed(WEIGHT_SEED)
-    config = transformers.BertConfig(
-        hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536
-    )
+    config = transformers.BertConfig(**sizes)
     encoder = transformers.BertModel(config, add_pooling_layer=False)
     return TextModel(encoder, inputs.BERT_INPUTS, [_STATES]).eval()
 
@@ -35,7 +35,14 @@ _BUILDERS: dict[str, Callable[[], nn.Module]] = {
         seeded_image_model, partial(models.mobilenet_v2, width_mult=0.35), 96
     ),
     "yolo-decode.onnx": partial(Decoder, 416, 80),
-    "minilm.onnx": _minilm,
+    "minilm.onnx": partial(
+        _encoder,
+        hidden_size=384,
+        num_hidden_layers=6,
+        num_attention_heads=12,
+        intermediate_size=1536,
+    ),
+    "bert.onnx": _encoder,
     "mobilenet.onnx": partial(seeded_image_model, models.mobilenet_v2, 224),
     "resnet50.onnx": partial(seeded_image_model, models.resnet50, 224),
 }

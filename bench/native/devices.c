@@ -44,7 +44,7 @@ static double rate_of(iq_queue *queue, int runs) {
 
 static void measure_pipelining(const char *name, const char *settings, int runs) {
   char device[1024];
-  snprintf(device, sizeof device, "ort:fake(library=%s,latency_us=%d,compute_us=%d%s)",
+  snprintf(device, sizeof device, "ort:fake(library=%s,batch=1,latency_us=%d,compute_us=%d%s)",
            IQ_TEST_FAKE_PROVIDER, LATENCY_US, COMPUTE_US, settings);
   iq_model *model = load(device);
   iq_queue *queue = NULL;

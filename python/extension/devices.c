@@ -18,9 +18,12 @@ PyObject *core_model_device_reports(PyObject *model, PyObject *Py_UNUSED(nothing
   PyObject *list = core_model_check_open((core_model *)model) ? PyList_New(0) : NULL;
   iq_device_report report;
   for (size_t i = 0; list && iq_model_device(((core_model *)model)->handle, i, &report); i++) {
-    core_list_append(&list, Py_BuildValue("NiiKK", core_text(report.name), report.lanes,
-                                          report.helper, (unsigned long long)report.runs,
-                                          (unsigned long long)report.restarts));
+    PyObject *obstacle =
+        report.batch_obstacle ? core_text(report.batch_obstacle) : Py_NewRef(Py_None);
+    core_list_append(
+        &list, Py_BuildValue("NiiKKKiN", core_text(report.name), report.lanes, report.helper,
+                             (unsigned long long)report.runs, (unsigned long long)report.restarts,
+                             (unsigned long long)report.requests, report.batch, obstacle));
   }
   return list;
 }

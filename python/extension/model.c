@@ -325,7 +325,7 @@ static PyMethodDef model_methods[] = {
     {"statistics", core_model_statistics, METH_NOARGS,
      "A dict of counts since loading, and of the times of recent runs."},
     {"device_reports", core_model_device_reports, METH_NOARGS,
-     "Each device's name, lanes, helper's process, runs and restarts."},
+     "The fields of a DeviceReport for each device."},
     {"profile_steps", CORE_METHOD(model_profile_steps), METH_VARARGS,
      "Each step's kind, name, note, arithmetic type, operations and seconds."},
     {NULL},

@@ -10,13 +10,16 @@ from . import _core
 
 
 class DeviceReport(NamedTuple):
-    """One of the devices that a model is on."""
+    """One of the devices that a model is on. Its `runs` held `requests`, up to `batch` in each."""
 
     name: str
     lanes: int
     helper: int
     runs: int
     restarts: int
+    requests: int
+    batch: int
+    batch_obstacle: str | None
 
 
 def device(name: str, /, **settings: object) -> str:

@@ -62,15 +62,19 @@ iq_status *iq_device_set_package_path(const char *folders) {
 
 bool iq_model_device(const iq_model *model, size_t index, iq_device_report *out_report) {
   if (!model->lanes) {
-    *out_report = (iq_device_report){model->device_name, .runs = iq_model_statistics(model).runs};
+    uint64_t runs = iq_model_statistics(model).runs;
+    *out_report =
+        (iq_device_report){model->device_name, .runs = runs, .requests = runs, .batch = 1};
     return index == 0;
   }
   const iq_fleet *fleet = iq_fleet_of(model->executable);
   if (index >= fleet->count) {
     return false;
   }
-  *out_report = (iq_device_report){fleet->specs[index].text, fleet->specs[index].lanes,
-                                   .runs = iq_lanes_count_runs(model->lanes, index)};
+  const iq_spec *spec = &fleet->specs[index];
+  *out_report = (iq_device_report){spec->text, spec->lanes, .batch = spec->batch,
+                                   .batch_obstacle = spec->batch_obstacle};
+  iq_lanes_count_runs(model->lanes, index, out_report);
   iq_executable *member = fleet->members[index];
   if (member->device->count_helpers) {
     member->device->count_helpers(member, &out_report->helper, &out_report->restarts);

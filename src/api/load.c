@@ -1,5 +1,6 @@
 #include "api/load.h"
 
+#include "base/memory/buffer.h"
 #include "devices/fleet/fleet.h"
 #include "formats/onnx/ports_only.h"
 #include "runtime/model.h"
@@ -21,6 +22,23 @@ static iq_status *suggest_provider(const iq_source *source, iq_status *status) {
   return longer;
 }
 
+// Providers read the nodes themselves, so inferq reads them only to prove that requests may be
+// joined.
+static void plan_batches_of_providers(const iq_reading *reading, const iq_model *model) {
+  iq_fleet *fleet = iq_fleet_of(model->executable);
+  if (!fleet->joins) {
+    return;
+  }
+  iq_graph *graph = NULL;
+  iq_status *failure = iq_graph_read_with(
+      iq_read_any_format, &(iq_reading){reading->source, reading->fed, .stamps = reading->stamps},
+      &graph);
+  iq_fleet_plan_batches(fleet, model->signature, graph, failure);
+  iq_status_free(failure);
+  iq_graph_release(graph);
+  iq_buffer_trim();
+}
+
 iq_status *iq_model_load_as(const iq_reading *reading, const char *label,
                             const iq_model_options *options, iq_model **out_model) {
   *out_model = NULL;
@@ -33,7 +51,11 @@ iq_status *iq_model_load_as(const iq_reading *reading, const char *label,
   IQ_TRY(needs_only_ports
              ? iq_graph_read_with(iq_onnx_read_ports_only, reading, &graph)
              : suggest_provider(source, iq_graph_read_with(iq_read_any_format, reading, &graph)));
-  return iq_model_create(graph, source, label, options, out_model);
+  IQ_TRY(iq_model_create(graph, source, label, options, out_model));
+  if (needs_only_ports) {
+    plan_batches_of_providers(reading, *out_model);
+  }
+  return NULL;
 }
 
 iq_status *iq_model_load(const iq_source *source, const iq_model_options *options,

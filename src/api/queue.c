@@ -16,10 +16,35 @@ enum {
   LARGE_INPUT_BYTES = 1 << 20,
 };
 
-// For each worker, one group of requests running and one waiting. For a lane the group is one.
+// The bytes of the smallest request.
+static int64_t least_input_bytes(const iq_graph *signature) {
+  int64_t total = 0;
+  for (size_t i = 0; i < signature->input_count; i++) {
+    iq_view input = signature->inputs[i].value->view;
+    for (int axis = 0; axis < input.shape.rank; axis++) {
+      input.shape.dims[axis] = input.shape.dims[axis] < 0 ? 1 : input.shape.dims[axis];
+    }
+    total += input.shape.rank >= 0 ? (int64_t)iq_view_bytes(&input) : 0;
+  }
+  return total;
+}
+
+// For each device, a batch in each lane and one waiting, but at least two requests for each lane.
+static size_t depth_of_lanes(const iq_model *model) {
+  const iq_fleet *fleet = iq_fleet_of(model->executable);
+  int64_t bytes = least_input_bytes(model->signature);
+  int64_t depth = 0;
+  for (const iq_spec *spec = fleet->specs; spec < fleet->specs + fleet->count; spec++) {
+    int64_t lanes = spec->lanes;
+    depth += iq_max(2 * lanes, (lanes + 1) * iq_batcher_room(&fleet->batcher, spec, bytes));
+  }
+  return (size_t)depth;
+}
+
+// For each worker, one group of requests running and one waiting.
 static size_t default_depth(const iq_model *model) {
   if (model->lanes) {
-    return 2 * iq_lanes_count(model->lanes);
+    return depth_of_lanes(model);
   }
   const iq_graph *signature = model->signature;
   size_t group = IQ_MAX_LOCKSTEP;

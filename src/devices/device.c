@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "devices/batching/batch.h"
+
 const iq_device *iq_device_named(const char *name) {
   if (!name || strcmp(name, iq_cpu_device.name) == 0) {
     return &iq_cpu_device;
@@ -11,6 +13,10 @@ const iq_device *iq_device_named(const char *name) {
 
 void iq_executable_run(iq_executable *executable, iq_run *const *runs, size_t count) {
   const iq_device *device = executable->device;
+  if (count == 1 && runs[0]->batch && !device->takes_batches) {
+    runs[0]->status = iq_batch_run_joined(executable, runs[0]);
+    return;
+  }
   if (device->run_together) {
     device->run_together(executable, runs, count);
   }

@@ -9,5 +9,10 @@
 iq_interval iq_model_execute(const iq_model *model, const iq_model *variant, iq_run *const *runs,
                              size_t count, const int64_t *submitted);
 
+// Its two halves, for a run that several requests share.
+iq_interval iq_model_execute_uncounted(const iq_model *model, const iq_model *variant,
+                                       iq_run *const *runs, size_t count);
+void iq_model_count_run(const iq_model *model, const iq_run *run, int64_t waited, iq_interval time);
+
 // For a request that ends without having run.
 void iq_model_count_dropped(const iq_model *model, iq_code reason);

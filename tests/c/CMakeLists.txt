@@ -82,7 +82,7 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
 endif()
 set_source_files_properties(support/fleet_support.c PROPERTIES COMPILE_DEFINITIONS
   "IQ_TEST_HELPER=\"${helper}\";IQ_TEST_FAKE_PROVIDER=\"${fake_folder}\"")
-foreach(name test_cuda_requests test_isolation test_lanes)
+foreach(name test_cuda_requests test_isolation test_joined_graphs test_joined_runs test_lanes)
   add_dependencies(${name} fake_provider inferq_helper)
 endforeach()
 

@@ -12,6 +12,8 @@ enum {
   // It is freed if no run has needed a quarter of it, unless it is this small.
   LEAST_TRIMMED_CAPACITY = 16 << 20,
   MOST_KEPT_RESULT_BYTES = 64 << 20,
+  // A batch that needs more is refused, so that later ones are smaller.
+  MOST_BATCH_BYTES = 1 << 30,
 };
 
 static void drop_graph(const iq_gpu_lane *lane, iq_gpu_shapes *shapes) {
@@ -136,6 +138,9 @@ iq_status *iq_gpu_lane_prepare(iq_gpu_lane *lane, const iq_program *program, con
   IQ_TRY(shapes ? NULL : bind(lane, program, run, stalest));
   *out_shapes = shapes = shapes ? shapes : stalest;
   shapes->last_run = ++lane->runs;
+  if (run->batch && shapes->bytes > MOST_BATCH_BYTES) {
+    return iq_error(IQ_OUT_OF_MEMORY, "a batch would need %zu bytes", shapes->bytes);
+  }
   IQ_TRY(reserve(lane, IQ_GPU_ON_DEVICE, shapes->bytes));
   return reserve(lane, IQ_GPU_PINNED, shapes->binding->bases[IQ_BASE_ARENA]);
 }

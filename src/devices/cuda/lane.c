@@ -1,6 +1,7 @@
-// Takes one request to the GPU and back.
+// Takes one request, or one batch of them, to the GPU and back.
 #include "devices/cuda/lane.h"
 
+#include "devices/batching/batch.h"
 #include "devices/cuda/steps.h"
 #include "ops/infer.h"
 #include "ops/support.h"
@@ -27,23 +28,43 @@ static iq_status *send_pieces(const iq_gpu_lane *lane, size_t end, size_t *sent)
                        : NULL;
 }
 
-// What is left after the last whole piece goes with the launches.
-static iq_status *stage_inputs(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes,
-                               const iq_view *inputs) {
+// `sent` is as for send_pieces.
+static iq_status *stage_request(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes,
+                                const iq_view *inputs, size_t *sent) {
   char *pinned = lane->buffers[IQ_GPU_PINNED].data;
-  for (const iq_gpu_known *known = iq_gpu_binding_of(shapes->binding)->newest_known; known;
-       known = known->older) {
-    memcpy(pinned + known->offset, known->data, known->bytes);
-  }
-  size_t sent = 0;
   for (size_t i = 0; i < shapes->binding->program->graph->input_count; i++) {
     size_t start = shapes->binding->bases[IQ_BASE_PORTS + i];
     size_t bytes = iq_view_bytes(&inputs[i]);
     for (size_t done = 0, count; done < bytes; done += count) {
       count = (size_t)iq_min((int64_t)(bytes - done), PIECE_BYTES);
       memcpy(pinned + start + done, (const char *)inputs[i].data + done, count);
-      IQ_TRY(send_pieces(lane, start + done + count, &sent));
+      IQ_TRY(send_pieces(lane, start + done + count, sent));
     }
+  }
+  return NULL;
+}
+
+static void stage_batch(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes, iq_batch *batch) {
+  char *pinned = lane->buffers[IQ_GPU_PINNED].data;
+  iq_batch_hold(batch);
+  for (size_t i = 0; i < shapes->binding->program->graph->input_count; i++) {
+    iq_batch_gather(batch, i, pinned + shapes->binding->bases[IQ_BASE_PORTS + i]);
+  }
+  iq_batch_let_go(batch);
+}
+
+// What is left after the last whole piece goes with the launches.
+static iq_status *stage_inputs(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes,
+                               const iq_run *run) {
+  for (const iq_gpu_known *known = iq_gpu_binding_of(shapes->binding)->newest_known; known;
+       known = known->older) {
+    memcpy(lane->buffers[IQ_GPU_PINNED].data + known->offset, known->data, known->bytes);
+  }
+  size_t sent = 0;
+  if (run->batch) {
+    stage_batch(lane, shapes, run->batch);
+  } else {
+    IQ_TRY(stage_request(lane, shapes, run->inputs, &sent));
   }
   *fault_of(lane, shapes) = (iq_gpu_fault){0};
   return send_pieces(lane, shapes->fault_offset, &sent);
@@ -77,14 +98,16 @@ static iq_status *launch_each(const iq_gpu_lane *lane, const iq_gpu_shapes *shap
   return transfer(lane, pinned + fault, device + fault, shapes->small_end - fault);
 }
 
-// Once its shapes repeat, a large output comes straight into a result if the lane has one free.
+// Once its shapes repeat, a large output comes straight into a result if the lane has one free. A
+// batch is split from the staging memory instead.
 static iq_status *fetch_large_outputs(iq_gpu_lane *lane, const iq_gpu_shapes *shapes,
-                                      iq_tensor **outputs) {
+                                      const iq_run *run) {
+  iq_tensor **outputs = run->outputs;
   for (size_t i = 0; i < shapes->binding->program->graph->output_count; i++) {
     size_t offset = *iq_gpu_output_offset(shapes, i);
     const iq_view *view = iq_gpu_output(shapes, i);
     if (iq_view_bytes(view) >= IQ_GPU_LARGE_OUTPUT_BYTES) {
-      outputs[i] = shapes->runs > 0 ? iq_gpu_lane_take_result(lane, view) : NULL;
+      outputs[i] = shapes->runs > 0 && !run->batch ? iq_gpu_lane_take_result(lane, view) : NULL;
       IQ_TRY(transfer(
           lane, outputs[i] ? outputs[i]->view.data : lane->buffers[IQ_GPU_PINNED].data + offset,
           lane->buffers[IQ_GPU_ON_DEVICE].data + offset, iq_view_bytes(view)));
@@ -108,7 +131,7 @@ static void record(const iq_gpu_lane *lane, iq_gpu_shapes *shapes) {
   iq_status_free(status);
 }
 
-static iq_status *start(iq_gpu_lane *lane, iq_gpu_shapes *shapes, iq_tensor **outputs) {
+static iq_status *start(iq_gpu_lane *lane, iq_gpu_shapes *shapes, const iq_run *run) {
   const iq_gpu_module *module = lane->access.module;
   if (shapes->runs >= IQ_GPU_RUNS_BEFORE_GRAPH && !shapes->graph) {
     record(lane, shapes);
@@ -116,7 +139,7 @@ static iq_status *start(iq_gpu_lane *lane, iq_gpu_shapes *shapes, iq_tensor **ou
   }
   IQ_TRY(shapes->graph ? iq_gpu_status(module->replay(lane->stream, shapes->graph))
                        : launch_each(lane, shapes));
-  IQ_TRY(fetch_large_outputs(lane, shapes, outputs));
+  IQ_TRY(fetch_large_outputs(lane, shapes, run));
   IQ_TRY(iq_gpu_status(module->mark(lane->stream)));
   shapes->runs++;
   lane->is_working = true;
@@ -138,8 +161,8 @@ iq_status *iq_gpu_lane_run(iq_gpu_lane *lane, const iq_program *program, const i
   IQ_TRY(iq_gpu_lane_await(lane, run->stop, &(int64_t){0}));
   IQ_TRY(iq_stop_error(iq_stop_reason(run->stop)));
   IQ_TRY(iq_gpu_lane_prepare(lane, program, run, &shapes));
-  IQ_TRY(stage_inputs(lane, shapes, run->inputs));
-  IQ_TRY(start(lane, shapes, run->outputs));
+  IQ_TRY(stage_inputs(lane, shapes, run));
+  IQ_TRY(start(lane, shapes, run));
   IQ_TRY(iq_gpu_lane_await(lane, run->stop, &shapes->quickest));
   if (fault_of(lane, shapes)->step) {
     return explain(graph, fault_of(lane, shapes));
@@ -148,7 +171,8 @@ iq_status *iq_gpu_lane_run(iq_gpu_lane *lane, const iq_program *program, const i
     if (!run->outputs[i]) {
       iq_view view = *iq_gpu_output(shapes, i);
       view.data = lane->buffers[IQ_GPU_PINNED].data + *iq_gpu_output_offset(shapes, i);
-      IQ_TRY(iq_tensor_from_view(&view, &run->outputs[i]));
+      IQ_TRY(run->batch ? iq_batch_split(run->batch, i, &view)
+                        : iq_tensor_from_view(&view, &run->outputs[i]));
     }
   }
   return NULL;

@@ -78,6 +78,9 @@ static iq_status *apply(iq_spec *spec, iq_setting setting, iq_arena *arena) {
   if (strcmp(setting.key, "lanes") == 0) {
     return read_count(setting, 1, IQ_MOST_LANES, &spec->lanes);
   }
+  if (strcmp(setting.key, "batch") == 0) {
+    return read_count(setting, 1, IQ_MOST_JOINED, &spec->batch);
+  }
   if (strcmp(setting.key, "isolate") == 0) {
     IQ_TRY(read_count(setting, 0, 1, &number));
     spec->isolates = number;
@@ -100,7 +103,7 @@ static iq_status *apply(iq_spec *spec, iq_setting setting, iq_arena *arena) {
   }
   if (!spec->provider) {
     return iq_error(IQ_INVALID_ARGUMENT,
-                    "there is no setting \"%s\"; it takes %sisolate, lanes and stall_ms",
+                    "there is no setting \"%s\"; it takes %sbatch, isolate, lanes and stall_ms",
                     setting.key, spec->is_cuda ? "device_id, fallback, library, " : "");
   }
   if (strcmp(setting.key, "sessions") == 0) {
@@ -178,6 +181,7 @@ const char *iq_spec_setting(const iq_spec *spec, const char *key) {
 const char *iq_spec_without_isolation(const iq_spec *spec, iq_arena *arena) {
   bool has_settings = spec->text != spec->name;
   size_t length = strlen(spec->text) - has_settings;
-  return iq_arena_format(arena, "%.*s%cisolate=0,lanes=%d)", (int)length, spec->text,
-                         has_settings ? ',' : '(', spec->lanes);
+  // Requests arrive there joined, so it needs a proof of its own only to widen the model.
+  return iq_arena_format(arena, "%.*s%cisolate=0,lanes=%d,batch=%d)", (int)length, spec->text,
+                         has_settings ? ',' : '(', spec->lanes, spec->is_widened ? spec->batch : 1);
 }

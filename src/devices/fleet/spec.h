@@ -7,6 +7,7 @@
 enum {
   IQ_MOST_LANES = 64, // of one device; a set of them is one word
   IQ_MOST_MEMBERS = 16,
+  IQ_MOST_JOINED = 256, // requests in one run
 };
 
 typedef struct iq_setting {
@@ -32,6 +33,11 @@ typedef struct iq_spec {
   bool isolates;
   int lanes;    // 0 for automatic
   int sessions; // the same
+  int batch;    // the same. The fleet lowers it to 1 where requests cannot be joined
+  // The fleet sets these three.
+  const char *batch_obstacle; // why it has lowered the batch, or null
+  bool rounds_batches;        // the device gains from seeing few shapes
+  bool is_widened;            // it runs a model with a batch of 1 at any batch size
   double stall_seconds;
   const char *library;  // may be null
   iq_setting *settings; // those that are the provider's, with each key once

@@ -1,6 +1,7 @@
 // A member of a fleet whose device is in a helper process. This is one request's side of it.
 #include <stdlib.h>
 
+#include "devices/batching/batch.h"
 #include "devices/isolation/keeper.h"
 #include "devices/isolation/message.h"
 
@@ -24,12 +25,35 @@ typedef enum outcome {
   INHERITED,
 } outcome;
 
+static iq_status *put_input(iq_message *message, const iq_run *run, size_t index) {
+  if (!run->batch) {
+    return iq_message_put_view(message, &run->inputs[index]);
+  }
+  void *place = NULL;
+  IQ_TRY(iq_message_put_room(message, &run->inputs[index], &place));
+  iq_batch_gather(run->batch, index, place);
+  return NULL;
+}
+
+static iq_status *take_output(iq_message *message, iq_type type, const iq_run *run, size_t index) {
+  if (!run->batch) {
+    return iq_message_take_tensor(message, type, &run->outputs[index]);
+  }
+  iq_view joined;
+  IQ_TRY(iq_message_take_view(message, type, &joined));
+  return iq_batch_split(run->batch, index, &joined);
+}
+
 static iq_status *ask(const isolated *self, iq_channel *channel, const iq_run *run) {
   iq_lane_slot *slot = &channel->slots[run->lane];
   iq_message message = {&channel->requests[run->lane]};
-  for (size_t i = 0; i < self->keeper.signature->input_count; i++) {
-    IQ_TRY(iq_message_put_view(&message, &run->inputs[i]));
+  iq_status *status = NULL;
+  iq_batch_hold(run->batch);
+  for (size_t i = 0; !status && i < self->keeper.signature->input_count; i++) {
+    status = put_input(&message, run, i);
   }
+  iq_batch_let_go(run->batch);
+  IQ_TRY(status);
   atomic_store_explicit(&slot->cancelled, false, memory_order_relaxed);
   atomic_store_explicit(&slot->has_reply, false, memory_order_relaxed);
   atomic_store_explicit(&slot->request_bytes, message.position, memory_order_relaxed);
@@ -38,7 +62,7 @@ static iq_status *ask(const isolated *self, iq_channel *channel, const iq_run *r
 }
 
 // Sets `out_reason` if the run was told to stop.
-static outcome await(const iq_visit *visit, const iq_stop *stop, iq_code *out_reason) {
+static outcome await(const iq_visit *visit, const iq_run *run, iq_code *out_reason) {
   iq_keeper *keeper = visit->keeper;
   iq_lane_slot *slot = &keeper->channel.slots[visit->lane];
   int64_t limit = keeper->stall_nanoseconds;
@@ -55,7 +79,7 @@ static outcome await(const iq_visit *visit, const iq_stop *stop, iq_code *out_re
     int64_t before = now;
     now = iq_nanoseconds();
     waited += iq_min(now - before, LONGEST_TICK_NANOSECONDS);
-    if (*out_reason == IQ_OK && (*out_reason = iq_stop_reason(stop)) != IQ_OK) {
+    if (*out_reason == IQ_OK && (*out_reason = iq_stop_reason(run->stop)) != IQ_OK) {
       if (iq_visit_is_inherited(visit)) {
         return INHERITED;
       }
@@ -64,7 +88,8 @@ static outcome await(const iq_visit *visit, const iq_stop *stop, iq_code *out_re
     }
     if (waited > limit) {
       // Of several runs that are stuck, any may be holding up the rest. Their reruns will tell.
-      bool is_unclear = *out_reason == IQ_OK && iq_keeper_has_other_as_old(visit, limit / 2);
+      bool is_unclear =
+          *out_reason == IQ_OK && !run->batch && iq_keeper_has_other_as_old(visit, limit / 2);
       if (iq_keeper_give_up(keeper, "hung") && !is_unclear) {
         return HUNG;
       }
@@ -79,8 +104,7 @@ static iq_status *read_reply(const isolated *self, iq_channel *channel, const iq
                          atomic_load(&channel->slots[run->lane].reply_bytes), &message));
   IQ_TRY(iq_message_take_status(&message));
   for (size_t i = 0; i < self->keeper.signature->output_count; i++) {
-    IQ_TRY(iq_message_take_tensor(&message, self->keeper.signature->outputs[i].value->view.type,
-                                  &run->outputs[i]));
+    IQ_TRY(take_output(&message, self->keeper.signature->outputs[i].value->view.type, run, i));
   }
   return NULL;
 }
@@ -106,7 +130,7 @@ static iq_status *attempt(isolated *self, iq_visit *visit, const iq_run *run) {
     iq_keeper_leave(visit, false, false);
     return status;
   }
-  outcome result = await(visit, run->stop, &reason);
+  outcome result = await(visit, run, &reason);
   if (result == ANSWERED && atomic_load(&keeper->channel.slots[run->lane].has_lost_device)) {
     // Any of the runs in flight may have spoilt it. One that does so alone keeps its error.
     iq_keeper_give_up(keeper, "lost its device");
@@ -118,6 +142,9 @@ static iq_status *attempt(isolated *self, iq_visit *visit, const iq_run *run) {
     status = iq_stop_error(reason);
   } else if (result == ANSWERED) {
     status = read_reply(self, &keeper->channel, run);
+  } else if (run->batch) {
+    // Its requests are run apart instead, each with a retry of its own.
+    status = iq_error(IQ_SYSTEM_ERROR, "%s: the helper process was lost", keeper->spec->name);
   } else if (visit->is_rerun) {
     status = iq_error(IQ_SYSTEM_ERROR,
                       "%s: the helper process was lost twice during this request; the second time "
@@ -157,5 +184,6 @@ static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable 
   return iq_compile_end(&self->executable, iq_keeper_open(&self->keeper, setup), out_executable);
 }
 
-const iq_device iq_isolated_device = {"isolated", compile, release, run_in_helper,
-                                      .count_helpers = count_helpers};
+const iq_device iq_isolated_device = {
+    "isolated",           compile, release, run_in_helper, .count_helpers = count_helpers,
+    .takes_batches = true};

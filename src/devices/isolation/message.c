@@ -34,10 +34,23 @@ iq_status *iq_message_put_status(iq_message *message, const iq_status *status) {
   return status ? iq_message_put_text(message, iq_status_message(status)) : NULL;
 }
 
-iq_status *iq_message_put_view(iq_message *message, const iq_view *view) {
+static iq_status *put_header(iq_message *message, const iq_view *view) {
   header head = {(int32_t)view->type, (uint32_t)view->shape.rank};
   memcpy(head.dims, view->shape.dims, head.rank * sizeof *head.dims);
-  IQ_TRY(iq_message_put(message, &head, sizeof head));
+  return iq_message_put(message, &head, sizeof head);
+}
+
+iq_status *iq_message_put_room(iq_message *message, const iq_view *view, void **out_place) {
+  IQ_TRY(put_header(message, view));
+  size_t start = iq_align(message->position);
+  message->position = start + iq_view_bytes(view);
+  IQ_TRY(iq_window_reserve(message->window, message->position));
+  *out_place = message->window->data + start;
+  return NULL;
+}
+
+iq_status *iq_message_put_view(iq_message *message, const iq_view *view) {
+  IQ_TRY(put_header(message, view));
   if (!iq_type_holds_tensors(view->type)) {
     message->position = iq_align(message->position);
     return iq_message_put(message, view->data, iq_view_bytes(view));

@@ -19,6 +19,9 @@ iq_status *iq_message_put_text(iq_message *message, const char *text);
 iq_status *iq_message_put_status(iq_message *message, const iq_status *status);
 iq_status *iq_message_put_view(iq_message *message, const iq_view *view);
 
+// For a view of numbers, whose data the caller writes to `out_place` before it puts anything else.
+iq_status *iq_message_put_room(iq_message *message, const iq_view *view, void **out_place);
+
 iq_status *iq_message_open(iq_window *window, uint64_t size, iq_message *out_message);
 iq_status *iq_message_take(iq_message *message, void *out_bytes, size_t size);
 iq_status *iq_message_take_text(iq_message *message, iq_arena *arena, const char **out_text);

@@ -16,13 +16,11 @@ void iq_lanes_release(iq_lanes *lanes);
 // Starts a thread unless there is one. False if the system refuses.
 bool iq_lanes_start(iq_lanes *lanes);
 
-// Waits for a lane and runs on the calling thread.
+// Waits for a lane and runs on the calling thread, unless the call is joined with others.
 void iq_lanes_run(const iq_model *model, const iq_model *variant, iq_run *run);
 
-uint64_t iq_lanes_count_runs(const iq_lanes *lanes, size_t member);
-
-// How many requests the devices hold at once. Needs no lock.
-size_t iq_lanes_count(const iq_lanes *lanes);
+// Sets the report's runs and requests.
+void iq_lanes_count_runs(const iq_lanes *lanes, size_t member, iq_device_report *report);
 
 // ---- The lock is held for these ----
 
@@ -30,6 +28,9 @@ iq_run_queue *iq_lanes_run_queue(iq_lanes *lanes);
 
 // Gives free lanes to those who wait. The sweeper repeats it, since waiting may cease to pay.
 void iq_lanes_dispatch(iq_lanes *lanes);
+
+// For the sweeper: watches the joined runs, and visits their requests, which may leave meanwhile.
+void iq_lanes_visit_joined(const iq_lanes *lanes, void (*visit)(iq_request *request));
 
 // Visits the lanes that have been used. Null gives the first, and follows the last.
 iq_lanes *iq_lanes_next(const iq_lanes *lanes);

@@ -103,10 +103,6 @@ static iq_status *allocate(const iq_model *model, const iq_inputs *matched, bool
   return NULL;
 }
 
-static const iq_model *variant_of(const iq_request *request) {
-  return request->variant ? request->variant : request->model;
-}
-
 // Whether running it on the caller's own inputs would take about as long as copying them.
 static bool is_light(const iq_model *model, const iq_inputs *inputs) {
   size_t count = model->signature->input_count;
@@ -166,8 +162,11 @@ iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_reques
   request->user_data = job->user_data;
   request->level = IQ_PRIORITY_HIGH - job->priority;
   request->submitted = now;
-  const iq_model *variant = variant_of(request);
+  const iq_model *variant = iq_request_variant(request);
   request->lockstep_limit = iq_lockstep_limit(variant->executable, request->run.inputs);
+  if (model->lanes) {
+    request->rider = iq_rider_for(variant, request->run.inputs);
+  }
   *out_request = request;
   return NULL;
 }
@@ -180,6 +179,21 @@ static void free_inputs(iq_request *request) {
   request->variant = NULL;
   request->large_copy = NULL;
   request->token = NULL;
+}
+
+static void end(iq_request *request, iq_interval time, size_t run_count) {
+  iq_outputs_deliver(&request->outputs, iq_request_variant(request), &request->run);
+  request->run.status = iq_model_annotate(request->model, request->run.status);
+  request->started = time.started;
+  request->ended = request->dropped ? time.started : time.ended;
+  request->cost = (request->ended - request->started) / iq_max((int64_t)run_count, 1);
+  request->has_ended = true;
+  free_inputs(request);
+}
+
+void iq_request_end_joined(iq_request *request, iq_interval time, size_t count) {
+  iq_model_count_run(request->model, &request->run, time.started - request->submitted, time);
+  end(request, time, count);
 }
 
 void iq_request_execute(iq_request *const *requests, size_t count) {
@@ -201,18 +215,11 @@ void iq_request_execute(iq_request *const *requests, size_t count) {
       runs[run_count++] = &request->run;
     }
   }
-  iq_interval time =
-      run_count ? iq_model_execute(model, variant_of(requests[0]), runs, run_count, submitted)
-                : (iq_interval){iq_nanoseconds()};
+  iq_interval time = run_count ? iq_model_execute(model, iq_request_variant(requests[0]), runs,
+                                                  run_count, submitted)
+                               : (iq_interval){iq_nanoseconds()};
   for (size_t i = 0; i < count; i++) {
-    iq_request *request = requests[i];
-    iq_outputs_deliver(&request->outputs, variant_of(request), &request->run);
-    request->run.status = iq_model_annotate(model, request->run.status);
-    request->started = time.started;
-    request->ended = request->dropped ? time.started : time.ended;
-    request->cost = (request->ended - request->started) / iq_max((int64_t)run_count, 1);
-    request->has_ended = true;
-    free_inputs(request);
+    end(requests[i], time, run_count);
   }
 }
 

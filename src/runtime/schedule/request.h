@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/outputs.h"
+#include "runtime/schedule/joined.h"
 
 struct iq_request {
   // Guarded by the scheduler's lock.
@@ -16,6 +17,7 @@ struct iq_request {
   bool is_awaited;
   iq_code dropped; // why it was taken out of the run queue, if it was
   atomic_bool done;
+  iq_rider rider; // on lanes
 
   // For the thread that has taken the request.
   bool has_ended;
@@ -51,3 +53,10 @@ iq_status *iq_request_copy_inputs(iq_request *request);
 // Runs together those of one variant's requests that are still wanted, fails the others, and frees
 // the inputs of all. A request that has ended already must come alone, and is passed over.
 void iq_request_execute(iq_request *const *requests, size_t count);
+
+// Ends a request whose run has got its outcome from one that `count` requests shared.
+void iq_request_end_joined(iq_request *request, iq_interval time, size_t count);
+
+static inline const iq_model *iq_request_variant(const iq_request *request) {
+  return request->variant ? request->variant : request->model;
+}

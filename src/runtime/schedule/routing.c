@@ -42,7 +42,7 @@ bool iq_routes_choose(const iq_route *routes, size_t count, int64_t now, int *ou
                       size_t *out_place) {
   double soonest_free = INFINITY;
   double soonest_full = INFINITY;
-  double full_rate = 0; // at which the full members free their lanes
+  double full_rate = 0; // at which the full members take requests
   *out_member = -1;
   for (size_t i = 0; i < count; i++) {
     const iq_route *route = &routes[i];
@@ -51,13 +51,13 @@ bool iq_routes_choose(const iq_route *routes, size_t count, int64_t now, int *ou
     double time = count > 1 ? estimate(route, company - is_full, now) : 0;
     if (is_full) {
       soonest_full = fmin(soonest_full, time);
-      full_rate += route->lane_count / fmax(time, 1);
+      full_rate += route->lane_count * (1 + route->extra_requests) / fmax(time, 1);
     } else if (*out_member < 0 || time < soonest_free) {
       soonest_free = time;
       *out_member = (int)i;
     }
   }
-  // The request at place p would have a full member's lane after p + 1 of its runs have ended.
+  // The request at place p would have a full member's lane after it has taken p others.
   double place = soonest_free > soonest_full ? (soonest_free - soonest_full) * full_rate : 0;
   *out_place = (size_t)fmin(place, UINT32_MAX);
   return *out_member >= 0;
@@ -79,6 +79,9 @@ void iq_route_leave(iq_route *route, int lane, iq_code outcome, int64_t now) {
     time->took = is_fresh(time, now) ? time->took + (took - time->took) / 4 : took;
     time->noted = now;
   }
+  if (outcome == IQ_OK) {
+    route->slowest = iq_max(took, route->slowest - route->slowest / 4);
+  }
   route->failures = outcome == IQ_SYSTEM_ERROR ? route->failures + 1 : 0;
   if (route->failures == TOLERATED_FAILURES) {
     route->failures--;
@@ -87,4 +90,9 @@ void iq_route_leave(iq_route *route, int lane, iq_code outcome, int64_t now) {
   route->warm |= bit;
   route->busy &= ~bit;
   route->runs++;
+}
+
+void iq_route_count(iq_route *route, size_t requests) {
+  route->requests += requests;
+  route->extra_requests += ((double)requests - 1 - route->extra_requests) / 4;
 }

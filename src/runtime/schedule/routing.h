@@ -10,7 +10,10 @@ typedef struct iq_route {
   uint64_t busy; // a bit for each lane
   uint64_t warm; // the lanes that have had a run
   uint64_t runs;
-  int failures; // of the system, in a row
+  uint64_t requests;
+  double extra_requests; // beyond the first, in a recent run
+  int64_t slowest;       // the time of a recent run
+  int failures;          // of the system, in a row
   int64_t shunned_until;
   struct iq_route_lane {
     int64_t started;
@@ -30,3 +33,6 @@ bool iq_routes_choose(const iq_route *routes, size_t count, int64_t now, int *ou
 // Takes the lowest free lane, so that a light load touches few of them.
 int iq_route_enter(iq_route *route, int64_t now);
 void iq_route_leave(iq_route *route, int lane, iq_code outcome, int64_t now);
+
+// For each run that ends, with the number of requests that it held.
+void iq_route_count(iq_route *route, size_t requests);

@@ -47,6 +47,19 @@ void iq_run_queue_add(iq_run_queue *run_queue, iq_request *request) {
   run_queue->count++;
 }
 
+void iq_run_queue_put_back(iq_run_queue *run_queue, iq_request *request) {
+  iq_run_queue_add(run_queue, request);
+  iq_request_list *list = &backlog_of(request)->requests;
+  if (list->count > 1) {
+    list->last = request->previous;
+    list->last->next = NULL;
+    request->previous = NULL;
+    request->next = list->first;
+    list->first->previous = request;
+    list->first = request;
+  }
+}
+
 iq_request *iq_run_queue_remove(iq_run_queue *run_queue, iq_request *request) {
   iq_backlog *backlog = backlog_of(request);
   iq_request_list_remove(&backlog->requests, request);

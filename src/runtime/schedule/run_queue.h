@@ -41,6 +41,9 @@ typedef struct iq_run_queue {
 void iq_run_queue_add(iq_run_queue *run_queue, iq_request *request);
 iq_request *iq_run_queue_remove(iq_run_queue *run_queue, iq_request *request);
 
+// Adds a request that was taken out, ahead of its model's others.
+void iq_run_queue_put_back(iq_run_queue *run_queue, iq_request *request);
+
 // Removes up to `limit` requests that are to run together, and charges their model an estimate.
 size_t iq_run_queue_take(iq_run_queue *run_queue, size_t limit, iq_request **out_requests);
 

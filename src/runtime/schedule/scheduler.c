@@ -34,13 +34,13 @@ typedef struct chores {
 } chores;
 
 // The requests that one thread has taken, and how far it is with their callbacks.
-typedef struct batch {
-  iq_request *requests[IQ_MAX_LOCKSTEP];
+typedef struct group {
+  iq_request **requests;
   size_t count;
   size_t index;
   bool on_worker;
   iq_lanes *on_lanes;
-} batch;
+} group;
 
 static struct { // NOLINT(clang-analyzer-optin.performance.Padding)
   _Alignas(IQ_ALIGNMENT) pthread_mutex_t lock;
@@ -58,7 +58,7 @@ static struct { // NOLINT(clang-analyzer-optin.performance.Padding)
 } scheduler = {PTHREAD_MUTEX_INITIALIZER};
 
 static unsigned generation;
-static _Thread_local batch *in_callback;
+static _Thread_local group *in_callback;
 
 // ---- The lock ----
 
@@ -125,7 +125,7 @@ iq_request *iq_scheduler_current(void) {
 }
 
 bool iq_scheduler_has_follower(void) {
-  const batch *own = in_callback;
+  const group *own = in_callback;
   return own && own->index + 1 < own->count &&
          own->requests[own->index + 1]->on_done == own->requests[own->index]->on_done;
 }
@@ -206,11 +206,21 @@ bool iq_scheduler_run_here(iq_request *request) {
 }
 
 void iq_scheduler_drop(iq_request *request, iq_code reason) {
-  if (request->is_waiting && request->generation == generation) {
-    request->dropped = reason;
-    iq_request_list_append(&scheduler.ending, iq_run_queue_remove(run_queue_of(request), request));
-    iq_scheduler_signal(&scheduler.sweeper_alarm);
+  if (request->generation != generation || (!request->is_waiting && !request->rider.joined)) {
+    return;
   }
+  if (request->is_waiting) {
+    iq_run_queue_remove(run_queue_of(request), request);
+  } else {
+    // To try again, or else to watch the run that it has left.
+    iq_scheduler_want_sweeps();
+    if (!iq_rider_leave(&request->rider, reason)) {
+      return;
+    }
+  }
+  request->dropped = reason;
+  iq_request_list_append(&scheduler.ending, request);
+  iq_scheduler_signal(&scheduler.sweeper_alarm);
 }
 
 void iq_scheduler_retire(iq_queue *queue) {
@@ -222,7 +232,7 @@ void iq_scheduler_retire(iq_queue *queue) {
 }
 
 bool iq_scheduler_stand_aside(void) {
-  batch *own = in_callback;
+  group *own = in_callback;
   for (size_t i = own->index + 1; i < own->count; i++) {
     iq_request_list_append(&scheduler.ending, own->requests[i]);
     iq_scheduler_signal(&scheduler.sweeper_alarm);
@@ -260,7 +270,7 @@ static void finish(iq_request *request) {
   }
 }
 
-static void call_back(batch *taken, iq_request *request) {
+static void call_back(group *taken, iq_request *request) {
   iq_activity activity = {request->model, .is_callback = true};
   in_callback = taken;
   iq_activity_begin(&activity);
@@ -274,7 +284,7 @@ static void call_back(batch *taken, iq_request *request) {
 }
 
 // Returns whether it has taken the lock.
-static bool expect_next_steps(const batch *taken) {
+static bool expect_next_steps(const group *taken) {
   const iq_request *first = taken->requests[0];
   int64_t patience = (first->ended - first->started) / PATIENCE_SHARE;
   if (patience < LEAST_PATIENCE_NANOSECONDS) {
@@ -288,7 +298,7 @@ static bool expect_next_steps(const batch *taken) {
 }
 
 // Called with the lock, which it releases for the run and for each callback.
-static void complete(batch *taken) {
+static void complete(group *taken) {
   // A request has no state once it has run.
   const bool are_steps = taken->on_worker && is_step(taken->requests[0]);
   iq_scheduler_unlock();
@@ -310,15 +320,15 @@ static void complete(batch *taken) {
   }
 }
 
-void iq_scheduler_complete(iq_request *request) {
-  complete(&(batch){{request}, 1, .on_lanes = request->model->lanes});
+void iq_scheduler_complete(iq_request **requests, size_t count) {
+  complete(&(group){requests, count, .on_lanes = requests[0]->model->lanes});
 }
 
 iq_lanes *iq_scheduler_own_lanes(void) {
   return in_callback ? in_callback->on_lanes : NULL;
 }
 
-static bool take_ending(batch *taken) {
+static bool take_ending(group *taken) {
   iq_request *first = scheduler.ending.first;
   taken->requests[0] = first ? iq_request_list_remove(&scheduler.ending, first) : NULL;
   taken->count = first != NULL;
@@ -354,7 +364,7 @@ static bool gather_steps(void) {
 
 // Takes the request whose turn it is, and more of its model up to this worker's share of all
 // outstanding.
-static bool take_waiting(batch *taken) {
+static bool take_waiting(group *taken) {
   int64_t share = gather_steps() ? IQ_MAX_LOCKSTEP
                                  : iq_divide_up((int64_t)scheduler.slots_taken, iq_pool_size());
   taken->count = iq_run_queue_take(&scheduler.waiting, (size_t)iq_min(share, IQ_MAX_LOCKSTEP),
@@ -363,7 +373,7 @@ static bool take_waiting(batch *taken) {
 }
 
 static void serve(void) {
-  batch taken = {.on_worker = true};
+  group taken = {(iq_request *[IQ_MAX_LOCKSTEP]){NULL}, .on_worker = true};
   iq_scheduler_lock();
   while (take_ending(&taken) || take_waiting(&taken)) {
     complete(&taken);
@@ -373,16 +383,20 @@ static void serve(void) {
 
 // ---- The sweeper ----
 
-// Drops the waiting requests that have expired or whose token is set.
+// Drops a request that has expired or whose token is set.
+static void drop_if_unwanted(iq_request *request) {
+  iq_code reason = iq_stop_reason(&request->stop);
+  if (reason != IQ_OK) {
+    iq_scheduler_drop(request, reason);
+  } else if (request->stop.deadline || request->stop.token) {
+    scheduler.needs_sweeps = true;
+  }
+}
+
 static void drop_unwanted(const iq_run_queue *run_queue) {
   for (iq_request *request = iq_run_queue_next(run_queue, NULL), *next; request; request = next) {
     next = iq_run_queue_next(run_queue, request);
-    iq_code reason = iq_stop_reason(&request->stop);
-    if (reason != IQ_OK) {
-      iq_scheduler_drop(request, reason);
-    } else if (request->stop.deadline || request->stop.token) {
-      scheduler.needs_sweeps = true;
-    }
+    drop_if_unwanted(request);
   }
 }
 
@@ -393,6 +407,7 @@ static int64_t sweep_lines(void) {
   drop_unwanted(&scheduler.waiting);
   for (iq_lanes *lanes = NULL; (lanes = iq_lanes_next(lanes));) {
     drop_unwanted(iq_lanes_run_queue(lanes));
+    iq_lanes_visit_joined(lanes, drop_if_unwanted);
     iq_lanes_dispatch(lanes);
   }
   return start + iq_max(SWEEP_NANOSECONDS, (iq_nanoseconds() - start) * SWEEP_REST);
@@ -402,7 +417,8 @@ static int64_t sweep_lines(void) {
 static void *sweep(void *unused) {
   (void)unused;
   int64_t next_sweep = 0;
-  for (batch taken = {0};;) {
+  iq_request *only = NULL;
+  for (group taken = {&only};;) {
     int64_t now = iq_nanoseconds();
     iq_scheduler_lock();
     if (scheduler.needs_sweeps && now >= next_sweep) {

@@ -46,15 +46,15 @@ bool iq_scheduler_admit(iq_request *request);
 // the calling thread, which leaves only its completion to the pool. Releases the lock meanwhile.
 bool iq_scheduler_run_here(iq_request *request);
 
-// Has a request completed without running, if it is still waiting.
+// Has a request completed without running, if it is still waiting, or leave its joined run.
 void iq_scheduler_drop(iq_request *request, iq_code reason);
 
 // Has the sweeper look at the waiting requests soon.
 void iq_scheduler_want_sweeps(void);
 
-// For a thread of a model's lanes: calls back a request that has ended, and finishes it. Releases
+// For a thread of a model's lanes: calls back requests that have ended, and finishes them. Releases
 // the lock meanwhile.
-void iq_scheduler_complete(iq_request *request);
+void iq_scheduler_complete(iq_request **requests, size_t count);
 
 // The lanes whose thread this is, if it is in a callback. Otherwise null.
 iq_lanes *iq_scheduler_own_lanes(void);

@@ -154,7 +154,8 @@ TEST(a_helper_survives_a_spoilt_context) {
   iq_model *model = test_load_on("cuda(isolate=1,lanes=4)");
   run_many_at_once(model, FAULTY_STRAYS, "illegal memory access");
   assert_ok(test_run_value(model, 5, (iq_job){0}));
-  assert_int_equal(test_report(model, 0).restarts, 2);
+  // One more if the culprit was in a batch at first.
+  assert_in_range(test_report(model, 0).restarts, 2, 3);
   iq_model_release(model);
 }
 

@@ -33,7 +33,7 @@ static pid_t helper_of(const iq_model *model, pid_t old) {
 // The session is serial, so the bystanders are stuck behind the culprit when its helper ends.
 static void expect_only_the_culprit_fails(const char *settings, int64_t command, iq_job job,
                                           iq_code code, const char *text) {
-  iq_model *model = test_load_on("ort:cuda(serial=1,log=%s%s)", test_new_log(), settings);
+  iq_model *model = test_load_on("ort:cuda(serial=1,batch=1,log=%s%s)", test_new_log(), settings);
   iq_queue *queue = NULL;
   iq_request *bystanders[BYSTANDERS];
   iq_request *culprit = NULL;

@@ -97,8 +97,8 @@ static void results_errors_and_accounts(void **state) {
 
 // Each run lasts until it is stopped, so they reach the device only by overlapping.
 static void each_lane_holds_a_request_and_the_rest_wait(void **state) {
-  iq_model *model =
-      test_load_on("ort:cuda(isolate=%d,lanes=%d,log=%s)", isolation(state), LANES, test_new_log());
+  iq_model *model = test_load_on("ort:cuda(isolate=%d,lanes=%d,batch=1,log=%s)", isolation(state),
+                                 LANES, test_new_log());
   iq_queue *queue = queue_on(model, 0);
   assert_int_equal(iq_queue_depth(queue), 2 * LANES);
   iq_request *held[LANES];
@@ -260,7 +260,8 @@ static void callers_and_a_queue_share_several_devices(void **state) {
 
 static void a_stuck_device_does_not_hold_up_the_other(void **state) {
   iq_model *model = test_load_on(
-      "ort:cuda(isolate=%d,lanes=1),ort:fake(isolate=0,latency_us=20000)", isolation(state));
+      "ort:cuda(isolate=%d,lanes=1,batch=1),ort:fake(isolate=0,batch=1,latency_us=20000)",
+      isolation(state));
   iq_queue *queue = queue_on(model, 0);
   for (int i = 0; i < 6; i++) {
     assert_ok(test_run_value(model, i, (iq_job){0}));
@@ -304,11 +305,6 @@ TEST(the_route_is_the_one_that_finishes_first) {
   assert_true(iq_routes_choose(routes, 2, now + took[0], &member, &place));
   assert_true(member == 0 && place == 0);
 }
-
-#define BOTH_WAYS(test)                                                                            \
-  cmocka_unit_test(test), {                                                                        \
-#test " in a helper", test, .initial_state = "isolated"                                        \
-  }
 
 int main(void) {
   const struct CMUnitTest tests[] = {

@@ -78,3 +78,24 @@ void test_await_in_log(const char *line, size_t count) {
     test_sleep(0.001);
   }
 }
+
+static atomic_size_t holds;
+static atomic_size_t releases;
+
+static void hold(iq_request *request, void *unused) {
+  (void)request, (void)unused;
+  for (size_t own = ++holds; releases < own;) {
+    test_sleep(0.0001);
+  }
+}
+
+void test_hold_lane(iq_queue *queue, iq_job job) {
+  size_t next = holds + 1;
+  job.on_done = hold;
+  assert_ok(iq_queue_submit(queue, &job, NULL));
+  test_await(&holds, next);
+}
+
+void test_release_lane(void) {
+  releases++;
+}

@@ -8,6 +8,12 @@
 // For cmocka's group: points the library at this build's helper and at provider/fake.h.
 int test_use_fake_provider(void **state);
 
+// Lists a test twice for cmocka. Its state is null for the run without a helper.
+#define BOTH_WAYS(test)                                                                            \
+  cmocka_unit_test(test), {                                                                        \
+#test " in a helper", test, .initial_state = "isolated"                                        \
+  }
+
 // The negation model on the devices that the format gives.
 IQ_PRINTF(1) iq_model *test_load_on(const char *format, ...);
 
@@ -23,3 +29,8 @@ void test_expect_end(iq_request *request, iq_code code, const char *text);
 const char *test_new_log(void);
 size_t test_count_in_log(const char *line);
 void test_await_in_log(const char *line, size_t count);
+
+// Keeps the only thread of a model with one lane in the callback of this job, so that the requests
+// submitted next all wait, and are then taken together.
+void test_hold_lane(iq_queue *queue, iq_job job);
+void test_release_lane(void);

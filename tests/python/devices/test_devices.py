@@ -136,7 +136,7 @@ def test_a_provider_gets_its_options_whatever_they_hold(gpu, tmp_path):
     model = inferq.load(IDENTITY, inferq.device("ort:cuda", log=log, lanes=5, isolate=True))
     assert_same(list(model(X)), [-X])
     assert log.read_text() == "session 0\n"
-    assert (model.devices()[0].lanes, model.default_depth) == (5, 10)
+    assert (model.devices()[0].lanes, model.default_depth) == (5, (5 + 1) * 32)
 
 
 def test_onnxruntime_provider_lists(gpu):

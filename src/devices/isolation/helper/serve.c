@@ -18,6 +18,7 @@
 #include "devices/provider/search.h"
 #include "parallel/pool.h"
 #include "runtime/execute.h"
+#include "runtime/inputs.h"
 
 enum {
   // After a run this short, the next request probably comes before a sleep would have begun.
@@ -58,6 +59,7 @@ static iq_status *open_request(int number, iq_message *out_message) {
 
 static iq_status *read_inputs(const lane *own) {
   const iq_graph *signature = model->signature;
+  const iq_spec *spec = &iq_fleet_of(model->executable)->specs[0];
   iq_message message;
   IQ_TRY(open_request(own->number, &message));
   for (size_t i = 0; i < signature->input_count; i++) {
@@ -66,6 +68,9 @@ static iq_status *read_inputs(const lane *own) {
     IQ_TRY(iq_type_holds_tensors(type) ? iq_message_take_tensor(&message, type, holder)
                                        : iq_message_take_view(&message, type, &own->inputs[i]));
     own->inputs[i] = *holder ? (*holder)->view : own->inputs[i];
+    // The parent may count on a widening that has failed here.
+    bool is_checked = spec->is_cuda && !spec->is_widened && !*holder;
+    IQ_TRY(is_checked ? iq_input_check_shape(signature, i, &own->inputs[i].shape) : NULL);
   }
   return NULL;
 }

@@ -47,11 +47,22 @@ static const iq_gpu_error *launch_work(iq_gpu_stream *stream, const iq_gpu_launc
   return inner->launch(stream, launch);
 }
 
+// In a batch, a fault need not be first. It is erased, lest it be found in a later run's padding.
+static int64_t take_command(int64_t *values) {
+  int64_t command = values[0];
+  for (size_t i = 0; i < ALIGNMENT / sizeof *values; i++) {
+    if (values[i] == FAULTY_STRAYS || values[i] == FAULTY_REFUSES) {
+      command = values[i];
+      values[i] = 0;
+    }
+  }
+  return command;
+}
+
 static const iq_gpu_error *mark(iq_gpu_stream *stream) {
   static const iq_gpu_error refusal = {IQ_SYSTEM_ERROR, "the driver refused"};
   iq_gpu_launch upload = notes_of(stream)->upload;
-  int64_t value;
-  memcpy(&value, upload.operands[0], sizeof value);
+  int64_t value = take_command(upload.operands[0]);
   if (value == FAULTY_STRAYS) {
     upload.operands[0] = (void *)4096; // NOLINT(performance-no-int-to-ptr)
     inner->launch(stream, &upload);

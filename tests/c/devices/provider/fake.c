@@ -238,14 +238,17 @@ static iq_ort_status *run(iq_ort_session *session, const iq_ort_run_options *opt
                           iq_ort_value **outputs) {
   (void)input_names, (void)input_count, (void)output_names, (void)output_count;
   iq_ort_tensor_info info = inputs[0]->info;
-  int64_t first = info.type == IQ_I64 && info.count ? *(const int64_t *)inputs[0]->data : 0;
-  if (first < 0) {
-    note(&session->options, "run", first);
+  int64_t command = 0;
+  for (int64_t i = 0; info.type == IQ_I64 && command >= 0 && i < info.count; i++) {
+    command = ((const int64_t *)inputs[0]->data)[i];
+  }
+  if (command < 0) {
+    note(&session->options, "run", command);
   }
   if (session->options.is_serial) {
     pthread_mutex_lock(&session->lock);
   }
-  iq_ort_status *status = obey(first, options);
+  iq_ort_status *status = obey(command, options);
   occupy_device(&session->options);
   if (session->options.is_serial) {
     pthread_mutex_unlock(&session->lock);

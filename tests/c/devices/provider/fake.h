@@ -9,7 +9,7 @@
 //   refuse_if    a file; while it exists, no session can be made
 #pragma once
 
-// As the first element of an input, each of these is a command.
+// As the first negative element of an input, each of these is a command.
 enum {
   FAKE_FAIL = -1,
   FAKE_CRASH = -2, // after a fifth of a second
