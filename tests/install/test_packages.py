@@ -1,6 +1,6 @@
 """The sdist and the wheel, and installing from a Git repository."""
 
-import ctypes.util
+import ctypes
 import re
 import sys
 import tarfile
@@ -110,7 +110,14 @@ def test_the_cuda_module_needs_the_driver_and_what_the_extra_brings(unpacked, ru
     assert extra == ["nvidia-cublas", "nvidia-cuda-nvrtc", "nvidia-cudnn-cu13"]
 
 
-@pytest.mark.skipif(bool(ctypes.util.find_library("cuda")), reason="this machine has a driver")
+def has_driver():
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False
+
+
+@pytest.mark.skipif(has_driver(), reason="this machine has a driver")
 def test_without_a_driver_nothing_of_cuda_is_loaded(root, programs, run):
     program = f"""
 import numpy, inferq, inferq.onnxruntime as ort, inferq.openvino as ov
