@@ -23,7 +23,10 @@ class DeviceReport(NamedTuple):
 
 
 def device(name: str, /, **settings: object) -> str:
-    """The text for a device with settings, whatever characters they hold. Join several with ","."""
+    """The text for a device with settings, whatever characters they hold.
+
+    Join several devices with ",", and the providers of one session with "+".
+    """
     pairs = [f"{_escape(key)}={_escape(value)}" for key, value in settings.items()]
     return f"{name}({','.join(pairs)})" if pairs else name
 

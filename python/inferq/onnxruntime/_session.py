@@ -92,11 +92,11 @@ class InferenceSession(_core.Session):
         return self._options
 
     def get_providers(self) -> list[str]:
-        return list(dict.fromkeys([self._choice.name, CPU]))
+        return [*self._choice.in_use, CPU]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         precision = self._choice.cpu_options.get("precision")
-        chosen = {self._choice.name: dict(self._choice.options)}
+        chosen = {name: dict(options) for name, options in self._choice.in_use.items()}
         return {**chosen, CPU: {"precision": precision} if precision else {}}
 
     _inputs_meta = property(get_inputs)
@@ -113,7 +113,7 @@ class InferenceSession(_core.Session):
         provider_options: Sequence[Mapping[str, object]] | None = None,
     ) -> None:
         choice = choose(providers, provider_options, self._peers_providers)
-        if choice.device != self._choice.device:
+        if choice.device() != self._choice.device():
             raise INVALID_ARGUMENT.error("a session's provider is fixed; create another session")
         if choice.precision not in (None, self._precision() or self._model.precision):
             raise INVALID_ARGUMENT.error("a session's precision is fixed; create another session")
@@ -158,7 +158,8 @@ class InferenceSession(_core.Session):
         named = self._options.entries.get(_DEVICE_ENTRY)
         folder = self._options.entries.get(_EXTERNAL_DATA_ENTRY) or None
         try:
-            if not named and (gpu := self._choice.own_gpu):
+            if not named and self._choice.has_own_gpu:
+                gpu = self._choice.own_gpu(self._options.entries.get(_NO_CPU_ENTRY) != "1")
                 try:
                     return _core.Model(source, gpu, self._precision(), threads, folder)
                 except UnsupportedError as refusal:
@@ -171,13 +172,13 @@ class InferenceSession(_core.Session):
     def _provider_device(self) -> str:
         choice = self._choice
         if self._options.entries.get(_NO_CPU_ENTRY) != "1":
-            return choice.device
+            return choice.device()
         if choice.name == CPU:
             raise FAIL.error(
                 f"This session would run on the CPU, but {_NO_CPU_ENTRY} has explicitly disabled "
                 "the fallback to it."
             )
-        return choice._replace(options={**choice.options, _NO_CPU_ENTRY: "1"}).device
+        return choice.device({_NO_CPU_ENTRY: "1"})
 
     def _check_call(self, names: Collection[str] | None, feed: Mapping[str, object]) -> list[str]:
         """Raises what both kinds of run raise at once. Gives the output names that are unknown."""

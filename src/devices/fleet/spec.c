@@ -59,6 +59,13 @@ static iq_status *read_fallback(const char *value, iq_fallback *out_fallback) {
   return iq_error(IQ_INVALID_ARGUMENT, "fallback takes auto, needed or never, not \"%s\"", value);
 }
 
+static iq_spec *last_provider(iq_spec *spec) {
+  while (spec->next) {
+    spec = spec->next;
+  }
+  return spec;
+}
+
 static iq_status *add_provider_setting(iq_spec *spec, iq_setting setting, iq_arena *arena) {
   for (size_t i = 0; i < spec->setting_count; i++) {
     if (strcmp(spec->settings[i].key, setting.key) == 0) {
@@ -109,7 +116,7 @@ static iq_status *apply(iq_spec *spec, iq_setting setting, iq_arena *arena) {
   if (strcmp(setting.key, "sessions") == 0) {
     return read_count(setting, 1, IQ_MOST_LANES, &spec->sessions);
   }
-  return add_provider_setting(spec, setting, arena);
+  return add_provider_setting(last_provider(spec), setting, arena);
 }
 
 // From the opening parenthesis to past the closing one.
@@ -131,9 +138,10 @@ static iq_status *read_settings(const char **rest, iq_spec *spec, iq_arena *aren
   return NULL;
 }
 
-static iq_status *read_spec(const char **rest, iq_spec *spec, iq_arena *arena) {
+// One name and its settings. `device` is `spec` itself, or the first provider of its list.
+static iq_status *read_spec(const char **rest, iq_spec *device, iq_spec *spec, iq_arena *arena) {
   const char *start = *rest + strspn(*rest, blanks);
-  const char *name = take_word(rest, "(,", arena);
+  const char *name = take_word(rest, "(,+", arena);
   IQ_TRY_ALLOCATION(name);
   size_t prefix = strlen(provider_prefix);
   bool is_provider = strncmp(name, provider_prefix, prefix) == 0 && name[prefix];
@@ -151,17 +159,38 @@ static iq_status *read_spec(const char **rest, iq_spec *spec, iq_arena *arena) {
                     .isolates = is_provider,
                     .stall_seconds = DEFAULT_STALL_SECONDS};
   if (**rest == '(') {
-    IQ_TRY(iq_status_annotate(read_settings(rest, spec, arena), "%s", name));
+    IQ_TRY(iq_status_annotate(read_settings(rest, device, arena), "%s", name));
     spec->text = iq_arena_text(arena, start, (size_t)(*rest - start));
     *rest += strspn(*rest, blanks);
   }
   return spec->text ? NULL : iq_out_of_memory();
 }
 
+static iq_status *read_device(const char **rest, iq_spec *device, iq_arena *arena) {
+  IQ_TRY(read_spec(rest, device, device, arena));
+  for (iq_spec *last = device; **rest == '+'; last = last->next) {
+    ++*rest;
+    if (last->provider && strcmp(last->provider, "cpu") == 0) {
+      return iq_error(IQ_INVALID_ARGUMENT, "ort:cpu takes all that is left, so it must come last");
+    }
+    last->next = iq_arena_allocate(arena, 1, sizeof *last);
+    IQ_TRY_ALLOCATION(last->next);
+    IQ_TRY(read_spec(rest, device, last->next, arena));
+    if (!last->provider || !last->next->provider) {
+      return iq_error(IQ_INVALID_ARGUMENT, "\"+\" joins only providers, as in "
+                                           "ort:tensorrt+ort:cuda; part devices with a comma");
+    }
+    device->name = iq_arena_format(arena, "%s+%s", device->name, last->next->name);
+    device->text = iq_arena_format(arena, "%s+%s", device->text, last->next->text);
+    IQ_TRY_ALLOCATION(device->name && device->text);
+  }
+  return NULL;
+}
+
 iq_status *iq_specs_parse(const char *text, iq_arena *arena, iq_spec *out_specs,
                           size_t *out_count) {
   for (*out_count = 0; *out_count < IQ_MOST_MEMBERS; text++) {
-    IQ_TRY(read_spec(&text, &out_specs[(*out_count)++], arena));
+    IQ_TRY(read_device(&text, &out_specs[(*out_count)++], arena));
     if (*text != ',') {
       return *text ? iq_error(IQ_INVALID_ARGUMENT, "a comma is missing before \"%s\"", text) : NULL;
     }
@@ -179,7 +208,8 @@ const char *iq_spec_setting(const iq_spec *spec, const char *key) {
 }
 
 const char *iq_spec_without_isolation(const iq_spec *spec, iq_arena *arena) {
-  bool has_settings = spec->text != spec->name;
+  const iq_spec *last = last_provider((iq_spec *)spec);
+  bool has_settings = last->text != last->name;
   size_t length = strlen(spec->text) - has_settings;
   // Requests arrive there joined, so it needs a proof of its own only to widen the model.
   return iq_arena_format(arena, "%.*s%cisolate=0,lanes=%d,batch=%d)", (int)length, spec->text,

@@ -1,4 +1,4 @@
-// The text that names devices, such as "ort:cuda(device_id=1,lanes=4),cpu".
+// The text that names devices, such as "ort:tensorrt+ort:cuda(device_id=1,lanes=4),cpu".
 #pragma once
 
 #include "base/memory/arena.h"
@@ -42,6 +42,9 @@ typedef struct iq_spec {
   const char *library;  // may be null
   iq_setting *settings; // those that are the provider's, with each key once
   size_t setting_count;
+  // The provider after a "+", for the nodes that this one leaves. Only its provider, its settings
+  // and its own next count; the device's settings are in the first, wherever they were written.
+  struct iq_spec *next;
 } iq_spec;
 
 // `out_specs` has room for IQ_MOST_MEMBERS. All that they point to is in the arena.

@@ -17,7 +17,7 @@ static const iq_provider_kind kinds[] = {
     {"xnnpack", "XNNPACK", .is_on_host = true},
 };
 
-iq_provider_kind iq_provider_kind_of(const iq_spec *spec) {
+static iq_provider_kind kind_of_one(const iq_spec *spec) {
   iq_provider_kind kind = {spec->provider};
   for (size_t i = 0; i < IQ_COUNT_OF(kinds); i++) {
     kind = strcmp(kinds[i].name, spec->provider) == 0 ? kinds[i] : kind;
@@ -29,9 +29,20 @@ iq_provider_kind iq_provider_kind_of(const iq_spec *spec) {
   return kind;
 }
 
+iq_provider_kind iq_provider_kind_of(const iq_spec *spec) {
+  iq_provider_kind kind = kind_of_one(spec);
+  while ((spec = spec->next)) {
+    iq_provider_kind later = kind_of_one(spec);
+    kind.is_on_host &= later.is_on_host;
+    kind.overlaps_runs &= later.overlaps_runs;
+  }
+  return kind;
+}
+
 iq_status *iq_provider_missing(const iq_provider_kind *kind, const char *path) {
-  return iq_error(IQ_NOT_FOUND, "the ONNX Runtime at %s was built without this provider%s%s", path,
-                  kind->wheel ? "; install " : "", kind->wheel ? kind->wheel : "");
+  return iq_error(IQ_NOT_FOUND, "the ONNX Runtime at %s was built without the provider %s%s%s",
+                  path, kind->name, kind->wheel ? "; install " : "",
+                  kind->wheel ? kind->wheel : "");
 }
 
 bool iq_provider_own_library(const iq_provider_kind *kind, const char *path, char *out_path) {

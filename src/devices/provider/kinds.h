@@ -13,6 +13,7 @@ typedef struct iq_provider_kind {
 } iq_provider_kind;
 
 // Of a provider that it does not know, it assumes an accelerator that runs one request a session.
+// A list has its first's kind, but is on the host, or overlaps runs, only if all of it does.
 iq_provider_kind iq_provider_kind_of(const iq_spec *spec);
 
 // Fills PATH_MAX bytes with where its own library lies beside the one at `path`. False if it has

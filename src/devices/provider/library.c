@@ -14,12 +14,14 @@ enum {
 
 // Those that were installed with ONNX Runtime's wheel come first.
 static void load_nvidia_wheels(const iq_spec *spec, const char *path) {
-  iq_provider_kind kind = iq_provider_kind_of(spec);
-  char own[PATH_MAX];
-  if (iq_provider_own_library(&kind, path, own)) {
-    char packages[PATH_MAX + sizeof "/../.."];
-    snprintf(packages, sizeof packages, "%.*s/../..", (int)(strrchr(own, '/') - own), own);
-    iq_nvidia_load_wheels(own, (iq_package_places){packages});
+  for (; spec; spec = spec->next) {
+    iq_provider_kind kind = iq_provider_kind_of(spec);
+    char own[PATH_MAX];
+    if (iq_provider_own_library(&kind, path, own)) {
+      char packages[PATH_MAX + sizeof "/../.."];
+      snprintf(packages, sizeof packages, "%.*s/../..", (int)(strrchr(own, '/') - own), own);
+      iq_nvidia_load_wheels(own, (iq_package_places){packages});
+    }
   }
 }
 

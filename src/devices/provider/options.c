@@ -85,9 +85,9 @@ static void add(table *own, const char *key, const char *value) {
 }
 
 // Each of its sessions would otherwise take every core, and pin its caller to the first.
-static iq_status *share_cores_of_openvino(const iq_setup *setup, iq_arena *arena, table *own) {
-  const iq_spec *spec = setup->spec;
-  int share = (int)iq_max(iq_pool_size() / spec->lanes, 1);
+static iq_status *share_cores_of_openvino(const iq_setup *setup, const iq_spec *spec,
+                                          iq_arena *arena, table *own) {
+  int share = (int)iq_max(iq_pool_size() / setup->spec->lanes, 1);
   const char *threads =
       iq_arena_format(arena, "%d", setup->options->threads ? setup->options->threads : share);
   if (!iq_spec_setting(spec, "num_of_threads")) {
@@ -99,19 +99,10 @@ static iq_status *share_cores_of_openvino(const iq_setup *setup, iq_arena *arena
   return threads ? NULL : iq_out_of_memory();
 }
 
-static iq_status *configure(const iq_library *library, const iq_setup *setup, iq_arena *arena,
-                            iq_ort_session_options *options) {
-  const iq_spec *spec = setup->spec;
+static iq_status *add_provider(const iq_library *library, const iq_setup *setup,
+                               const iq_spec *spec, iq_arena *arena,
+                               iq_ort_session_options *options) {
   iq_provider_kind kind = iq_provider_kind_of(spec);
-  int threads = setup->options->threads ? setup->options->threads : iq_pool_size();
-  // Beside another provider, ONNX Runtime's own threads have only the odd node to run.
-  IQ_ORT_TRY(library, SetIntraOpNumThreads, options, strcmp(kind.name, "cpu") == 0 ? threads : 1);
-  // A thread that spins takes its core from another lane.
-  IQ_ORT_TRY(library, AddSessionConfigEntry, options, "session.intra_op.allow_spinning", "0");
-  if (setup->source->weights_path) {
-    IQ_ORT_TRY(library, AddSessionConfigEntry, options, IQ_ORT_EXTERNAL_DATA_ENTRY,
-               setup->source->weights_path);
-  }
   table own = {iq_arena_allocate(arena, spec->setting_count + ADDED_SETTINGS, sizeof *own.keys),
                iq_arena_allocate(arena, spec->setting_count + ADDED_SETTINGS, sizeof *own.values)};
   IQ_TRY_ALLOCATION(own.keys && own.values);
@@ -124,9 +115,28 @@ static iq_status *configure(const iq_library *library, const iq_setup *setup, iq
     }
   }
   if (kind.is_on_host && strcmp(kind.name, "openvino") == 0) {
-    IQ_TRY(share_cores_of_openvino(setup, arena, &own));
+    IQ_TRY(share_cores_of_openvino(setup, spec, arena, &own));
   }
   return append(library, &kind, own, arena, options);
+}
+
+static iq_status *configure(const iq_library *library, const iq_setup *setup, iq_arena *arena,
+                            iq_ort_session_options *options) {
+  int threads = setup->options->threads ? setup->options->threads : iq_pool_size();
+  // Beside another provider, ONNX Runtime's own threads have only the odd node to run.
+  IQ_ORT_TRY(library, SetIntraOpNumThreads, options,
+             strcmp(setup->spec->provider, "cpu") == 0 ? threads : 1);
+  // A thread that spins takes its core from another lane.
+  IQ_ORT_TRY(library, AddSessionConfigEntry, options, "session.intra_op.allow_spinning", "0");
+  if (setup->source->weights_path) {
+    IQ_ORT_TRY(library, AddSessionConfigEntry, options, IQ_ORT_EXTERNAL_DATA_ENTRY,
+               setup->source->weights_path);
+  }
+  // ONNX Runtime offers each node to the providers in the order of their appending.
+  for (const iq_spec *spec = setup->spec; spec; spec = spec->next) {
+    IQ_TRY(add_provider(library, setup, spec, arena, options));
+  }
+  return NULL;
 }
 
 iq_status *iq_provider_make_options(const iq_library *library, const iq_setup *setup,

@@ -30,6 +30,9 @@ iq_status *iq_provider_find_library(const iq_spec *spec, char *out_path) {
                                out_path)) {
     snprintf(out_path, PATH_MAX, "libonnxruntime.so.1");
   }
-  iq_provider_kind kind = iq_provider_kind_of(spec);
-  return iq_provider_check_installed(&kind, out_path);
+  for (; spec; spec = spec->next) {
+    iq_provider_kind kind = iq_provider_kind_of(spec);
+    IQ_TRY(iq_provider_check_installed(&kind, out_path));
+  }
+  return NULL;
 }

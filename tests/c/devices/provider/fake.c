@@ -19,6 +19,7 @@ struct iq_ort_status {
 struct iq_ort_provider_options {
   int64_t latency;
   int64_t compute;
+  int64_t tag;
   bool is_serial;
   char log[256];
   char refuse_if[256];
@@ -26,6 +27,7 @@ struct iq_ort_provider_options {
 
 struct iq_ort_session_options {
   iq_ort_provider_options provider;
+  bool has_provider;
 };
 
 struct iq_ort_session {
@@ -70,8 +72,8 @@ static const char *get_message(const iq_ort_status *status) {
 }
 
 static iq_ort_status *get_providers(char ***out_names, int *out_count) {
-  static char *names[] = {"CUDAExecutionProvider", "OpenVINOExecutionProvider",
-                          "FakeExecutionProvider"};
+  static char *names[] = {"TensorrtExecutionProvider", "CUDAExecutionProvider",
+                          "OpenVINOExecutionProvider", "FakeExecutionProvider"};
   *out_names = names;
   *out_count = sizeof names / sizeof *names;
   return NULL;
@@ -103,6 +105,8 @@ static iq_ort_status *update(iq_ort_provider_options *options, const char *const
       options->compute = number * 1000;
     } else if (strcmp(keys[i], "serial") == 0) {
       options->is_serial = number;
+    } else if (strcmp(keys[i], "tag") == 0) {
+      options->tag = number;
     } else if (strcmp(keys[i], "log") == 0) {
       snprintf(options->log, sizeof options->log, "%s", values[i]);
     } else if (strcmp(keys[i], "refuse_if") == 0) {
@@ -116,16 +120,33 @@ static iq_ort_status *update(iq_ort_provider_options *options, const char *const
   return NULL;
 }
 
-static iq_ort_status *append_object(iq_ort_session_options *options,
-                                    const iq_ort_provider_options *provider) {
-  options->provider = *provider;
+static iq_ort_status *append(iq_ort_session_options *options, const char *name,
+                             const iq_ort_provider_options *provider) {
+  if (provider->tag) {
+    note(provider, name, provider->tag);
+  }
+  options->provider = options->has_provider ? options->provider : *provider;
+  options->has_provider = true;
   return NULL;
+}
+
+static iq_ort_status *append_cuda(iq_ort_session_options *options,
+                                  const iq_ort_provider_options *provider) {
+  return append(options, "CUDA", provider);
+}
+
+static iq_ort_status *append_tensorrt(iq_ort_session_options *options,
+                                      const iq_ort_provider_options *provider) {
+  return append(options, "TensorRT", provider);
 }
 
 static iq_ort_status *append_named(iq_ort_session_options *options, const char *name,
                                    const char *const *keys, const char *const *values,
                                    size_t count) {
-  return strncmp(name, "CUDA", 4) == 0 ? &refused : update(&options->provider, keys, values, count);
+  iq_ort_provider_options provider = {0};
+  bool needs_object = strncmp(name, "CUDA", 4) == 0 || strncmp(name, "Tensorrt", 8) == 0;
+  iq_ort_status *status = needs_object ? &refused : update(&provider, keys, values, count);
+  return status ? status : append(options, name, &provider);
 }
 
 static iq_ort_status *create_from_bytes(const iq_ort_environment *environment, const void *bytes,
@@ -283,10 +304,12 @@ static const iq_ort_api table = {
     ANY(CreateCUDAProviderOptions, create_options),
     ANY(CreateRunOptions, create_options),
     ANY(CreateSessionOptions, create_options),
+    ANY(CreateTensorRTProviderOptions, create_options),
     ANY(ReleaseCUDAProviderOptions, free),
     ANY(ReleaseRunOptions, free),
     ANY(ReleaseSession, free),
     ANY(ReleaseSessionOptions, free),
+    ANY(ReleaseTensorRTProviderOptions, free),
     ANY(ReleaseValue, free),
     .CreateSession = create_from_path,
     .CreateSessionFromArray = create_from_bytes,
@@ -303,8 +326,10 @@ static const iq_ort_api table = {
     .RunOptionsSetTerminate = set_terminate,
     .RunOptionsUnsetTerminate = unset_terminate,
     .SessionOptionsAppendExecutionProvider = append_named,
-    .SessionOptionsAppendExecutionProvider_CUDA_V2 = append_object,
+    .SessionOptionsAppendExecutionProvider_CUDA_V2 = append_cuda,
+    .SessionOptionsAppendExecutionProvider_TensorRT_V2 = append_tensorrt,
     .UpdateCUDAProviderOptions = update,
+    .UpdateTensorRTProviderOptions = update,
 };
 
 static const iq_ort_api *get_api(uint32_t version) {
