@@ -21,6 +21,7 @@
 #   test-kills   stops or kills each of two helpers 200 times under load
 #   cuda         the CUDA module, in build/cuda; like dist it needs no GPU, but nvcc or micromamba
 #   test-cuda    on a GPU: the trials, also under compute-sanitizer, the faults, and real models
+#   test-cuda-models  every model of bench/ on the CUDA stand-in, against the CPU; downloads them
 #   lint         formatting, static analysis, types and the direction of includes
 #   format       reformat the C and the Python
 #   bench        the kernels under both compilers, then whole models against the peers
@@ -97,7 +98,7 @@ ASAN := -DINFERQ_SANITIZE=address,undefined
 .PHONY: test-real test-avx512 test-c test-python test-asan test-tsan lint-c lint-python
 .PHONY: release-build asan-build clang-build package tools test-tools clang-tools
 .PHONY: test-providers test-ray test-kills bench-devices openvino-package
-.PHONY: cuda test-cuda bench-cuda install dist test-install test-manual
+.PHONY: cuda test-cuda test-cuda-models bench-cuda install dist test-install test-manual
 .PHONY: test-differential test-differential-long differential-package
 .PHONY: test-libraries bench-libraries libraries-package
 .PHONY: stress fuzz fuzz-build soak all-tools debian-tools
@@ -181,9 +182,15 @@ test-cuda: cuda package
 	  $(ON_GPU) $(SANITIZER) build/release/tests/c/test_$$name || exit; done
 	$(ON_GPU) $(SANITIZER) --tool racecheck build/release/tests/c/test_cuda_graphs 'long_rows*'
 	$(ON_GPU) $(VENV)/python -m pytest -q tests/python/ops/test_conformance.py -k cuda
+	$(ON_GPU) $(VENV)/python -m pytest -q tests/python/devices/test_cuda_split.py
 	$(VENV)/pip install -q -r bench/requirements.txt
 	$(WITH_GPU) $(VENV)/python -m pytest -q tests/cuda
-	$(WITH_GPU) $(SANITIZER) $(VENV)/python -m pytest -q tests/cuda
+	$(WITH_GPU) $(SANITIZER) $(VENV)/python -m pytest -q tests/cuda -k 'not every_model'
+
+test-cuda-models: package
+	$(VENV)/pip install -q -r bench/requirements.txt
+	INFERQ_CUDA_LIBRARY=$(CURDIR)/build/release/tests/c/libhost_gpu.so \
+	  $(VENV)/python -m pytest -q tests/cuda/test_every_model.py
 
 lint: lint-python lint-c
 
