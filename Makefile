@@ -178,10 +178,11 @@ cuda: tools $(CUDA_TOOLKIT)
 # those for rows share memory.
 test-cuda: cuda package
 	$(ON_GPU) $(call check,release) --tests-regex 'test_(cpu|cuda)_'
-	for name in cuda_graphs cpu_graphs cpu_images cpu_products; do \
+	for name in cuda_graphs cuda_operators cpu_graphs cpu_images cpu_products; do \
 	  $(ON_GPU) $(SANITIZER) build/release/tests/c/test_$$name || exit; done
 	$(ON_GPU) $(SANITIZER) --tool racecheck build/release/tests/c/test_cuda_graphs 'long_rows*'
 	$(ON_GPU) $(VENV)/python -m pytest -q tests/python/ops/test_conformance.py -k cuda
+	$(ON_GPU) $(VENV)/python -m pytest -q tests/python/devices/test_cuda_quantized.py
 	$(ON_GPU) $(VENV)/python -m pytest -q tests/python/devices/test_cuda_split.py
 	$(VENV)/pip install -q -r bench/requirements.txt
 	$(WITH_GPU) $(VENV)/python -m pytest -q tests/cuda

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/path.h"
 #include "inferq.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

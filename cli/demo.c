@@ -3,8 +3,8 @@
 
 // Defines `name` and `name_end` around the bytes of a file in demo/.
 #define EMBED(name, file)                                                                          \
-  __asm__(".pushsection .rodata\n" #name ": .incbin \"" DEMO_FOLDER "/" file "\"\n" #name          \
-          "_end:\n.popsection");                                                                   \
+  __asm__(IQ_CONSTANT_SECTION "\n" #name ": .incbin \"" DEMO_FOLDER "/" file "\"\n" #name          \
+                              "_end:\n.text");                                                     \
   extern const uint8_t name[] __attribute__((visibility("hidden")));                               \
   extern const uint8_t name##_end[] __attribute__((visibility("hidden")))
 

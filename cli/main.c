@@ -1,6 +1,6 @@
 #include <errno.h>
-#include <unistd.h>
 
+#include "base/os/console.h"
 #include "options.h"
 
 typedef struct command {
@@ -79,7 +79,7 @@ static const command *find_command(const char *name) {
   if (name[0] == '-' && !closest) {
     fail(EXIT_USAGE, "a command must come before \"%s\", as in \"inferq bench %s\"", name, name);
   }
-  if (access(name, F_OK) == 0) {
+  if (iq_path_exists(name)) {
     fail(EXIT_USAGE, "a command must come first, as in \"inferq info %s\"", name);
   }
   if (closest) {
@@ -120,8 +120,9 @@ static void dispatch(char **words) {
 }
 
 int main(int count, char **arguments) {
-  // Each message is then one write, which the messages of other programs cannot split.
-  setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+  if (!iq_console_open(&count, &arguments)) {
+    fail(EXIT_FAILURE, "out of memory");
+  }
   if (count < 2) {
     print_overview(stderr);
     return EXIT_USAGE;

@@ -1,7 +1,8 @@
 #include "options.h"
 
 #include <ctype.h>
-#include <unistd.h>
+
+#include "base/os/library.h"
 
 enum {
   LARGEST_COUNT = 2000000000
@@ -124,7 +125,7 @@ static void set_activation_group(options *parsed, argument given) {
 // The pool has not started yet, and takes its size from the environment.
 void set_threads(options *parsed, argument given) {
   parsed->model.threads = (int)parse_count(given, 1, LARGEST_NUMBER);
-  setenv("INFERQ_THREADS", given.value, 1);
+  iq_environment_set("INFERQ_THREADS", given.value);
 }
 
 void set_depths(options *parsed, argument given) {
@@ -267,15 +268,16 @@ static char **parse_option(options *parsed, const option *found, argument given,
 
 static void parse_operand(options *parsed, unsigned takes, char *word) {
   // As when a shell variable is not set.
-  if (!*word || (word[strlen(word) - 1] == '=' && access(word, F_OK) != 0)) {
+  if (!*word || (word[strlen(word) - 1] == '=' && !iq_path_exists(word))) {
     fail(EXIT_USAGE, "the path in \"%s\" is empty", word);
   }
   if ((takes & TAKES_MODEL) && !parsed->model_path) {
     parsed->model_path = word;
   } else if (takes & TAKES_INPUTS) {
     // A path may hold an equals sign too, as in runs/seed=1/x.npy.
-    const char *name = access(word, F_OK) == 0 ? NULL : take_name(&word);
-    add_assignment(&parsed->inputs, (assignment){name, strcmp(word, "-") ? word : "/dev/stdin"});
+    const char *name = iq_path_exists(word) ? NULL : take_name(&word);
+    add_assignment(&parsed->inputs,
+                   (assignment){name, strcmp(word, "-") ? word : IQ_STANDARD_INPUT});
   } else {
     fail(EXIT_USAGE, "\"%s\" is one argument too many", word);
   }

@@ -1,7 +1,6 @@
 #include <stdarg.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
+#include "base/os/console.h"
 #include "cli.h"
 
 enum {
@@ -15,11 +14,6 @@ static const double seconds_between_updates = 0.1;
 static double next_update; // 0 until first asked
 static bool is_shown;
 
-static bool is_terminal(void) {
-  const char *kind = getenv("TERM");
-  return isatty(STDERR_FILENO) && !(kind && strcmp(kind, "dumb") == 0);
-}
-
 // Work that ends at once shows none.
 bool progress_is_due(double time) {
   if (time < next_update) {
@@ -27,7 +21,7 @@ bool progress_is_due(double time) {
   }
   bool is_first = next_update == 0;
   next_update = time + seconds_between_updates;
-  return !is_first && is_terminal();
+  return !is_first && iq_console_columns(USUAL_COLUMNS) > 0;
 }
 
 void show_progress(double share, const char *format, ...) {
@@ -40,11 +34,9 @@ void show_progress(double share, const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(line + length, sizeof line - (size_t)length, format, arguments);
   va_end(arguments);
-  // A line that wrapped could not be written over.
-  struct winsize size = {0};
-  ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
   fflush(stdout);
-  fprintf(stderr, "\r%.*s\033[K", (size.ws_col ? size.ws_col : USUAL_COLUMNS) - 1, line);
+  // A line that wrapped could not be written over.
+  fprintf(stderr, "\r%.*s\033[K", iq_console_columns(USUAL_COLUMNS) - 1, line);
   fflush(stderr);
   is_shown = true;
 }

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <time.h>
 
+#include "base/os/clock.h"
 #include "cli.h"
 
 enum {
@@ -101,9 +102,7 @@ char *format_text(const char *format, ...) {
 }
 
 double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+  return iq_seconds();
 }
 
 const char *port_name(const iq_port *port) {

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "base/os/path.h"
 #include "inferq.h"
 #include "inferq_ort.h"
 
@@ -237,3 +238,6 @@ iq_ort_status *iq_ort_run(iq_ort_session *session, const iq_ort_run_options *opt
                           const char *const *input_names, const iq_ort_value *const *inputs,
                           size_t input_count, const char *const *output_names, size_t output_count,
                           iq_ort_value **outputs);
+
+// Fills IQ_PATH_BYTES with the path in UTF-8, or with nothing if it is null.
+iq_ort_status *iq_ort_read_path(const iq_ort_path *path, char *out_text);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/memory.h"
 #include "compat.h"
 
 enum {
@@ -94,13 +95,12 @@ const iq_ort_memory_info iq_ort_heap_info = {IQ_ORT_ALLOCATOR_DEVICE, 0, IQ_ORT_
 
 static void *heap_allocate(iq_ort_allocator *allocator, size_t size) {
   (void)allocator;
-  void *memory = NULL;
-  return size && posix_memalign(&memory, ALIGNMENT, size) == 0 ? memory : NULL;
+  return size ? iq_aligned_allocate(ALIGNMENT, size) : NULL;
 }
 
 static void heap_free(iq_ort_allocator *allocator, void *memory) {
   (void)allocator;
-  free(memory);
+  iq_aligned_free(memory);
 }
 
 static const iq_ort_memory_info *heap_info(const iq_ort_allocator *allocator) {

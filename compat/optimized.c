@@ -4,9 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "base/os/thread.h"
 #include "compat.h"
 
 static bool asks_for_ort_format(const iq_ort_session_options *options) {
@@ -17,15 +16,14 @@ static bool asks_for_ort_format(const iq_ort_session_options *options) {
 }
 
 static bool is_same_file(const char *a, const char *b) {
-  struct stat first;
-  struct stat second;
-  return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-         first.st_ino == second.st_ino;
+  iq_file_facts first;
+  iq_file_facts second;
+  return iq_path_facts(a, &first) && iq_path_facts(b, &second) && iq_is_one_file(&first, &second);
 }
 
 // This and the next leave the cause of a failure in errno.
 static bool copy_file(const char *path, FILE *copy) {
-  FILE *original = fopen(path, "rbe");
+  FILE *original = iq_stream_open(path, "r");
   if (!original) {
     return false;
   }
@@ -39,7 +37,7 @@ static bool copy_file(const char *path, FILE *copy) {
 }
 
 static bool write_model(const iq_source *source, const char *path) {
-  FILE *file = fopen(path, "wbe");
+  FILE *file = iq_stream_open(path, "w");
   if (!file) {
     return false;
   }
@@ -51,17 +49,19 @@ static bool write_model(const iq_source *source, const char *path) {
 // A program's next start must not find half a file, so it gets its name only when it is whole.
 static iq_ort_status *replace_file(const iq_source *source, const char *path) {
   char *draft = NULL;
-  if (asprintf(&draft, "%s.%d.part", path, (int)gettid()) < 0) {
+  if (asprintf(&draft, "%s.%d.part", path, iq_thread_id()) < 0) {
     return iq_ort_out_of_memory();
   }
-  struct stat facts;
-  bool is_special = lstat(path, &facts) == 0 && !S_ISREG(facts.st_mode); // such as /dev/null
+  iq_file_facts facts;
+  // Such as /dev/null.
+  bool is_special = iq_path_read_link(path, (char[IQ_PATH_BYTES]){0}) ||
+                    (iq_path_facts(path, &facts) && facts.kind != IQ_REGULAR_FILE);
   bool is_saved = is_special ? write_model(source, path)
-                             : write_model(source, draft) && rename(draft, path) == 0;
+                             : write_model(source, draft) && iq_path_rename(draft, path);
   iq_ort_status *status =
       is_saved ? NULL
                : iq_ort_error(IQ_ORT_FAIL, "%s: cannot save the model: %s", path, strerror(errno));
-  unlink(draft);
+  iq_path_remove(draft);
   free(draft);
   return status;
 }

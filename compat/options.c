@@ -1,4 +1,5 @@
 // A session's options. Those that only tune ONNX Runtime's internals have no effect.
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,16 +49,27 @@ static iq_ort_status *use_global_threads(iq_ort_session_options *options) {
   return NULL;
 }
 
-static iq_ort_status *enable_profile(iq_ort_session_options *options, const char *prefix) {
-  return iq_ort_replace_text(&options->profile_prefix, prefix ? prefix : "");
+iq_ort_status *iq_ort_read_path(const iq_ort_path *path, char *out_text) {
+  out_text[0] = '\0';
+  return !path || iq_path_from_native(path, out_text)
+             ? NULL
+             : iq_ort_error(IQ_ORT_INVALID_ARGUMENT, "cannot use the path: %s", strerror(errno));
+}
+
+static iq_ort_status *enable_profile(iq_ort_session_options *options, const iq_ort_path *prefix) {
+  char text[IQ_PATH_BYTES];
+  iq_ort_status *status = iq_ort_read_path(prefix, text);
+  return status ? status : iq_ort_replace_text(&options->profile_prefix, text);
 }
 
 static iq_ort_status *disable_profile(iq_ort_session_options *options) {
   return iq_ort_replace_text(&options->profile_prefix, NULL);
 }
 
-static iq_ort_status *set_optimized_file(iq_ort_session_options *options, const char *path) {
-  return iq_ort_replace_text(&options->optimized_path, path && *path ? path : NULL);
+static iq_ort_status *set_optimized_file(iq_ort_session_options *options, const iq_ort_path *path) {
+  char text[IQ_PATH_BYTES];
+  iq_ort_status *status = iq_ort_read_path(path, text);
+  return status ? status : iq_ort_replace_text(&options->optimized_path, *text ? text : NULL);
 }
 
 static iq_ort_status *set_cancelled(iq_ort_session_options *options, bool is_cancelled) {

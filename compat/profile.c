@@ -1,13 +1,14 @@
 // A session's profile, in the trace format that ONNX Runtime writes. Events go straight to the
 // file.
 #include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
+#include "base/os/clock.h"
+#include "base/os/process.h"
+#include "base/os/thread.h"
 #include "compat.h"
 
 enum {
@@ -17,19 +18,13 @@ enum {
 };
 
 struct iq_ort_profile {
-  pthread_mutex_t lock;
+  iq_mutex lock;
   FILE *file;                // null once it is complete
   atomic_size_t event_count; // MOST_EVENTS from then on
   char *path;
   uint64_t start_nanoseconds; // since 1970
   double origin;
 };
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec / NANOSECONDS_PER_SECOND;
-}
 
 // The name holds the time. A session that starts in the same millisecond as another takes the next.
 static iq_ort_status *create_file(iq_ort_profile *profile, const char *prefix,
@@ -43,7 +38,7 @@ static iq_ort_status *create_file(iq_ort_profile *profile, const char *prefix,
     }
     free(profile->path);
     profile->path = path;
-    profile->file = fopen(path, "wxe");
+    profile->file = iq_stream_open(path, "wx");
     if (profile->file) {
       fputs("[", profile->file);
       return NULL;
@@ -61,11 +56,10 @@ iq_ort_status *iq_ort_profile_start(const char *prefix, iq_ort_profile **out_pro
     return prefix ? iq_ort_out_of_memory() : NULL;
   }
   struct timespec time;
-  clock_gettime(CLOCK_REALTIME, &time);
-  pthread_mutex_init(&profile->lock, NULL);
+  timespec_get(&time, TIME_UTC);
   profile->start_nanoseconds =
       (uint64_t)time.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)time.tv_nsec;
-  profile->origin = now();
+  profile->origin = iq_seconds();
   return create_file(profile, prefix, time);
 }
 
@@ -84,8 +78,8 @@ static void begin_event(iq_ort_profile *profile, const char *category, double st
   fprintf(profile->file,
           "%s\n{\"cat\":\"%s\",\"pid\":%d,\"tid\":%d,\"dur\":%.0f,\"ts\":%.0f,\"ph\":\"X\","
           "\"name\":\"",
-          profile->event_count++ ? "," : "", category, (int)getpid(), (int)gettid(), seconds * 1e6,
-          (start - profile->origin) * 1e6);
+          profile->event_count++ ? "," : "", category, iq_process_id(), iq_thread_id(),
+          seconds * 1e6, (start - profile->origin) * 1e6);
 }
 
 static void write_step(iq_ort_profile *profile, const iq_step_report *step, double start) {
@@ -101,8 +95,8 @@ static void write_step(iq_ort_profile *profile, const iq_step_report *step, doub
 // One event from `start` until now, and then its steps end to end.
 static void record(iq_ort_profile *profile, const char *name, double start,
                    const iq_step_report *steps, size_t count) {
-  double seconds = now() - start;
-  pthread_mutex_lock(&profile->lock);
+  double seconds = iq_seconds() - start;
+  iq_mutex_lock(&profile->lock);
   if (profile->file) {
     begin_event(profile, "Session", start, seconds);
     fprintf(profile->file, "%s\",\"args\":{}}", name);
@@ -112,7 +106,7 @@ static void record(iq_ort_profile *profile, const char *name, double start,
     // Or a forked child would write what is buffered a second time.
     fflush(profile->file);
   }
-  pthread_mutex_unlock(&profile->lock);
+  iq_mutex_unlock(&profile->lock);
 }
 
 void iq_ort_profile_record_load(iq_ort_profile *profile) {
@@ -130,7 +124,7 @@ void iq_ort_profile_record_run(iq_ort_profile *profile, iq_model *model, const i
   iq_status *status = iq_model_variant(model, job, &variant);
   size_t count = status ? 0 : iq_model_step_count(variant);
   iq_step_report *steps = status ? NULL : calloc(count + 1, sizeof *steps);
-  double start = now();
+  double start = iq_seconds();
   status = steps ? iq_model_profile(variant, job, steps) : status;
   if (steps && !status) {
     record(profile, "model_run", start, steps, count);
@@ -155,7 +149,6 @@ void iq_ort_profile_release(iq_ort_profile *profile) {
     if (profile->file) {
       complete(profile);
     }
-    pthread_mutex_destroy(&profile->lock);
     free(profile->path);
     free(profile);
   }
@@ -167,10 +160,10 @@ static iq_ort_status *end(iq_ort_session *session, iq_ort_allocator *allocator, 
   if (!profile) {
     return iq_ort_copy_text(allocator, "", out_path);
   }
-  pthread_mutex_lock(&profile->lock);
+  iq_mutex_lock(&profile->lock);
   const char *path = profile->file ? profile->path : "";
   bool is_whole = !profile->file || complete(profile);
-  pthread_mutex_unlock(&profile->lock);
+  iq_mutex_unlock(&profile->lock);
   return is_whole ? iq_ort_copy_text(allocator, path, out_path)
                   : iq_ort_error(IQ_ORT_FAIL, "%s: the profile could not be written whole", path);
 }

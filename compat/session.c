@@ -143,10 +143,15 @@ static iq_ort_status *create(const iq_ort_environment *environment, const iq_sou
   return NULL;
 }
 
-static iq_ort_status *create_from_path(const iq_ort_environment *environment, const char *path,
+static iq_ort_status *create_from_path(const iq_ort_environment *environment,
+                                       const iq_ort_path *path,
                                        const iq_ort_session_options *options,
                                        iq_ort_session **out_session) {
-  return create(environment, &(iq_source){.path = path}, options, out_session);
+  char text[IQ_PATH_BYTES];
+  iq_ort_status *status = iq_ort_read_path(path, text);
+  return status
+             ? status
+             : create(environment, &(iq_source){.path = path ? text : NULL}, options, out_session);
 }
 
 static iq_ort_status *create_from_bytes(const iq_ort_environment *environment, const void *bytes,
@@ -232,7 +237,8 @@ static void release_container(iq_ort_prepacked_weights *container) {
   free(container);
 }
 
-static iq_ort_status *create_from_path_with(const iq_ort_environment *environment, const char *path,
+static iq_ort_status *create_from_path_with(const iq_ort_environment *environment,
+                                            const iq_ort_path *path,
                                             const iq_ort_session_options *options,
                                             iq_ort_prepacked_weights *container,
                                             iq_ort_session **out_session) {

@@ -1,7 +1,7 @@
 // The exported functions, and the stubs in every position that no other file fills.
-#include <pthread.h>
 #include <stdio.h>
 
+#include "base/os/thread.h"
 #include "compat.h"
 
 enum {
@@ -139,14 +139,14 @@ static void fill_table(void) {
 }
 
 static const iq_ort_api *get_api(uint32_t version) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  static iq_once once;
   if (version < 1 || version > NEWEST_VERSION) {
     // Few programs check for null, so this is all that explains their crash.
     fprintf(stderr, "inferq serves versions 1 to %d of ONNX Runtime's API, not %u\n",
             NEWEST_VERSION, version);
     return NULL;
   }
-  pthread_once(&once, fill_table);
+  iq_call_once(&once, fill_table);
   return &table.api;
 }
 

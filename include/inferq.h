@@ -14,7 +14,11 @@
 extern "C" {
 #endif
 
+#ifdef __GNUC__
 #define IQ_API __attribute__((visibility("default")))
+#else
+#define IQ_API
+#endif
 #define IQ_VERSION "0.1.0"
 
 // The most axes that a tensor may have.
@@ -495,6 +499,7 @@ IQ_API iq_status *iq_queue_wait_all(iq_queue *queue, double timeout);
 
 // A descriptor for an event loop, owned by the queue. It becomes readable when a request is done;
 // reading its eight-byte count clears it.
+// On Windows it is the HANDLE of an auto-reset event, which LongToHandle gives back.
 IQ_API iq_status *iq_queue_descriptor(iq_queue *queue, int *out_descriptor);
 
 IQ_API iq_request *iq_request_retain(iq_request *request);

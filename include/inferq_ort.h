@@ -29,6 +29,9 @@ typedef struct iq_ort_threading_options iq_ort_threading_options;
 typedef struct iq_ort_type_info iq_ort_type_info;
 typedef struct iq_ort_value iq_ort_value;
 
+// A path: char on Linux, and wchar_t on Windows.
+typedef void iq_ort_path;
+
 // Never defined, so that no call can reach an entry whose parameters are not spelled out.
 typedef struct iq_ort_unused iq_ort_unused;
 

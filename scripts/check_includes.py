@@ -1,4 +1,4 @@
-"""Checks that includes point one way, as docs/architecture.md lays out."""
+"""Checks that includes point one way, and that only the system layer knows the system."""
 
 import re
 import sys
@@ -22,11 +22,23 @@ BELOW = {
     "base": [],
 }
 
-# These see the engine through inferq.h alone.
+# These see the engine through inferq.h alone. They may use the system layer.
 CLIENTS = ["cli", "python", "compat", "examples"]
 
 # A program of its own, which serves the whole engine to the isolated device beside it.
 HELPER = ROOT / "src/devices/isolation/helper"
+
+SYSTEM_LAYER = ROOT / "src/base/os"
+# It is built for Linux alone, as the benchmarks are.
+CUDA_MODULE = ROOT / "src/devices/cuda/module"
+
+SYSTEM_CONDITIONAL = re.compile(
+    r"\s*#\s*(el)?if.*(WIN32|WIN64|MINGW|_MSC_VER|__linux|__unix|__APPLE__|__GLIBC__|__CYGWIN__)"
+)
+SYSTEM_HEADER = re.compile(
+    r'\s*#\s*include\s*["<]((sys|linux|base/os/\w+)/|'
+    r"(dirent|dlfcn|fcntl|glob|io|link|poll|pthread|sched|signal|spawn|unistd|windows)\.h)"
+)
 
 
 def reachable(layer: str) -> set[str]:
@@ -40,8 +52,18 @@ def engine_includes(folder: Path) -> Iterator[tuple[Path, int, str]]:
         for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
             if match := re.match(r'\s*#\s*include\s*["<](.+?)[">]', line):
                 for target in (path.parent / match[1]).resolve(), (source / match[1]).resolve():
-                    if target.is_file() and target.is_relative_to(source):
+                    if target.is_file() and target.is_relative_to(source) and target.parent != SYSTEM_LAYER:
                         yield path, number, target.relative_to(source).parts[0]
+
+
+def system_faults() -> Iterator[str]:
+    for folder in ["src", "include", *CLIENTS]:
+        for path in sorted((ROOT / folder).rglob("*.[ch]")):
+            if path.is_relative_to(SYSTEM_LAYER) or path.is_relative_to(CUDA_MODULE):
+                continue
+            for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+                if SYSTEM_CONDITIONAL.match(line) or SYSTEM_HEADER.match(line):
+                    yield f"{path.relative_to(ROOT)}:{number}: only src/base/os may know the system"
 
 
 def main() -> None:
@@ -53,7 +75,7 @@ def main() -> None:
         for path, number, layer in engine_includes(folder)
         if layer not in layers and not path.is_relative_to(HELPER)
     ]
-    sys.exit("\n".join(faults) or None)
+    sys.exit("\n".join([*faults, *system_faults()]) or None)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "../../tests/c/devices/provider/negation.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 
 enum {
   LATENCY_US = 2000,
@@ -67,7 +67,7 @@ static double median_microseconds(const char *device, long pause_nanoseconds) {
   iq_model *model = load(device);
   for (int i = 0; i < TIMED_RUNS; i++) {
     if (pause_nanoseconds) {
-      nanosleep(&(struct timespec){0, pause_nanoseconds}, NULL);
+      iq_sleep(pause_nanoseconds);
     }
     iq_tensor *output = NULL;
     int64_t start = iq_nanoseconds();

@@ -1,5 +1,4 @@
 // The flags of OpenVINO's benchmark_app.
-#include <unistd.h>
 
 #include "options.h"
 
@@ -130,8 +129,13 @@ static void set_layouts(options *parsed, argument given) {
 static void set_files(options *parsed, argument given) {
   const char *name = NULL;
   while (given.value) {
-    char *path = strsep(&given.value, access(given.value, F_OK) == 0 ? "" : ",");
-    char *colon = access(path, F_OK) == 0 ? NULL : strrchr(path, ':');
+    char *path = strsep(&given.value, iq_path_exists(given.value) ? "" : ",");
+    char *colon = iq_path_exists(path) ? NULL : strrchr(path, ':');
+    // In input:C:\image.npy, the last colon is the drive's.
+    if (colon && colon > path && iq_path_drive_length(colon - 1) == 2 &&
+        iq_is_separator(colon[1]) && (colon == path + 1 || colon[-2] == ':')) {
+      colon = colon == path + 1 ? NULL : colon - 2;
+    }
     if (colon) {
       *colon = '\0';
       name = path;

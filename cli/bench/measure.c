@@ -1,8 +1,8 @@
 // Puts a model under load, and times each request.
 #include <math.h>
-#include <sys/prctl.h>
 #include <time.h>
 
+#include "base/os/clock.h"
 #include "bench.h"
 
 static const double warm_up_share = 0.1;
@@ -112,11 +112,6 @@ static void offer_all_it_takes(session *state, double start) {
   }
 }
 
-static void sleep_until(double time) {
-  struct timespec end = {(time_t)time, (long)((time - floor(time)) * 1e9)};
-  clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL);
-}
-
 // The plan never moves. A request that finds the queue full, or this thread late, has that wait in
 // its latency, and so has each one behind it.
 static void offer_at_rate(session *state, double start) {
@@ -125,8 +120,6 @@ static void offer_at_rate(session *state, double start) {
   double wanted = fmax(ceil(found->asked.seconds * rate), (double)found->asked.count);
   size_t total = whole_rounds(state, (size_t)wanted);
   double deadline = start + longest_overrun * (double)total / rate + 1;
-  // The kernel would otherwise wake this thread up to 50 us late.
-  prctl(PR_SET_TIMERSLACK, 1L);
   while (found->count < total && !state->failed) {
     double planned = start + (double)found->count / rate;
     double time = now();
@@ -136,7 +129,7 @@ static void offer_at_rate(session *state, double start) {
     }
     report_progress(found, start, time);
     if (time < planned) {
-      sleep_until(planned);
+      iq_sleep_until((int64_t)(planned * 1e9));
     } else {
       send_request(state, planned);
     }

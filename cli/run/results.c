@@ -1,8 +1,8 @@
 // Saves outputs so that none is half written, or replaces an input or another output.
 #include <ctype.h>
 #include <errno.h>
-#include <unistd.h>
 
+#include "base/os/process.h"
 #include "run.h"
 
 enum {
@@ -29,8 +29,13 @@ static char *make_stem(const char *folder, const iq_graph *graph, size_t index) 
     bool is_plain = isalnum((unsigned char)name[i]) || (i > 0 && strchr(".-", name[i]));
     stem[i] = is_plain ? name[i] : '_';
   }
-  const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
-  return name[0] && strcmp(stem, name) == 0 && !repeats_a_name(graph, index)
+  const char *slash = *iq_path_name(folder) ? "/" : "";
+  // A device's name, such as NUL on Windows, would lose the result whatever follows its first dot.
+  for (char *dot; !iq_name_is_ordinary(stem, strlen(stem)) && (dot = strchr(stem, '.'));) {
+    *dot = '_';
+  }
+  return name[0] && strcmp(stem, name) == 0 && iq_name_is_ordinary(stem, strlen(stem)) &&
+                 !repeats_a_name(graph, index)
              ? format_text("%s%s%s", folder, slash, stem)
              : format_text("%s%s%s@%zu", folder, slash, stem, index);
 }
@@ -43,8 +48,8 @@ char *result_path(const results *saved, size_t output, const sample *chosen) {
 static void protect_inputs(const results *saved, size_t output, const samples *all) {
   for (size_t i = 0; i < all->count; i++) {
     char *path = result_path(saved, output, &all->items[i]);
-    struct stat facts;
-    if (stat(path, &facts) == 0 && is_read(all, &facts)) {
+    iq_file_facts facts;
+    if (iq_path_facts(path, &facts) && is_read(all, &facts)) {
       fail(EXIT_FAILURE, "%s is an input, and a result would replace it; give -o another path",
            path);
     }
@@ -54,12 +59,12 @@ static void protect_inputs(const results *saved, size_t output, const samples *a
 
 // Links could lead two outputs into one folder.
 static void make_output_folders(const results *saved) {
-  struct stat *facts = allocate(saved->count, sizeof *facts);
+  iq_file_facts *facts = allocate(saved->count, sizeof *facts);
   for (size_t i = 0; i < saved->count; i++) {
     make_folders(saved->stems[i]);
-    stat(saved->stems[i], &facts[i]);
+    iq_path_facts(saved->stems[i], &facts[i]);
     for (size_t j = 0; j < i; j++) {
-      if (facts[j].st_dev == facts[i].st_dev && facts[j].st_ino == facts[i].st_ino) {
+      if (iq_is_one_file(&facts[j], &facts[i])) {
         fail(EXIT_FAILURE, "%s and %s are one folder, but each output needs its own",
              saved->stems[j], saved->stems[i]);
       }
@@ -70,8 +75,7 @@ static void make_output_folders(const results *saved) {
 
 // With its last slash, and 0 for a bare name.
 static int folder_length(const char *path) {
-  const char *slash = strrchr(path, '/');
-  return slash ? (int)(slash + 1 - path) : 0;
+  return (int)(iq_path_name(path) - path);
 }
 
 static results prepare_file(const char *path, int stem_length, const iq_graph *graph,
@@ -121,7 +125,7 @@ bool has_results(const results *saved, const sample *chosen) {
   bool has_all = true;
   for (size_t i = 0; has_all && i < saved->count; i++) {
     char *path = result_path(saved, i, chosen);
-    has_all = access(path, F_OK) == 0;
+    has_all = iq_path_exists(path);
     free(path);
   }
   return has_all;
@@ -129,7 +133,7 @@ bool has_results(const results *saved, const sample *chosen) {
 
 // Hidden, and in the folder of the result, so that renaming it moves nothing.
 static char *draft_path(const char *path, size_t output) {
-  return format_text("%.*s.inferq-%d-%zu.part", folder_length(path), path, (int)getpid(), output);
+  return format_text("%.*s.inferq-%d-%zu.part", folder_length(path), path, iq_process_id(), output);
 }
 
 static bool write_draft(const iq_tensor *tensor, const char *draft, const char *path) {
@@ -154,12 +158,12 @@ bool save_results(const results *saved, const sample *chosen, const iq_request *
     is_whole = is_whole && write_draft(iq_request_output(request, i), drafts[i], paths[i]);
   }
   for (size_t i = 0; i < saved->count; i++) {
-    if (is_whole && rename(drafts[i], paths[i]) != 0) {
+    if (is_whole && !iq_path_rename(drafts[i], paths[i])) {
       complain("%s: cannot write the file: %s", paths[i], strerror(errno));
       is_whole = false;
     }
     if (!is_whole) {
-      unlink(drafts[i]);
+      iq_path_remove(drafts[i]);
     }
   }
   free_texts(paths, 2 * saved->count);

@@ -1,7 +1,8 @@
 // Takes samples through the queue. This thread reads and saves them, in order, while others run.
-#include <signal.h>
 
 #include "run.h"
+
+#include "base/os/console.h"
 
 // The most that the inputs and outputs in flight may take, unless one sample alone needs more: a
 // fixed amount, and a share of the memory limit that leaves room for the model and its work.
@@ -39,27 +40,8 @@ typedef struct batch {
   bool cannot_save;
 } batch;
 
-static volatile sig_atomic_t caught_signal;
-
-static void on_signal(int number) {
-  caught_signal = number;
-}
-
-// The run then ends between two results. A signal that the caller ignores, as nohup does, stays so.
-static void catch_signals(void) {
-  static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
-  for (size_t i = 0; i < COUNT_OF(caught); i++) {
-    struct sigaction before;
-    if (sigaction(caught[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN) {
-      sigaction(caught[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
-    }
-  }
-  // A file past the size limit is then an error like a full disk.
-  signal(SIGXFSZ, SIG_IGN);
-}
-
 static bool must_stop(const batch *state) {
-  return caught_signal || state->cannot_save || ferror(stdout);
+  return iq_console_was_interrupted() || state->cannot_save || ferror(stdout);
 }
 
 static void report_progress(const batch *state) {
@@ -228,13 +210,6 @@ static void print_summary(const batch *state) {
   }
 }
 
-// The shell then knows that the command was interrupted, and ends a loop around it.
-static void end_by_signal(void) {
-  fflush(stdout);
-  signal(caught_signal, SIG_DFL);
-  raise(caught_signal);
-}
-
 // Returns whether every sample has its results.
 static bool conclude(const batch *state) {
   size_t count = state->all->count;
@@ -249,8 +224,9 @@ static bool conclude(const batch *state) {
   if (is_many && left && state->saved) {
     complain("stopped with %zu of %zu left; --resume goes on from here", left, count);
   }
-  if (caught_signal) {
-    end_by_signal();
+  if (iq_console_was_interrupted()) {
+    fflush(stdout);
+    iq_console_yield_to_interrupt();
   }
   return state->failed == 0 && !state->cannot_save;
 }
@@ -274,7 +250,8 @@ void run_command(const options *given) {
   results saved = {0};
   if (given->output_path) {
     saved = prepare_results(given->output_path, graph, &all);
-    catch_signals();
+    // The run then ends between two results.
+    iq_console_catch_interrupts();
   }
   batch state = {graph, &all, given->output_path ? &saved : NULL, .start = start};
   check(iq_queue_create(model, 0, &state.queue));

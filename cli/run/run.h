@@ -1,8 +1,6 @@
 // What the parts of `inferq run` share.
 #pragma once
 
-#include <sys/stat.h>
-
 #include "workload.h"
 
 // ---- samples.c: the files that the command line names ----
@@ -16,8 +14,8 @@ typedef struct input_file {
 } input_file;
 
 typedef struct file_identity {
-  dev_t device;
-  ino_t inode;
+  uint64_t device;
+  uint64_t inode;
 } file_identity;
 
 // The files of one name, which make one request. They are in the order of their inputs.
@@ -42,7 +40,7 @@ samples find_samples(const options *given, const iq_graph *graph);
 void release_samples(samples *all, size_t input_count);
 
 // Whether the run reads this file, by any path.
-bool is_read(const samples *all, const struct stat *facts);
+bool is_read(const samples *all, const iq_file_facts *facts);
 
 // Fills `tensors`, which starts null and which the caller releases either way. Reports what is
 // wrong with the sample and returns false.

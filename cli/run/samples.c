@@ -1,14 +1,14 @@
 // Pairs the inputs' files by name.
 #include "run.h"
 
-static void remember(samples *all, const struct stat *facts) {
+static void remember(samples *all, const iq_file_facts *facts) {
   all->identities = grow(all->identities, all->identity_count, sizeof *all->identities);
-  all->identities[all->identity_count++] = (file_identity){facts->st_dev, facts->st_ino};
+  all->identities[all->identity_count++] = (file_identity){facts->device, facts->number};
 }
 
 static void remember_path(samples *all, const char *path) {
-  struct stat facts;
-  if (stat(path, &facts) == 0) {
+  iq_file_facts facts;
+  if (iq_path_facts(path, &facts)) {
     remember(all, &facts);
   }
 }
@@ -20,21 +20,20 @@ static int compare_identities(const void *left, const void *right) {
                                 : (a->inode > b->inode) - (a->inode < b->inode);
 }
 
-bool is_read(const samples *all, const struct stat *facts) {
-  file_identity key = {facts->st_dev, facts->st_ino};
+bool is_read(const samples *all, const iq_file_facts *facts) {
+  file_identity key = {facts->device, facts->number};
   return all->identity_count &&
          bsearch(&key, all->identities, all->identity_count, sizeof key, compare_identities);
 }
 
 // Takes over the path. A file that is missing is reported in its turn.
 static void add_file(samples *all, char *path, size_t input, bool is_listed) {
-  const char *slash = strrchr(path, '/');
-  input_file file = {path, slash ? slash + 1 : path, input};
-  struct stat facts;
-  if (stat(path, &facts) == 0) {
+  input_file file = {path, iq_path_name(path), input};
+  iq_file_facts facts;
+  if (iq_path_facts(path, &facts)) {
     remember(all, &facts);
-    file.bytes = (size_t)facts.st_size;
-    file.is_special = is_listed && !S_ISREG(facts.st_mode);
+    file.bytes = facts.size;
+    file.is_special = is_listed && facts.kind != IQ_REGULAR_FILE;
   }
   all->files = grow(all->files, all->file_count, sizeof file);
   all->files[all->file_count++] = file;

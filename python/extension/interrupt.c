@@ -1,19 +1,20 @@
 #include "interrupt.h"
 
-#include <unistd.h>
-
 // Python runs signal handlers on this thread alone.
-static _Thread_local enum {
-  UNKNOWN,
-  MAIN,
-  OTHER
-} role;
+static _Thread_local bool is_main;
 
 static void become_main(void) {
-  role = MAIN;
+  is_main = true;
 }
 
+static int note_main(void *Py_UNUSED(nothing)) {
+  become_main();
+  return 0;
+}
+
+// Pending calls run on the main thread, whichever one imports the module.
 bool core_interrupt_install(void) {
+  Py_AddPendingCall(note_main, NULL);
   return core_process_hook(become_main, NULL);
 }
 
@@ -26,10 +27,7 @@ static bool serve_signals(void *user_data) {
 }
 
 void core_blocking_begin(core_blocking *blocking, iq_job *job) {
-  if (role == UNKNOWN) {
-    role = gettid() == getpid() ? MAIN : OTHER;
-  }
-  job->should_stop = role == MAIN ? serve_signals : NULL;
+  job->should_stop = is_main ? serve_signals : NULL;
   job->user_data = blocking;
   *blocking = (core_blocking){PyEval_SaveThread()};
 }

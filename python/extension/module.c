@@ -1,13 +1,12 @@
 // The module inferq._core.
 #define CORE_IMPORTS_NUMPY
+#include "base/os/thread.h"
 #include "core.h"
 #include "graph.h"
 #include "interrupt.h"
 #include "queue/delivery.h"
 #include "queue/request.h"
 #include "state.h"
-
-#include <pthread.h>
 
 PyObject *core_import(const char *module, const char *name) {
   PyObject *imported = PyImport_ImportModule(module);
@@ -17,7 +16,7 @@ PyObject *core_import(const char *module, const char *name) {
 }
 
 bool core_process_hook(void (*in_child)(void), PyMethodDef *at_exit) {
-  if (pthread_atfork(NULL, NULL, in_child) != 0) {
+  if (!iq_at_fork(NULL, NULL, in_child)) {
     PyErr_NoMemory();
     return false;
   }

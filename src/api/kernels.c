@@ -1,7 +1,7 @@
 // What the CPU's kernels are, and how fast they can be.
 #include "kernels/kernels.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "inferq.h"
 #include "kernels/gemm.h"
 

@@ -1,9 +1,8 @@
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
+#include "base/os/clock.h"
+#include "base/os/handle.h"
 #include "base/sizes.h"
 #include "parallel/pool.h"
 #include "runtime/schedule/lanes.h"
@@ -66,12 +65,8 @@ iq_status *iq_queue_create(iq_model *model, size_t depth, iq_queue **out_queue) 
   *queue = (iq_queue){.model = iq_model_retain(model),
                       .depth = depth ? depth : default_depth(model),
                       .generation = iq_scheduler_generation(),
-                      .descriptor = -1};
+                      .descriptor = IQ_NO_HANDLE};
   return NULL;
-}
-
-static int open_descriptor(size_t count) {
-  return eventfd(count < UINT32_MAX ? (unsigned)count : UINT32_MAX, EFD_CLOEXEC | EFD_NONBLOCK);
 }
 
 // In the child of a fork, the queue starts empty and gets a counter of its own under the old
@@ -85,12 +80,8 @@ static void lock_queue(iq_queue *queue) {
   queue->slots_taken = 0;
   queue->unfinished = 0;
   queue->finished = 0;
-  int fresh = queue->descriptor >= 0 ? open_descriptor(0) : -1;
-  if (fresh < 0) {
-    queue->descriptor = -1;
-  } else if (fresh != queue->descriptor) {
-    dup3(fresh, queue->descriptor, O_CLOEXEC);
-    close(fresh);
+  if (queue->descriptor != IQ_NO_HANDLE) {
+    queue->descriptor = iq_notifier_renew(queue->descriptor);
   }
 }
 
@@ -214,14 +205,14 @@ iq_status *iq_queue_wait_all(iq_queue *queue, double timeout) {
 
 iq_status *iq_queue_descriptor(iq_queue *queue, int *out_descriptor) {
   lock_queue(queue);
-  if (queue->descriptor < 0) {
+  if (queue->descriptor == IQ_NO_HANDLE) {
     // Counting those that are done already loses no event to a late start.
-    queue->descriptor = open_descriptor(queue->finished);
+    queue->descriptor = iq_notifier_open(queue->finished);
   }
   int error = errno;
   *out_descriptor = queue->descriptor;
   iq_scheduler_unlock();
-  return *out_descriptor >= 0
+  return *out_descriptor != IQ_NO_HANDLE
              ? NULL
              : iq_error(IQ_SYSTEM_ERROR, "cannot make the queue's descriptor: %s", strerror(error));
 }

@@ -1,5 +1,6 @@
-#include <pthread.h>
 
+#include "base/os/clock.h"
+#include "base/os/thread.h"
 #include "runtime/schedule/token.h"
 #include "runtime/schedule/waiter.h"
 
@@ -69,9 +70,9 @@ static void make_inherited_status(void) {
 }
 
 const iq_status *iq_request_status(const iq_request *request) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  static iq_once once;
   if (is_inherited(request)) {
-    pthread_once(&once, make_inherited_status);
+    iq_call_once(&once, make_inherited_status);
     return inherited_status;
   }
   return request->run.status;

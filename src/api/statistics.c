@@ -1,11 +1,12 @@
 // A model's statistics, and those of all models as Prometheus text.
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/memory/buffer.h"
+#include "base/os/text.h"
 #include "parallel/parallel.h"
 #include "runtime/schedule/scheduler.h"
 
@@ -32,9 +33,13 @@ typedef struct entry {
 } entry;
 
 typedef struct report {
-  FILE *file;
+  char *text; // null while the length is being measured
+  size_t room;
+  size_t length;
   entry *entries;
   size_t count;
+  size_t held_bytes;
+  size_t memory_limit;
 } report;
 
 // False if memory is short.
@@ -49,6 +54,8 @@ static bool take_snapshot(report *to) {
     *next++ = (entry){model->name, .statistics = iq_model_statistics(model)};
   }
   iq_models_let_go();
+  to->held_bytes = iq_buffer_held();
+  to->memory_limit = iq_buffer_limit();
   return to->entries != NULL;
 }
 
@@ -66,21 +73,29 @@ static void write_labels(const report *to) {
   }
 }
 
-static void write_head(const report *to, const char *name, const char *type, const char *help) {
-  fprintf(to->file, "# HELP inferq_%s %s\n# TYPE inferq_%s %s\n", name, help, name, type);
+IQ_PRINTF(2) static void print(report *to, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  to->length += (size_t)vsnprintf(to->text ? to->text + to->length : NULL,
+                                  to->text ? to->room - to->length : 0, format, arguments);
+  va_end(arguments);
 }
 
-static void write_value(const report *to, const entry *each, const char *name, const char *suffix,
+static void write_head(report *to, const char *name, const char *type, const char *help) {
+  print(to, "# HELP inferq_%s %s\n# TYPE inferq_%s %s\n", name, help, name, type);
+}
+
+static void write_value(report *to, const entry *each, const char *name, const char *suffix,
                         const char *more_labels, double value) {
-  fprintf(to->file, "inferq_%s%s{%s%s} ", name, suffix, each->label, more_labels);
+  print(to, "inferq_%s%s{%s%s} ", name, suffix, each->label, more_labels);
   if (isnan(value)) {
-    fputs("NaN\n", to->file);
+    print(to, "NaN\n");
   } else {
-    fprintf(to->file, value == floor(value) ? "%.0f\n" : "%.9g\n", value);
+    print(to, value == floor(value) ? "%.0f\n" : "%.9g\n", value);
   }
 }
 
-static void write_quantiles(const report *to, const entry *each, const char *name,
+static void write_quantiles(report *to, const entry *each, const char *name,
                             iq_percentiles values) {
   write_value(to, each, name, "", ",quantile=\"0.5\"", values.p50);
   write_value(to, each, name, "", ",quantile=\"0.9\"", values.p90);
@@ -91,7 +106,7 @@ static void write_quantiles(const report *to, const entry *each, const char *nam
 #define FOR_EACH_ENTRY(each, to)                                                                   \
   for (const entry *(each) = (to)->entries; (each) < (to)->entries + (to)->count; (each)++)
 
-static void write_counts(const report *to) {
+static void write_counts(report *to) {
   write_head(to, "requests_total", "counter", "Requests that have ended.");
   FOR_EACH_ENTRY (each, to) {
     const iq_statistics *of = &each->statistics;
@@ -114,7 +129,7 @@ static void write_counts(const report *to) {
   }
 }
 
-static void write_times(const report *to) {
+static void write_times(report *to) {
   write_head(to, "queue_seconds", "summary", "Time from submission to the start of a run.");
   FOR_EACH_ENTRY (each, to) {
     write_quantiles(to, each, "queue_seconds", each->statistics.queue_seconds);
@@ -137,40 +152,34 @@ static void write_times(const report *to) {
   }
 }
 
-static void write_gauge(const report *to, const char *name, const char *help, size_t value) {
+static void write_gauge(report *to, const char *name, const char *help, size_t value) {
   write_head(to, name, "gauge", help);
-  fprintf(to->file, "inferq_%s %zu\n", name, value);
+  print(to, "inferq_%s %zu\n", name, value);
 }
 
-static bool write_report(const report *to) {
-  // The program's locale may write a comma for the decimal point.
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  if (!plain) {
-    return false;
-  }
-  locale_t callers = uselocale(plain);
-  write_labels(to);
+static void write_figures(report *to) {
   write_counts(to);
   write_times(to);
   write_gauge(to, "workers", "The size of the worker pool.", (size_t)iq_pool_size());
-  write_gauge(to, "memory_bytes", "Memory held for all models and requests.", iq_buffer_held());
-  write_gauge(to, "memory_limit_bytes", "The limit on that memory.", iq_buffer_limit());
-  uselocale(callers);
-  freelocale(plain);
-  return !ferror(to->file);
+  write_gauge(to, "memory_bytes", "Memory held for all models and requests.", to->held_bytes);
+  write_gauge(to, "memory_limit_bytes", "The limit on that memory.", to->memory_limit);
+}
+
+static void write_report(void *context) {
+  report *to = context;
+  write_labels(to);
+  write_figures(to);
+  to->room = to->length + 1;
+  to->length = 0;
+  to->text = malloc(to->room);
+  write_figures(to);
 }
 
 iq_status *iq_metrics_text(char **out_text) {
-  *out_text = NULL;
-  size_t size;
-  report to = {open_memstream(out_text, &size)};
-  bool is_whole = to.file && take_snapshot(&to) && write_report(&to);
-  is_whole = to.file && fclose(to.file) == 0 && is_whole && *out_text;
+  report to = {0};
+  // The program's locale may write a comma for the decimal point.
+  bool is_whole = take_snapshot(&to) && iq_in_plain_locale(write_report, &to) && to.text;
   free(to.entries);
-  if (!is_whole) {
-    free(*out_text);
-    *out_text = NULL;
-    return iq_out_of_memory();
-  }
-  return NULL;
+  *out_text = to.text;
+  return is_whole ? NULL : iq_out_of_memory();
 }

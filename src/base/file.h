@@ -1,6 +1,7 @@
 // Read-only views of files and of callers' memory. Any thread may call these.
 #pragma once
 
+#include "base/os/path.h"
 #include "base/status.h"
 
 // Borrowed bytes. `data` is null only where the bytes are absent, which differs from empty.
@@ -18,6 +19,7 @@ typedef struct iq_file {
 
 // Maps a regular file. Errors do not repeat the path.
 iq_status *iq_file_open(const char *path, iq_file *out_file);
+iq_status *iq_file_map(iq_handle handle, const iq_file_facts *facts, iq_file *out_file);
 void iq_file_close(iq_file *file);
 
 // Copies a part of the file and drops its pages, so that the bytes are in memory once and not

@@ -27,6 +27,11 @@ static inline int64_t iq_round_up(int64_t value, int64_t multiple) {
   return iq_divide_up(value, multiple) * multiple;
 }
 
+// From an address to the next multiple of a power of two.
+static inline size_t iq_gap_to_boundary(const void *address, size_t boundary) {
+  return -(uintptr_t)address & (boundary - 1);
+}
+
 static inline size_t iq_align(size_t bytes) {
   return (bytes + IQ_ALIGNMENT - 1) & ~(size_t)(IQ_ALIGNMENT - 1);
 }

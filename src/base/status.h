@@ -1,6 +1,7 @@
 // Errors: null on success, and a message that gains context on its way up.
 #pragma once
 
+#include "base/os/system.h"
 #include "inferq.h"
 
 #define IQ_PRINTF(format_index) __attribute__((format(printf, (format_index), (format_index) + 1)))

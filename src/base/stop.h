@@ -1,17 +1,16 @@
 // The reasons for which a run gives up early. A zeroed iq_stop never fires.
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "base/status.h"
 
 // Asks a function of the caller's, now and then and on the caller's thread, whether to stop.
 typedef struct iq_poller {
   iq_poll *should_stop;
   void *user_data;
-  pthread_t thread;
+  const void *thread;
   atomic_bool *cancelled;
   int64_t next;
 } iq_poller;

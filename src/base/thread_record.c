@@ -1,15 +1,16 @@
 #include "base/thread_record.h"
 
-#include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
+
+#include "base/os/memory.h"
+#include "base/os/thread.h"
 
 static _Atomic(iq_thread_record *) newest;
 static _Thread_local iq_thread_record *own;
-static pthread_key_t ending_key;
+static unsigned ending_key;
 
 void iq_thread_record_publish(iq_thread_record *record, struct iq_activity *activity) {
-  for (;; sched_yield()) {
+  for (;; iq_thread_yield()) {
     struct iq_activity *found = atomic_load_explicit(&record->activity, memory_order_relaxed);
     if (found != iq_thread_record_inspected(record) &&
         atomic_compare_exchange_strong(&record->activity, &found, activity)) {
@@ -36,8 +37,8 @@ static void disown_others(void) {
 }
 
 __attribute__((constructor)) static void watch_for_endings(void) {
-  pthread_key_create(&ending_key, disown);
-  pthread_atfork(NULL, NULL, disown_others);
+  ending_key = iq_thread_key_create(disown);
+  iq_at_fork(NULL, NULL, disown_others);
 }
 
 static iq_thread_record *claim(void) {
@@ -47,7 +48,7 @@ static iq_thread_record *claim(void) {
       return record;
     }
   }
-  iq_thread_record *record = aligned_alloc(IQ_ALIGNMENT, sizeof *record);
+  iq_thread_record *record = iq_aligned_allocate(IQ_ALIGNMENT, sizeof *record);
   if (!record) {
     return NULL;
   }
@@ -60,7 +61,7 @@ static iq_thread_record *claim(void) {
 iq_thread_record *iq_thread_record_own(void) {
   if (!own) {
     own = claim();
-    pthread_setspecific(ending_key, own);
+    iq_thread_key_set(ending_key, own);
   }
   return own;
 }

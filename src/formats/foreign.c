@@ -1,7 +1,6 @@
 #include "formats/foreign.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "base/sizes.h"
 

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/path.h"
 #include "base/sizes.h"
 #include "formats/foreign.h"
 #include "ops/walk.h"
@@ -216,7 +217,7 @@ iq_status *iq_npy_read(FILE *file, iq_tensor **out_tensor) {
 // The file is read and not mapped: it may be a pipe, or shrink while it is read.
 iq_status *iq_tensor_read_npy(const char *path, iq_tensor **out_tensor) {
   *out_tensor = NULL;
-  FILE *file = fopen(path, "rbe");
+  FILE *file = iq_stream_open(path, "r");
   if (!file) {
     return iq_error(IQ_NOT_FOUND, "%s: cannot open the file: %s", path, strerror(errno));
   }
@@ -248,7 +249,7 @@ iq_status *iq_tensor_write_npy(const iq_tensor *tensor, const char *path) {
   if (!code) {
     return iq_error(IQ_UNSUPPORTED, "%s: NumPy has no type for %s", path, iq_type_name(type));
   }
-  FILE *file = fopen(path, "wbe");
+  FILE *file = iq_stream_open(path, "w");
   int error = file && write_file(&tensor->view, code, file) ? 0 : errno;
   if (file && fclose(file) != 0 && !error) {
     error = errno;

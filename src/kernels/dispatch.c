@@ -1,8 +1,9 @@
 // Chooses among the tables. The one file here that is compiled once, for the baseline.
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/machine.h"
+#include "base/os/thread.h"
 #include "base/sizes.h"
 #include "kernels/kernels.h"
 
@@ -72,10 +73,8 @@ static unsigned find_features(void) {
          vnni * HAS_AVX512_VNNI | bf16 * HAS_AVX512_BF16;
 }
 #elif defined(__aarch64__)
-#include <sys/auxv.h>
-
 static unsigned find_features(void) {
-  return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? HAS_NEON_DOT : 0;
+  return iq_machine_has_dot_products() ? HAS_NEON_DOT : 0;
 }
 #else
 static unsigned find_features(void) {
@@ -94,8 +93,8 @@ static void find_tables(void) {
 
 // Counts the usable tables from offer `first` on.
 static const iq_kernels *usable_at(size_t first, size_t index) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, find_tables);
+  static iq_once once;
+  iq_call_once(&once, find_tables);
 #ifdef IQ_EMULATE_AVXVNNI
   // The ordinary test programs try the other tables.
   if (features & HAS_AVX_VNNI) {

@@ -1,12 +1,7 @@
 #include "parallel/event.h"
 
-#include <errno.h>
-#include <linux/futex.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include "base/clock.h"
+#include "base/os/clock.h"
+#include "base/os/thread.h"
 #include "base/sizes.h"
 
 enum {
@@ -30,7 +25,7 @@ bool iq_event_mark(iq_event *event) {
 }
 
 void iq_event_wake(iq_event *event) {
-  syscall(SYS_futex, &event->state, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+  iq_address_wake(&event->state);
 }
 
 void iq_event_set(iq_event *event) {
@@ -44,15 +39,9 @@ bool iq_event_is_set(const iq_event *event) {
 }
 
 bool iq_event_wait(iq_event *event, int64_t deadline) {
-  struct timespec until = {deadline / IQ_SECOND, deadline % IQ_SECOND};
   unsigned state = CLEAR;
   atomic_compare_exchange_strong(&event->state, &state, ASLEEP);
-  while (!iq_event_is_set(event)) {
-    if (syscall(SYS_futex, &event->state, FUTEX_WAIT_BITSET_PRIVATE, ASLEEP,
-                deadline ? &until : NULL, NULL, FUTEX_BITSET_MATCH_ANY) != 0 &&
-        errno == ETIMEDOUT) {
-      break;
-    }
+  while (!iq_event_is_set(event) && iq_address_wait(&event->state, ASLEEP, deadline)) {
   }
   return atomic_exchange(&event->state, CLEAR) == SET;
 }
@@ -62,7 +51,7 @@ static _Thread_local int64_t crowded_until;
 // The thread that is being waited for may need this very core. But a thread that has yielded cannot
 // be woken, as a sleeping one can, so beside a busy stranger it is better to sleep.
 static void yield_core(int64_t now) {
-  sched_yield();
+  iq_thread_yield();
   int64_t lost = iq_nanoseconds() - now;
   if (lost > CROWDED_NANOSECONDS) {
     crowded_until = now + iq_min(lost * CROWDED_REST, LONGEST_REST_NANOSECONDS);

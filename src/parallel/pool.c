@@ -1,12 +1,13 @@
 // The workers, and parallel_for. docs/scheduler.md gives the reasons.
 #include "parallel/pool.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/memory/workspace.h"
+#include "base/os/clock.h"
+#include "base/os/memory.h"
+#include "base/os/thread.h"
 #include "base/resources.h"
 #include "base/sizes.h"
 #include "parallel/event.h"
@@ -50,7 +51,7 @@ typedef struct worker {
 // Each group of fields is written at different times, and so has its own cache line.
 static struct { // NOLINT(clang-analyzer-optin.performance.Padding)
   _Alignas(IQ_ALIGNMENT) atomic_int started;
-  pthread_mutex_t start_lock;
+  iq_mutex start_lock;
   _Alignas(IQ_ALIGNMENT) atomic_size_t backlog;
   _Atomic(void (*)(void)) serve;
   _Alignas(IQ_ALIGNMENT) atomic_int busy; // blocking callers and serving workers
@@ -153,28 +154,26 @@ static void *work(void *argument) {
 static void forget_workers(void) {
   memset(workers, 0, (size_t)pool_size * sizeof *workers);
   memset(&pool, 0, sizeof pool);
-  pthread_mutex_init(&pool.start_lock, NULL);
   atomic_store(&pool.busy, entered > 0);
   forks++;
 }
 
 static void set_up(void) {
-  pthread_mutex_init(&pool.start_lock, NULL);
-  pthread_atfork(NULL, NULL, forget_workers);
+  iq_at_fork(NULL, NULL, forget_workers);
   atomic_store(&pool_size, iq_cpu_count());
 }
 
 int iq_pool_size(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  static iq_once once;
   if (atomic_load(&pool_size) == 0) {
-    pthread_once(&once, set_up);
+    iq_call_once(&once, set_up);
   }
   return atomic_load(&pool_size);
 }
 
 static bool start_worker(int number) {
   if (!fixed_scratch[number]) {
-    fixed_scratch[number] = aligned_alloc(IQ_ALIGNMENT, FIXED_SCRATCH_BYTES);
+    fixed_scratch[number] = iq_aligned_allocate(IQ_ALIGNMENT, FIXED_SCRATCH_BYTES);
   }
   atomic_store(&workers[number].state, &states[SPINNING]);
   return fixed_scratch[number] && iq_thread_start("inferq-worker", work, &workers[number]);
@@ -186,13 +185,13 @@ int iq_pool_start(void) {
     return count;
   }
   int size = iq_pool_size();
-  pthread_mutex_lock(&pool.start_lock);
+  iq_mutex_lock(&pool.start_lock);
   count = atomic_load(&pool.started);
   for (bool starting = count == 0; starting && count < size; count += starting) {
     starting = start_worker(count);
   }
   atomic_store(&pool.started, count);
-  pthread_mutex_unlock(&pool.start_lock);
+  iq_mutex_unlock(&pool.start_lock);
   return count;
 }
 

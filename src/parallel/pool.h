@@ -19,6 +19,3 @@ void iq_pool_wake(void);
 // Between these two the calling thread counts as a busy worker. They nest.
 void iq_pool_enter(void);
 void iq_pool_leave(void);
-
-// Starts a detached thread that takes no signals. `name` has at most 15 characters.
-bool iq_thread_start(const char *name, void *(*function)(void *), void *argument);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "base/memory/buffer.h"
+#include "base/os/memory.h"
+#include "base/os/thread.h"
 #include "devices/control/staged.h"
 #include "devices/cpu/gemm/precision.h"
 #include "parallel/parallel.h"
@@ -13,13 +15,13 @@
 #include "runtime/variants.h"
 
 static struct {
-  pthread_mutex_t lock;
+  iq_mutex lock;
   iq_model *oldest;
   iq_model *newest;
-} models = {PTHREAD_MUTEX_INITIALIZER};
+} models;
 
 static void lock_models(void) {
-  pthread_mutex_lock(&models.lock);
+  iq_mutex_lock(&models.lock);
 }
 
 const iq_model *iq_models_hold(void) {
@@ -28,11 +30,11 @@ const iq_model *iq_models_hold(void) {
 }
 
 void iq_models_let_go(void) {
-  pthread_mutex_unlock(&models.lock);
+  iq_mutex_unlock(&models.lock);
 }
 
 __attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(lock_models, iq_models_let_go, iq_models_let_go);
+  iq_at_fork(lock_models, iq_models_let_go, iq_models_let_go);
 }
 
 static void enlist(iq_model *model) {
@@ -57,7 +59,7 @@ static bool open_accounts(iq_model *model) {
     model->tally_count *= 2;
   }
   size_t bytes = sizeof(iq_accounts) + model->tally_count * sizeof(iq_tally);
-  model->accounts = aligned_alloc(IQ_ALIGNMENT, bytes);
+  model->accounts = iq_aligned_allocate(IQ_ALIGNMENT, bytes);
   return model->accounts && memset(model->accounts, 0, bytes);
 }
 
@@ -142,7 +144,7 @@ static void free_model(iq_model *model) {
   iq_lanes_release(model->lanes);
   iq_executable_release(model->executable);
   iq_graph_release(model->signature);
-  free(model->accounts);
+  iq_aligned_free(model->accounts);
   free(model);
 }
 

@@ -2,6 +2,8 @@
 
 #include "base/memory/buffer.h"
 #include "base/memory/workspace.h"
+#include "base/os/clock.h"
+#include "base/os/thread.h"
 #include "parallel/event.h"
 #include "parallel/pool.h"
 #include "runtime/observe/watchdog.h"
@@ -88,5 +90,5 @@ static void forget_parent(void) {
 }
 
 __attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_parent);
+  iq_at_fork(NULL, NULL, forget_parent);
 }

@@ -1,8 +1,8 @@
 #include "runtime/variants.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
+#include "base/os/thread.h"
 #include "runtime/inputs.h"
 #include "runtime/schedule/scheduler.h"
 
@@ -15,7 +15,7 @@ struct iq_variants {
   iq_graph *ports;
   iq_table by_name;
   iq_variant_maker *maker;
-  pthread_mutex_t making; // so that many threads with the same first job compile once
+  iq_mutex making; // so that many threads with the same first job compile once
 
   // Guarded by iq_models_hold.
   unsigned generation;             // of the process that `making` belongs to
@@ -29,7 +29,7 @@ iq_status *iq_variants_create(const iq_graph *defaults, iq_variant_maker *maker,
     maker->release(maker);
     return iq_out_of_memory();
   }
-  *variants = (iq_variants){.maker = maker, .making = PTHREAD_MUTEX_INITIALIZER};
+  *variants = (iq_variants){.maker = maker};
   IQ_TRY(iq_graph_duplicate(defaults, false, &variants->ports));
   iq_graph *ports = variants->ports;
   return iq_ports_index(ports->inputs, ports->input_count, &ports->arena, &variants->by_name)
@@ -79,7 +79,7 @@ static iq_model *find_variant(const iq_model *model, const iq_job *job, size_t f
   if (variants->generation != iq_scheduler_generation()) {
     // The child of a fork lacks the thread that may have been compiling.
     variants->generation = iq_scheduler_generation();
-    pthread_mutex_init(&variants->making, NULL);
+    variants->making = (iq_mutex){0};
   }
   for (size_t place = 0; !found && place < MOST_VARIANTS; place++) {
     iq_model *each = variants->recent[place];
@@ -154,9 +154,9 @@ iq_status *iq_variants_select(const iq_model *model, const iq_job *job, iq_model
   if (!fed || *out_variant) {
     return NULL;
   }
-  pthread_mutex_lock(&variants->making);
+  iq_mutex_lock(&variants->making);
   *out_variant = find_variant(model, job, fed);
   iq_status *status = *out_variant ? NULL : make_variant(model, job, out_variant);
-  pthread_mutex_unlock(&variants->making);
+  iq_mutex_unlock(&variants->making);
   return status;
 }

@@ -67,6 +67,7 @@ set(fake_folder ${PROJECT_BINARY_DIR}/fake_provider)
 add_library(fake_provider MODULE devices/provider/fake.c)
 target_include_directories(fake_provider PRIVATE ${PROJECT_SOURCE_DIR}/include
                                                  ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(fake_provider PRIVATE inferq_os)
 set_target_properties(fake_provider PROPERTIES OUTPUT_NAME onnxruntime
                                                LIBRARY_OUTPUT_DIRECTORY ${fake_folder})
 foreach(provider cuda openvino)

@@ -1,10 +1,10 @@
 #include "delivery.h"
 #include "arguments.h"
 
-#include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
-#include <time.h>
+
+#include "base/os/clock.h"
+#include "base/os/thread.h"
 
 // The longest that Ctrl-C goes unnoticed.
 static const double wait_slice_seconds = 0.05;
@@ -35,14 +35,14 @@ typedef uint64_t channel_set;
 static const channel_set all_channels = UINT64_MAX;
 
 typedef struct channel {
-  pthread_cond_t notified;
+  iq_condition notified;
   atomic_uint notifications;
 } channel;
 
 // Shared with threads that do not hold the GIL.
 typedef struct shared_state {
-  pthread_mutex_t lock;
-  pthread_cond_t posted;
+  iq_mutex lock;
+  iq_condition posted;
   _Atomic(core_parcel *) first_ready;
   core_parcel *last_ready;
   bool sleeping;
@@ -50,10 +50,7 @@ typedef struct shared_state {
   channel channels[CHANNEL_COUNT];
 } shared_state;
 
-#define SHARED_STATE_INITIALIZER                                                                   \
-  { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER }
-
-static shared_state shared = SHARED_STATE_INITIALIZER;
+static shared_state shared;
 
 // Guarded by the GIL.
 static struct {
@@ -71,21 +68,15 @@ static _Thread_local bool is_delivery_thread;
 
 // ---- Waiting ----
 
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec / nanoseconds_per_second;
-}
-
 double core_deadline_after(double timeout) {
-  return timeout == IQ_FOREVER ? INFINITY : now() + timeout;
+  return timeout == IQ_FOREVER ? INFINITY : iq_seconds() + timeout;
 }
 
 bool core_wait_slice(double deadline, const char *awaited, double *out_seconds) {
   if (PyErr_CheckSignals() < 0) {
     return false;
   }
-  *out_seconds = fmin(deadline - now(), wait_slice_seconds);
+  *out_seconds = fmin(deadline - iq_seconds(), wait_slice_seconds);
   if (*out_seconds <= 0) {
     PyErr_Format(core_error_class(IQ_TIMED_OUT), "timed out waiting for %s", awaited);
     return false;
@@ -109,18 +100,18 @@ void core_delivery_note_run(double seconds) {
 
 // Until when to linger; 0 for not at all.
 static double linger_limit(void) {
-  return state.runs_are_quick ? now() + linger_seconds : 0;
+  return state.runs_are_quick ? iq_seconds() + linger_seconds : 0;
 }
 
 // Offers the core to other threads once. False when it is time to sleep. Needs no GIL.
 static bool linger(double limit) {
   static _Thread_local double crowded_until;
-  double start = limit > 0 ? now() : 0;
+  double start = limit > 0 ? iq_seconds() : 0;
   if (start >= limit || start < crowded_until) {
     return false;
   }
-  sched_yield();
-  if (now() - start > crowded_seconds) {
+  iq_thread_yield();
+  if (iq_seconds() - start > crowded_seconds) {
     crowded_until = start + crowded_rest_seconds;
   }
   return true;
@@ -128,17 +119,16 @@ static bool linger(double limit) {
 
 static void sleep_unless_notified(const void *topic, unsigned seen, double end) {
   channel *own = &shared.channels[channel_of(topic)];
-  struct timespec until = {(time_t)end, (long)((end - floor(end)) * nanoseconds_per_second)};
   double limit = linger_limit();
   PyThreadState *thread = PyEval_SaveThread();
   shared.waits++;
   while (own->notifications == seen && linger(limit)) {
   }
-  pthread_mutex_lock(&shared.lock);
+  iq_mutex_lock(&shared.lock);
   if (own->notifications == seen) {
-    pthread_cond_clockwait(&own->notified, &shared.lock, CLOCK_MONOTONIC, &until);
+    iq_condition_wait(&own->notified, &shared.lock, (int64_t)(end * nanoseconds_per_second));
   }
-  pthread_mutex_unlock(&shared.lock);
+  iq_mutex_unlock(&shared.lock);
   PyEval_RestoreThread(thread);
 }
 
@@ -149,17 +139,17 @@ bool core_delivery_wait(const void *topic, double deadline, const char *awaited)
   if (!core_wait_slice(deadline, awaited, &seconds)) {
     return false;
   }
-  sleep_unless_notified(topic, seen, now() + seconds);
+  sleep_unless_notified(topic, seen, iq_seconds() + seconds);
   return true;
 }
 
 static void wake_waiters(channel_set due) {
   for (; due; due &= due - 1) {
     channel *next = &shared.channels[__builtin_ctzll(due)];
-    pthread_mutex_lock(&shared.lock);
+    iq_mutex_lock(&shared.lock);
     next->notifications++;
-    pthread_mutex_unlock(&shared.lock);
-    pthread_cond_broadcast(&next->notified);
+    iq_mutex_unlock(&shared.lock);
+    iq_condition_broadcast(&next->notified);
   }
 }
 
@@ -176,7 +166,7 @@ void core_delivery_notify(const void *topic) {
 
 void core_delivery_post(core_parcel *parcel, bool is_last) {
   parcel->next_ready = NULL;
-  pthread_mutex_lock(&shared.lock);
+  iq_mutex_lock(&shared.lock);
   if (shared.first_ready) {
     shared.last_ready->next_ready = parcel;
   } else {
@@ -185,31 +175,31 @@ void core_delivery_post(core_parcel *parcel, bool is_last) {
   shared.last_ready = parcel;
   bool must_wake = shared.sleeping && is_last;
   shared.sleeping = shared.sleeping && !is_last;
-  pthread_mutex_unlock(&shared.lock);
+  iq_mutex_unlock(&shared.lock);
   if (must_wake) {
-    pthread_cond_signal(&shared.posted);
+    iq_condition_signal(&shared.posted);
   }
 }
 
 static void wait_until_posted(void) {
-  pthread_mutex_lock(&shared.lock);
+  iq_mutex_lock(&shared.lock);
   while (!shared.first_ready) {
     shared.sleeping = true;
-    pthread_cond_wait(&shared.posted, &shared.lock);
+    iq_condition_wait(&shared.posted, &shared.lock, 0);
   }
-  pthread_mutex_unlock(&shared.lock);
+  iq_mutex_unlock(&shared.lock);
 }
 
 static core_parcel *take_ready(void) {
-  pthread_mutex_lock(&shared.lock);
+  iq_mutex_lock(&shared.lock);
   core_parcel *batch = shared.first_ready;
   shared.first_ready = NULL;
-  pthread_mutex_unlock(&shared.lock);
+  iq_mutex_unlock(&shared.lock);
   return batch;
 }
 
 static void deliver_batch(core_parcel *batch, unsigned era) {
-  double woken_at = now();
+  double woken_at = iq_seconds();
   while (batch && era == state.era) {
     core_parcel *parcel = batch;
     batch = parcel->next_ready;
@@ -217,17 +207,17 @@ static void deliver_batch(core_parcel *batch, unsigned era) {
     state.delivering = true;
     parcel->deliver(parcel);
     state.delivering = false;
-    if (batch && state.due && now() - woken_at > notification_delay_seconds) {
+    if (batch && state.due && iq_seconds() - woken_at > notification_delay_seconds) {
       wake_waiters(state.due);
       state.due = 0;
-      woken_at = now();
+      woken_at = iq_seconds();
     }
   }
 }
 
 static void delivery_main(void *Py_UNUSED(nothing)) {
   is_delivery_thread = true;
-  pthread_setname_np(pthread_self(), "inferq-deliver");
+  iq_thread_set_name("inferq-deliver");
   PyGILState_STATE gil = PyGILState_Ensure();
   for (unsigned era = state.era; era == state.era;) {
     deliver_batch(take_ready(), era);
@@ -331,10 +321,10 @@ PyObject *core_delivery_wait_until(PyObject *Py_UNUSED(module), PyObject *const 
     if (is_ready < 0 || (!is_ready && PyErr_CheckSignals() < 0)) {
       return NULL;
     }
-    if (is_ready || now() >= deadline) {
+    if (is_ready || iq_seconds() >= deadline) {
       return PyBool_FromLong(is_ready);
     }
-    sleep_unless_notified(values[0], seen, fmin(deadline, now() + wait_slice_seconds));
+    sleep_unless_notified(values[0], seen, fmin(deadline, iq_seconds() + wait_slice_seconds));
   }
 }
 
@@ -382,7 +372,7 @@ PyObject *core_delivery_defer(PyObject *Py_UNUSED(module), PyObject *function) {
 
 // The parent's requests stay with the parent.
 static void restart_in_child(void) {
-  shared = (shared_state)SHARED_STATE_INITIALIZER;
+  shared = (shared_state){0};
   state.expected = NULL;
   state.started = false;
   state.delivering = false;

@@ -3,10 +3,12 @@
 #include "core.h"
 
 #include <stdatomic.h>
-#include <unistd.h>
+
+#include "base/os/clock.h"
+#include "base/os/console.h"
 
 enum {
-  LOOK_MICROSECONDS = 1000,
+  LOOK_NANOSECONDS = 1000000,
   PATIENCE_LOOKS = 1000,
 };
 
@@ -33,7 +35,7 @@ static void log_and_free(void *message) {
 // Needs no GIL. False if the patience ran out.
 static bool wait_until_logged(void) {
   for (int look = 0; look < PATIENCE_LOOKS && atomic_load(&is_logging); look++) {
-    usleep(LOOK_MICROSECONDS);
+    iq_sleep(LOOK_NANOSECONDS);
   }
   return !atomic_load(&is_logging);
 }
@@ -53,7 +55,7 @@ static bool start_logging(const char *message) {
 
 static void on_stall(const iq_stall *stall, void *Py_UNUSED(user_data)) {
   if (!start_logging(stall->message) || !wait_until_logged()) {
-    dprintf(STDERR_FILENO, "inferq: %s\n", stall->message);
+    iq_console_warn(stall->message);
   }
 }
 

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/memory/buffer.h"
+#include "base/os/memory.h"
 
 enum {
   FIRST_BLOCK_BYTES = 4096,

@@ -1,12 +1,10 @@
 #include "base/memory/buffer.h"
 
-#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/memory/workspace.h"
+#include "base/os/memory.h"
 #include "base/resources.h"
 #include "base/sizes.h"
 
@@ -20,7 +18,6 @@ enum {
   HEADER_BYTES = 256,
   SHELF_COUNT = (LARGEST_BITS - SMALL_BITS) * STEPS * 2,
   CACHE_BYTES = 256 << 20,
-  HUGE_PAGE = 2 << 20,
 };
 
 // The free buffers of one size, newest first. Every change is one atomic exchange, so there is no
@@ -66,16 +63,8 @@ static size_t capacity_for(size_t bytes) {
   return is_recycled(bytes) ? shelf_bytes(shelf_for(bytes)) : bytes;
 }
 
-static size_t gap_to_boundary(void *address, size_t boundary) {
-  return -(uintptr_t)address & (boundary - 1);
-}
-
-static size_t page_bytes(void) {
-  return (size_t)sysconf(_SC_PAGESIZE);
-}
-
 static size_t whole_pages(size_t bytes) {
-  return bytes + (-bytes & (page_bytes() - 1));
+  return bytes + (-bytes & (iq_page_bytes() - 1));
 }
 
 // Several times faster than aligned_alloc. The byte before the buffer says where the block starts.
@@ -84,34 +73,25 @@ static char *allocate_from_heap(size_t capacity) {
   if (!block) {
     return NULL;
   }
-  size_t offset = 1 + gap_to_boundary(block + 1, IQ_ALIGNMENT);
+  size_t offset = 1 + iq_gap_to_boundary(block + 1, IQ_ALIGNMENT);
   block[offset - 1] = (char)offset;
   return block + offset;
 }
 
 // Only the huge pages that `bytes` fills are asked for, so that none is resident but half used.
 static char *allocate_pages(size_t capacity, size_t bytes) {
-  size_t length = whole_pages(capacity);
-  char *block =
-      mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (block == MAP_FAILED) {
-    return NULL;
+  char *pages = iq_pages_allocate(capacity);
+  if (pages) {
+    iq_ask_for_huge_pages(pages, bytes);
   }
-  size_t offset = gap_to_boundary(block, HUGE_PAGE);
-  if (offset) {
-    munmap(block, offset);
-  }
-  munmap(block + offset + length, HUGE_PAGE - offset);
-  iq_ask_for_huge_pages(block + offset, bytes);
-  return block + offset;
+  return pages;
 }
 
 static char *allocate_from_system(size_t capacity, size_t bytes) {
   if (IQ_BUFFER_IS_EXACT) {
-    void *buffer;
-    return posix_memalign(&buffer, IQ_ALIGNMENT, bytes) == 0 ? buffer : NULL;
+    return iq_aligned_allocate(IQ_ALIGNMENT, bytes);
   }
-  return capacity >= HUGE_PAGE ? allocate_pages(capacity, bytes) : allocate_from_heap(capacity);
+  return capacity >= IQ_HUGE_PAGE ? allocate_pages(capacity, bytes) : allocate_from_heap(capacity);
 }
 
 // A request that does not fit never shows in the count, where it could fail another.
@@ -151,9 +131,9 @@ static char *acquire_large(allocator *allocate, size_t capacity, size_t bytes) {
 
 static void release(char *buffer, size_t capacity) {
   if (IQ_BUFFER_IS_EXACT) {
-    free(buffer);
-  } else if (capacity >= HUGE_PAGE) {
-    munmap(buffer, capacity);
+    iq_aligned_free(buffer);
+  } else if (capacity >= IQ_HUGE_PAGE) {
+    iq_pages_free(buffer, capacity);
   } else {
     free(buffer - buffer[-1]);
   }
@@ -206,7 +186,7 @@ iq_region iq_region_allocate(size_t bytes) {
 void iq_region_shrink(iq_region *region, size_t bytes) {
   size_t kept = whole_pages(is_large(bytes) ? bytes : ((size_t)1 << SMALL_BITS) + 1);
   if (is_paged(region->bytes) && kept < region->bytes) {
-    munmap(region->data + kept, region->bytes - kept);
+    iq_pages_shrink(region->data, region->bytes, kept);
     atomic_fetch_sub(&held_bytes, region->bytes - kept);
     region->bytes = kept;
   }
@@ -214,7 +194,7 @@ void iq_region_shrink(iq_region *region, size_t bytes) {
 
 void iq_region_free(iq_region region) {
   if (is_paged(region.bytes)) {
-    munmap(region.data, region.bytes);
+    iq_pages_free(region.data, region.bytes);
     atomic_fetch_sub(&held_bytes, region.bytes);
   } else {
     iq_buffer_free(region.data, region.bytes);
@@ -243,7 +223,7 @@ void iq_buffer_free(void *buffer, size_t bytes) {
   if (surplus) {
     release(surplus, capacity);
   }
-  if (surplus && capacity < HUGE_PAGE) {
+  if (surplus && capacity < IQ_HUGE_PAGE) {
     iq_buffer_note_burst();
   }
   // After shelving, so that either this thread or the one that pauses sees the buffer.
@@ -257,11 +237,11 @@ void iq_buffer_discard(void *buffer, size_t bytes) {
     return;
   }
   size_t capacity = capacity_for(bytes);
-  if (is_recycled(capacity) && capacity < HUGE_PAGE) {
+  if (is_recycled(capacity) && capacity < IQ_HUGE_PAGE) {
     // The heap would keep the pages of a block that has live neighbours.
-    size_t gap = gap_to_boundary(buffer, page_bytes());
-    size_t inside = gap < capacity ? (capacity - gap) & ~(page_bytes() - 1) : 0;
-    madvise((char *)buffer + (inside ? gap : 0), inside, MADV_DONTNEED);
+    size_t gap = iq_gap_to_boundary(buffer, iq_page_bytes());
+    size_t inside = gap < capacity ? (capacity - gap) & ~(iq_page_bytes() - 1) : 0;
+    iq_pages_drop((char *)buffer + (inside ? gap : 0), inside);
   }
   release(buffer, capacity);
 }
@@ -287,7 +267,7 @@ void iq_buffer_trim(void) {
 void iq_buffer_expire(void) {
   sweep(false);
   if (atomic_exchange(&settings.had_burst, false)) {
-    malloc_trim(0);
+    iq_heap_trim();
   }
 }
 
@@ -319,11 +299,4 @@ size_t iq_buffer_limit(void) {
 
 void iq_buffer_set_limit(size_t bytes) {
   atomic_store(&settings.limit, bytes < PTRDIFF_MAX ? bytes : PTRDIFF_MAX);
-}
-
-void iq_ask_for_huge_pages(char *start, size_t bytes) {
-  size_t skipped = gap_to_boundary(start, HUGE_PAGE);
-  if (bytes >= skipped + HUGE_PAGE) {
-    madvise(start + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-  }
 }

@@ -54,6 +54,3 @@ size_t iq_buffer_limit(void);
 
 // 0 for the default, which is iq_memory_allowance.
 void iq_buffer_set_limit(size_t bytes);
-
-// For as much of the memory as whole huge pages cover. It must not have been touched yet.
-void iq_ask_for_huge_pages(char *start, size_t bytes);

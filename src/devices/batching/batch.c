@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "base/os/thread.h"
+
 // A place in a row-major array of this shape.
 typedef struct corner {
   char *data;
@@ -81,23 +83,23 @@ void iq_batch_close(iq_batch *batch) {
 // ---- Inputs ----
 
 bool iq_batch_withdraw(iq_batch *batch, size_t index) {
-  if (pthread_mutex_trylock(&batch->lock) != 0) {
+  if (!iq_mutex_try_lock(&batch->lock)) {
     return false;
   }
   batch->portions[index].inputs = NULL;
-  pthread_mutex_unlock(&batch->lock);
+  iq_mutex_unlock(&batch->lock);
   return true;
 }
 
 void iq_batch_hold(iq_batch *batch) {
   if (batch) {
-    pthread_mutex_lock(&batch->lock);
+    iq_mutex_lock(&batch->lock);
   }
 }
 
 void iq_batch_let_go(iq_batch *batch) {
   if (batch) {
-    pthread_mutex_unlock(&batch->lock);
+    iq_mutex_unlock(&batch->lock);
   }
 }
 

@@ -1,8 +1,7 @@
 // Several requests as one run: which fit together, and how their inputs and results are copied.
 #pragma once
 
-#include <pthread.h>
-
+#include "base/os/thread.h"
 #include "devices/device.h"
 #include "devices/fleet/spec.h"
 #include "passes/batching/batching.h"
@@ -37,7 +36,7 @@ typedef struct iq_batch {
   iq_tensor **results; // each portion's outputs, and then as many nulls for the run itself
   size_t output_count;
   size_t output_bytes;
-  pthread_mutex_t lock; // held while the portions' inputs are read; its owner initializes it
+  iq_mutex lock; // held while the portions' inputs are read; its owner initializes it
   iq_portion portions[IQ_MOST_JOINED];
 } iq_batch;
 

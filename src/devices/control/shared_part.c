@@ -1,8 +1,9 @@
 #include "devices/control/shared_part.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
+#include "base/os/clock.h"
+#include "base/os/thread.h"
 #include "devices/fleet/spec.h"
 #include "parallel/pool.h"
 
@@ -52,7 +53,7 @@ typedef struct accelerated_part {
   iq_model_options options;
 
   // These are made for the first run that is refused, so that until then the host keeps no weights.
-  pthread_mutex_t lock;
+  iq_mutex lock;
   iq_executable *substitute;
   iq_status *first_refusal;
 } accelerated_part;
@@ -61,7 +62,7 @@ typedef struct accelerated_part {
 static iq_status *provide_substitute(accelerated_part *part, const iq_stop *stop,
                                      iq_status *refusal) {
   iq_status *status = NULL;
-  pthread_mutex_lock(&part->lock);
+  iq_mutex_lock(&part->lock);
   if (!part->substitute) {
     iq_graph *graph = NULL;
     status = part->accelerator->recover(part->inner, stop, &graph);
@@ -72,7 +73,7 @@ static iq_status *provide_substitute(accelerated_part *part, const iq_stop *stop
   } else {
     iq_status_free(refusal);
   }
-  pthread_mutex_unlock(&part->lock);
+  iq_mutex_unlock(&part->lock);
   return status;
 }
 
@@ -118,8 +119,7 @@ iq_status *iq_accelerated_part_compile(const iq_accelerator *accelerator, iq_gra
   *part = (accelerated_part){{&device, graph->output_count, .step_count = 1},
                              accelerator,
                              setup->spec,
-                             .options = *setup->options,
-                             .lock = PTHREAD_MUTEX_INITIALIZER};
+                             .options = *setup->options};
   part->options.device = NULL;
   return iq_compile_end(&part->executable, accelerator->device->compile(graph, setup, &part->inner),
                         out_executable);

@@ -2,6 +2,8 @@
 // its plan and its weights.
 #include <stdlib.h>
 
+#include "base/os/clock.h"
+#include "base/os/thread.h"
 #include "devices/control/split.h"
 #include "devices/cuda/lane.h"
 #include "devices/cuda/recover.h"
@@ -12,7 +14,7 @@
 #define TRIM_NANOSECONDS INT64_C(5000000000)
 
 typedef struct guarded_lane {
-  pthread_mutex_t lock;  // against trimming by another lane's thread
+  iq_mutex lock;         // against trimming by another lane's thread
   atomic_bool owes_trim; // it was busy when the others were trimmed
   iq_gpu_lane lane;
 } guarded_lane;
@@ -113,9 +115,9 @@ static void trim_if_due(iq_gpu_model *self) {
     return;
   }
   for (int i = 0; i < self->spec->lanes; i++) {
-    if (pthread_mutex_trylock(&self->lanes[i].lock) == 0) {
+    if (iq_mutex_try_lock(&self->lanes[i].lock)) {
       iq_gpu_lane_trim(&self->lanes[i].lane);
-      pthread_mutex_unlock(&self->lanes[i].lock);
+      iq_mutex_unlock(&self->lanes[i].lock);
     } else {
       atomic_store(&self->lanes[i].owes_trim, true);
     }
@@ -126,14 +128,14 @@ static iq_status *run_on_lane(iq_executable *executable, iq_run *run) {
   iq_gpu_model *self = (iq_gpu_model *)executable;
   guarded_lane *own = &self->lanes[run->lane];
   IQ_TRY(iq_gpu_check_process());
-  pthread_mutex_lock(&own->lock);
+  iq_mutex_lock(&own->lock);
   iq_executable_run(self->parts, &run, 1);
   run->has_lost_device =
       iq_status_code(run->status) == IQ_SYSTEM_ERROR && iq_gpu_lane_is_lost(&own->lane);
   if (!run->status && atomic_exchange(&own->owes_trim, false)) {
     iq_gpu_lane_trim(&own->lane);
   }
-  pthread_mutex_unlock(&own->lock);
+  iq_mutex_unlock(&own->lock);
   if (run->has_lost_device) {
     return iq_status_annotate(
         run->status, "the process has lost the GPU, which only \"cuda(isolate=1)\" survives");
@@ -159,7 +161,7 @@ static iq_status *open_lanes(iq_gpu_model *self, const iq_setup *setup) {
   self->spec = setup->spec;
   IQ_TRY(iq_gpu_open(self->spec->library, self->spec->device_id, &self->access));
   for (int i = 0; i < self->spec->lanes; i++) {
-    pthread_mutex_init(&self->lanes[i].lock, NULL);
+    self->lanes[i].lock = (iq_mutex){0};
     self->lanes[i].lane.access = self->access;
   }
   return NULL;

@@ -1,6 +1,6 @@
 #include "devices/cuda/driver.h"
 
-#include <dlfcn.h>
+#include "base/os/library.h"
 
 // From cuda.h, which the engine is built without.
 enum {
@@ -17,13 +17,13 @@ typedef struct driver {
 
 // It stays loaded.
 static iq_status *load(int version, driver *out_driver) {
-  void *handle = dlopen(IQ_GPU_DRIVER_FILE, RTLD_LAZY | RTLD_LOCAL);
+  void *handle = iq_dynamic_load(IQ_GPU_DRIVER_FILE);
   if (!handle) {
-    return iq_error(IQ_NOT_FOUND, "NVIDIA's driver is not installed (%s)", dlerror());
+    return iq_error(IQ_NOT_FOUND, "NVIDIA's driver is not installed (%s)", iq_dynamic_error());
   }
-  *(void **)&out_driver->get_version = dlsym(handle, "cuDriverGetVersion");
-  *(void **)&out_driver->start = dlsym(handle, "cuInit");
-  *(void **)&out_driver->describe = dlsym(handle, "cuGetErrorString");
+  *(void **)&out_driver->get_version = iq_dynamic_symbol(handle, "cuDriverGetVersion");
+  *(void **)&out_driver->start = iq_dynamic_symbol(handle, "cuInit");
+  *(void **)&out_driver->describe = iq_dynamic_symbol(handle, "cuGetErrorString");
   int supported = 0;
   if (!out_driver->get_version || !out_driver->start || !out_driver->describe ||
       out_driver->get_version(&supported) != 0) {

@@ -1,23 +1,16 @@
 #include "devices/cuda/loader.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/own_file.h"
+#include "base/os/library.h"
+#include "base/os/path.h"
+#include "base/os/thread.h"
 #include "base/sizes.h"
 #include "devices/cuda/driver.h"
-#include "devices/wheels/needed.h"
 #include "devices/wheels/nvidia.h"
-
-// glibc's, which C++ uses for thread_local. NOLINTBEGIN(bugprone-reserved-identifier)
-int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *library);
-// NOLINTEND(bugprone-reserved-identifier)
 
 static _Atomic(const iq_gpu_module *) loaded;
 static bool is_inherited;
@@ -39,13 +32,10 @@ static void on_main_exit(void *unused) {
   close_module();
 }
 
-// They keep adding exit handlers as they run, and the newest goes first. Only the destructors of
-// the exiting thread come before them all.
+// They keep adding exit handlers as they run, and the newest goes first.
 __attribute__((constructor)) static void watch_the_process(void) {
-  pthread_atfork(NULL, NULL, note_fork);
-  if (gettid() == getpid()) {
-    __cxa_thread_atexit_impl(on_main_exit, NULL, &is_inherited);
-  }
+  iq_at_fork(NULL, NULL, note_fork);
+  iq_at_main_exit(on_main_exit);
 }
 
 iq_status *iq_gpu_check_process(void) {
@@ -61,18 +51,18 @@ static bool find_installed(char *out_path) {
   const char *own_file = iq_own_file();
   const char *slash = strrchr(own_file, '/');
   for (size_t i = 0; slash && i < IQ_COUNT_OF(folders); i++) {
-    if (snprintf(out_path, PATH_MAX, "%.*s/%s" IQ_GPU_MODULE_FILE, (int)(slash - own_file),
-                 own_file, folders[i]) < PATH_MAX &&
-        access(out_path, R_OK) == 0) {
+    if (snprintf(out_path, IQ_PATH_BYTES, "%.*s/%s" IQ_GPU_MODULE_FILE, (int)(slash - own_file),
+                 own_file, folders[i]) < IQ_PATH_BYTES &&
+        iq_path_exists(out_path)) {
       return true;
     }
   }
   return false;
 }
 
-// Gives a path, or a bare name for the system's loader to seek. `room` has PATH_MAX bytes.
+// Gives a path, or a bare name for the system's loader to seek. `room` has IQ_PATH_BYTES bytes.
 static const char *locate(const char *library, char *room) {
-  library = library ? library : secure_getenv("INFERQ_CUDA_LIBRARY");
+  library = library ? library : iq_environment_paths("INFERQ_CUDA_LIBRARY");
   if (library && *library) {
     return library;
   }
@@ -82,19 +72,23 @@ static const char *locate(const char *library, char *room) {
 // A stand-in for the module needs no driver. The system's module is not read, so any version
 // passes.
 static iq_status *ask_driver(const char *library, iq_status *(*ask)(int version)) {
+  if (!IQ_HAS_CUDA_MODULE) {
+    return iq_error(IQ_UNSUPPORTED, "inferq's own CUDA device runs only on Linux; install "
+                                    "onnxruntime-gpu and use the device \"ort:cuda\"");
+  }
   if (!strchr(library, '/')) {
     return strcmp(library, IQ_GPU_MODULE_FILE) == 0 ? ask(0) : NULL;
   }
   iq_file file = {0};
   iq_status_free(iq_file_open(library, &file));
-  bool is_needed = iq_find_needed(file.bytes, IQ_GPU_DRIVER_FILE);
+  bool is_needed = iq_dynamic_needed(file.bytes.data, file.bytes.size, IQ_GPU_DRIVER_FILE);
   int version = iq_nvidia_version_needed(file.bytes);
   iq_file_close(&file);
   return is_needed ? ask(version) : NULL;
 }
 
 iq_status *iq_gpu_check_driver(const char *library) {
-  char room[PATH_MAX];
+  char room[IQ_PATH_BYTES];
   return ask_driver(locate(library, room), iq_gpu_driver_check);
 }
 
@@ -102,12 +96,12 @@ iq_status *iq_gpu_check_driver(const char *library) {
 // the same names. Then come the module's own folders and the system's, and last any other wheels.
 static void *load(const char *library) {
   iq_nvidia_load_wheels(library, (iq_package_places){0});
-  void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+  void *handle = iq_dynamic_load(library);
   if (handle) {
     return handle;
   }
   iq_nvidia_load_wheels(library, (iq_package_places){.guesses = true});
-  return dlopen(library, RTLD_NOW | RTLD_LOCAL);
+  return iq_dynamic_load(library);
 }
 
 // The loader's message starts with the file that it missed: the module, or a library that it needs.
@@ -127,14 +121,14 @@ static iq_status *explain_failure(const char *library, const char *reason) {
 
 iq_status *iq_gpu_open(const char *library, int number, iq_gpu_access *out_access) {
   IQ_TRY(iq_gpu_check_process());
-  char room[PATH_MAX];
+  char room[IQ_PATH_BYTES];
   library = locate(library, room);
   IQ_TRY(ask_driver(library, iq_gpu_driver_start));
   void *handle = load(library);
   if (!handle) {
-    return explain_failure(library, dlerror());
+    return explain_failure(library, iq_dynamic_error());
   }
-  const iq_gpu_module *module = dlsym(handle, "iq_cuda_module");
+  const iq_gpu_module *module = iq_dynamic_symbol(handle, "iq_cuda_module");
   if (!module || strcmp(module->version, IQ_GPU_MODULE_VERSION) != 0) {
     return iq_error(IQ_NOT_FOUND, "%s is not the CUDA module of inferq " IQ_VERSION, library);
   }

@@ -1,22 +1,18 @@
 // Waits for a lane's event by sleeping and looking. The driver's own waits either spin, or sleep
 // with no deadline and wake some 70 us late, which is a quarter of a small model's time.
-#include <sys/prctl.h>
 
+#include "base/os/clock.h"
 #include "devices/cuda/lane.h"
 
 enum {
   SHORTEST_NAP_NANOSECONDS = 20000,
   LONGEST_NAP_NANOSECONDS = 5000000, // so that cancellation is seen
   NAPS_PER_WAIT = 32,                // a nap adds at most this fraction to a long wait
-  // By default the kernel lets a sleep run 50 us over.
-  SLACK_NANOSECONDS = 1000,
 };
 
 static void nap(int64_t now, int64_t nanoseconds, const iq_stop *stop) {
   int64_t end = now + iq_min(nanoseconds, LONGEST_NAP_NANOSECONDS);
-  end = stop->deadline ? iq_min(end, stop->deadline) : end;
-  clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
-                  &(struct timespec){end / IQ_SECOND, end % IQ_SECOND}, NULL);
+  iq_sleep_until(stop->deadline ? iq_min(end, stop->deadline) : end);
 }
 
 static iq_status *look_until_done(iq_gpu_lane *lane, const iq_stop *stop, int64_t *quickest) {
@@ -46,15 +42,7 @@ static iq_status *look_until_done(iq_gpu_lane *lane, const iq_stop *stop, int64_
 }
 
 iq_status *iq_gpu_lane_await(iq_gpu_lane *lane, const iq_stop *stop, int64_t *quickest) {
-  if (!lane->is_working) {
-    return NULL;
-  }
-  // The thread may be the caller's.
-  int slack = prctl(PR_GET_TIMERSLACK);
-  prctl(PR_SET_TIMERSLACK, (unsigned long)SLACK_NANOSECONDS);
-  iq_status *status = look_until_done(lane, stop, quickest);
-  prctl(PR_SET_TIMERSLACK, (unsigned long)slack);
-  return status;
+  return lane->is_working ? look_until_done(lane, stop, quickest) : NULL;
 }
 
 bool iq_gpu_lane_is_idle(const iq_gpu_lane *lane) {

@@ -66,7 +66,7 @@ static void order_axes(const iq_strided *to, const bool *in_row, int *out_order)
     for (; place > 0; place--) {
       int other = out_order[place - 1];
       if (in_row ? in_row[axis] <= in_row[other]
-                 : labs(to->strides[axis]) >= labs(to->strides[other])) {
+                 : llabs(to->strides[axis]) >= llabs(to->strides[other])) {
         break;
       }
       out_order[place] = other;

@@ -1,16 +1,14 @@
 // A model's source, kept so that it can be loaded again: by a new helper, or into another session.
 #pragma once
 
-#include <limits.h>
-#include <sys/stat.h>
-
 #include "base/file.h"
+#include "base/os/path.h"
 
 // Holds no pointers, so that it can cross to a helper.
 typedef struct iq_kept_file {
-  int descriptor;      // -1 for none
-  struct stat facts;   // as they were at first
-  char path[PATH_MAX]; // absolute; empty for a copy of bytes
+  iq_handle handle;         // may be none
+  iq_file_facts facts;      // as they were at first
+  char path[IQ_PATH_BYTES]; // absolute; empty for a copy of bytes
 } iq_kept_file;
 
 typedef struct iq_kept_source {
@@ -18,7 +16,7 @@ typedef struct iq_kept_source {
   iq_kept_file weights;
 } iq_kept_source;
 
-// Files stay open and bytes are copied. The caller closes it even after a failure.
+// The caller closes it even after a failure.
 iq_status *iq_source_keep(const iq_source *source, iq_kept_source *out_kept);
 void iq_kept_source_close(iq_kept_source *kept);
 

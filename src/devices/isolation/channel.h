@@ -1,11 +1,12 @@
-// The memory that a process shares with one helper. It is one sparse file that nobody can resize,
-// so no access faults. Each lane has a slot, a window for requests and one for replies.
+// The memory that a process shares with one helper. Each lane has a slot, a window for requests and
+// one for replies.
 //
 // The other side may write anything at any time: copy a value out before checking it.
 #pragma once
 
 #include <stdatomic.h>
 
+#include "base/os/shared.h"
 #include "base/sizes.h"
 #include "devices/fleet/spec.h"
 
@@ -23,18 +24,17 @@ typedef struct iq_lane_slot {
   _Atomic uint64_t reply_bytes;
 } iq_lane_slot;
 
-// A part of the file, of which as much is mapped as messages have needed.
+// As much of it is mapped as messages have needed.
 typedef struct iq_window {
-  int descriptor;
-  int64_t offset;
-  uint8_t *data;
-  size_t mapped;
+  const iq_shared *shared;
+  int number;
+  iq_shared_view view;
   size_t needed; // since the last trim
 } iq_window;
 
-// It is closed while `slots` is null.
+// It is closed while `slots` is null, and may not be moved.
 typedef struct iq_channel {
-  int descriptor;
+  iq_shared shared;
   iq_lane_slot *slots;
   iq_window requests[IQ_MOST_LANES];
   iq_window replies[IQ_MOST_LANES];
@@ -42,11 +42,11 @@ typedef struct iq_channel {
 
 iq_status *iq_channel_create(iq_channel *channel);
 
-// Takes over the descriptor, even on failure.
-iq_status *iq_channel_attach(iq_channel *channel, int descriptor);
+// Takes over the handle, even on failure.
+iq_status *iq_channel_attach(iq_channel *channel, iq_handle handle);
 void iq_channel_close(iq_channel *channel);
 
-// Closes it in the child of a fork, which inherits the descriptor but none of the mappings.
+// Closes it in the child of a fork.
 void iq_channel_forget(iq_channel *channel);
 
 // Maps at least `bytes`, which may move the data. Fails past the memory limit.
@@ -55,8 +55,8 @@ iq_status *iq_window_reserve(iq_window *window, uint64_t bytes);
 // Frees the memory that no message has needed since the last call.
 void iq_window_trim(iq_window *window);
 
-void iq_bell_ring(iq_bell *bell);
+void iq_bell_ring(const iq_channel *channel, iq_bell *bell);
 
 // True if the bell has rung since the last true result. It may return false before `deadline`, for
 // which 0 is none.
-bool iq_bell_wait(iq_bell *bell, bool spins, int64_t deadline);
+bool iq_bell_wait(const iq_channel *channel, iq_bell *bell, bool spins, int64_t deadline);

@@ -1,6 +1,7 @@
 // A member of a fleet whose device is in a helper process. This is one request's side of it.
 #include <stdlib.h>
 
+#include "base/os/clock.h"
 #include "devices/batching/batch.h"
 #include "devices/isolation/keeper.h"
 #include "devices/isolation/message.h"
@@ -57,7 +58,7 @@ static iq_status *ask(const isolated *self, iq_channel *channel, const iq_run *r
   atomic_store_explicit(&slot->cancelled, false, memory_order_relaxed);
   atomic_store_explicit(&slot->has_reply, false, memory_order_relaxed);
   atomic_store_explicit(&slot->request_bytes, message.position, memory_order_relaxed);
-  iq_bell_ring(&slot->asked);
+  iq_bell_ring(channel, &slot->asked);
   return NULL;
 }
 
@@ -69,7 +70,7 @@ static outcome await(const iq_visit *visit, const iq_run *run, iq_code *out_reas
   int64_t waited = 0;
   int64_t now = iq_nanoseconds();
   for (bool spins = atomic_load(&slot->was_quick);; spins = false) {
-    iq_bell_wait(&slot->answered, spins, now + TICK_NANOSECONDS);
+    iq_bell_wait(&keeper->channel, &slot->answered, spins, now + TICK_NANOSECONDS);
     if (atomic_load(&slot->has_reply)) {
       return ANSWERED;
     }

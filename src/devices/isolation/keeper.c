@@ -1,11 +1,13 @@
 #include "devices/isolation/keeper.h"
 
-#include <poll.h>
+#include <errno.h>
 #include <stdio.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/memory/buffer.h"
+#include "base/os/clock.h"
+#include "base/os/library.h"
+#include "base/os/path.h"
+#include "base/os/thread.h"
 #include "devices/cuda/loader.h"
 #include "devices/isolation/message.h"
 #include "devices/provider/search.h"
@@ -24,32 +26,32 @@ enum {
 };
 
 static struct {
-  pthread_mutex_t lock;
+  iq_mutex lock;
   iq_keeper *first;
-} keepers = {PTHREAD_MUTEX_INITIALIZER};
+} keepers;
 
 static void lock(void) {
-  pthread_mutex_lock(&keepers.lock);
+  iq_mutex_lock(&keepers.lock);
 }
 
 static void unlock(void) {
-  pthread_mutex_unlock(&keepers.lock);
+  iq_mutex_unlock(&keepers.lock);
 }
 
 // Only around a restart does anything wait like this.
 static void pause_unlocked(void) {
   unlock();
-  nanosleep(&(struct timespec){0, MILLISECOND}, NULL);
+  iq_sleep(MILLISECOND);
   lock();
 }
 
 // ---- The lock is held for these ----
 
-// The keeper's thread finds the socket closed, and does the rest.
+// The keeper's thread gets the news, and does the rest.
 static void dismiss(iq_keeper *keeper) {
   keeper->is_ready = false;
   if (keeper->process.id) {
-    shutdown(keeper->process.socket, SHUT_RDWR);
+    iq_child_dismiss(&keeper->process);
   }
 }
 
@@ -74,29 +76,29 @@ static iq_status *launch(iq_keeper *keeper) {
     IQ_TRY(iq_message_put_text(&message, port->name_count ? port->names[0] : ""));
   }
   atomic_store(&channel->slots[0].request_bytes, message.position);
-  return iq_process_start(keeper->program, keeper->spec->name, channel->descriptor,
-                          &keeper->greeting.source, &keeper->process);
+  const iq_kept_source *source = &keeper->greeting.source;
+  const iq_handle passed[] = {channel->shared.handle, source->model.handle, source->weights.handle};
+  return iq_child_start(keeper->program, IQ_HELPER_VERSION, keeper->spec->name, passed,
+                        &keeper->process)
+             ? NULL
+             : iq_error(IQ_SYSTEM_ERROR, "cannot start %s: %s", keeper->program, strerror(errno));
 }
 
 // ---- The keeper's thread ----
-
-static bool has_news(const iq_keeper *keeper, int milliseconds) {
-  return poll(&(struct pollfd){keeper->process.socket, POLLIN}, 1, milliseconds) > 0;
-}
 
 // Leaves `out_has_answered` false if the helper ended first.
 static iq_status *await_load(iq_keeper *keeper, bool *out_has_answered) {
   int64_t limit = keeper->load_nanoseconds ? RELOAD_FACTOR * keeper->load_nanoseconds
                                            : (int64_t)FIRST_LOAD_MS * MILLISECOND;
   limit += keeper->stall_nanoseconds;
-  for (int64_t waited = 0; !has_news(keeper, LOAD_TICK_MS); waited += LOAD_TICK_MS * MILLISECOND) {
+  for (int64_t waited = 0; !iq_child_has_news(&keeper->process, LOAD_TICK_MS);
+       waited += LOAD_TICK_MS * MILLISECOND) {
     if (waited > limit) {
       return iq_error(IQ_SYSTEM_ERROR, "%s: the helper process did not load the model in %.3g s",
                       keeper->spec->name, (double)limit * 1e-9);
     }
   }
-  char byte;
-  *out_has_answered = read(keeper->process.socket, &byte, 1) == 1;
+  *out_has_answered = iq_child_take_readiness(&keeper->process);
   if (!*out_has_answered) {
     return NULL;
   }
@@ -117,7 +119,7 @@ static void stay(iq_keeper *keeper, int64_t load_nanoseconds) {
   atomic_store(&keeper->is_lost, false);
   unlock();
   iq_event_set(&keeper->settled);
-  while (!has_news(keeper, TRIM_MS)) {
+  while (!iq_child_has_news(&keeper->process, TRIM_MS)) {
     lock();
     for (int lane = 0; lane < keeper->spec->lanes; lane++) {
       if (!(keeper->visitors >> lane & 1)) {
@@ -133,7 +135,7 @@ static void clear_away(iq_keeper *keeper) {
   lock();
   keeper->is_ready = false;
   unlock();
-  iq_ending ending = keeper->process.id ? iq_process_end(keeper->process.id) : (iq_ending){""};
+  iq_ending ending = keeper->process.id ? iq_child_end(&keeper->process) : (iq_ending){""};
   lock();
   keeper->ending = ending;
   if (keeper->given_up_for) {
@@ -144,13 +146,10 @@ static void clear_away(iq_keeper *keeper) {
   atomic_store(&keeper->is_lost, true);
   for (; keeper->visitors; pause_unlocked()) {
     for (int lane = 0; lane < keeper->spec->lanes; lane++) {
-      iq_bell_ring(&keeper->channel.slots[lane].answered);
+      iq_bell_ring(&keeper->channel, &keeper->channel.slots[lane].answered);
     }
   }
-  if (keeper->process.id) {
-    close(keeper->process.socket);
-  }
-  keeper->process.id = 0;
+  iq_child_close(&keeper->process);
   iq_channel_close(&keeper->channel);
   unlock();
 }
@@ -216,11 +215,8 @@ static iq_status *start_thread(iq_keeper *keeper) {
 // The helpers are the parent's. The child starts its own when it first runs a model.
 static void forget_helpers(void) {
   for (iq_keeper *keeper = keepers.first; keeper; keeper = keeper->next) {
-    if (keeper->process.id) {
-      close(keeper->process.socket);
-    }
+    iq_child_close(&keeper->process);
     iq_channel_forget(&keeper->channel);
-    keeper->process.id = 0;
     keeper->has_thread = keeper->is_ready = false;
     keeper->given_up_for = NULL;
     keeper->visitors = 0;
@@ -231,7 +227,27 @@ static void forget_helpers(void) {
 }
 
 __attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(lock, unlock, forget_helpers);
+  iq_at_fork(lock, unlock, forget_helpers);
+}
+
+static iq_status *find_program(char *out_path) {
+  const char *given = iq_environment_paths("INFERQ_HELPER");
+  if (given && *given) {
+    return iq_path_resolve(given, out_path)
+               ? NULL
+               : iq_error(IQ_NOT_FOUND, "INFERQ_HELPER is %s: %s", given, strerror(errno));
+  }
+  const char *own_file = iq_own_file();
+  const size_t length = (size_t)(iq_path_name(own_file) - own_file);
+  if ((length && (iq_path_find(own_file, length - 1, IQ_HELPER_NAME, out_path) ||
+                  iq_path_find(own_file, length - 1, "../bin/" IQ_HELPER_NAME, out_path))) ||
+      iq_find_in_folders(iq_environment_paths("PATH"), "", IQ_HELPER_NAME, out_path)) {
+    return NULL;
+  }
+  return iq_error(IQ_NOT_FOUND,
+                  "cannot find the program " IQ_HELPER_NAME "; put it beside %s or on the PATH, or "
+                  "give its path in INFERQ_HELPER",
+                  own_file);
 }
 
 static iq_status *prepare(iq_keeper *keeper, const iq_setup *setup) {
@@ -244,7 +260,7 @@ static iq_status *prepare(iq_keeper *keeper, const iq_setup *setup) {
   IQ_TRY(setup->spec->provider ? iq_provider_find_library(setup->spec, greeting->library) : NULL);
   IQ_TRY(setup->spec->is_cuda ? iq_gpu_check_driver(setup->spec->library) : NULL);
   keeper->packages = iq_packages_path();
-  IQ_TRY(iq_process_find_program(keeper->program));
+  IQ_TRY(find_program(keeper->program));
   keeper->stall_nanoseconds = (int64_t)(setup->spec->stall_seconds * 1e9);
   keeper->device = iq_spec_without_isolation(setup->spec, &keeper->arena);
   return keeper->device ? NULL : iq_out_of_memory();
@@ -331,7 +347,7 @@ iq_status *iq_keeper_enter(const iq_visit *visit, const iq_stop *stop) {
     if (status || may_enter) {
       return status;
     }
-    nanosleep(&(struct timespec){0, MILLISECOND}, NULL);
+    iq_sleep(MILLISECOND);
   }
 }
 

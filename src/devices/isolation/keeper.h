@@ -2,10 +2,11 @@
 // through iq_keeper_enter and iq_keeper_leave.
 #pragma once
 
+#include "base/os/process.h"
 #include "devices/device.h"
 #include "devices/fleet/spec.h"
 #include "devices/isolation/channel.h"
-#include "devices/isolation/process.h"
+#include "devices/isolation/protocol.h"
 #include "parallel/event.h"
 
 typedef struct iq_keeper {
@@ -16,7 +17,7 @@ typedef struct iq_keeper {
   const char *device;   // for the helper to load on
   const char *packages; // the package path at loading
   iq_greeting greeting;
-  char program[PATH_MAX];
+  char program[IQ_PATH_BYTES];
   int64_t stall_nanoseconds;
 
   // A visitor may use its own lane of the channel, and read the ending once the helper is lost.
@@ -26,7 +27,7 @@ typedef struct iq_keeper {
   unsigned forks; // changes only in a new child
 
   // Guarded by the lock that all keepers share.
-  iq_process process;
+  iq_child process;
   bool has_thread;
   bool is_ready;
   bool is_closing;

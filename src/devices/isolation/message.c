@@ -17,7 +17,7 @@ typedef struct header {
 
 iq_status *iq_message_put(iq_message *message, const void *bytes, size_t size) {
   IQ_TRY(iq_window_reserve(message->window, message->position + size));
-  memcpy(message->window->data + message->position, bytes, size);
+  memcpy(message->window->view.data + message->position, bytes, size);
   message->position += size;
   return NULL;
 }
@@ -45,7 +45,7 @@ iq_status *iq_message_put_room(iq_message *message, const iq_view *view, void **
   size_t start = iq_align(message->position);
   message->position = start + iq_view_bytes(view);
   IQ_TRY(iq_window_reserve(message->window, message->position));
-  *out_place = message->window->data + start;
+  *out_place = message->window->view.data + start;
   return NULL;
 }
 
@@ -80,7 +80,7 @@ static uint8_t *advance(iq_message *message, uint64_t size) {
     return NULL;
   }
   message->position += size;
-  return message->window->data + message->position - size;
+  return message->window->view.data + message->position - size;
 }
 
 iq_status *iq_message_take(iq_message *message, void *out_bytes, size_t size) {

@@ -1,10 +1,9 @@
 #include "devices/provider/kinds.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/os/path.h"
 #include "base/sizes.h"
 
 static const iq_provider_kind kinds[] = {
@@ -13,6 +12,7 @@ static const iq_provider_kind kinds[] = {
     {"tensorrt", .wheel = "onnxruntime-gpu", .has_own_library = true},
     {"openvino", "OpenVINO", "onnxruntime-openvino", .has_own_library = true},
     {"migraphx", "MIGraphX", "onnxruntime-migraphx", .has_own_library = true},
+    {"dml", "DML", "onnxruntime-directml"},
     {"qnn", "QNN"},
     {"xnnpack", "XNNPACK", .is_on_host = true},
 };
@@ -48,13 +48,13 @@ iq_status *iq_provider_missing(const iq_provider_kind *kind, const char *path) {
 bool iq_provider_own_library(const iq_provider_kind *kind, const char *path, char *out_path) {
   const char *slash = strrchr(path, '/');
   return slash && kind->has_own_library &&
-         snprintf(out_path, PATH_MAX, "%.*s/libonnxruntime_providers_%s.so", (int)(slash - path),
-                  path, kind->name) < PATH_MAX;
+         snprintf(out_path, IQ_PATH_BYTES, "%.*s/" IQ_LIBRARY_FILE("onnxruntime_providers_%s"),
+                  (int)(slash - path), path, kind->name) < IQ_PATH_BYTES;
 }
 
 iq_status *iq_provider_check_installed(const iq_provider_kind *kind, const char *path) {
-  char own[PATH_MAX];
-  bool is_missing = iq_provider_own_library(kind, path, own) && access(own, F_OK) != 0;
+  char own[IQ_PATH_BYTES];
+  bool is_missing = iq_provider_own_library(kind, path, own) && !iq_path_exists(own);
   return is_missing ? iq_provider_missing(kind, path) : NULL;
 }
 

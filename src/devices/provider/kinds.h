@@ -16,8 +16,8 @@ typedef struct iq_provider_kind {
 // A list has its first's kind, but is on the host, or overlaps runs, only if all of it does.
 iq_provider_kind iq_provider_kind_of(const iq_spec *spec);
 
-// Fills PATH_MAX bytes with where its own library lies beside the one at `path`. False if it has
-// none, or if that path names no folder.
+// Fills IQ_PATH_BYTES bytes with where its own library lies beside the one at `path`. False if it
+// has none, or if that path names no folder.
 bool iq_provider_own_library(const iq_provider_kind *kind, const char *path, char *out_path);
 
 // Fails if the provider needs a library of its own that is not beside the one at `path`.

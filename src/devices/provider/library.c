@@ -1,9 +1,9 @@
 #include "devices/provider/library.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/os/library.h"
 #include "devices/provider/kinds.h"
 #include "devices/wheels/nvidia.h"
 
@@ -16,9 +16,9 @@ enum {
 static void load_nvidia_wheels(const iq_spec *spec, const char *path) {
   for (; spec; spec = spec->next) {
     iq_provider_kind kind = iq_provider_kind_of(spec);
-    char own[PATH_MAX];
+    char own[IQ_PATH_BYTES];
     if (iq_provider_own_library(&kind, path, own)) {
-      char packages[PATH_MAX + sizeof "/../.."];
+      char packages[IQ_PATH_BYTES + sizeof "/../.."];
       snprintf(packages, sizeof packages, "%.*s/../..", (int)(strrchr(own, '/') - own), own);
       iq_nvidia_load_wheels(own, (iq_package_places){packages});
     }
@@ -35,16 +35,15 @@ static void keep_log(void *context, int severity, const char *category, const ch
 }
 
 static iq_status *load(iq_library *library) {
-  void *handle = dlopen(library->path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  void *handle = iq_dynamic_load(library->path);
   if (!handle) {
     return iq_error(IQ_NOT_FOUND,
                     "cannot load ONNX Runtime (%s); install one of its wheels, or give its "
                     "library's path in " IQ_ORT_LIBRARY_VARIABLE,
-                    dlerror());
+                    iq_dynamic_error());
   }
   const iq_ort_api_base *(*get_base)(void) = NULL;
-  *(void **)&get_base = dlsym(handle, "OrtGetApiBase");
-  dlclose(handle);
+  *(void **)&get_base = iq_dynamic_symbol(handle, "OrtGetApiBase");
   if (!get_base) {
     return iq_error(IQ_NOT_FOUND, "%s is not ONNX Runtime's library", library->path);
   }

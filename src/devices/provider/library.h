@@ -14,7 +14,7 @@ typedef struct iq_library {
   const iq_ort_api *api;
   iq_ort_environment *environment;
   iq_ort_memory_info *host_memory;
-  char path[PATH_MAX];
+  char path[IQ_PATH_BYTES];
 } iq_library;
 
 // The caller closes it even after a failure. Its code stays loaded for good.

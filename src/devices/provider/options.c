@@ -1,7 +1,5 @@
 #include "devices/provider/sessions.h"
 
-#include <strings.h>
-
 #include "base/sizes.h"
 #include "devices/provider/kinds.h"
 #include "parallel/parallel.h"

@@ -1,7 +1,7 @@
 // One of ONNX Runtime's providers as a member of a fleet, in this process.
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "base/os/process.h"
 #include "devices/provider/kinds.h"
 #include "devices/provider/sessions.h"
 #include "devices/provider/stopper.h"
@@ -10,7 +10,7 @@ typedef struct provider {
   iq_executable executable;
   const iq_spec *spec;
   const iq_graph *signature;
-  pid_t process; // whose threads the library has
+  int process; // whose threads the library has
   iq_library library;
   iq_sessions sessions;
   iq_stopper stopper;
@@ -79,7 +79,7 @@ static iq_status *call(provider *self, const iq_run *run, iq_ort_value **values)
 
 static iq_status *run_session(iq_executable *executable, iq_run *run) {
   provider *self = (provider *)executable;
-  if (getpid() != self->process) {
+  if (iq_process_id() != self->process) {
     return iq_error(IQ_UNSUPPORTED, "%s: with isolate=0 it cannot be used after a fork",
                     self->spec->name);
   }
@@ -95,7 +95,7 @@ static iq_status *run_session(iq_executable *executable, iq_run *run) {
 // The child of a fork leaves the library's objects alone, since freeing them waits for threads.
 static void release(iq_executable *executable) {
   provider *self = (provider *)executable;
-  if (getpid() == self->process) {
+  if (iq_process_id() == self->process) {
     iq_stopper_close(&self->stopper);
     iq_sessions_close(&self->sessions);
     iq_library_close(&self->library);
@@ -133,7 +133,7 @@ static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable 
   *self = (provider){{&iq_provider_device, setup->signature->output_count},
                      setup->spec,
                      setup->signature,
-                     getpid()};
+                     iq_process_id()};
   iq_status *status = iq_status_annotate(prepare(self, setup), "%s", setup->spec->name);
   return iq_compile_end(&self->executable, status, out_executable);
 }

@@ -1,5 +1,9 @@
 #include "devices/provider/sessions.h"
 
+#include <errno.h>
+
+#include "base/os/path.h"
+#include "base/os/thread.h"
 #include "base/sizes.h"
 #include "devices/provider/kinds.h"
 #include "parallel/pool.h"
@@ -11,7 +15,11 @@ static iq_status *create(const iq_sessions *sessions, const iq_source *source,
     return IQ_ORT_CALL(library, CreateSessionFromArray, library->environment, source->bytes,
                        source->size, sessions->options, out_session);
   }
-  return IQ_ORT_CALL(library, CreateSession, library->environment, source->path, sessions->options,
+  iq_native_char path[IQ_PATH_BYTES];
+  if (!iq_path_to_native(source->path, path)) {
+    return iq_error(IQ_NOT_FOUND, "cannot open the file: %s", strerror(errno));
+  }
+  return IQ_ORT_CALL(library, CreateSession, library->environment, path, sessions->options,
                      out_session);
 }
 
@@ -20,9 +28,8 @@ iq_status *iq_sessions_open(const iq_library *library, const iq_setup *setup,
   const iq_spec *spec = setup->spec;
   int automatic = iq_provider_kind_of(spec).overlaps_runs ? 1 : spec->lanes;
   *sessions =
-      (iq_sessions){library, .source = {{-1}, {-1}},
-                    .most = (int)iq_min(spec->sessions ? spec->sessions : automatic, spec->lanes),
-                    .lock = PTHREAD_MUTEX_INITIALIZER};
+      (iq_sessions){library, .source = {{IQ_NO_HANDLE}, {IQ_NO_HANDLE}},
+                    .most = (int)iq_min(spec->sessions ? spec->sessions : automatic, spec->lanes)};
   IQ_TRY(iq_provider_make_options(library, setup, &sessions->options));
   IQ_TRY(create(sessions, setup->source, &sessions->items[0]));
   sessions->count = sessions->wanted = 1;
@@ -42,11 +49,11 @@ static iq_ort_session *create_another(const iq_sessions *sessions) {
 // After a failure, the lanes share the sessions that there are.
 static void *build(void *argument) {
   iq_sessions *sessions = argument;
-  pthread_mutex_lock(&sessions->lock);
+  iq_mutex_lock(&sessions->lock);
   while (sessions->count < sessions->wanted && !sessions->is_closing) {
-    pthread_mutex_unlock(&sessions->lock);
+    iq_mutex_unlock(&sessions->lock);
     iq_ort_session *session = create_another(sessions);
-    pthread_mutex_lock(&sessions->lock);
+    iq_mutex_lock(&sessions->lock);
     if (session) {
       sessions->items[sessions->count++] = session;
     } else {
@@ -55,7 +62,7 @@ static void *build(void *argument) {
   }
   sessions->is_building = false;
   bool is_awaited = sessions->is_closing;
-  pthread_mutex_unlock(&sessions->lock);
+  iq_mutex_unlock(&sessions->lock);
   if (is_awaited) {
     iq_event_set(&sessions->built);
   }
@@ -63,13 +70,13 @@ static void *build(void *argument) {
 }
 
 iq_ort_session *iq_sessions_for_lane(iq_sessions *sessions, int lane) {
-  pthread_mutex_lock(&sessions->lock);
+  iq_mutex_lock(&sessions->lock);
   sessions->wanted = (int)iq_max(sessions->wanted, iq_min(lane + 1, sessions->most));
   if (sessions->count < sessions->wanted && !sessions->is_building) {
     sessions->is_building = iq_thread_start("inferq-session", build, sessions);
   }
   iq_ort_session *session = sessions->items[lane % sessions->count];
-  pthread_mutex_unlock(&sessions->lock);
+  iq_mutex_unlock(&sessions->lock);
   return session;
 }
 
@@ -77,10 +84,10 @@ void iq_sessions_close(iq_sessions *sessions) {
   if (!sessions->library) {
     return;
   }
-  pthread_mutex_lock(&sessions->lock);
+  iq_mutex_lock(&sessions->lock);
   sessions->is_closing = true;
   bool is_building = sessions->is_building;
-  pthread_mutex_unlock(&sessions->lock);
+  iq_mutex_unlock(&sessions->lock);
   if (is_building) {
     iq_event_wait(&sessions->built, 0);
   }

@@ -3,6 +3,7 @@
 // loading. Another is made in the background once its lane is used, and until then the lane shares.
 #pragma once
 
+#include "base/os/thread.h"
 #include "devices/device.h"
 #include "devices/fleet/kept.h"
 #include "devices/fleet/spec.h"
@@ -14,7 +15,7 @@ typedef struct iq_sessions {
   iq_ort_session_options *options;
   iq_kept_source source;
   int most;
-  pthread_mutex_t lock;
+  iq_mutex lock;
   int count;
   int wanted;
   bool is_building;

@@ -1,5 +1,7 @@
 #include "devices/provider/stopper.h"
 
+#include "base/os/clock.h"
+#include "base/os/thread.h"
 #include "parallel/pool.h"
 
 enum {
@@ -25,22 +27,22 @@ static bool look(iq_stopper *stopper) {
 // It stays awake between runs that come close together, so that they need not wake it.
 static void *watch(void *argument) {
   iq_stopper *stopper = argument;
-  pthread_mutex_lock(&stopper->lock);
+  iq_mutex_lock(&stopper->lock);
   while (!stopper->is_closing) {
     stopper->is_asleep = !look(stopper) && !stopper->was_used;
     stopper->was_used = false;
     int64_t until = stopper->is_asleep ? 0 : iq_nanoseconds() + LOOK_NANOSECONDS;
-    pthread_mutex_unlock(&stopper->lock);
+    iq_mutex_unlock(&stopper->lock);
     iq_event_wait(&stopper->alarm, until);
-    pthread_mutex_lock(&stopper->lock);
+    iq_mutex_lock(&stopper->lock);
   }
-  pthread_mutex_unlock(&stopper->lock);
+  iq_mutex_unlock(&stopper->lock);
   iq_event_set(&stopper->gone);
   return NULL;
 }
 
 iq_status *iq_stopper_open(const iq_library *library, int lane_count, iq_stopper *stopper) {
-  *stopper = (iq_stopper){library, lane_count, .lock = PTHREAD_MUTEX_INITIALIZER};
+  *stopper = (iq_stopper){library, lane_count};
   for (int i = 0; i < lane_count; i++) {
     IQ_ORT_TRY(library, CreateRunOptions, &stopper->lanes[i].options);
   }
@@ -50,9 +52,9 @@ iq_status *iq_stopper_open(const iq_library *library, int lane_count, iq_stopper
 
 void iq_stopper_close(iq_stopper *stopper) {
   if (stopper->has_thread) {
-    pthread_mutex_lock(&stopper->lock);
+    iq_mutex_lock(&stopper->lock);
     stopper->is_closing = true;
-    pthread_mutex_unlock(&stopper->lock);
+    iq_mutex_unlock(&stopper->lock);
     iq_event_set(&stopper->alarm);
     iq_event_wait(&stopper->gone, 0);
   }
@@ -62,13 +64,13 @@ void iq_stopper_close(iq_stopper *stopper) {
 }
 
 const iq_ort_run_options *iq_stopper_begin(iq_stopper *stopper, int lane, const iq_stop *stop) {
-  pthread_mutex_lock(&stopper->lock);
+  iq_mutex_lock(&stopper->lock);
   stopper->lanes[lane].stop = stop;
   stopper->lanes[lane].reason = IQ_OK;
   stopper->was_used = true;
   bool was_asleep = stopper->is_asleep;
   stopper->is_asleep = false;
-  pthread_mutex_unlock(&stopper->lock);
+  iq_mutex_unlock(&stopper->lock);
   if (was_asleep) {
     iq_event_set(&stopper->alarm);
   }
@@ -77,10 +79,10 @@ const iq_ort_run_options *iq_stopper_begin(iq_stopper *stopper, int lane, const 
 
 iq_code iq_stopper_end(iq_stopper *stopper, int lane) {
   struct iq_stopped_lane *own = &stopper->lanes[lane];
-  pthread_mutex_lock(&stopper->lock);
+  iq_mutex_lock(&stopper->lock);
   own->stop = NULL;
   iq_code reason = own->reason;
-  pthread_mutex_unlock(&stopper->lock);
+  iq_mutex_unlock(&stopper->lock);
   if (reason != IQ_OK) {
     iq_status_free(IQ_ORT_CALL(stopper->library, RunOptionsUnsetTerminate, own->options));
   }

@@ -1,6 +1,7 @@
 // A provider's run cannot ask whether it should stop, so a thread asks for it and tells it.
 #pragma once
 
+#include "base/os/thread.h"
 #include "base/stop.h"
 #include "devices/provider/library.h"
 #include "parallel/event.h"
@@ -12,7 +13,7 @@ typedef struct iq_stopper {
   bool has_thread;
   iq_event alarm;
   iq_event gone;
-  pthread_mutex_t lock;
+  iq_mutex lock;
   bool is_asleep;
   bool was_used; // since the thread last looked
   bool is_closing;

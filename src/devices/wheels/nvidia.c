@@ -1,16 +1,16 @@
 #include "devices/wheels/nvidia.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/library.h"
 #include "base/sizes.h"
-#include "devices/wheels/needed.h"
 
 enum {
   // From this version on, the toolkit's wheels share the folder nvidia/cu13, or its successor.
-  FIRST_IN_ONE_FOLDER = 13
+  FIRST_IN_ONE_FOLDER = 13,
+  NAME_BYTES = 255,
 };
 
 typedef struct nvidia_library {
@@ -44,19 +44,20 @@ static int major_version(const char *name) {
 }
 
 int iq_nvidia_version_needed(iq_bytes library) {
-  return major_version(iq_find_needed(library, "libcublas"));
+  return major_version(iq_dynamic_needed(library.data, library.size, "libcublas"));
 }
 
-// Fills NAME_MAX bytes with a pattern for the file's name. False if `user` has no use for it.
+// Fills NAME_BYTES bytes with a pattern for the file's name. False if `user` has no use for it.
 static bool name_file(const nvidia_library *library, iq_bytes user, char *out_name) {
-  const char *needed = iq_find_needed(user, library->stem);
-  const char *companion = library->companion ? iq_find_needed(user, library->companion) : NULL;
+  const char *needed = iq_dynamic_needed(user.data, user.size, library->stem);
+  const char *companion =
+      library->companion ? iq_dynamic_needed(user.data, user.size, library->companion) : NULL;
   if (needed) {
-    snprintf(out_name, NAME_MAX, "%s", needed);
+    snprintf(out_name, NAME_BYTES, "%s", needed);
   } else if (library->shares_version) {
-    snprintf(out_name, NAME_MAX, "%s%d*", library->stem, major_version(companion));
+    snprintf(out_name, NAME_BYTES, "%s%d*", library->stem, major_version(companion));
   } else {
-    snprintf(out_name, NAME_MAX, "%s*", library->stem);
+    snprintf(out_name, NAME_BYTES, "%s*", library->stem);
   }
   return needed || companion;
 }
@@ -64,7 +65,7 @@ static bool name_file(const nvidia_library *library, iq_bytes user, char *out_na
 // The name is not enough: cuRAND, cuDNN and TensorRT have the same one for CUDA 12 and 13.
 static bool find(const nvidia_library *library, const char *name, int version,
                  iq_package_places places, char *out_path) {
-  char pattern[2 * NAME_MAX];
+  char pattern[2 * NAME_BYTES];
   if (library->record) {
     snprintf(pattern, sizeof pattern, "%s%d[-_]*.dist-info/../%s/%s", library->record, version,
              library->folder, name);
@@ -76,23 +77,16 @@ static bool find(const nvidia_library *library, const char *name, int version,
   return iq_packages_find(places, pattern, out_path);
 }
 
-// The program may have loaded another copy, and the loader would never choose a second one.
-static void load_once(const char *path) {
-  if (!dlopen(strrchr(path, '/') + 1, RTLD_LAZY | RTLD_NOLOAD)) {
-    dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-  }
-}
-
 void iq_nvidia_load_wheels(const char *path, iq_package_places places) {
   iq_file user = {0};
   iq_status_free(iq_file_open(path, &user));
   int version = iq_nvidia_version_needed(user.bytes);
   for (size_t i = 0; version && i < IQ_COUNT_OF(libraries); i++) {
-    char name[NAME_MAX];
-    char found[PATH_MAX];
+    char name[NAME_BYTES];
+    char found[IQ_PATH_BYTES];
     if (name_file(&libraries[i], user.bytes, name) &&
         find(&libraries[i], name, version, places, found)) {
-      load_once(found);
+      iq_dynamic_preload(found);
     }
   }
   iq_file_close(&user);

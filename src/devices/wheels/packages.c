@@ -1,12 +1,14 @@
 #include "devices/wheels/packages.h"
 
-#include <glob.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define IN_PREFIX "lib/python3*/*-packages/"
+#include "base/os/library.h"
+#include "base/os/path.h"
+
+#define IN_PREFIX IQ_PYTHON_PACKAGES "/"
 
 // Older ones are kept, since a search may be reading them.
 typedef struct package_path {
@@ -34,56 +36,42 @@ iq_status *iq_packages_set_path(const char *folders) {
 }
 
 bool iq_make_absolute(const char *path, char *out_path) {
-  const char *slash = strrchr(path, '/');
-  char folder[PATH_MAX];
-  char resolved[PATH_MAX];
-  snprintf(folder, sizeof folder, "%.*s.", slash ? (int)(slash - path) + 1 : 0, path);
-  return realpath(folder, resolved) &&
-         snprintf(out_path, PATH_MAX, "%s/%s", resolved, slash ? slash + 1 : path) < PATH_MAX;
+  char folder[IQ_PATH_BYTES];
+  return iq_path_resolve_folder(path, folder) &&
+         snprintf(out_path, IQ_PATH_BYTES, "%s/%s", folder, iq_path_name(path)) < IQ_PATH_BYTES;
 }
 
 static bool look_in(const char *folder, size_t length, const char *below, const char *pattern,
                     char *out_path) {
-  char whole[3 * PATH_MAX];
-  char *end = whole;
-  for (size_t i = 0; i < length && i < PATH_MAX; i++) {
-    if (strchr("*?[\\", folder[i])) {
-      *end++ = '\\';
-    }
-    *end++ = folder[i];
-  }
-  snprintf(end, sizeof whole - (size_t)(end - whole), "/%s%s", below, pattern);
-  glob_t matches = {0};
-  bool found =
-      glob(whole, 0, NULL, &matches) == 0 && iq_make_absolute(matches.gl_pathv[0], out_path);
-  globfree(&matches);
-  return found;
+  char whole[IQ_PATH_BYTES];
+  char found[IQ_PATH_BYTES];
+  snprintf(whole, sizeof whole, "%s%s", below, pattern);
+  return iq_path_find(folder, length, whole, found) && iq_make_absolute(found, out_path);
 }
 
 bool iq_find_in_folder(const char *folder, const char *pattern, char *out_path) {
   return look_in(folder, strlen(folder), "", pattern, out_path);
 }
 
-// Relative folders are passed over, so that the working directory never supplies code.
-static bool look_in_each(const char *folders, const char *below, const char *pattern,
-                         char *out_path) {
+bool iq_find_in_folders(const char *folders, const char *below, const char *pattern,
+                        char *out_path) {
   while (folders && *folders) {
-    size_t length = strcspn(folders, ":");
-    if (folders[0] == '/' && look_in(folders, length, below, pattern, out_path)) {
+    size_t length = strcspn(folders, IQ_LIST_SEPARATOR);
+    if (iq_path_is_absolute(folders) && look_in(folders, length, below, pattern, out_path)) {
       return true;
     }
-    folders += length + (folders[length] == ':');
+    folders += length + (folders[length] != '\0');
   }
   return false;
 }
 
 bool iq_packages_find(iq_package_places places, const char *pattern, char *out_path) {
   if ((places.first && iq_find_in_folder(places.first, pattern, out_path)) ||
-      look_in_each(iq_packages_path(), "", pattern, out_path)) {
+      iq_find_in_folders(iq_packages_path(), "", pattern, out_path)) {
     return true;
   }
   return places.guesses &&
-         (look_in_each(secure_getenv("VIRTUAL_ENV"), IN_PREFIX, pattern, out_path) ||
-          look_in_each(secure_getenv("PATH"), "../" IN_PREFIX, pattern, out_path) ||
-          look_in_each(secure_getenv("HOME"), ".local/" IN_PREFIX, pattern, out_path));
+         (iq_find_in_folders(iq_environment_paths("VIRTUAL_ENV"), IN_PREFIX, pattern, out_path) ||
+          iq_find_in_folders(iq_environment_paths("PATH"), "../" IN_PREFIX, pattern, out_path) ||
+          iq_find_in_folders(iq_environment_paths("HOME"), ".local/" IN_PREFIX, pattern, out_path));
 }

@@ -1,8 +1,6 @@
 // Finds files that Python's wheels have installed.
 #pragma once
 
-#include <limits.h>
-
 #include "base/status.h"
 
 // As iq_device_set_package_path. The text that is read back lasts as long as the process.
@@ -15,10 +13,15 @@ typedef struct iq_package_places {
   bool guesses;      // after them: in VIRTUAL_ENV, beside each folder of PATH, and in ~/.local
 } iq_package_places;
 
-// Each of these fills PATH_MAX bytes with an absolute path, if it succeeds. The first two take the
-// first match of a glob pattern.
+// Each of these fills IQ_PATH_BYTES bytes with an absolute path, if it succeeds. The first two take
+// the first match of a glob pattern.
 bool iq_packages_find(iq_package_places places, const char *pattern, char *out_path);
 bool iq_find_in_folder(const char *folder, const char *pattern, char *out_path);
+
+// In a list such as PATH, which may be null. Relative folders are passed over, so that the working
+// directory never supplies code.
+bool iq_find_in_folders(const char *folders, const char *below, const char *pattern,
+                        char *out_path);
 
 // Only the folder is resolved, because libraries seek others beside the name that was loaded.
 bool iq_make_absolute(const char *path, char *out_path);

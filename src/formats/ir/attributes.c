@@ -1,6 +1,5 @@
 // A layer's attributes, which are all text.
 #include <stdlib.h>
-#include <strings.h>
 
 #include "formats/ir/layer.h"
 

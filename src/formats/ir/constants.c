@@ -1,8 +1,8 @@
 // The constants in the file of weights.
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "base/os/path.h"
 #include "base/sizes.h"
 #include "formats/foreign.h"
 #include "formats/ir/reader.h"
@@ -18,13 +18,11 @@ enum {
 
 // The path with ".bin" for its extension, or with ".BIN" if only that exists.
 static const char *default_weights_path(iq_arena *arena, const char *path) {
-  const char *dot = strrchr(path, '.');
-  int stem = (int)(dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path));
+  const char *dot = strrchr(iq_path_name(path), '.');
+  int stem = (int)(dot ? (size_t)(dot - path) : strlen(path));
   const char *lower = iq_arena_format(arena, "%.*s.bin", stem, path);
   const char *upper = iq_arena_format(arena, "%.*s.BIN", stem, path);
-  return !lower || !upper                                       ? NULL
-         : access(lower, F_OK) != 0 && access(upper, F_OK) == 0 ? upper
-                                                                : lower;
+  return !lower || !upper ? NULL : !iq_path_exists(lower) && iq_path_exists(upper) ? upper : lower;
 }
 
 static iq_status *open_weights(iq_ir_reader *reader) {

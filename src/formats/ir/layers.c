@@ -1,6 +1,5 @@
 // Finds the translation for a type of layer, and runs it.
 #include <stdio.h>
-#include <strings.h>
 
 #include "base/sizes.h"
 #include "formats/ir/layer.h"

@@ -1,8 +1,8 @@
 // The outermost element: the version and the metadata.
 #include <inttypes.h>
-#include <locale.h>
 #include <stdio.h>
 
+#include "base/os/text.h"
 #include "formats/ir/ir.h"
 #include "formats/ir/reader.h"
 
@@ -72,16 +72,23 @@ static iq_status *read_document(iq_ir_reader *reader, iq_bytes xml, iq_graph *gr
   return iq_ir_read_model(&net);
 }
 
-iq_status *iq_ir_read(const iq_source *source, const iq_file *xml, iq_graph *graph) {
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  IQ_TRY_ALLOCATION(plain);
-  // A program's own locale could change how numbers are read and how letters compare.
-  locale_t previous = uselocale(plain);
-  iq_ir_reader reader = {.source = source};
-  iq_status *status = read_document(&reader, xml->bytes, graph);
-  uselocale(previous);
-  freelocale(plain);
+typedef struct reading {
+  const iq_source *source;
+  iq_bytes xml;
+  iq_graph *graph;
+  iq_status *status;
+} reading;
+
+static void read_plainly(void *context) {
+  reading *own = context;
+  iq_ir_reader reader = {.source = own->source};
+  own->status = read_document(&reader, own->xml, own->graph);
   iq_file_close(&reader.weights);
   iq_arena_free(&reader.arena);
-  return status;
+}
+
+iq_status *iq_ir_read(const iq_source *source, const iq_file *xml, iq_graph *graph) {
+  reading own = {source, xml->bytes, graph};
+  // A program's own locale could change how numbers are read and how letters compare.
+  return iq_in_plain_locale(read_plainly, &own) ? own.status : iq_out_of_memory();
 }

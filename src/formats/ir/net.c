@@ -1,6 +1,5 @@
 // Joins layers by their edges, and adds them in an order that can run.
 #include <inttypes.h>
-#include <strings.h>
 
 #include "formats/ir/reader.h"
 

@@ -1,6 +1,5 @@
 // IR's element types, and how those narrower than the engine's are widened.
 #include <float.h>
-#include <strings.h>
 
 #include "base/sizes.h"
 #include "formats/ir/layer.h"

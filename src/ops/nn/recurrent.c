@@ -1,5 +1,4 @@
 // RNN, GRU and LSTM. Each direction is one MatMul for all steps' inputs, and an inferq.Recurrence.
-#include <strings.h>
 
 #include "ops/compose.h"
 #include "ops/nn/recurrence.h"

@@ -1,11 +1,10 @@
 #include "ops/text/text.h"
 
-#include <locale.h>
 #include <stdlib.h>
-#include <wchar.h>
-#include <wctype.h>
 
+#include "base/os/text.h"
 #include "base/sizes.h"
+#include "base/utf8.h"
 #include "ops/registry.h"
 #include "ops/walk.h"
 
@@ -26,22 +25,6 @@ iq_status *iq_require_strings(const iq_node *node) {
     }
   }
   return NULL;
-}
-
-iq_status *iq_compute_in_locale(const iq_computation *computation, const char *locale,
-                                iq_status *(*compute)(const iq_computation *, iq_arena *)) {
-  // Its other categories are those of "C".
-  locale_t own = newlocale(LC_CTYPE_MASK, locale, NULL);
-  if (!own) {
-    return iq_error(IQ_SYSTEM_ERROR, "cannot load the locale %s", locale);
-  }
-  locale_t previous = uselocale(own);
-  iq_arena arena = {0};
-  iq_status *status = compute(computation, &arena);
-  iq_arena_free(&arena);
-  uselocale(previous);
-  freelocale(own);
-  return status;
 }
 
 // ---- Pairs ----
@@ -178,11 +161,15 @@ static iq_status *split(const iq_computation *computation) {
 
 // ---- StringNormalizer ----
 
-typedef wint_t case_change(wint_t character);
+typedef enum case_change {
+  KEEP,
+  LOWER,
+  UPPER
+} case_change;
 
-static iq_status *read_case_change(const iq_node *node, case_change **out_change) {
+static iq_status *read_case_change(const iq_node *node, case_change *out_change) {
   const char *action = iq_attribute_string(node->attributes, "case_change_action", "NONE");
-  *out_change = !strcmp(action, "LOWER") ? towlower : !strcmp(action, "UPPER") ? towupper : NULL;
+  *out_change = !strcmp(action, "LOWER") ? LOWER : !strcmp(action, "UPPER") ? UPPER : KEEP;
   if (!*out_change && strcmp(action, "NONE") != 0) {
     return iq_error(IQ_INVALID_ARGUMENT, "\"%s\" is not LOWER, UPPER or NONE", action);
   }
@@ -206,12 +193,12 @@ static iq_status *infer_normalize(const iq_node *node) {
   }
   int rank = node->inputs[0]->view.shape.rank;
   node->outputs[0]->view.shape = (iq_shape){rank, {rank == 2 ? 1 : IQ_UNKNOWN, IQ_UNKNOWN}};
-  return read_case_change(node, &(case_change *){NULL});
+  return read_case_change(node, &(case_change){KEEP});
 }
 
-// The thread's locale is UTF-8. The result is in the arena.
-static iq_status *change_case(iq_arena *arena, case_change *change, iq_text *text) {
-  char *changed = iq_arena_allocate(arena, text->size, MB_CUR_MAX);
+// The result is in the arena.
+static iq_status *change_case(iq_arena *arena, case_change change, iq_text *text) {
+  char *changed = iq_arena_allocate(arena, text->size, IQ_UTF8_MOST_BYTES);
   size_t size = 0;
   if (!changed) {
     return iq_out_of_memory();
@@ -220,17 +207,20 @@ static iq_status *change_case(iq_arena *arena, case_change *change, iq_text *tex
     // ASCII stays ASCII, in every locale that is accepted.
     if ((unsigned char)text->data[done] < 0x80) {
       int own = (unsigned char)text->data[done++];
-      bool changes = (unsigned)(own - (change == towlower ? 'A' : 'a')) <= 'z' - 'a';
+      bool changes = (unsigned)(own - (change == LOWER ? 'A' : 'a')) <= 'z' - 'a';
       changed[size++] = (char)(changes ? own ^ ('a' - 'A') : own);
       continue;
     }
-    wchar_t character = 0;
-    size_t length = mbrtowc(&character, text->data + done, text->size - done, &(mbstate_t){0});
-    size_t written = wcrtomb(changed + size, (wchar_t)change((wint_t)character), &(mbstate_t){0});
-    if (length > MB_CUR_MAX || written > MB_CUR_MAX) {
+    uint32_t code = 0;
+    size_t length = iq_utf8_read(text->data + done, text->size - done, &code);
+    if (length == 0) {
       return iq_error(IQ_INVALID_ARGUMENT, "a word is not UTF-8");
     }
-    size += written;
+    code = iq_character_in_case(code, change == UPPER);
+    if (code == 0) {
+      return iq_error(IQ_SYSTEM_ERROR, "cannot load the system's tables of Unicode");
+    }
+    size += iq_utf8_write(code, changed + size);
     done += length;
   }
   *text = (iq_text){changed, size};
@@ -243,7 +233,7 @@ static iq_status *index_stop_words(const iq_node *node, bool folds, iq_arena *ar
   for (size_t i = 0; list && i < list->count; i++) {
     const char *string = ((const char *const *)list->data)[i];
     iq_text word = {string, strlen(string)};
-    IQ_TRY(folds ? change_case(arena, towlower, &word) : NULL);
+    IQ_TRY(folds ? change_case(arena, LOWER, &word) : NULL);
     IQ_TRY(iq_table_intern(table, arena, word.data, word.size, table) ? NULL : iq_out_of_memory());
   }
   return NULL;
@@ -253,7 +243,7 @@ static iq_status *normalize_with(const iq_computation *computation, iq_arena *ar
   const iq_node *node = computation->node;
   const iq_view *words = &computation->inputs[0]->view;
   bool folds = iq_attribute_int(node->attributes, "is_case_sensitive", 0) == 0;
-  case_change *change = NULL;
+  case_change change = KEEP;
   iq_table stop_words = {0};
   IQ_TRY(check_words(&words->shape));
   IQ_TRY(read_case_change(node, &change));
@@ -266,7 +256,7 @@ static iq_status *normalize_with(const iq_computation *computation, iq_arena *ar
   for (int64_t i = 0; i < iq_view_count(words); i++) {
     IQ_TRY(iq_computation_poll(computation, i));
     iq_text key = kept[count] = iq_text_at(words, i);
-    IQ_TRY(folds && stop_words.count ? change_case(arena, towlower, &key) : NULL);
+    IQ_TRY(folds && stop_words.count ? change_case(arena, LOWER, &key) : NULL);
     IQ_TRY(change ? change_case(arena, change, &kept[count]) : NULL);
     count += !iq_table_find(&stop_words, key.data, key.size);
   }
@@ -281,7 +271,10 @@ static iq_status *normalize_with(const iq_computation *computation, iq_arena *ar
 }
 
 static iq_status *normalize(const iq_computation *computation) {
-  return iq_compute_in_locale(computation, "C.UTF-8", normalize_with);
+  iq_arena arena = {0};
+  iq_status *status = normalize_with(computation, &arena);
+  iq_arena_free(&arena);
+  return status;
 }
 
 static const iq_op ops[] = {

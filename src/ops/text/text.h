@@ -19,7 +19,3 @@ static inline bool iq_text_equal(iq_text a, iq_text b) {
 
 // Checks that all inputs are strings.
 iq_status *iq_require_strings(const iq_node *node);
-
-// Calls `compute` with a temporary arena, and with the thread in a locale whatever the program's.
-iq_status *iq_compute_in_locale(const iq_computation *computation, const char *locale,
-                                iq_status *(*compute)(const iq_computation *, iq_arena *));

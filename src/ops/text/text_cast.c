@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/os/text.h"
 #include "ops/core/convert.h"
 #include "ops/registry.h"
 #include "ops/text/text.h"
@@ -77,8 +78,21 @@ static iq_status *cast_with(const iq_computation *computation, iq_arena *arena) 
   return NULL;
 }
 
+typedef struct casting {
+  const iq_computation *computation;
+  iq_status *status;
+} casting;
+
+static void cast_plainly(void *context) {
+  casting *own = context;
+  iq_arena arena = {0};
+  own->status = cast_with(own->computation, &arena);
+  iq_arena_free(&arena);
+}
+
 static iq_status *cast(const iq_computation *computation) {
-  return iq_compute_in_locale(computation, "C", cast_with);
+  casting own = {computation};
+  return iq_in_plain_locale(cast_plainly, &own) ? own.status : iq_out_of_memory();
 }
 
 iq_value *iq_emit_text_cast(iq_builder *builder, iq_value *value, iq_type type,

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/os/system.h"
+
 static size_t width_of(char byte) {
   bool is_plain = byte >= ' ' && byte <= '~' && !strchr("\"\\%", byte);
   return is_plain ? 1 : strlen("%XX");

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "base/os/console.h"
 #include "devices/fleet/fleet.h"
 
 void iq_log_load(const iq_model *model, const iq_model_options *options) {
@@ -15,8 +15,10 @@ void iq_log_load(const iq_model *model, const iq_model_options *options) {
   if (model->lanes) {
     iq_status_free(iq_fleet_is_all_providers(options->device, &is_providers));
   }
-  dprintf(STDERR_FILENO, "inferq: loaded %s: engine %s, device %s, precision %s\n",
-          model->name.text, is_providers ? "onnxruntime" : "inferq",
-          model->lanes ? iq_label_from(options->device).text : model->device_name,
-          iq_precision_name(model->precision));
+  char line[4 * sizeof(iq_label)];
+  snprintf(line, sizeof line, "loaded %s: engine %s, device %s, precision %s", model->name.text,
+           is_providers ? "onnxruntime" : "inferq",
+           model->lanes ? iq_label_from(options->device).text : model->device_name,
+           iq_precision_name(model->precision));
+  iq_console_warn(line);
 }

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 
 #define RECENT_NANOSECONDS (60 * IQ_SECOND)
 
@@ -43,11 +43,11 @@ int64_t iq_tally_start_cpu(iq_tally *tally, int64_t now) {
     return -1;
   }
   PUT(tally->next_cpu_sample, now + CPU_SAMPLE_NANOSECONDS);
-  return iq_clock_read(CLOCK_THREAD_CPUTIME_ID);
+  return iq_thread_nanoseconds();
 }
 
 int64_t iq_tally_stop_cpu(int64_t reading) {
-  return reading < 0 ? reading : iq_clock_read(CLOCK_THREAD_CPUTIME_ID) - reading;
+  return reading < 0 ? reading : iq_thread_nanoseconds() - reading;
 }
 
 void iq_tally_add_cpu(iq_tally *tally, int64_t nanoseconds, iq_interval run) {

@@ -5,8 +5,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <unistd.h>
+
+#include "base/os/path.h"
+#include "base/os/process.h"
+#include "base/os/thread.h"
 
 enum {
   KEPT_EVENTS = 1 << 16,
@@ -14,7 +16,7 @@ enum {
 };
 
 typedef struct thread {
-  pid_t id;
+  int id;
   char name[THREAD_NAME_BYTES];
 } thread;
 
@@ -26,7 +28,7 @@ typedef struct event {
   const char *outcome; // null for a callback
 } event;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static iq_mutex lock;
 static _Atomic(event *) events; // a ring; null while the trace is off
 static size_t event_count;
 static _Thread_local thread own;
@@ -37,16 +39,16 @@ bool iq_trace_is_on(void) {
 
 static void add(const iq_model *model, iq_interval time, int64_t waited, const char *outcome) {
   if (!own.id) {
-    own.id = gettid();
-    prctl(PR_GET_NAME, own.name);
+    own.id = iq_thread_id();
+    snprintf(own.name, sizeof own.name, "%.15s", iq_thread_name_of(own.id).text);
   }
-  pthread_mutex_lock(&lock);
+  iq_mutex_lock(&lock);
   event *ring = atomic_load(&events);
   if (ring) {
     ring[event_count++ % KEPT_EVENTS] =
         (event){model ? model->name : (iq_label){""}, own, time, waited, outcome};
   }
-  pthread_mutex_unlock(&lock);
+  iq_mutex_unlock(&lock);
 }
 
 void iq_trace_run(const iq_model *model, iq_interval run, int64_t waited, iq_code code) {
@@ -68,11 +70,11 @@ iq_status *iq_trace_start(void) {
   if (!ring) {
     return iq_out_of_memory();
   }
-  pthread_mutex_lock(&lock);
+  iq_mutex_lock(&lock);
   event *none = NULL;
   bool started = atomic_compare_exchange_strong(&events, &none, ring);
   event_count = started ? 0 : event_count;
-  pthread_mutex_unlock(&lock);
+  iq_mutex_unlock(&lock);
   if (!started) {
     free(ring);
     return iq_error(IQ_INVALID_ARGUMENT, "a trace is already being recorded");
@@ -94,7 +96,7 @@ static void write_time(FILE *file, const char *key, int64_t nanoseconds) {
   fprintf(file, "\"%s\":%" PRId64 ".%03" PRId64, key, nanoseconds / 1000, nanoseconds % 1000);
 }
 
-static void write_event(FILE *file, pid_t process, const event *each) {
+static void write_event(FILE *file, int process, const event *each) {
   fprintf(file, ",\n{\"ph\":\"X\",\"pid\":%d,\"tid\":%d,\"cat\":\"%s\",\"name\":\"%s%s\",", process,
           each->thread.id, each->outcome ? "run" : "callback", each->outcome ? "" : "callback ",
           each->model.text);
@@ -110,12 +112,12 @@ static void write_event(FILE *file, pid_t process, const event *each) {
 }
 
 static iq_status *write_file(const char *path, event *ring, size_t count) {
-  FILE *file = fopen(path, "we");
+  FILE *file = iq_stream_open(path, "w");
   if (!file) {
     return iq_error(IQ_SYSTEM_ERROR, "%s: cannot create the file: %s", path, strerror(errno));
   }
   qsort(ring, count, sizeof *ring, by_thread);
-  pid_t process = getpid();
+  int process = iq_process_id();
   fprintf(file,
           "{\"traceEvents\":[\n"
           "{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\",\"args\":{\"name\":\"inferq\"}}",
@@ -138,10 +140,10 @@ static iq_status *write_file(const char *path, event *ring, size_t count) {
 }
 
 iq_status *iq_trace_stop(const char *path) {
-  pthread_mutex_lock(&lock);
+  iq_mutex_lock(&lock);
   event *ring = atomic_exchange(&events, NULL);
   size_t count = event_count < KEPT_EVENTS ? event_count : KEPT_EVENTS;
-  pthread_mutex_unlock(&lock);
+  iq_mutex_unlock(&lock);
   if (!ring) {
     return iq_error(IQ_INVALID_ARGUMENT, "no trace is being recorded");
   }
@@ -152,11 +154,11 @@ iq_status *iq_trace_stop(const char *path) {
 
 // A child goes on tracing, from nothing.
 static void forget_parent(void) {
-  pthread_mutex_init(&lock, NULL);
+  lock = (iq_mutex){0};
   event_count = 0;
   own.id = 0;
 }
 
 __attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_parent);
+  iq_at_fork(NULL, NULL, forget_parent);
 }

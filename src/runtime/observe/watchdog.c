@@ -3,8 +3,10 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "base/os/clock.h"
+#include "base/os/console.h"
+#include "base/os/thread.h"
 #include "base/thread_record.h"
 #include "runtime/observe/trace.h"
 #include "runtime/schedule/scheduler.h"
@@ -19,8 +21,7 @@ enum {
 };
 
 typedef struct iq_thread_identity {
-  pthread_t handle;
-  pid_t id;
+  int id;
 } iq_thread_identity;
 
 static _Atomic int64_t limit; // in nanoseconds; 0 for off
@@ -49,7 +50,7 @@ void iq_activity_begin(iq_activity *activity) {
   activity->record = iq_thread_record_own();
   if (activity->record) {
     if (!own.identity.id) {
-      own.identity = (iq_thread_identity){pthread_self(), gettid()};
+      own.identity = (iq_thread_identity){iq_thread_id()};
     }
     activity->thread = &own.identity;
     activity->outer = own.innermost;
@@ -83,7 +84,7 @@ void iq_delivery_end(void) {
 // The fork may have come in the middle of an inspection.
 static void resume_in_child(void) {
   if (own.identity.id) {
-    own.identity.id = gettid();
+    own.identity.id = iq_thread_id();
     atomic_store(&iq_thread_record_own()->activity, own.innermost);
   }
 }
@@ -101,12 +102,10 @@ typedef struct finding {
 
 static void describe(const iq_activity *activity, finding *out_finding) {
   const iq_node *step = activity->seen_step;
-  char thread_name[sizeof(iq_label)] = "";
-  pthread_getname_np(activity->thread->handle, thread_name, sizeof thread_name);
   *out_finding = (finding){
       .model = activity->model ? activity->model->name : (iq_label){""},
       .step = iq_label_from(step ? step->name : NULL),
-      .thread_name = iq_label_from(thread_name),
+      .thread_name = iq_label_from(iq_thread_name_of(activity->thread->id).text),
       .op = step ? step->op->name : NULL,
       .stall = {.in_callback = activity->is_callback,
                 .thread = activity->thread->id,
@@ -139,8 +138,7 @@ static void report(finding *found) {
   if (to.handler) {
     to.handler(&found->stall, to.user_data);
   } else {
-    // Not through stdio, whose lock the stalled thread may hold.
-    dprintf(STDERR_FILENO, "inferq: %s\n", message);
+    iq_console_warn(message);
   }
 }
 
@@ -210,5 +208,5 @@ __attribute__((constructor)) static void set_up(void) {
   char *end = NULL;
   double seconds = setting ? strtod(setting, &end) : 0;
   set_limit(setting && end != setting && !*end ? seconds : default_seconds);
-  pthread_atfork(NULL, NULL, resume_in_child);
+  iq_at_fork(NULL, NULL, resume_in_child);
 }

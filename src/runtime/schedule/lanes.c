@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/os/clock.h"
+#include "base/os/thread.h"
 #include "parallel/pool.h"
 #include "runtime/execute.h"
 #include "runtime/schedule/routing.h"
@@ -338,7 +340,7 @@ static void carry_alone(iq_lanes *lanes, iq_request *request) {
 
 static void *serve(void *argument) {
   iq_lanes *lanes = argument;
-  iq_joined_run joined = {.batch.lock = PTHREAD_MUTEX_INITIALIZER};
+  iq_joined_run joined = {0};
   iq_scheduler_lock();
   lanes->starting--;
   while (!lanes->is_released) {

@@ -1,11 +1,11 @@
 #include "runtime/schedule/scheduler.h"
 
-#include <pthread.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "base/memory/buffer.h"
+#include "base/os/clock.h"
+#include "base/os/handle.h"
+#include "base/os/thread.h"
 #include "base/sizes.h"
 #include "parallel/pool.h"
 #include "runtime/observe/watchdog.h"
@@ -43,7 +43,7 @@ typedef struct group {
 } group;
 
 static struct { // NOLINT(clang-analyzer-optin.performance.Padding)
-  _Alignas(IQ_ALIGNMENT) pthread_mutex_t lock;
+  _Alignas(IQ_ALIGNMENT) iq_mutex lock;
   iq_run_queue waiting;
   iq_request_list ending; // need only their completion, from any thread of ours
   size_t backlog;
@@ -55,7 +55,7 @@ static struct { // NOLINT(clang-analyzer-optin.performance.Padding)
   chores chores;
   _Alignas(IQ_ALIGNMENT) iq_event sweeper_alarm;
   atomic_bool has_sweeper;
-} scheduler = {PTHREAD_MUTEX_INITIALIZER};
+} scheduler;
 
 static unsigned generation;
 static _Thread_local group *in_callback;
@@ -66,19 +66,17 @@ static void serve(void);
 
 void iq_scheduler_lock(void) {
   for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {
-    if (pthread_mutex_trylock(&scheduler.lock) == 0) {
+    if (iq_mutex_try_lock(&scheduler.lock)) {
       return;
     }
     iq_pause();
     iq_pause();
   }
-  pthread_mutex_lock(&scheduler.lock);
+  iq_mutex_lock(&scheduler.lock);
 }
 
 static void free_queue(iq_queue *queue) {
-  if (queue->descriptor >= 0) {
-    close(queue->descriptor);
-  }
+  iq_handle_close(queue->descriptor);
   iq_model_release(queue->model);
   free(queue);
 }
@@ -92,7 +90,7 @@ void iq_scheduler_unlock(void) {
   }
   chores due = scheduler.chores;
   scheduler.chores = (chores){0};
-  pthread_mutex_unlock(&scheduler.lock);
+  iq_mutex_unlock(&scheduler.lock);
   if (backlog_grew) {
     iq_pool_wake();
   }
@@ -258,8 +256,8 @@ static void finish(iq_request *request) {
     iq_buffer_note_burst();
   }
   atomic_store_explicit(&request->done, true, memory_order_release);
-  if (queue->descriptor >= 0) {
-    eventfd_write(queue->descriptor, 1);
+  if (queue->descriptor != IQ_NO_HANDLE) {
+    iq_notifier_raise(queue->descriptor);
   }
   iq_waiters_offer_slots(queue);
   iq_waiters_notify(request);
@@ -278,7 +276,7 @@ static void call_back(group *taken, iq_request *request) {
   iq_activity_end(&activity);
   if (!in_callback) {
     // The callback forked, and this copy of the thread is no part of the child's pool.
-    pthread_exit(NULL);
+    iq_thread_exit();
   }
   in_callback = NULL;
 }
@@ -447,14 +445,13 @@ unsigned iq_scheduler_generation(void) {
 // parent need not hold the lock across the fork.
 static void forget_parent(void) {
   memset(&scheduler, 0, sizeof scheduler);
-  pthread_mutex_init(&scheduler.lock, NULL);
   iq_waiters_forget();
   in_callback = NULL;
   generation++;
 }
 
 __attribute__((constructor)) static void watch_for_forks(void) {
-  pthread_atfork(NULL, NULL, forget_parent);
+  iq_at_fork(NULL, NULL, forget_parent);
 }
 
 bool iq_scheduler_start(void) {

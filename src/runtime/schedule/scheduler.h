@@ -14,8 +14,8 @@ struct iq_queue {
   size_t slots_taken;
   size_t unfinished; // a request may have passed its slot on and still be in its callback
   size_t finished;
-  int descriptor; // -1 until it is asked for
-  bool is_quick;  // its last run took less time than a wake-up does
+  iq_handle descriptor; // none until it is asked for
+  bool is_quick;        // its last run took less time than a wake-up does
   bool is_released;
   iq_queue *next_dead;
 };

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/os/linux/cgroup.h"
 #include "base/resources.h"
 #include "support/support.h"
 
@@ -41,7 +42,7 @@ static void write_file(const char *path, const char *text) {
   fclose(file);
 }
 
-static int limit(void) {
+static int64_t limit(void) {
   return iq_cgroup_cpu_limit("cgroup", "mountinfo");
 }
 
@@ -49,7 +50,7 @@ TEST(version_2_takes_the_tightest_ancestor) {
   write_file("cgroup", "0::/pod/app\n");
   write_file("mountinfo", "30 25 0:26 / my\\040fs rw shared:4 - cgroup2 cgroup2 rw\n");
   write_file("my fs/pod/app/cpu.max", "max 100000\n");
-  assert_int_equal(limit(), IQ_MAX_THREADS);
+  assert_int_equal(limit(), INT64_MAX);
   write_file("my fs/pod/cpu.max", "250000 100000\n");
   assert_int_equal(limit(), 3);
   write_file("my fs/pod/app/cpu.max", "10000 100000\n");
@@ -90,18 +91,18 @@ TEST(version_1_finds_the_cpu_controller_below_its_mounted_root) {
   write_file("set/cpu.cfs_period_us", "100000\n");
   write_file("cpu/cpu.cfs_quota_us", "-1\n");
   write_file("cpu/cpu.cfs_period_us", "50000\n");
-  assert_int_equal(limit(), IQ_MAX_THREADS);
+  assert_int_equal(limit(), INT64_MAX);
   write_file("cpu/cpu.cfs_quota_us", "200000\n");
   assert_int_equal(limit(), 4);
 }
 
 TEST(missing_and_damaged_files_set_no_limit) {
-  assert_int_equal(limit(), IQ_MAX_THREADS);
+  assert_int_equal(limit(), INT64_MAX);
   write_file("cgroup", "nonsense\n0::/\n");
-  assert_int_equal(limit(), IQ_MAX_THREADS);
+  assert_int_equal(limit(), INT64_MAX);
   write_file("mountinfo", "\n - cgroup2 \n1 0 0:1 / fs rw - cgroup2 none rw\n");
   write_file("fs/cpu.max", "100000 0\n");
-  assert_int_equal(limit(), IQ_MAX_THREADS);
+  assert_int_equal(limit(), INT64_MAX);
 }
 
 TEST(the_environment_overrides_with_a_positive_number) {

@@ -256,7 +256,7 @@ TEST(damaged_messages_are_refused) {
   static const iq_type type = IQ_SEQUENCE | IQ_TEXT;
   iq_tensor *list = NULL;
   assert_ok(iq_channel_create(&channel));
-  assert_int_not_equal(ftruncate(channel.descriptor, 0), 0);
+  assert_int_not_equal(ftruncate(channel.shared.handle, 0), 0);
   assert_ok(iq_tensor_create(type, 1, (int64_t[]){1}, &list));
   iq_tensor **strings = iq_view_items(&list->view);
   assert_ok(iq_tensor_create(IQ_TEXT, 2, (int64_t[]){1, 2}, strings));
@@ -269,7 +269,7 @@ TEST(damaged_messages_are_refused) {
     assert_ok(iq_message_put_view(&message, &list->view));
     size_t size = message.position - (trial % 8 == 1 ? test_random_below(&random, 300) : 0);
     if (trial > 0) {
-      message.window->data[test_random_below(&random, size)] =
+      message.window->view.data[test_random_below(&random, size)] =
           (uint8_t)test_random_below(&random, 256);
     }
     iq_tensor *read = NULL;
@@ -302,11 +302,11 @@ TEST(shared_memory_returns_after_a_peak) {
   iq_window *window = &channel.requests[2];
   assert_ok(iq_channel_create(&channel));
   assert_ok(iq_window_reserve(window, PEAK));
-  memset(window->data, 1, PEAK);
+  memset(window->view.data, 1, PEAK);
   for (int period = 0; period < 2; period++) {
     assert_ok(iq_window_reserve(window, 100));
     iq_window_trim(window);
-    assert_int_equal(fstat(channel.descriptor, &facts), 0);
+    assert_int_equal(fstat(channel.shared.handle, &facts), 0);
     assert_int_equal(facts.st_blocks * 512 >= PEAK, period == 0);
   }
   iq_channel_close(&channel);
@@ -321,15 +321,15 @@ TEST(the_memory_of_an_unread_reply_returns) {
   static iq_channel helper;
   struct stat facts;
   assert_ok(iq_channel_create(&parent));
-  assert_ok(iq_channel_attach(&helper, dup(parent.descriptor)));
+  assert_ok(iq_channel_attach(&helper, dup(parent.shared.handle)));
   for (int lane = 0; lane < 2; lane++) {
     assert_ok(iq_window_reserve(&helper.replies[lane], PEAK));
-    memset(helper.replies[lane].data, 1, PEAK);
+    memset(helper.replies[lane].view.data, 1, PEAK);
   }
   iq_window_trim(&parent.replies[0]);
-  assert_int_equal(fstat(parent.descriptor, &facts), 0);
+  assert_int_equal(fstat(parent.shared.handle, &facts), 0);
   assert_in_range(facts.st_blocks * 512, PEAK, 2 * PEAK - 1);
-  assert_int_equal(helper.replies[1].data[0], 1);
+  assert_int_equal(helper.replies[1].view.data[0], 1);
   iq_channel_close(&helper);
   iq_channel_close(&parent);
 }

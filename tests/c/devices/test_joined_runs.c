@@ -228,7 +228,7 @@ TEST(the_default_depth_fills_the_batches) {
 
 static iq_batching_port tokens = {0, 1};
 static const iq_spec accelerator = {.batch = 32, .rounds_batches = true};
-static iq_batch batch = {.lock = PTHREAD_MUTEX_INITIALIZER};
+static iq_batch batch;
 
 static iq_batcher token_batcher(void) {
   return (iq_batcher){{NULL, &tokens, 1, &tokens, 1, .max_length = 100}};

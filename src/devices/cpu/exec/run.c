@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "base/memory/workspace.h"
+#include "base/os/clock.h"
+#include "base/os/memory.h"
 #include "devices/cpu/exec/action.h"
 
 enum {
@@ -76,14 +78,14 @@ static iq_cpu_binding *find_victim(iq_cpu_binding *newest) {
 
 // It is held. Null if memory is short.
 static iq_cpu_binding *create_binding(const iq_program *program) {
-  iq_cpu_binding *binding = aligned_alloc(IQ_ALIGNMENT, sizeof *binding);
+  iq_cpu_binding *binding = iq_aligned_allocate(IQ_ALIGNMENT, sizeof *binding);
   if (!binding) {
     return NULL;
   }
   *binding = (iq_cpu_binding){.is_held = true};
   if (!iq_binding_open(&binding->plan, program)) {
     iq_binding_close(&binding->plan);
-    free(binding);
+    iq_aligned_free(binding);
     return NULL;
   }
   return binding;

@@ -7,7 +7,7 @@ set_target_properties(inferq_helper PROPERTIES OUTPUT_NAME inferq-helper
 # This uses the engine's inner functions, so it goes wherever the program's engine is.
 add_library(helper_serve OBJECT serve.c)
 target_include_directories(helper_serve PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-if(SKBUILD)
+if(shares_engine)
   target_link_libraries(inferq_shared PRIVATE helper_serve)
 else()
   target_link_libraries(inferq_helper PRIVATE helper_serve)

@@ -2,16 +2,14 @@
 // devices/isolation/protocol.h has the protocol.
 #include "serve.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "api/load.h"
+#include "base/os/library.h"
+#include "base/os/path.h"
+#include "base/os/process.h"
+#include "base/os/thread.h"
 #include "devices/fleet/fleet.h"
 #include "devices/isolation/message.h"
 #include "devices/isolation/protocol.h"
@@ -80,7 +78,7 @@ static void *serve(void *argument) {
   iq_lane_slot *slot = &channel.slots[own->number];
   size_t output_count = model->signature->output_count;
   for (bool was_quick = false;;) {
-    while (!iq_bell_wait(&slot->asked, was_quick, 0)) {
+    while (!iq_bell_wait(&channel, &slot->asked, was_quick, 0)) {
     }
     iq_stop stop = {.token = &slot->cancelled};
     iq_run run = {own->inputs, own->tensors, &stop, .status = read_inputs(own),
@@ -93,7 +91,7 @@ static void *serve(void *argument) {
     atomic_store_explicit(&slot->was_quick, was_quick, memory_order_relaxed);
     atomic_store_explicit(&slot->has_lost_device, run.has_lost_device, memory_order_relaxed);
     atomic_store(&slot->has_reply, true);
-    iq_bell_ring(&slot->answered);
+    iq_bell_ring(&channel, &slot->answered);
     for (size_t i = 0; i < output_count + model->signature->input_count; i++) {
       iq_tensor_drop(&own->tensors[i]);
     }
@@ -125,7 +123,7 @@ static iq_status *take_names(iq_message *message, size_t count, iq_arena *arena,
   return NULL;
 }
 
-static iq_status *load(void) {
+static iq_status *load(const iq_handle *passed) {
   static iq_greeting greeting;
   static iq_arena arena;
   iq_message message;
@@ -137,15 +135,14 @@ static iq_status *load(void) {
   IQ_TRY(iq_device_set_package_path(packages));
   iq_table fed = {0};
   IQ_TRY(take_names(&message, greeting.input_count, &arena, &fed));
-  greeting.source.model.descriptor = IQ_HELPER_MODEL;
-  if (greeting.source.weights.descriptor >= 0) {
-    greeting.source.weights.descriptor = IQ_HELPER_WEIGHTS;
-  } else {
-    close(IQ_HELPER_WEIGHTS);
-  }
+  greeting.source.model.handle = passed[IQ_HELPER_MODEL];
+  greeting.source.weights.handle = passed[IQ_HELPER_WEIGHTS];
   // A bare name is for the system's loader, to which the helper's own search comes too.
-  setenv(IQ_ORT_LIBRARY_VARIABLE, greeting.library[0] == '/' ? greeting.library : "", true);
-  setenv("ORT_DISABLE_TELEMETRY", "1", false);
+  iq_environment_set(IQ_ORT_LIBRARY_VARIABLE,
+                     iq_path_is_absolute(greeting.library) ? greeting.library : "");
+  if (!getenv("ORT_DISABLE_TELEMETRY")) {
+    iq_environment_set("ORT_DISABLE_TELEMETRY", "1");
+  }
   iq_memory_set_limit(greeting.memory_limit);
   // The parent's watchdog reports the same runs.
   iq_watchdog_set(0, NULL, NULL);
@@ -158,35 +155,26 @@ static iq_status *load(void) {
   return status;
 }
 
-// It keeps nothing else that the parent had open, and passes nothing on to a child of its own.
-static void tidy_descriptors(void) {
-  syscall(SYS_close_range, IQ_HELPER_DESCRIPTOR_END, ~0U, 0);
-  for (int descriptor = IQ_HELPER_SOCKET; descriptor < IQ_HELPER_DESCRIPTOR_END; descriptor++) {
-    fcntl(descriptor, F_SETFD, FD_CLOEXEC);
-  }
-}
-
-// It leaves through _exit, because a provider's destructors may wait for a device that hangs.
+// It runs no destructors, because a provider's may wait for a device that hangs.
 int iq_helper_serve(int count, char **arguments) {
   if (count != 4 || strcmp(arguments[1], IQ_HELPER_VERSION) != 0) {
     fputs(IQ_HELPER_NAME " is started by inferq " IQ_VERSION ", and by no other version\n", stderr);
     return EXIT_USAGE;
   }
-  // Unlike the socket's end, this also ends a helper that is stopped or still loading.
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != strtol(arguments[2], NULL, 10)) {
-    return EXIT_FAILURE;
+  iq_handle passed[IQ_MOST_PASSED];
+  if (!iq_parent_attach(arguments[2], passed) ||
+      iq_channel_attach(&channel, passed[IQ_HELPER_CHANNEL])) {
+    iq_process_exit(EXIT_FAILURE);
   }
-  tidy_descriptors();
-  if (iq_channel_attach(&channel, IQ_HELPER_CHANNEL)) {
-    _exit(EXIT_FAILURE);
+  iq_status *status = load(passed);
+  if (!status) {
+    // Before lane 0 starts, whose window this is from then on.
+    reply(0, NULL, NULL, 0);
+    status = start_lanes();
   }
-  iq_status *status = load();
-  reply(0, status ? status : start_lanes(), NULL, 0);
-  char byte = 0;
-  if (write(IQ_HELPER_SOCKET, &byte, 1) == 1) {
-    while (read(IQ_HELPER_SOCKET, &byte, 1) < 0 && errno == EINTR) {
-    }
+  if (status) {
+    reply(0, status, NULL, 0);
   }
-  _exit(EXIT_SUCCESS);
+  iq_parent_await_dismissal();
+  iq_process_exit(EXIT_SUCCESS);
 }

@@ -1,10 +1,9 @@
 // Tensors whose bytes are in other files. A model must not be able to read outside its folder.
 #include <errno.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/os/path.h"
 #include "formats/foreign.h"
 #include "formats/onnx/file/hub_cache.h"
 #include "formats/onnx/reader.h"
@@ -44,39 +43,48 @@ static iq_status *read_number(iq_bytes tensor, const char *key, size_t *number) 
   return NULL;
 }
 
+// Both are resolved, so only the root of a file system or a drive ends in a slash.
 static bool is_inside(const char *path, const char *folder) {
   size_t length = strlen(folder);
-  return strncmp(path, folder, length) == 0 && (path[length] == '/' || length == 1);
+  return strncmp(path, folder, length) == 0 && (path[length] == '/' || folder[length - 1] == '/');
 }
 
+// Whether the text alone leads out of the folder, or to something that is not a file in it.
 static bool climbs(const char *location) {
-  return location[0] == '/' || strncmp(location, "../", 3) == 0 || strstr(location, "/../");
+  bool does = iq_is_separator(location[0]);
+  for (const char *part = location; !does && *part; part += iq_is_separator(*part)) {
+    size_t length = strcspn(part, IQ_PATH_SEPARATORS);
+    does = length <= 2 && strspn(part, ".") == length ? length == 2 && part[length]
+                                                      : !iq_name_is_ordinary(part, length);
+    part += length;
+  }
+  return does;
 }
 
 // Whether the file lies in the very folder of the one that the model's path links to.
 static bool is_beside_target(const char *model_path, const char *real_file) {
-  char model[PATH_MAX];
-  char file[PATH_MAX];
-  snprintf(file, sizeof file, "%s", real_file);
-  return model_path && realpath(model_path, model) && strcmp(dirname(file), dirname(model)) == 0;
+  char model[IQ_PATH_BYTES];
+  size_t length = (size_t)(iq_path_name(real_file) - real_file);
+  return model_path && iq_path_resolve(model_path, model) &&
+         iq_path_name(model) == model + length && strncmp(model, real_file, length) == 0;
 }
 
 // After following links, the file must lie under the folder for external data, beside the model's
 // own file, or in the model's repository in the Hugging Face cache.
 static iq_status *resolve(const iq_source *source, const char *location, char *out_path) {
   const char *model_path = source->weights_path ? NULL : source->path;
-  char folder[PATH_MAX];
-  char given[PATH_MAX];
+  char folder[IQ_PATH_BYTES];
+  char given[IQ_PATH_BYTES];
   if (!climbs(location)) {
-    snprintf(given, sizeof given, "%s", model_path ? model_path : "");
-    const char *named = model_path ? dirname(given) : source->weights_path;
-    if (!realpath(named, folder)) {
-      return iq_error(IQ_NOT_FOUND, "cannot find the folder %s: %s", named, strerror(errno));
+    if (!(model_path ? iq_path_resolve_folder(model_path, folder)
+                     : iq_path_resolve(source->weights_path, folder))) {
+      return iq_error(IQ_NOT_FOUND, "cannot find the folder %s%s: %s", model_path ? "of " : "",
+                      model_path ? model_path : source->weights_path, strerror(errno));
     }
     if (snprintf(given, sizeof given, "%s/%s", folder, location) >= (int)sizeof given) {
       return iq_error(IQ_INVALID_MODEL, "the path is too long");
     }
-    if (!realpath(given, out_path)) {
+    if (!iq_path_resolve(given, out_path)) {
       return iq_error(IQ_NOT_FOUND, "%s; it belongs %s%s", strerror(errno),
                       model_path ? "beside the model" : "in ", model_path ? "" : folder);
     }
@@ -98,7 +106,7 @@ static iq_status *open_location(iq_onnx_reader *reader, const char *location) {
                                   "name the folder of its external data");
   }
   iq_file_close(&reader->external_file);
-  char path[PATH_MAX] = "";
+  char path[IQ_PATH_BYTES] = "";
   IQ_TRY(resolve(source, location, path));
   IQ_TRY(iq_file_open(path, &reader->external_file));
   IQ_TRY(iq_stamps_check(reader->reading->stamps, location, &reader->external_file));

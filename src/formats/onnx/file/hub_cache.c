@@ -1,11 +1,10 @@
 #include "formats/onnx/file/hub_cache.h"
 
-#include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "base/os/path.h"
 
 enum {
   MOST_LINKS = 40, // as in the kernel
@@ -20,21 +19,22 @@ static const char *after(const char *text, const char *start) {
 
 // Follows links one at a time, as far as the first name in a folder called "blobs".
 static bool find_repository(const char *path, char *out_repository) {
-  char current[PATH_MAX];
+  char current[IQ_PATH_BYTES];
   snprintf(current, sizeof current, "%s", path);
   for (int links = 0; links < MOST_LINKS; links++) {
-    char target[PATH_MAX] = "";
-    bool is_link = readlink(current, target, sizeof target - 1) > 0;
-    if (!realpath(dirname(current), out_repository)) {
+    char target[IQ_PATH_BYTES] = "";
+    bool is_link = iq_path_read_link(current, target);
+    if (!iq_path_resolve_folder(current, out_repository)) {
       return false;
     }
     char *last = strrchr(out_repository, '/');
-    if (strcmp(last, "/blobs") == 0) {
+    if (last && strcmp(last, "/blobs") == 0) {
       *last = '\0';
       return true;
     }
-    if (!is_link || snprintf(current, sizeof current, "%s/%s",
-                             target[0] == '/' ? "" : out_repository, target) >= PATH_MAX) {
+    const bool is_whole = iq_path_is_absolute(target);
+    if (!is_link || snprintf(current, sizeof current, "%s%s%s", is_whole ? "" : out_repository,
+                             is_whole ? "" : "/", target) >= IQ_PATH_BYTES) {
       return false;
     }
   }
@@ -47,10 +47,9 @@ static bool is_own_blob(const char *repository, const char *real_path) {
 }
 
 static bool is_shared_blob(const char *repository, const char *real_path) {
-  char cache[PATH_MAX];
-  snprintf(cache, sizeof cache, "%s", repository);
-  const char *root = dirname(cache);
-  const char *prefix = after(after(real_path, root[1] ? root : ""), "/blobs/");
+  char cache[IQ_PATH_BYTES];
+  snprintf(cache, sizeof cache, "%.*s", (int)(iq_path_name(repository) - repository), repository);
+  const char *prefix = after(after(real_path, cache), "blobs/");
   if (!prefix || strlen(prefix) != PREFIX_DIGITS + 1 + HASH_DIGITS) {
     return false;
   }
@@ -60,9 +59,9 @@ static bool is_shared_blob(const char *repository, const char *real_path) {
 }
 
 bool iq_hub_cache_holds(const char *folder, const char *model_path, const char *path) {
-  char repository[PATH_MAX];
-  char other[PATH_MAX];
-  if (!find_repository(path, repository) || !realpath(path, other) ||
+  char repository[IQ_PATH_BYTES];
+  char other[IQ_PATH_BYTES];
+  if (!find_repository(path, repository) || !iq_path_resolve(path, other) ||
       !(is_own_blob(repository, other) || is_shared_blob(repository, other))) {
     return false;
   }

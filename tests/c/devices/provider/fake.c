@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "inferq.h"
 #include "inferq_ort.h"
 
@@ -163,7 +163,8 @@ static iq_ort_status *create_from_bytes(const iq_ort_environment *environment, c
   return NULL;
 }
 
-static iq_ort_status *create_from_path(const iq_ort_environment *environment, const char *path,
+static iq_ort_status *create_from_path(const iq_ort_environment *environment,
+                                       const iq_ort_path *path,
                                        const iq_ort_session_options *options,
                                        iq_ort_session **out_session) {
   return create_from_bytes(environment, path, 0, options, out_session);

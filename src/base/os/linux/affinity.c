@@ -2,7 +2,7 @@
 // relatives, an OpenMP runtime pins the main thread to its first place, and GNU's does so as it is
 // loaded. Only that runtime then knows the mask that the process was given: it made its places from
 // it.
-#include "base/affinity.h"
+#include "base/os/linux/affinity.h"
 
 #include <dlfcn.h>
 #include <limits.h>

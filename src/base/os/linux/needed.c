@@ -1,10 +1,16 @@
-#include "devices/wheels/needed.h"
+// Reads which libraries an ELF file needs, without loading it.
+#include "base/os/library.h"
 
 #include <elf.h>
 #include <string.h>
 
+typedef struct span {
+  const uint8_t *data;
+  size_t size;
+} span;
+
 // Copies item `index` of the array at `offset`, if the file holds it.
-static bool read_item(iq_bytes file, uint64_t offset, size_t index, void *out_item, size_t size) {
+static bool read_item(span file, uint64_t offset, size_t index, void *out_item, size_t size) {
   if (offset > file.size || index >= (file.size - offset) / size) {
     return false;
   }
@@ -13,7 +19,7 @@ static bool read_item(iq_bytes file, uint64_t offset, size_t index, void *out_it
 }
 
 // For PT_LOAD, the segment must hold `address`.
-static bool find_segment(iq_bytes file, uint32_t type, uint64_t address, Elf64_Phdr *out_segment) {
+static bool find_segment(span file, uint32_t type, uint64_t address, Elf64_Phdr *out_segment) {
   Elf64_Ehdr header;
   if (!read_item(file, 0, 0, &header, sizeof header) ||
       memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64) {
@@ -31,7 +37,7 @@ static bool find_segment(iq_bytes file, uint32_t type, uint64_t address, Elf64_P
 }
 
 // Goes on from entry `*index` of the dynamic segment, to past the next one that has the tag.
-static bool next_entry(iq_bytes file, const Elf64_Phdr *dynamic, int64_t tag, size_t *index,
+static bool next_entry(span file, const Elf64_Phdr *dynamic, int64_t tag, size_t *index,
                        uint64_t *out_value) {
   Elf64_Dyn entry;
   while (read_item(file, dynamic->p_offset, (*index)++, &entry, sizeof entry) &&
@@ -44,7 +50,8 @@ static bool next_entry(iq_bytes file, const Elf64_Phdr *dynamic, int64_t tag, si
   return false;
 }
 
-const char *iq_find_needed(iq_bytes file, const char *prefix) {
+const char *iq_dynamic_needed(const void *bytes, size_t size, const char *prefix) {
+  const span file = {bytes, size};
   Elf64_Phdr dynamic;
   Elf64_Phdr loaded;
   uint64_t strings = 0;

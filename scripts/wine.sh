@@ -1,0 +1,7 @@
+#!/bin/sh
+# Runs a Windows program under Wine, in a prefix of the checkout's own.
+WINEPREFIX=$(cd "$(dirname "$0")/.." && pwd)/.cache/windows/wine
+# No .NET and no browser. Microsoft's C library, which conda's Python brings, comes before Wine's.
+export WINEPREFIX WINEDLLOVERRIDES="mscoree=;mshtml=;ucrtbase=n,b"
+export WINEDEBUG="${WINEDEBUG:--all}" WINEPATH="Z:${WINEPREFIX%/*}/libraries/bin" LC_ALL=C.UTF-8
+exec wine "$@"
