@@ -98,6 +98,13 @@ static uint64_t random_element(iq_type type, uint32_t random) {
   }
 }
 
+// Knuth's linear congruential generator, which gives the same inputs on every system.
+static uint32_t random_bits(void) {
+  static uint64_t state;
+  state = state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+  return (uint32_t)(state >> 32);
+}
+
 static iq_tensor *random_tensor(iq_type type, size_t rank, const int64_t *dims) {
   iq_tensor *tensor = NULL;
   check(iq_tensor_create(type, rank, dims, &tensor));
@@ -106,7 +113,7 @@ static iq_tensor *random_tensor(iq_type type, size_t rank, const int64_t *dims) 
   size_t bytes = iq_type_holds_tensors(type) ? 0 : iq_tensor_bytes(tensor);
   char *data = iq_tensor_data(tensor);
   for (size_t offset = 0; offset < bytes; offset += size) {
-    uint64_t bits = random_element(type, (uint32_t)mrand48());
+    uint64_t bits = random_element(type, random_bits());
     memcpy(data + offset, &bits, size);
   }
   return tensor;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/library.h"
 #include "graph/verify.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
@@ -14,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
   (void)argc;
   (void)argv;
-  setenv("INFERQ_THREADS", "1", 0);
+  iq_environment_set("INFERQ_THREADS", "1");
   iq_memory_set_limit(64 << 20);
   return 0;
 }

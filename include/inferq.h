@@ -354,7 +354,7 @@ IQ_API const char *iq_device_name(size_t index);
 // Loads and runs a tiny model. The error says why the device cannot be used.
 IQ_API iq_status *iq_device_check(const char *device);
 
-// Folders of Python packages, parted by colons, to search for ONNX Runtime and NVIDIA's wheels.
+// Folders of Python packages, parted as in PATH, to search for ONNX Runtime and NVIDIA's wheels.
 IQ_API iq_status *iq_device_set_package_path(const char *folders);
 
 // One of the devices that a model was loaded on.

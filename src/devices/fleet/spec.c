@@ -1,5 +1,6 @@
 #include "devices/fleet/spec.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "devices/device.h"
@@ -13,20 +14,26 @@ enum {
   LONGEST_STALL_SECONDS = 1000000,
 };
 
+// Before anything else, a backslash is itself, as in a path on Windows.
+static bool is_escape(const char *text) {
+  return text[0] == '\\' && text[1] &&
+         (strchr("\\,()=+", text[1]) || isspace((unsigned char)text[1]));
+}
+
 // Takes the text up to one of `ends`, without the blanks around it. A backslash makes the next
 // character plain. Null if memory is short.
 static char *take_word(const char **rest, const char *ends, iq_arena *arena) {
   const char *start = *rest + strspn(*rest, blanks);
   const char *end = start;
   while (*end && !strchr(ends, *end)) {
-    end += end[0] == '\\' && end[1] ? 2 : 1;
+    end += 1 + is_escape(end);
   }
   *rest = end;
   char *word = iq_arena_text(arena, start, (size_t)(end - start));
   size_t length = 0;
   size_t kept = 0;
   for (const char *from = start; word && from < end; from++) {
-    bool is_escaped = *from == '\\' && from + 1 < end;
+    bool is_escaped = is_escape(from);
     from += is_escaped;
     word[length++] = *from;
     kept = is_escaped || !strchr(blanks, *from) ? length : kept;

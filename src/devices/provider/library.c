@@ -13,7 +13,7 @@ enum {
 };
 
 // Those that were installed with ONNX Runtime's wheel come first.
-static void load_nvidia_wheels(const iq_spec *spec, const char *path) {
+static void load_wheels(const iq_spec *spec, const char *path) {
   for (; spec; spec = spec->next) {
     iq_provider_kind kind = iq_provider_kind_of(spec);
     char own[IQ_PATH_BYTES];
@@ -21,6 +21,11 @@ static void load_nvidia_wheels(const iq_spec *spec, const char *path) {
       char packages[IQ_PATH_BYTES + sizeof "/../.."];
       snprintf(packages, sizeof packages, "%.*s/../..", (int)(strrchr(own, '/') - own), own);
       iq_nvidia_load_wheels(own, (iq_package_places){packages});
+      // On Windows, this provider's wheel leaves OpenVINO's library to OpenVINO's own.
+      if (strcmp(kind.name, "openvino") == 0 &&
+          iq_packages_find((iq_package_places){packages}, "openvino/libs/openvino.dll", own)) {
+        iq_dynamic_preload(own);
+      }
     }
   }
 }
@@ -62,7 +67,7 @@ static iq_status *load(iq_library *library) {
 
 iq_status *iq_library_open(const iq_spec *spec, iq_library *library) {
   IQ_TRY(iq_provider_find_library(spec, library->path));
-  load_nvidia_wheels(spec, library->path);
+  load_wheels(spec, library->path);
   IQ_TRY(load(library));
   IQ_ORT_TRY(library, CreateEnvWithCustomLogger, keep_log, NULL, IQ_ORT_LOG_ERROR, "inferq",
              &library->environment);

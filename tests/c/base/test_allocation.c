@@ -2,9 +2,7 @@
 // says so, or the right answer; nothing may leak, and the queue and the model must work afterwards.
 // Arguments are further model files to try. The build sends the engine's allocations here.
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "base/file.h"
 #include "base/sizes.h"
@@ -19,43 +17,43 @@ enum {
 };
 
 static struct {
-  pthread_mutex_t lock;
+  iq_mutex lock;
   bool is_tracking;
   size_t countdown; // to the failure; 0 for none
   bool keeps_failing;
   bool has_failed;
   size_t live_count;
   void *live[MOST_LIVE];
-} heap = {PTHREAD_MUTEX_INITIALIZER};
+} heap;
 
 static bool must_fail(void) {
-  pthread_mutex_lock(&heap.lock);
+  iq_mutex_lock(&heap.lock);
   bool fails = heap.countdown == 1;
   heap.has_failed = heap.has_failed || fails;
   heap.countdown -= heap.countdown > (size_t)heap.keeps_failing;
-  pthread_mutex_unlock(&heap.lock);
+  iq_mutex_unlock(&heap.lock);
   errno = fails ? ENOMEM : errno;
   return fails;
 }
 
 static void *track(void *block) {
-  pthread_mutex_lock(&heap.lock);
+  iq_mutex_lock(&heap.lock);
   if (block && heap.is_tracking && heap.live_count < MOST_LIVE) {
     heap.live[heap.live_count++] = block;
   }
-  pthread_mutex_unlock(&heap.lock);
+  iq_mutex_unlock(&heap.lock);
   return block;
 }
 
 static void untrack(const void *block) {
-  pthread_mutex_lock(&heap.lock);
+  iq_mutex_lock(&heap.lock);
   for (size_t i = heap.live_count; i-- > 0;) {
     if (heap.live[i] == block) {
       heap.live[i] = heap.live[--heap.live_count];
       break;
     }
   }
-  pthread_mutex_unlock(&heap.lock);
+  iq_mutex_unlock(&heap.lock);
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses): the linker's names
@@ -80,18 +78,21 @@ WRAP(void *, realloc, (void *block, size_t size)) {
   return track(__real_realloc(block, size));
 }
 
-WRAP(void *, aligned_alloc, (size_t alignment, size_t size)) {
-  return must_fail() ? NULL : track(__real_aligned_alloc(alignment, size));
+WRAP(void *, iq_aligned_allocate, (size_t alignment, size_t size)) {
+  return must_fail() ? NULL : track(__real_iq_aligned_allocate(alignment, size));
 }
 
-WRAP(int, posix_memalign, (void **out_block, size_t alignment, size_t size)) {
-  int error = must_fail() ? ENOMEM : __real_posix_memalign(out_block, alignment, size);
-  track(error ? NULL : *out_block);
-  return error;
+WRAP(void, iq_aligned_free, (void *block)) {
+  untrack(block);
+  __real_iq_aligned_free(block);
 }
 
-WRAP(void *, mmap, (void *at, size_t size, int protection, int flags, int file, off_t offset)) {
-  return must_fail() ? MAP_FAILED : __real_mmap(at, size, protection, flags, file, offset);
+WRAP(void *, iq_pages_allocate, (size_t size)) {
+  return must_fail() ? NULL : __real_iq_pages_allocate(size);
+}
+
+WRAP(const void *, iq_handle_map, (iq_handle handle, size_t size)) {
+  return must_fail() ? NULL : __real_iq_handle_map(handle, size);
 }
 
 WRAP(void, free, (void *block)) {
@@ -102,20 +103,20 @@ WRAP(void, free, (void *block)) {
 
 // Returns whether an allocation has failed since the last call.
 static bool plan_failure(size_t countdown, bool keeps_failing) {
-  pthread_mutex_lock(&heap.lock);
+  iq_mutex_lock(&heap.lock);
   bool has_failed = heap.has_failed;
   heap.countdown = countdown;
   heap.keeps_failing = keeps_failing;
   heap.has_failed = false;
-  pthread_mutex_unlock(&heap.lock);
+  iq_mutex_unlock(&heap.lock);
   return has_failed;
 }
 
 static size_t set_tracking(bool is_tracking) {
-  pthread_mutex_lock(&heap.lock);
+  iq_mutex_lock(&heap.lock);
   heap.is_tracking = is_tracking;
   size_t live_count = heap.live_count;
-  pthread_mutex_unlock(&heap.lock);
+  iq_mutex_unlock(&heap.lock);
   return live_count;
 }
 

@@ -1,5 +1,4 @@
 // Tensor memory: aligned, whole, recycled, and given back.
-#include <sys/mman.h>
 
 #include "base/memory/buffer.h"
 #include "base/memory/workspace.h"
@@ -36,11 +35,6 @@ TEST(every_size_is_aligned_and_its_own) {
   assert_null(iq_buffer_allocate(SIZE_MAX));
 }
 
-static bool is_mapped(void *address) {
-  unsigned char resident;
-  return mincore(address, 1, &resident) == 0;
-}
-
 TEST(large_buffers_are_reused_newest_first_until_they_expire) {
   if (IQ_BUFFER_IS_EXACT) {
     skip();
@@ -54,10 +48,10 @@ TEST(large_buffers_are_reused_newest_first_until_they_expire) {
   assert_ptr_equal(iq_buffer_allocate(bytes - 1), newer);
   iq_buffer_free(newer, bytes - 1);
   iq_buffer_expire();
-  assert_false(is_mapped(older));
-  assert_true(is_mapped(newer));
+  assert_false(test_is_mapped(older));
+  assert_true(test_is_mapped(newer));
   iq_buffer_trim();
-  assert_false(is_mapped(newer));
+  assert_false(test_is_mapped(newer));
 }
 
 TEST(a_header_does_not_cost_a_larger_size) {

@@ -36,11 +36,15 @@ static atomic_size_t allocations;
 COUNT(void *, malloc, (size_t size), (size))
 COUNT(void *, calloc, (size_t count, size_t size), (count, size))
 COUNT(void *, realloc, (void *block, size_t size), (block, size))
-COUNT(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size))
-COUNT(int, posix_memalign, (void **block, size_t alignment, size_t size), (block, alignment, size))
-COUNT(void *, mmap, (void *at, size_t size, int access, int flags, int file, long offset),
-      (at, size, access, flags, file, offset))
-COUNT(int, munmap, (void *at, size_t size), (at, size))
+COUNT(void *, iq_aligned_allocate, (size_t alignment, size_t size), (alignment, size))
+COUNT(void *, iq_pages_allocate, (size_t size), (size))
+
+void __real_iq_pages_free(void *at, size_t size);
+void __wrap_iq_pages_free(void *at, size_t size);
+void __wrap_iq_pages_free(void *at, size_t size) {
+  allocations++;
+  __real_iq_pages_free(at, size);
+}
 // NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 
 static iq_value *project(trial *test, iq_value *input, int64_t width, int form) {

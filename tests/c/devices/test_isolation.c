@@ -1,34 +1,15 @@
-// Helpers that crash, hang, are killed or write nonsense, and parents that fork or die.
-#include <dirent.h>
-#include <errno.h>
+// Helpers that crash, hang, are killed or write nonsense.
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
+#include "base/os/library.h"
 #include "devices/isolation/message.h"
 #include "support/fleet_support.h"
 
 enum {
   BYSTANDERS = 3
 };
-
-// Waits for one that is not `old`.
-static pid_t helper_of(const iq_model *model, pid_t old) {
-  for (int waited = 0; waited < TEST_PATIENCE * 1000; waited++) {
-    pid_t helper = test_report(model, 0).helper;
-    if (helper && helper != old) {
-      return helper;
-    }
-    test_sleep(0.001);
-  }
-  fail_msg("no helper has started");
-  abort();
-}
 
 // The session is serial, so the bystanders are stuck behind the culprit when its helper ends.
 static void expect_only_the_culprit_fails(const char *settings, int64_t command, iq_job job,
@@ -38,7 +19,7 @@ static void expect_only_the_culprit_fails(const char *settings, int64_t command,
   iq_request *bystanders[BYSTANDERS];
   iq_request *culprit = NULL;
   assert_ok(iq_queue_create(model, 0, &queue));
-  pid_t first = helper_of(model, 0);
+  int first = test_helper_of(model, 0);
   assert_ok(test_submit(queue, command, job, &culprit));
   test_await_in_log("run", 1);
   for (int i = 0; i < BYSTANDERS; i++) {
@@ -54,14 +35,14 @@ static void expect_only_the_culprit_fails(const char *settings, int64_t command,
   assert_in_range(test_report(model, 0).restarts, 1, 2);
   assert_in_range(test_count_in_log("run -5"), BYSTANDERS, 2 * BYSTANDERS);
   assert_int_equal(iq_model_statistics(model).succeeded, BYSTANDERS + 1);
-  assert_int_not_equal(helper_of(model, 0), first);
+  assert_int_not_equal(test_helper_of(model, 0), first);
   iq_queue_release(queue);
   iq_model_release(model);
 }
 
 TEST(a_crash_fails_its_own_request) {
   expect_only_the_culprit_fails("", FAKE_CRASH, (iq_job){0}, IQ_SYSTEM_ERROR,
-                                "ran nothing else and was killed by signal 9");
+                                "ran nothing else and exited with status 9");
   assert_int_equal(test_count_in_log("run -2"), 2);
 }
 
@@ -75,19 +56,26 @@ TEST(a_run_that_stalls_is_ended) {
                                 "passed the stall limit of 2 s");
 }
 
+static void append(const char *path, const void *bytes, size_t size) {
+  FILE *file = fopen(path, "ab");
+  assert_non_null(file);
+  assert_int_equal(fwrite(bytes, 1, size, file), size);
+  fclose(file);
+}
+
 TEST(a_device_that_is_gone_fails_requests_until_it_returns) {
   const char *log = test_new_log();
-  char marker[64];
+  char marker[2 * sizeof(test_path)];
   snprintf(marker, sizeof marker, "%s.gone", log);
   iq_model *model = test_load_on("ort:cuda(refuse_if=%s)", marker);
-  assert_int_equal(symlink(log, marker), 0);
-  kill(helper_of(model, 0), SIGKILL);
+  append(marker, "", 0);
+  test_signal(test_helper_of(model, 0), TEST_KILL);
   assert_error(test_run_value(model, 1, (iq_job){0}), IQ_SYSTEM_ERROR,
                "cannot be restarted: ort:cuda: the device is gone");
   test_sleep(0.5);
   // Without a back-off there would have been dozens.
   assert_in_range(test_report(model, 0).restarts, 3, 10);
-  unlink(marker);
+  iq_path_remove(marker);
   for (int waited = 0; test_code(test_run_value(model, 1, (iq_job){0})) != IQ_OK; waited++) {
     assert_true(waited < TEST_PATIENCE * 100);
     test_sleep(0.01);
@@ -96,27 +84,30 @@ TEST(a_device_that_is_gone_fails_requests_until_it_returns) {
 }
 
 TEST(a_restart_loads_the_same_model_or_none) {
-  char path[] = "/tmp/inferq-model-XXXXXX";
+  const test_path made = test_temporary_file();
+  const char *path = made.text;
   iq_source source = test_negation_source();
-  int file = mkstemp(path);
-  assert_int_equal(write(file, source.bytes, source.size), source.size);
+  append(path, source.bytes, source.size);
   iq_model *model = NULL;
   assert_ok(iq_model_load(&(iq_source){path}, &(iq_model_options){"cpu(isolate=1)"}, &model));
-  unlink(path);
-  pid_t first = helper_of(model, 0);
-  kill(first, SIGKILL);
+  const test_path moved = test_temporary_file();
+  assert_true(iq_path_rename(path, moved.text));
+  int first = test_helper_of(model, 0);
+  test_signal(first, TEST_KILL);
   assert_ok(test_run_value(model, 1, (iq_job){0}));
-  assert_int_equal(write(file, "", 1), 1);
-  kill(helper_of(model, first), SIGKILL);
-  assert_error(test_run_value(model, 1, (iq_job){0}), IQ_SYSTEM_ERROR, "has been written to");
-  close(file);
+  append(moved.text, "", 1);
+  test_signal(test_helper_of(model, first), TEST_KILL);
+  // Windows has kept a copy.
+  assert_error(test_run_value(model, 1, (iq_job){0}), TEST_ON_WINDOWS ? IQ_OK : IQ_SYSTEM_ERROR,
+               TEST_ON_WINDOWS ? "" : "has been written to");
+  assert_true(iq_path_remove(moved.text));
   iq_model_release(model);
 }
 
 static void a_helper_that_is_missing_or_wrong_is_named(void **state) {
   setenv("INFERQ_HELPER", "/nowhere", true);
   assert_error(iq_device_check("cpu(isolate=1)"), IQ_NOT_FOUND, "INFERQ_HELPER is /nowhere");
-  setenv("INFERQ_HELPER", "/bin/false", true);
+  setenv("INFERQ_HELPER", iq_own_file(), true);
   assert_error(iq_device_check("cpu(isolate=1)"), IQ_SYSTEM_ERROR, "while it loaded the model");
   test_use_fake_provider(state);
 }
@@ -175,47 +166,25 @@ static void *keep_submitting(void *argument) {
   return NULL;
 }
 
-static size_t count_descriptors(void) {
-  DIR *folder = opendir("/proc/self/fd");
-  assert_non_null(folder);
-  size_t count = 0;
-  while (readdir(folder)) {
-    count++;
-  }
-  closedir(folder);
-  return count;
-}
-
-static bool has_shared_memory(void) {
-  FILE *maps = fopen("/proc/self/maps", "re");
-  assert_non_null(maps);
-  bool found = false;
-  for (char line[512]; fgets(line, sizeof line, maps);) {
-    found = found || strstr(line, "memfd:inferq");
-  }
-  fclose(maps);
-  return found;
-}
-
 // Most signals come while it serves, and some while it loads or reruns. A stop lasts for a moment,
 // or until the stall limit ends it.
 static void torment(iq_model *model, load *work, int rounds) {
   test_random random = {11};
-  pid_t ended = 0;
+  int ended = 0;
   for (int round = 0; round < rounds; round++) {
-    pid_t helper = helper_of(model, ended);
+    int helper = test_helper_of(model, ended);
     size_t before = work->succeeded;
     for (int waited = 0; round % 4 != 3 && work->succeeded < before + 20; waited++) {
       assert_true(waited < TEST_PATIENCE * 1000);
       test_sleep(0.001);
-      helper = helper_of(model, ended);
+      helper = test_helper_of(model, ended);
     }
     test_sleep((double)test_random_below(&random, 5000) * 1e-6);
     uint64_t choice = test_random_below(&random, 5);
-    kill(helper, choice < 2 ? SIGSTOP : choice == 2 ? SIGTERM : SIGKILL);
+    test_signal(helper, choice < 2 ? TEST_STOP : choice == 2 ? TEST_TERMINATE : TEST_KILL);
     if (choice == 0) {
       test_sleep((double)test_random_below(&random, 20000) * 1e-6);
-      kill(helper, SIGCONT);
+      test_signal(helper, TEST_CONTINUE);
     }
     ended = choice == 0 ? ended : helper;
   }
@@ -226,7 +195,7 @@ TEST(killing_and_stopping_lose_nothing) {
                                         "cpu(isolate=1,lanes=3,stall_ms=1000)"};
   for (size_t i = 0; i < IQ_COUNT_OF(devices); i++) {
     int rounds = test_is_full_size() ? 200 : 6;
-    size_t descriptors = count_descriptors();
+    size_t descriptors = test_handle_count();
     iq_model *model = test_load_on("%s", devices[i]);
     load work = {0};
     pthread_t submitter;
@@ -243,9 +212,8 @@ TEST(killing_and_stopping_lose_nothing) {
     assert_in_range(work.blamed, 0, rounds);
     iq_queue_release(work.queue);
     iq_model_release(model);
-    assert_int_equal(count_descriptors(), descriptors);
-    assert_false(has_shared_memory());
-    assert_true(waitpid(-1, NULL, WNOHANG) < 0 && errno == ECHILD);
+    assert_int_equal(test_handle_count(), descriptors);
+    assert_false(test_has_remains_of_helpers());
   }
 }
 
@@ -256,7 +224,6 @@ TEST(damaged_messages_are_refused) {
   static const iq_type type = IQ_SEQUENCE | IQ_TEXT;
   iq_tensor *list = NULL;
   assert_ok(iq_channel_create(&channel));
-  assert_int_not_equal(ftruncate(channel.shared.handle, 0), 0);
   assert_ok(iq_tensor_create(type, 1, (int64_t[]){1}, &list));
   iq_tensor **strings = iq_view_items(&list->view);
   assert_ok(iq_tensor_create(IQ_TEXT, 2, (int64_t[]){1, 2}, strings));
@@ -293,91 +260,11 @@ TEST(damaged_messages_are_refused) {
   iq_channel_close(&channel);
 }
 
-TEST(shared_memory_returns_after_a_peak) {
-  enum {
-    PEAK = 4 << 20
-  };
-  static iq_channel channel;
-  struct stat facts;
-  iq_window *window = &channel.requests[2];
-  assert_ok(iq_channel_create(&channel));
-  assert_ok(iq_window_reserve(window, PEAK));
-  memset(window->view.data, 1, PEAK);
-  for (int period = 0; period < 2; period++) {
-    assert_ok(iq_window_reserve(window, 100));
-    iq_window_trim(window);
-    assert_int_equal(fstat(channel.shared.handle, &facts), 0);
-    assert_int_equal(facts.st_blocks * 512 >= PEAK, period == 0);
+int main(int count, char **arguments) {
+  // It stands in for a helper that is wrong.
+  if (count > 2 && strchr(arguments[1], '/')) {
+    return EXIT_FAILURE;
   }
-  iq_channel_close(&channel);
-}
-
-// As after a cancelled run, whose reply the parent does not open.
-TEST(the_memory_of_an_unread_reply_returns) {
-  enum {
-    PEAK = 4 << 20
-  };
-  static iq_channel parent;
-  static iq_channel helper;
-  struct stat facts;
-  assert_ok(iq_channel_create(&parent));
-  assert_ok(iq_channel_attach(&helper, dup(parent.shared.handle)));
-  for (int lane = 0; lane < 2; lane++) {
-    assert_ok(iq_window_reserve(&helper.replies[lane], PEAK));
-    memset(helper.replies[lane].view.data, 1, PEAK);
-  }
-  iq_window_trim(&parent.replies[0]);
-  assert_int_equal(fstat(parent.shared.handle, &facts), 0);
-  assert_in_range(facts.st_blocks * 512, PEAK, 2 * PEAK - 1);
-  assert_int_equal(helper.replies[1].view.data[0], 1);
-  iq_channel_close(&helper);
-  iq_channel_close(&parent);
-}
-
-// ---- Forks and exits ----
-
-// The child leaves with a request in flight on a helper that is stopped.
-TEST(a_child_gets_its_own_helper_which_dies_with_it) {
-  test_skip_without_fork();
-  iq_model *model = test_load_on("ort:cuda(lanes=1,log=%s)", test_new_log());
-  iq_model *inside = test_load_on("ort:cuda(isolate=0)");
-  iq_queue *queue = NULL;
-  iq_request *held = NULL;
-  assert_ok(iq_queue_create(model, 0, &queue));
-  assert_ok(test_submit(queue, FAKE_WAIT, (iq_job){0}, &held));
-  test_await_in_log("run", 1);
-  pid_t own_helper = helper_of(model, 0);
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
-  fflush(NULL);
-  pid_t child = fork();
-  if (child == 0) {
-    alarm((unsigned)TEST_PATIENCE);
-    iq_request *request = NULL;
-    bool works = test_code(test_submit(queue, 3, (iq_job){0}, &request)) == IQ_OK &&
-                 test_code(iq_request_wait(request, IQ_FOREVER)) == IQ_OK &&
-                 test_has_answer(request, 3) &&
-                 test_code(test_run_value(inside, 1, (iq_job){0})) == IQ_UNSUPPORTED &&
-                 helper_of(model, 0) != own_helper && kill(helper_of(model, 0), SIGSTOP) == 0 &&
-                 test_code(test_submit(queue, 3, (iq_job){0}, NULL)) == IQ_OK;
-    iq_model_release(inside);
-    _exit(works ? 0 : 1);
-  }
-  int status;
-  assert_int_equal(waitpid(child, &status, 0), child);
-  assert_int_equal(status, 0);
-  assert_int_not_equal(wait(&status), own_helper);
-  assert_true(WIFSIGNALED(status));
-  prctl(PR_SET_CHILD_SUBREAPER, 0);
-  iq_request_cancel(held);
-  test_expect_end(held, IQ_CANCELLED, "was cancelled");
-  assert_ok(test_run_value(model, 1, (iq_job){0}));
-  assert_int_equal(helper_of(model, 0), own_helper);
-  iq_queue_release(queue);
-  iq_model_release(model);
-  iq_model_release(inside);
-}
-
-int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(killing_and_stopping_lose_nothing),
       cmocka_unit_test(a_crash_fails_its_own_request),
@@ -387,9 +274,6 @@ int main(void) {
       cmocka_unit_test(a_restart_loads_the_same_model_or_none),
       cmocka_unit_test(a_helper_that_is_missing_or_wrong_is_named),
       cmocka_unit_test(damaged_messages_are_refused),
-      cmocka_unit_test(shared_memory_returns_after_a_peak),
-      cmocka_unit_test(the_memory_of_an_unread_reply_returns),
-      cmocka_unit_test(a_child_gets_its_own_helper_which_dies_with_it),
   };
   return cmocka_run_group_tests(tests, test_use_fake_provider, NULL);
 }

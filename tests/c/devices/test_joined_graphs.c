@@ -1,6 +1,5 @@
 // Joined requests give what lone ones do, on random graphs, whatever befalls their neighbours.
 #include <math.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -208,11 +207,11 @@ static bool check(ticket *own) {
 }
 
 static void disturb(recipe *self, iq_model *model, ticket *tickets, iq_token *token) {
-  pid_t helper = test_report(model, 0).helper;
+  int helper = test_report(model, 0).helper;
   int64_t fatal = helper && below(self, 3) ? below(self, REQUESTS) : -1;
   // So that what follows finds a joined run in the helper, however quick that is.
   if (fatal >= 0) {
-    kill(helper, SIGSTOP);
+    test_signal(helper, TEST_STOP);
   }
   test_release_lane();
   for (int64_t i = 0; i < REQUESTS; i++) {
@@ -222,7 +221,7 @@ static void disturb(recipe *self, iq_model *model, ticket *tickets, iq_token *to
       iq_request_cancel(tickets[i].request);
     }
     if (i == fatal) {
-      kill(helper, SIGKILL);
+      test_signal(helper, TEST_KILL);
     }
   }
 }
@@ -296,12 +295,17 @@ TEST(on_the_cpu) {
 }
 
 TEST(on_cuda) {
+  if (!IQ_HAS_CUDA_MODULE) {
+    skip();
+  }
   run_trials("cuda(lanes=1,fallback=never)", 40);
 }
 
 TEST(in_a_helper_that_is_killed) {
   run_trials("cpu(lanes=1,batch=16,isolate=1)", 16);
-  run_trials("cuda(lanes=1,batch=11,fallback=never,isolate=1)", 16);
+  if (IQ_HAS_CUDA_MODULE) {
+    run_trials("cuda(lanes=1,batch=11,fallback=never,isolate=1)", 16);
+  }
 }
 
 static int use_stand_ins(void **state) {

@@ -40,7 +40,7 @@ TEST(names_are_checked) {
       {"cpu,cpu,cpu,cpu,cpu,cpu,cpu,cpu,cpu,cpu,cpu,cpu,cpu,cpu,cpu,cpu,cpu", IQ_INVALID_ARGUMENT,
        "at most 16"},
       {"ort:fake(library=/nowhere)", IQ_NOT_FOUND, "cannot open the library /nowhere"},
-      {"ort:fake(library=/dev/null)", IQ_NOT_FOUND, "cannot load ONNX Runtime"},
+      {"ort:fake(library=" IQ_TEST_ROOT "/LICENSE)", IQ_NOT_FOUND, "cannot load ONNX Runtime"},
       {"ort:tensorrt", IQ_NOT_FOUND, "install onnxruntime-gpu"},
       {"cpu(isolate=1),ort:imagined", IQ_NOT_FOUND, "built without the provider imagined"},
       {"ort:cuda+ort:tensorrt", IQ_NOT_FOUND, "the provider tensorrt; install onnxruntime-gpu"},

@@ -87,9 +87,11 @@ TEST(test_each_name_is_registered_once) {
 TEST(test_the_page_is_current) {
   static char page[MOST_PAGE_BYTES];
   static char expected[MOST_PAGE_BYTES];
-  FILE *stream = fmemopen(expected, sizeof expected, "w");
+  FILE *stream = tmpfile();
   assert_non_null(stream);
   print_list(stream);
+  rewind(stream);
+  expected[fread(expected, 1, sizeof expected - 1, stream)] = '\0';
   fclose(stream);
   if (strcmp(read_page(page), expected) != 0) {
     fail_msg("%s", "docs/operators.md is stale; run test_operator_list --write");

@@ -1,9 +1,6 @@
 // Processes that load a model, submit and leave, at any moment and with or without cleaning up.
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "support/any_inputs.h"
 #include "support/gated_model.h"
@@ -27,8 +24,14 @@ static void leave(iq_request *request, void *unused) {
   exit(0);
 }
 
+static void *give_up(void *unused) {
+  (void)unused;
+  test_sleep(TEST_PATIENCE);
+  iq_process_exit(EXIT_FAILURE);
+}
+
 static int be_child(uint64_t seed) {
-  alarm((unsigned)TEST_PATIENCE);
+  iq_thread_start("alarm", give_up, NULL);
   test_random random = {seed};
   static test_inputs inputs;
   iq_model *model;
@@ -46,32 +49,24 @@ static int be_child(uint64_t seed) {
     iq_model_release(model);
   } else if (seed % 4 == 2) {
     assert_ok(iq_queue_submit(queue, &(iq_job){job.inputs, 1, .on_done = leave}, NULL));
-    pause();
+    give_up(NULL);
   }
   return 0;
 }
 
-static void reap(void) {
-  int status;
-  assert_true(wait(&status) > 0);
-  assert_int_equal(status, 0);
-}
-
-static void every_process_ends_cleanly(void **state) {
-  test_skip_without_fork();
+TEST(every_process_ends_cleanly) {
+  if (!TEST_ON_WINDOWS) {
+    test_skip_without_fork();
+  }
   size_t count = test_is_full_size() ? 5000 : 60;
+  intptr_t children[AT_ONCE];
   for (size_t i = 0; i < count + AT_ONCE; i++) {
     if (i >= AT_ONCE) {
-      reap();
+      assert_int_equal(test_await_exit(children[i % AT_ONCE]), 0);
     }
     char seed[32];
     snprintf(seed, sizeof seed, "%zu", i);
-    pid_t child;
-    if (i < count) {
-      assert_int_equal(posix_spawn(&child, "/proc/self/exe", NULL, NULL,
-                                   (char *[]){*state, seed, NULL}, environ),
-                       0);
-    }
+    children[i % AT_ONCE] = i < count ? test_start_self(seed) : 0;
   }
   print_message("%zu processes\n", count);
 }
@@ -80,7 +75,6 @@ int main(int argc, char **argv) {
   if (argc > 1) {
     return be_child(strtoull(argv[1], NULL, 10));
   }
-  const struct CMUnitTest tests[] = {
-      cmocka_unit_test_prestate(every_process_ends_cleanly, argv[0])};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(every_process_ends_cleanly)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,8 +1,6 @@
 // What the engine leaves alone in the program around it.
-#include <dirent.h>
 #include <fenv.h>
 #include <float.h>
-#include <sched.h>
 
 #include "support/any_inputs.h"
 #include "support/gated_model.h"
@@ -36,9 +34,7 @@ static bool keeps_denormals(void) {
 }
 
 TEST(the_callers_arithmetic_and_affinity_stay_as_they_were) {
-  cpu_set_t before;
-  cpu_set_t after;
-  assert_int_equal(sched_getaffinity(0, sizeof before, &before), 0);
+  const uint64_t before = test_affinity();
   fesetround(FE_TOWARDZERO);
   for (size_t i = 0; i < TEST_SAMPLE_COUNT; i++) {
     iq_model *model = load_sample(i);
@@ -48,19 +44,7 @@ TEST(the_callers_arithmetic_and_affinity_stay_as_they_were) {
     assert_int_equal(fegetround(), FE_TOWARDZERO);
   }
   fesetround(FE_TONEAREST);
-  assert_int_equal(sched_getaffinity(0, sizeof after, &after), 0);
-  assert_true(CPU_EQUAL(&before, &after));
-}
-
-static size_t thread_count(void) {
-  DIR *folder = opendir("/proc/self/task");
-  assert_non_null(folder);
-  size_t count = 0;
-  for (const struct dirent *entry; (entry = readdir(folder));) {
-    count += entry->d_name[0] != '.';
-  }
-  closedir(folder);
-  return count;
+  assert_int_equal(test_affinity(), before);
 }
 
 TEST(more_models_take_no_more_threads) {
@@ -69,9 +53,9 @@ TEST(more_models_take_no_more_threads) {
   for (size_t i = 0; i < sizeof models / sizeof *models; i++) {
     models[i] = load_sample(i);
     use(models[i]);
-    threads = i == 0 ? thread_count() : threads;
+    threads = i == 0 ? test_thread_count() : threads;
   }
-  assert_int_equal(thread_count(), threads);
+  assert_int_equal(test_thread_count(), threads);
   for (size_t i = 0; i < sizeof models / sizeof *models; i++) {
     iq_model_release(models[i]);
   }

@@ -1,5 +1,4 @@
 // The queue's contract, one case at a time, on a pool of two workers.
-#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -179,14 +178,11 @@ TEST(the_descriptor_counts_completions) {
   open_queue(1);
   assert_ok(test_submit(queue, 1, counted, NULL));
   drain();
-  struct pollfd watch = {.events = POLLIN};
-  assert_ok(iq_queue_descriptor(queue, &watch.fd));
+  int descriptor = -1;
+  assert_ok(iq_queue_descriptor(queue, &descriptor));
   for (int round = 0; round < 2; round++) {
-    assert_int_equal(poll(&watch, 1, (int)TEST_PATIENCE * 1000), 1);
-    uint64_t count;
-    assert_int_equal(read(watch.fd, &count, sizeof count), sizeof count);
-    assert_int_equal(count, 1);
-    assert_int_equal(poll(&watch, 1, 0), 0);
+    assert_int_equal(test_take_notifications(descriptor, (int)TEST_PATIENCE * 1000), 1);
+    assert_int_equal(test_take_notifications(descriptor, 0), 0);
     assert_ok(test_submit(queue, TEST_POISON, counted, NULL));
   }
 }

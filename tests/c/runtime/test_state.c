@@ -1,6 +1,5 @@
 // States, and outputs in the caller's memory.
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/sizes.h"
@@ -186,6 +185,7 @@ TEST(steps_that_come_back_one_by_one_are_gathered) {
 
 TEST(a_child_has_the_state_from_before_the_run) {
   test_skip_without_fork();
+#ifndef _WIN32
   iq_state *kept = state_with(3);
   iq_request *request = hold_up((iq_job){.state = kept});
   pid_t child = fork();
@@ -193,12 +193,11 @@ TEST(a_child_has_the_state_from_before_the_run) {
   if (child == 0) {
     _exit(!(holds(kept, 3) && step((iq_job){.state = kept}) == IQ_OK && holds(kept, -3)));
   }
-  int status;
-  assert_int_equal(waitpid(child, &status, 0), child);
-  assert_int_equal(status, 0);
+  assert_int_equal(test_await_exit(child), 0);
   assert_int_equal(finish(request), IQ_OK);
   assert_true(holds(kept, -3));
   iq_state_release(kept);
+#endif
 }
 
 TEST(only_an_exact_alias_reaches_the_device_and_it_is_not_copied) {

@@ -1,5 +1,6 @@
 // The watchdog, the statistics, and polling during a blocking run.
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -53,7 +54,7 @@ static void expect_one_report(const char *text) {
   test_sleep(10 * stall_seconds);
   assert_int_equal(report_count, 1);
   assert_non_null(strstr(last_message, text));
-  assert_true(last.seconds >= stall_seconds && last.thread != gettid());
+  assert_true(last.seconds >= stall_seconds && last.thread != iq_thread_id());
   assert_int_equal(iq_model_statistics(model).stalls, 1);
 }
 
@@ -142,20 +143,20 @@ static void a_report_names_the_step_and_the_thread(void **state) {
   run_until_cancelled(*state, (iq_job){.token = token});
   test_await(&report_count, 1);
   assert_non_null(strstr(last_message, "in step \"big %22one%22%0A\" (MatMul)"));
-  assert_int_equal(last.thread, gettid());
+  assert_int_equal(last.thread, iq_thread_id());
 }
 
 static bool run_another_and_stop(void *caller) {
   iq_input input = {NULL, IQ_I64, 1, (int64_t[]){1}, (int64_t[]){3}};
   iq_tensor *output;
-  assert_int_equal(gettid(), *(pid_t *)caller);
+  assert_int_equal(iq_thread_id(), *(int *)caller);
   assert_ok(iq_model_run(model, &(iq_job){&input, 1}, &output));
   iq_tensor_release(output);
   return true;
 }
 
 static void a_poll_runs_on_the_caller_and_may_run_models(void **state) {
-  pid_t caller = gettid();
+  int caller = iq_thread_id();
   run_until_cancelled(*state, (iq_job){.should_stop = run_another_and_stop, .user_data = &caller});
   assert_true(iq_model_statistics(model).succeeded >= 1);
 }

@@ -2,9 +2,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-static char log_path[] = "/tmp/inferq-log-XXXXXX";
+static test_path log_path;
 
 int test_use_fake_provider(void **state) {
   (void)state;
@@ -49,20 +48,22 @@ void test_expect_end(iq_request *request, iq_code code, const char *text) {
 }
 
 static void remove_log(void) {
-  unlink(log_path);
+  iq_path_remove(log_path.text);
 }
 
 const char *test_new_log(void) {
-  if (strstr(log_path, "XXXXXX")) {
-    close(mkstemp(log_path));
+  if (!log_path.text[0]) {
+    log_path = test_temporary_file();
     atexit(remove_log);
   }
-  assert_int_equal(truncate(log_path, 0), 0);
-  return log_path;
+  FILE *emptied = iq_stream_open(log_path.text, "w");
+  assert_non_null(emptied);
+  fclose(emptied);
+  return log_path.text;
 }
 
 size_t test_count_in_log(const char *line) {
-  FILE *file = fopen(log_path, "re");
+  FILE *file = iq_stream_open(log_path.text, "r");
   assert_non_null(file);
   size_t count = 0;
   for (char found[64]; fgets(found, sizeof found, file);) {
@@ -98,4 +99,16 @@ void test_hold_lane(iq_queue *queue, iq_job job) {
 
 void test_release_lane(void) {
   releases++;
+}
+
+int test_helper_of(const iq_model *model, int old) {
+  for (int waited = 0; waited < TEST_PATIENCE * 1000; waited++) {
+    int helper = test_report(model, 0).helper;
+    if (helper && helper != old) {
+      return helper;
+    }
+    test_sleep(0.001);
+  }
+  fail_msg("no helper has started");
+  abort();
 }

@@ -22,6 +22,9 @@ iq_status *test_run_value(iq_model *model, int64_t value, iq_job job);
 
 iq_device_report test_report(const iq_model *model, size_t index);
 
+// The id of the first device's helper, once it has one that is not `old`.
+int test_helper_of(const iq_model *model, int old);
+
 // Waits for the request, and checks its error as assert_error does. Releases it.
 void test_expect_end(iq_request *request, iq_code code, const char *text);
 

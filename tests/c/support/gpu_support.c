@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host.h"
+
 static const char stand_in[] = IQ_TEST_MODULES "/libhost_gpu.so";
 
 const char *test_gpu_module(void) {

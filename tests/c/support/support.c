@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "base/os/clock.h"
 #include "devices/cpu/cpu.h"
 
 iq_code test_code(iq_status *status) {
@@ -111,18 +111,6 @@ void test_run(iq_model *model, iq_tensor *const *inputs, iq_tensor **out_outputs
   assert_ok(status);
 }
 
-int64_t test_resident_bytes(void) {
-  char text[128];
-  FILE *file = fopen("/proc/self/statm", "re");
-  assert_non_null(file);
-  assert_non_null(fgets(text, sizeof text, file));
-  fclose(file);
-  char *end = NULL;
-  int64_t resident = strtoll(text + strcspn(text, " "), &end, 10);
-  // The system drops and reloads pages of files, such as code, as it pleases.
-  return (resident - strtoll(end, NULL, 10)) * sysconf(_SC_PAGESIZE);
-}
-
 bool test_is_full_size(void) {
   return getenv("INFERQ_STRESS") != NULL;
 }
@@ -134,6 +122,5 @@ void test_skip_without_fork(void) {
 }
 
 void test_sleep(double seconds) {
-  int64_t nanoseconds = (int64_t)(seconds * 1e9);
-  nanosleep(&(struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000}, NULL);
+  iq_sleep((int64_t)(seconds * 1e9));
 }

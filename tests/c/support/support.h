@@ -9,6 +9,9 @@
 
 #include <cmocka.h>
 
+#include "base/os/process.h"
+#include "base/os/thread.h"
+#include "host.h"
 #include "ops/builder.h"
 
 // Defines a test that takes no state from cmocka.
@@ -60,11 +63,9 @@ void test_run(iq_model *model, iq_tensor *const *inputs, iq_tensor **out_outputs
 
 void test_sleep(double seconds);
 
-int64_t test_resident_bytes(void);
-
 // Whether INFERQ_STRESS is set, as by `make stress`.
 bool test_is_full_size(void);
 
 // Skips the test where child processes cannot work: under the sanitizers, whose own locks a fork
-// may catch held, and under an emulator.
+// may catch held, under an emulator, and on Windows.
 void test_skip_without_fork(void);

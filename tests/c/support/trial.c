@@ -200,7 +200,7 @@ static bool compile_for_gpu(const trial *test, iq_precision precision, iq_model 
 // Returns whether the GPU ran all of it. Some run often enough to replay a graph.
 static bool check_gpu(const trial *test, iq_precision precision, double tolerance,
                       iq_tensor *const *expected) {
-  if (IS_SLOW && test->seed % 8 != 1) {
+  if (!IQ_HAS_CUDA_MODULE || (IS_SLOW && test->seed % 8 != 1)) {
     return false;
   }
   iq_model *model = NULL;

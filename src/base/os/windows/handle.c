@@ -59,9 +59,8 @@ bool iq_handle_is_intact(iq_handle kept, const iq_file_facts *facts) {
 // What was kept is a section already.
 const void *iq_handle_map(iq_handle handle, size_t size) {
   HANDLE given = iq_native_handle(handle);
-  HANDLE section = GetFileType(given) == FILE_TYPE_DISK
-                       ? CreateFileMappingW(given, NULL, PAGE_READONLY, 0, 0, NULL)
-                       : given;
+  HANDLE section = CreateFileMappingW(given, NULL, PAGE_READONLY, 0, 0, NULL);
+  section = !section && GetLastError() == ERROR_INVALID_HANDLE ? given : section;
   const void *bytes = section ? MapViewOfFile(section, FILE_MAP_READ, 0, 0, size) : NULL;
   if (!bytes) {
     iq_windows_failure();

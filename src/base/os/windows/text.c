@@ -22,11 +22,11 @@ bool iq_in_plain_locale(void (*function)(void *), void *context) {
 
 uint32_t iq_character_in_case(uint32_t code, bool is_upper) {
   const bool is_pair = code > 0xffff;
-  wchar_t units[2] = {is_pair ? 0xd7c0 + (code >> 10) : code, 0xdc00 + (code & 0x3ff)};
-  if (!LCMapStringEx(LOCALE_NAME_INVARIANT,
-                     LCMAP_LINGUISTIC_CASING | (is_upper ? LCMAP_UPPERCASE : LCMAP_LOWERCASE),
-                     units, 1 + is_pair, units, 1 + is_pair, NULL, NULL, 0)) {
-    return 0;
-  }
-  return is_pair ? (units[0] - 0xd7c0U) << 10 | (units[1] & 0x3ffU) : units[0];
+  const wchar_t given[2] = {is_pair ? 0xd7c0 + (code >> 10) : code, 0xdc00 + (code & 0x3ff)};
+  wchar_t units[2] = {0};
+  // Without the first flag, the rules would be those of file names.
+  LCMapStringEx(LOCALE_NAME_INVARIANT,
+                LCMAP_LINGUISTIC_CASING | (is_upper ? LCMAP_UPPERCASE : LCMAP_LOWERCASE), given,
+                1 + is_pair, units, 1 + is_pair, NULL, NULL, 0);
+  return is_pair && units[0] ? (units[0] - 0xd7c0U) << 10 | (units[1] & 0x3ffU) : units[0];
 }

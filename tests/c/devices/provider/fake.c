@@ -1,14 +1,14 @@
 #include "fake.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/os/clock.h"
+#include "base/os/path.h"
+#include "base/os/process.h"
+#include "base/os/thread.h"
 #include "inferq.h"
 #include "inferq_ort.h"
 
@@ -32,7 +32,7 @@ struct iq_ort_session_options {
 
 struct iq_ort_session {
   iq_ort_provider_options options;
-  pthread_mutex_t lock;
+  iq_mutex lock;
 };
 
 struct iq_ort_run_options {
@@ -82,7 +82,7 @@ static iq_ort_status *get_providers(char ***out_names, int *out_count) {
 // ---- Options and sessions ----
 
 static void note(const iq_ort_provider_options *options, const char *what, int64_t number) {
-  FILE *file = options->log[0] ? fopen(options->log, "ae") : NULL;
+  FILE *file = options->log[0] ? fopen(options->log, "ab") : NULL;
   if (file) {
     fprintf(file, "%s %lld\n", what, (long long)number);
     fclose(file);
@@ -154,12 +154,11 @@ static iq_ort_status *create_from_bytes(const iq_ort_environment *environment, c
                                         iq_ort_session **out_session) {
   (void)environment, (void)bytes, (void)size;
   note(&options->provider, "session", 0);
-  *out_session =
-      access(options->provider.refuse_if, F_OK) == 0 ? NULL : malloc(sizeof **out_session);
+  *out_session = iq_path_exists(options->provider.refuse_if) ? NULL : malloc(sizeof **out_session);
   if (!*out_session) {
     return &refused;
   }
-  **out_session = (iq_ort_session){options->provider, PTHREAD_MUTEX_INITIALIZER};
+  **out_session = (iq_ort_session){options->provider};
   return NULL;
 }
 
@@ -224,9 +223,8 @@ static iq_ort_status *unset_terminate(iq_ort_run_options *options) {
 }
 
 static void sleep_until(int64_t time) {
-  struct timespec until = {time / 1000000000, time % 1000000000};
   while (iq_nanoseconds() < time) {
-    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+    iq_sleep_until(time);
   }
 }
 
@@ -246,7 +244,7 @@ static iq_ort_status *obey(int64_t command, const iq_ort_run_options *options) {
   }
   if (command == FAKE_CRASH) {
     // Not a fault, which would bring a sanitizer's report or a core file.
-    raise(SIGKILL);
+    iq_process_exit(9);
   }
   while (command == FAKE_HANG || (command == FAKE_WAIT && !options->terminates)) {
     sleep_until(iq_nanoseconds() + 1000000);
@@ -268,12 +266,12 @@ static iq_ort_status *run(iq_ort_session *session, const iq_ort_run_options *opt
     note(&session->options, "run", command);
   }
   if (session->options.is_serial) {
-    pthread_mutex_lock(&session->lock);
+    iq_mutex_lock(&session->lock);
   }
   iq_ort_status *status = obey(command, options);
   occupy_device(&session->options);
   if (session->options.is_serial) {
-    pthread_mutex_unlock(&session->lock);
+    iq_mutex_unlock(&session->lock);
   }
   size_t bytes = (size_t)info.count * sizeof(int64_t);
   status = status ? status : create_value(NULL, NULL, bytes, &info.count, 1, info.type, outputs);
