@@ -1,6 +1,7 @@
 file(GLOB_RECURSE extension_sources CONFIGURE_DEPENDS extension/*.c)
 
 # These Pythons cannot run here to tell where their files are.
+add_custom_target(extensions)
 foreach(folder ${INFERQ_WINDOWS_PYTHONS})
   file(GLOB library ${folder}/libs/python3??.lib)
   string(REGEX REPLACE ".*python([0-9]+).lib$" "cp\\1" tag "${library}")
@@ -11,6 +12,7 @@ foreach(folder ${INFERQ_WINDOWS_PYTHONS})
   target_compile_definitions(_core_${tag} PRIVATE MS_WIN64)
   target_link_libraries(_core_${tag} PRIVATE inferq_client ${library})
   set_target_properties(_core_${tag} PROPERTIES OUTPUT_NAME _core SUFFIX .${tag}-win_amd64.pyd)
+  add_dependencies(extensions _core_${tag})
 endforeach()
 if(NOT INFERQ_PYTHON)
   return()

@@ -12,7 +12,7 @@ static const struct {
     {IQ_F32, NPY_FLOAT32},  {IQ_I64, NPY_INT64},     {IQ_I32, NPY_INT32},   {IQ_U8, NPY_UINT8},
     {IQ_BOOL, NPY_BOOL},    {IQ_I8, NPY_INT8},       {IQ_F16, NPY_FLOAT16}, {IQ_F64, NPY_FLOAT64},
     {IQ_U16, NPY_UINT16},   {IQ_I16, NPY_INT16},     {IQ_U32, NPY_UINT32},  {IQ_U64, NPY_UINT64},
-    {IQ_I64, NPY_LONGLONG}, {IQ_U64, NPY_ULONGLONG},
+    {IQ_I64, NPY_LONGLONG}, {IQ_U64, NPY_ULONGLONG}, {IQ_I32, NPY_INT},     {IQ_U32, NPY_UINT},
 };
 enum {
   NUMPY_TYPE_COUNT = sizeof numpy_types / sizeof numpy_types[0]

@@ -4,22 +4,13 @@ A PROGRAM such as "demo" or "bench", which names no script, goes to the inferq c
 """
 
 import argparse
-import os
 import runpy
-import shutil
 import sys
 from pathlib import Path
 
 from . import __version__
+from ._command import find_command, run_command
 from ._redirect import install
-
-
-def _find_command() -> str | None:
-    """It is beside the helper in a build, and else in bin/ of pip's target or of the prefix."""
-    package = Path(__file__).parent
-    build = (package / "inferq-helper").resolve().parent
-    folders = [build, package.parent / "bin", package / "../../../../bin"]
-    return shutil.which("inferq", path=os.pathsep.join(map(str, folders)))
 
 
 def _is_script(program: str) -> bool:
@@ -45,8 +36,8 @@ def main() -> None:
         runpy.run_path(program, run_name="__main__")
     elif not program.isalpha():
         parser.error(f"there is no script {program!r}")
-    elif command := _find_command():
-        os.execv(command, [command, *sys.argv])
+    elif command := find_command():
+        run_command(command, sys.argv)
     else:
         parser.error(f"there is no script {program!r}, and the inferq command is not installed")
 

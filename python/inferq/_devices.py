@@ -47,7 +47,7 @@ def why_unusable(name: str) -> str | None:
 
 def package_path() -> bytes:
     """For the extension: where ONNX Runtime's and NVIDIA's wheels may be."""
-    return b":".join(os.fsencode(entry) for entry in sys.path if isinstance(entry, str))
+    return os.fsencode(os.pathsep.join(entry for entry in sys.path if isinstance(entry, str)))
 
 
 def _escape(value: object) -> str:

@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import partial
+from pathlib import PurePath
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -68,7 +69,7 @@ def fetch(address: str, with_companions: bool) -> Fetched:
 
 
 def _stays_inside(name: str) -> bool:
-    return bool(name) and not name.startswith("/") and ".." not in name.split("/")
+    return bool(name) and not PurePath(name).anchor and ".." not in PurePath(name).parts
 
 
 def _companions(path: str) -> list[str]:

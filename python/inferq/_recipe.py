@@ -40,7 +40,7 @@ def portable(source: Source) -> str | bytes:
             ) from None
     path = os.fsdecode(source)
     # Not abspath, which would drop a ".." that follows a link.
-    return path if path.startswith((_HUB, os.sep)) else os.path.join(os.getcwd(), path)
+    return path if path.startswith(_HUB) or os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
 def locate(source: Source, with_companions: bool = False) -> tuple[Source, str | bytes]:

@@ -17,7 +17,7 @@ ISOLATED = "cpu(isolate=1)"
 
 @pytest.fixture(scope="module")
 def wheel(root):
-    (path,) = root.glob("dist/*.whl")
+    (path,) = root.glob("dist/*linux*.whl")
     return path
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import pty
 import subprocess
 from pathlib import Path
 
@@ -48,7 +47,7 @@ def save_pair():
 @contextlib.contextmanager
 def on_terminal(*arguments):
     """Starts the command with its errors on a terminal, and waits for its first progress."""
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     environment = os.environ | {"TERM": "xterm"}
     # A shell starts a background job with SIGINT ignored, and the command would leave it so.
     words = ["env", "--default-signal=INT", COMMAND, *arguments]

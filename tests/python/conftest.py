@@ -1,14 +1,26 @@
 """Fixtures that the Python tests share."""
 
 import os
+import sys
 
 import numpy as np
 import pytest
 
+from linux_only import reason_to_skip
 from rewrites import Net
 
 # No result may depend on whether the machine has a GPU. A test that wants one names a module.
 os.environ["INFERQ_CUDA_LIBRARY"] = "/no/libinferq-cuda.so"
+
+
+# The benchmarks are for Linux, and their modules ask it about the machine as they are imported.
+collect_ignore = ["benchmarks"] if sys.platform == "win32" else []
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if sys.platform == "win32" and (reason := reason_to_skip(item.nodeid)):
+            item.add_marker(pytest.mark.skip(reason))
 
 
 @pytest.fixture

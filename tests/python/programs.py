@@ -11,6 +11,20 @@ import inferq
 ROOT = Path(__file__).resolve().parents[2]
 SECONDS_UNTIL_HUNG = 60
 
+# A shell starts its background jobs with Ctrl-C ignored, and children inherit that.
+_OWN_CTRL_C = (
+    {}
+    if sys.platform == "win32"
+    else {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+)
+
+# For a program's text. On Windows, os.kill would end the process.
+SIGNAL_LATER = """
+def signal_later(seconds, number=signal.SIGINT):
+    send = signal.raise_signal if os.name == "nt" else lambda n: os.kill(os.getpid(), n)
+    threading.Timer(seconds, send, (number,)).start()
+"""
+
 
 def start_python(*arguments):
     return subprocess.Popen(
@@ -19,8 +33,7 @@ def start_python(*arguments):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        # A shell starts its background jobs with Ctrl-C ignored, and children inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **_OWN_CTRL_C,
     )
 
 

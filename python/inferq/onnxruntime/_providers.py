@@ -1,5 +1,6 @@
 """Providers. The CPU and CUDA are inferq's own; the rest are the installed ONNX Runtime's."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -16,6 +17,8 @@ _SUFFIX = "ExecutionProvider"
 _OPENVINO = "OpenVINOExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 _GPUS = ["TensorrtExecutionProvider", _CUDA, "MIGraphXExecutionProvider"]
+if sys.platform == "win32":
+    _GPUS.append("DmlExecutionProvider")
 _ON_THE_CPU = ("AzureExecutionProvider", "DnnlExecutionProvider", "XnnpackExecutionProvider")
 
 # The options that say which hardware is meant. The others may suit only the program's own model.

@@ -35,7 +35,8 @@ def _leave_runs_to_parent() -> None:
         request._leave_run_to_parent()
 
 
-os.register_at_fork(after_in_child=_leave_runs_to_parent)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_runs_to_parent)
 
 
 @dataclass

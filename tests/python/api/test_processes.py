@@ -1,13 +1,14 @@
 """What needs a process of its own: exit, fork, Ctrl-C and the redirection of imports."""
 
 import signal
+import sys
 import textwrap
 
 import numpy as np
 import pytest
 from onnx.helper import make_node
 
-from programs import ROOT, finish, run_python, start_python
+from programs import ROOT, SIGNAL_LATER, finish, run_python, start_python
 from support import make_model
 
 PRELUDE = f"""
@@ -17,6 +18,7 @@ import inferq
 model = inferq.load({str(ROOT / "demo" / "digits.onnx")!r})
 x = np.load({str(ROOT / "demo" / "images.npy")!r})[:1]
 queue = inferq.Queue(model, depth=4)
+{SIGNAL_LATER}
 """
 
 
@@ -110,7 +112,7 @@ def test_ctrl_c_interrupts_the_waits_of_the_peers_interfaces():
                 session.run_async(None, {"image": x}, lambda *_: None, None)
         for wait in jobs.wait_all, jobs.start_async, jobs.get_idle_request_id, request.wait, flood:
             try:
-                threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+                signal_later(0.05)
                 wait()
             except KeyboardInterrupt:
                 print("interrupted")
@@ -127,7 +129,7 @@ def test_ctrl_c_interrupts_waits():
             queue.submit(x, lambda *_: release.wait())
         for wait in (queue.wait_all, lambda: queue.submit(x), model.submit(x).result):
             try:
-                threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+                signal_later(0.05)
                 wait()
             except KeyboardInterrupt:
                 print(queue.outstanding)
@@ -151,19 +153,19 @@ def test_a_request_without_a_callback_across_ctrl_c_and_a_fork(endless):
         request = inferq.openvino.compile_model(path).create_infer_request()
         request.start_async(big)
         try:
-            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+            signal_later(0.05)
             request.wait()
         except KeyboardInterrupt:
             print(request.wait_for(0), flush=True)
-        if os.fork():
-            os.wait()
+        if os.name == "nt" or (os.fork() and os.wait()):
             request.cancel()
         try:
             request.wait()
         except RuntimeError as error:
             print(str(error).split()[-1])
     """
-    assert run_program(endless + textwrap.dedent(program)) == ["False", "canceled", "canceled"]
+    processes = 1 if sys.platform == "win32" else 2
+    assert run_program(endless + textwrap.dedent(program)) == ["False"] + ["canceled"] * processes
 
 
 def test_signals_are_served_during_runs(endless):
@@ -174,7 +176,7 @@ def test_signals_are_served_during_runs(endless):
 
         def interrupt(wait, number=signal.SIGINT):
             try:
-                threading.Timer(0.02, os.kill, (os.getpid(), number)).start()
+                signal_later(0.02, number)
                 wait()
             except BaseException as error:
                 print(type(error).__name__)
@@ -185,8 +187,8 @@ def test_signals_are_served_during_runs(endless):
         interrupt(lambda: endless.start(big).result())
         interrupt(lambda: session.run(None, {"v0": big}))
         interrupt(lambda: request.infer(big))
-        signal.signal(signal.SIGUSR1, lambda *_: (model(x), 1 / 0))
-        interrupt(lambda: session.run(None, {"v0": big}), signal.SIGUSR1)
+        signal.signal(signal.SIGTERM, lambda *_: (model(x), 1 / 0))
+        interrupt(lambda: session.run(None, {"v0": big}), signal.SIGTERM)
         print(model.submit(x).result()[0].shape[0])
     """
     words = run_program(endless + textwrap.dedent(program))
@@ -204,7 +206,7 @@ def test_a_child_is_not_left_waiting_for_its_parents_runs(endless):
         queue.submit(x, lambda *_: time.sleep(0.5))
         future = model.submit(x)
         future.request.result()
-        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+        signal_later(0.1, signal.SIGUSR1)
         try:
             endless(big)
         except inferq.CancelledError:

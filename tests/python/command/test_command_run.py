@@ -1,7 +1,6 @@
 """`inferq run`, on single files and on folders."""
 
 import os
-import resource
 import signal
 from pathlib import Path
 
@@ -170,6 +169,8 @@ def test_nothing_is_overwritten(arguments, message):
 
 def test_a_failed_write_leaves_whole_samples_and_can_be_resumed():
     def limit_files():
+        import resource
+
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
 
     save_folder("in", {"a": np.float32([1]), "b": np.float32([2] * 9), "c": np.float32([3])})

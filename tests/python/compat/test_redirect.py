@@ -1,6 +1,7 @@
 """The redirect: how it is turned on, whom it reaches, and what it offers without the peers."""
 
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -23,7 +24,7 @@ FAMILY = """
         onnxruntime.InferenceSession(sys.argv[1])
 
     if __name__ == "__main__":
-        for method in "spawn", "forkserver":
+        for method in "spawn", "spawn" if sys.platform == "win32" else "forkserver":
             child = multiprocessing.get_context(method).Process(target=load)
             child.start()
             child.join()
@@ -44,7 +45,10 @@ def run_alone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("packages")
     own = [PACKAGE, PACKAGE.with_name("_inferq_redirect.py")]
     for path in [*own, *Path(np.__file__).parents[1].glob("numpy*")]:
-        (folder / path.name).symlink_to(path)
+        if sys.platform != "win32":
+            (folder / path.name).symlink_to(path)
+        else:
+            (shutil.copytree if path.is_dir() else shutil.copy)(path, folder / path.name)
     (folder / "openvino").mkdir()  # a folder of models is no package
 
     def run(text):

@@ -104,7 +104,7 @@ def test_external_data_is_found_again_after_a_restart(device, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     loaded = inferq.load("m.onnx", device)
     monkeypatch.chdir("/")
-    os.kill(loaded.devices()[0].helper, signal.SIGKILL)
+    os.kill(loaded.devices()[0].helper, signal.SIGTERM)
     assert_same(list(loaded(X)), [2 * X])
     assert loaded.devices()[0].restarts == 1
 

@@ -387,7 +387,7 @@ def write_zip(path):
     [
         (lambda path: None, inferq.NotFoundError, "No such file"),
         (os.mkdir, inferq.NotFoundError, "a folder"),
-        (os.mkfifo, inferq.NotFoundError, "not a regular file"),
+        (lambda path: os.mkfifo(path), inferq.NotFoundError, "not a regular file"),
         (write_zip, inferq.InvalidModelError, "PyTorch checkpoint"),
         (b"", inferq.InvalidModelError, "is empty"),
         (LFS_POINTER, inferq.InvalidModelError, "git lfs pull"),

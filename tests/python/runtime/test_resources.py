@@ -155,7 +155,7 @@ print(inferq.memory_held())
     assert len(held) == 1
 
 
-CPUS = sorted(os.sched_getaffinity(0))
+CPUS = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
 POOL_BESIDE_OPENMP = """
 import ctypes, glob, os

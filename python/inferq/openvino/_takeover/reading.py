@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,8 +63,11 @@ def _with_wide_ports(real: Any) -> Any:
 
 def _through_ir(real: Any) -> Model:
     # The serializer takes only paths, and wants the first to end in .xml.
-    with tempfile.TemporaryDirectory() as folder, open(os.memfd_create("weights"), "rb") as weights:
-        xml_path, weights_path = Path(folder, "model.xml"), f"/proc/self/fd/{weights.fileno()}"
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        xml_path, weights_path = Path(folder, "model.xml"), os.path.join(folder, "model.bin")
+        if hasattr(os, "memfd_create"):
+            weights = stack.enter_context(open(os.memfd_create("weights"), "rb"))
+            weights_path = f"/proc/self/fd/{weights.fileno()}"
         ov.serialize(real, xml_path, weights_path)
         # Reading has already applied version 10's rules for ports, which may have changed since.
         xml = _OLD_VERSION.sub(rb'\1"11"', xml_path.read_bytes(), count=1)
