@@ -4,6 +4,7 @@
 #   build        the command and the libraries, in build/release
 #   install      those, the header, a CMake package and a pkg-config file, under PREFIX
 #   dist         the sdist, and a manylinux wheel built from it with the CUDA module, in dist
+#   dist-windows  wheels for Windows and a zip of the C library, in dist; needs micromamba
 #   test         the C and Python tests, reusing what `run` has built
 #   test-differential  random graphs against ONNX Runtime, and PyTorch modules against OpenVINO
 #   test-differential-long  the same with INFERQ_TRIALS times as many
@@ -12,6 +13,8 @@
 #   sanitize     the C tests under ASan and UBSan, and under TSan
 #   test-clang   the C tests, built with Clang
 #   test-arm     the C tests, built for AArch64 and run under qemu-user
+#   test-windows the C and Python tests, built for Windows and run under Wine
+#   test-windows-short  those of them that touch the system most
 #   test-avx512  the CPU device's tests with AVX-512 emulated, for a machine that lacks it
 #   test-relink  ONNX Runtime programs in C and C++, on its library and on ours; needs micromamba
 #   test-real    real packages and exported models, on ONNX Runtime and on inferq; downloads them
@@ -28,6 +31,7 @@
 #   bench-breadth  every operator family and every interface against ONNX Runtime
 #   bench-libraries  those libraries from end to end, on their peers and on inferq
 #   bench-decoding  language and speech decoders against OpenVINO, ONNX Runtime and its genai
+#   bench-windows  under Wine: against ONNX Runtime's wheel, and against the Linux build
 #   bench-devices  lanes and isolation, then the OpenVINO provider against run_async
 #   bench-cuda   on a GPU: against PyTorch with CUDA graphs, then 100,000 requests in a row
 #   stress       the randomized, overload and exit tests at full size, and those that assert times
@@ -55,6 +59,8 @@ DIFFERENTIAL_VENV := .venv-differential/bin
 LIBRARIES_VENV := .venv-libraries/bin
 # For making the wheel, and for trying it as a user would.
 WHEEL_VENV := .venv-wheel/bin
+# For fetching and packing wheels for Windows.
+WINDOWS_VENV := .venv-windows/bin
 C_SOURCES = $(shell find $(wildcard bench cli compat examples fuzz include python src tests) \
   -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp' -o -name '*.def')
 
@@ -115,7 +121,7 @@ install: build
 
 # auditwheel copies nothing in. It checks what the wheel needs, and tags it with the oldest glibc.
 dist: release-build $(WHEEL_VENV)/pip $(CUDA_TOOLKIT)
-	rm -rf dist build/dist
+	rm -rf dist/*linux*.whl dist/*.tar.gz build/dist
 	$(WHEEL_VENV)/pip install -q auditwheel build patchelf pytest
 	CMAKE_ARGS="$(CUDA) -DINFERQ_CUDA_RPATH= $$CMAKE_ARGS" CCACHE_BASEDIR=$${TMPDIR:-/tmp} \
 	  $(WHEEL_VENV)/python -m build --quiet --outdir build/dist
@@ -124,6 +130,8 @@ dist: release-build $(WHEEL_VENV)/pip $(CUDA_TOOLKIT)
 	cp build/dist/*.tar.gz dist
 
 test: test-c test-python
+
+include scripts/windows.mk
 
 test-c: release-build
 	$(call check,release)
@@ -141,8 +149,8 @@ test-install: dist
 	$(WHEEL_VENV)/python -m pytest -q tests/install
 
 test-manual: dist $(ONNXRUNTIME)/lib/libonnxruntime.so
-	$(WHEEL_VENV)/pip install -q --no-compile -r tests/manual/requirements.txt dist/*.whl
-	$(WHEEL_VENV)/pip install -q --no-deps --force-reinstall dist/*.whl
+	$(WHEEL_VENV)/pip install -q --no-compile -r tests/manual/requirements.txt dist/*linux*.whl
+	$(WHEEL_VENV)/pip install -q --no-deps --force-reinstall dist/*linux*.whl
 	$(WHEEL_VENV)/python -m pytest -q tests/manual
 
 sanitize: test-asan test-tsan
@@ -296,7 +304,7 @@ soak: release-build
 	build/release/tests/c/soak $(SOAK_MINUTES) build/soak.svg
 
 clean:
-	rm -rf build dist .venv .venv-* $(ONNXRUNTIME) .cache/cuda
+	rm -rf build dist .venv .venv-* $(ONNXRUNTIME) .cache/cuda .cache/windows
 
 # The compiler's flags must be those of `build`, or everything is compiled again.
 release-build: test-tools
@@ -337,9 +345,10 @@ all-tools: $(ONNXRUNTIME)/lib/libonnxruntime.so $(CUDA_TOOLKIT) debian-tools
 
 debian-tools:
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES) $(PYTHON_PACKAGES) $(CLANG_PACKAGES) \
-	  $(ARM_PACKAGES)
+	  $(ARM_PACKAGES) $(WINDOWS_PACKAGES) $(WINE_PACKAGES)
 
-$(VENV)/pip $(WHEEL_VENV)/pip $(DIFFERENTIAL_VENV)/pip $(LIBRARIES_VENV)/pip: %/bin/pip:
+$(VENV)/pip $(WHEEL_VENV)/pip $(DIFFERENTIAL_VENV)/pip $(LIBRARIES_VENV)/pip \
+  $(WINDOWS_VENV)/pip: %/bin/pip:
 	@$(INSTALL) $(PYTHON_PACKAGES)
 	$(PYTHON) -m venv $*
 
