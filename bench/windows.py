@@ -34,9 +34,7 @@ def _output(*words: str | Path, **variables: str) -> str:
 
 def _program_rate(program: Path, runs: int) -> float:
     model = model_path("mobilenet-small.onnx")
-    printed = _output(
-        WINE, PYTHON, program, model, "--runs", str(runs), PYTHONPATH=f"Z:{EXAMPLES}"
-    )
+    printed = _output(WINE, PYTHON, program, model, "--runs", str(runs), PYTHONPATH=f"Z:{EXAMPLES}")
     return float(re.findall(r"(\d+) a second", printed)[0])
 
 

@@ -52,7 +52,8 @@ def engine_includes(folder: Path) -> Iterator[tuple[Path, int, str]]:
         for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
             if match := re.match(r'\s*#\s*include\s*["<](.+?)[">]', line):
                 for target in (path.parent / match[1]).resolve(), (source / match[1]).resolve():
-                    if target.is_file() and target.is_relative_to(source) and target.parent != SYSTEM_LAYER:
+                    is_ours = target.is_file() and target.is_relative_to(source)
+                    if is_ours and target.parent != SYSTEM_LAYER:
                         yield path, number, target.relative_to(source).parts[0]
 
 

@@ -16,7 +16,7 @@ CUDA_LICENCE = " AND LicenseRef-NVIDIA-Proprietary"
 
 def write_metadata(folder: Path, tag: str) -> str:
     """Returns the distribution's name and version."""
-    record = folder / prepare_metadata_for_build_wheel(str(folder))
+    record: Path = folder / prepare_metadata_for_build_wheel(str(folder))
     metadata = (record / "METADATA").read_text(encoding="utf-8")
     (record / "METADATA").write_text(metadata.replace(CUDA_LICENCE, ""), encoding="utf-8")
     (record / "WHEEL").write_text(

@@ -19,7 +19,7 @@ def find_command() -> Path | None:
 
 def run_command(command: Path, arguments: list[str]) -> NoReturn:
     if sys.platform != "win32":
-        os.execv(command, [command, *arguments])
+        os.execv(command, [str(command), *arguments])
     # There execv would hand the console back to the shell at once. Ctrl-C is the command's affair.
     signal.signal(signal.SIGINT, lambda *_: None)
     status = subprocess.call([command, *arguments])

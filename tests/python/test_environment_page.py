@@ -7,7 +7,9 @@ ROOT = Path(__file__).resolve().parents[2]
 PRODUCT = ("cli", "compat", "include", "python", "src")
 SUFFIXES = (".c", ".cu", ".h", ".pth", ".py")
 # inferq's own names count wherever they are a whole string, since some reach getenv indirectly.
-USES = re.compile(r'(?:(?:[gs]etenv|iq_environment_\w+)\(|environ(?:\.\w+\(|\[))\s*"(\w+)"|"(INFERQ_\w+)"')
+USES = re.compile(
+    r'(?:(?:[gs]etenv|iq_environment_\w+)\(|environ(?:\.\w+\(|\[))\s*"(\w+)"|"(INFERQ_\w+)"'
+)
 
 
 def test_the_page_lists_every_variable_of_the_product():

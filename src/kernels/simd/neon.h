@@ -46,6 +46,16 @@ IQ_INLINE void v_narrow_bytes(void *to, vi value) {
   memcpy(to, &bytes, SIMD_WIDTH);
 }
 
+#define IQ_SIMD_HALVES
+
+IQ_INLINE vf v_load_halves(const void *from) {
+  return (vf)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));
+}
+
+IQ_INLINE void v_store_halves(void *to, vf value) {
+  vst1_u8(to, vreinterpret_u8_f16(vcvt_f16_f32((float32x4_t)value)));
+}
+
 IQ_INLINE vf v_dot_i8(vf sum, vf activations, vf weights) {
   int8x16_t a = (int8x16_t)((vu)activations ^ 0x80808080U);
   int8x16_t w = (int8x16_t)weights;

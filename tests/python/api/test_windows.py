@@ -74,7 +74,12 @@ def test_external_data_stays_in_its_folder(folder):
         X.tofile(path)
     secret = str(folder.parent / "secret.bin")
     ways_out = [
-        *(r"..\secret.bin", r"inner\..\..\secret.bin", "inner/..\\../secret.bin", r".. \secret.bin"),
+        *(
+            r"..\secret.bin",
+            r"inner\..\..\secret.bin",
+            "inner/..\\../secret.bin",
+            r".. \secret.bin",
+        ),
         *(secret, secret[2:], secret[:2] + "secret.bin", "\\\\?\\" + secret),
         *("w.bin:stream", "w.bin::$DATA", "NUL", "inner/con.bin"),
     ]
@@ -94,7 +99,7 @@ def test_a_path_in_a_devices_setting_needs_no_escapes(tmp_path):
 
 @only_on_windows
 def test_cuda_points_to_the_provider():
-    with pytest.raises(inferq.UnsupportedError, match='onnxruntime-gpu .* "ort:cuda"'):
+    with pytest.raises(inferq.UnsupportedError, match=r'onnxruntime-gpu .* "ort:cuda"'):
         inferq.load(DIGITS, "cuda")
 
 
