@@ -10,6 +10,9 @@
 template <class Ours, class Theirs> constexpr bool alike() {
   if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
     return alike<std::remove_pointer_t<Ours>, std::remove_pointer_t<Theirs>>();
+  } else if constexpr (std::is_same_v<Ours, const iq_ort_path>) {
+    return std::is_void_v<Theirs> || std::is_same_v<Theirs, const ORTCHAR_T> ||
+           std::is_class_v<Theirs>;
   } else if constexpr (std::is_arithmetic_v<Theirs> || std::is_enum_v<Theirs>) {
     return !std::is_pointer_v<Ours> && sizeof(Ours) == sizeof(Theirs);
   } else {

@@ -21,7 +21,7 @@ typedef struct iq_strided {
   iq_shape shape;
   ptrdiff_t strides[IQ_MAX_RANK]; // in bytes; 0 where an axis is broadcast
   // If over 1, a split-K product has left it as the sum of this many, `part_stride` apart.
-  int split_k_parts;
+  int64_t split_k_parts;
   ptrdiff_t part_stride;
 } iq_strided;
 

@@ -98,7 +98,7 @@ int64_t iq_pad_locate(const iq_padding *padding, int axis, int64_t index) {
   if (padding->mode == IQ_PAD_CONSTANT) {
     return -1;
   }
-  if (padding->mode == IQ_PAD_EDGE || size == 1) {
+  if (padding->mode == IQ_PAD_EDGE || size <= 1) {
     return skipped + (position < 0 ? 0 : size - 1);
   }
   int64_t period = padding->mode == IQ_PAD_WRAP ? size : 2 * (size - 1);

@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -172,7 +173,10 @@ def test_tuning_keys_are_accepted_and_read_back(ov):
     for setting in settings.items():
         core.set_property(setting)
     assert {key: core.get_property("CPU", key) for key in settings} == settings
-    assert core.compile_model(relu_model(ov), "CPU")(np.ones(10))[0].tolist() == [1] * 10
+    # The peer leaves the compiling thread flushing denormals, which would spoil later tests.
+    with ThreadPoolExecutor(1) as thread:
+        compiled = thread.submit(core.compile_model, relu_model(ov), "CPU").result()
+        assert thread.submit(compiled, np.ones(10)).result()[0].tolist() == [1] * 10
 
 
 @pytest.mark.parametrize(

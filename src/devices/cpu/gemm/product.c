@@ -307,7 +307,7 @@ static int64_t count_bands(const iq_binding *binding, const iq_bound_product *pr
     int64_t row_bytes = iq_min(input->channels * element_size(product), 4 * IQ_LONG_DEPTH) *
                         input->y.stride * input->x.stride;
     row_bytes = weights->gemm->narrow ? (int64_t)iq_left_scratch_bytes(weights, 1) : row_bytes;
-    rows = iq_max(STREAMING_ROWS, BAND_BYTES / row_bytes);
+    rows = iq_max(STREAMING_ROWS, BAND_BYTES / iq_max(row_bytes, 1));
   }
   int64_t lines = iq_divide_up(rows, input->x.output);
   int64_t bands = iq_max((input->y.output + lines / 2) / lines, 1);
