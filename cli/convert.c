@@ -71,8 +71,10 @@ static void report_misfit(const char *path, const iq_tensor *tensor, size_t inde
     index %= stride;
   }
   // Fifteen digits show 0.1 as it was typed, but would show 1 + 2e-16 as a whole number.
-  char *brief = format_text("%.15Lg", value);
-  char *full = format_text(iq_tensor_type(tensor) == IQ_I64 ? "%.0Lf" : "%.17Lg", value);
+  // Not every C library can print a long double.
+  char *brief = format_text("%.15g", (double)value);
+  char *full = iq_tensor_type(tensor) == IQ_I64 ? format_text("%lld", (long long)value)
+                                                : format_text("%.17g", (double)value);
   bool is_brief = iq_tensor_type(tensor) == IQ_F64 && strtod(brief, NULL) == value;
   complain("%s: the value %s at [%s] does not fit input \"%s\", which is %s", path,
            is_brief ? brief : full, place, port_name(port), iq_type_name(iq_port_type(port)));

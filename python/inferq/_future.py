@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import functools
+import sys
 from collections.abc import Callable, Generator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from . import _core
 from .errors import Error, WouldDeadlockError
 
 _STANDARD_FIELDS = frozenset(vars(concurrent.futures.Future()))
+_SLICE_SECONDS = 0.1
 
 
 class Future(concurrent.futures.Future[_core.Outputs]):
@@ -87,8 +89,7 @@ class Future(concurrent.futures.Future[_core.Outputs]):
     def result(self, timeout: float | None = None) -> _core.Outputs:
         if self.request.abandoned:
             return self.request.result()
-        self._refuse_deadlock()
-        return super().result(timeout)
+        return super().result(self._begin_wait(timeout))
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         if self.request.abandoned:
@@ -97,8 +98,7 @@ class Future(concurrent.futures.Future[_core.Outputs]):
             except Error as error:
                 return error
             return None
-        self._refuse_deadlock()
-        return super().exception(timeout)
+        return super().exception(self._begin_wait(timeout))
 
     def __await__(self) -> Generator[Any, None, _core.Outputs]:
         if not self._outcome and not self._standard and not self.request.abandoned:
@@ -120,12 +120,20 @@ class Future(concurrent.futures.Future[_core.Outputs]):
             raise error
         return outputs
 
-    def _refuse_deadlock(self) -> None:
+    def _begin_wait(self, timeout: float | None) -> float | None:
+        """Returns the time that is left for the base class to wait."""
         if _core.in_callback() and not self.done():
             raise WouldDeadlockError(
                 "a callback waited for a future, which cannot finish until the callback returns; "
                 "use add_done_callback, or call the model directly"
             )
+        # There Ctrl-C does not end a wait for a lock.
+        while sys.platform == "win32" and (timeout is None or timeout > _SLICE_SECONDS):
+            with self._condition:
+                if self._condition.wait_for(self.done, _SLICE_SECONDS):
+                    break
+            timeout = timeout and timeout - _SLICE_SECONDS
+        return timeout
 
 
 def _settle(outputs: _core.Outputs, future: Future, error: Error | None) -> None:

@@ -20,7 +20,7 @@ BRIEFLY = ("--seconds", "0.02")
 def command(*arguments, status=0, **options):
     """What the command printed: its output on success, and otherwise its error."""
     result = subprocess.run(
-        [COMMAND, *arguments], capture_output=True, text=True, timeout=60, **options
+        [COMMAND, *arguments], capture_output=True, encoding="utf-8", timeout=60, **options
     )
     assert result.returncode == status, result.stderr
     assert bool(result.stderr) == bool(status)

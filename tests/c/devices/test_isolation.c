@@ -3,8 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/os/clock.h"
 #include "base/os/library.h"
 #include "devices/isolation/message.h"
+#include "parallel/event.h"
 #include "support/fleet_support.h"
 
 enum {
@@ -193,6 +195,8 @@ static void torment(iq_model *model, load *work, int rounds) {
 TEST(killing_and_stopping_lose_nothing) {
   static const char *const devices[] = {"ort:fake(latency_us=300,stall_ms=1000)",
                                         "cpu(isolate=1,lanes=3,stall_ms=1000)"};
+  // Windows keeps a few handles for good from its first precise wait on.
+  iq_event_wait(&(iq_event){0}, iq_nanoseconds() + 2000000);
   for (size_t i = 0; i < IQ_COUNT_OF(devices); i++) {
     int rounds = test_is_full_size() ? 200 : 6;
     size_t descriptors = test_handle_count();

@@ -84,8 +84,8 @@ def test_an_input_may_be_a_pipe_or_have_an_equals_sign_in_its_path():
     save_folder("seed=1", {"x": np.float32([3])})
     model = save_identity(np.float32([1]))
     assert command("run", model, "seed=1/x.npy") == "y  f32 [1]  3\n"
-    content = Path("seed=1/x.npy").read_bytes().decode("latin-1")
-    assert command("run", model, "-", input=content, encoding="latin-1") == "y  f32 [1]  3\n"
+    content = Path("seed=1/x.npy").read_bytes()
+    assert subprocess.check_output([COMMAND, "run", model, "-"], input=content) == b"y  f32 [1]  3\n"
 
 
 def test_a_folder_agrees_with_onnxruntime():

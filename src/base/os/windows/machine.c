@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/os/thread.h"
 #include "base/os/windows/api.h"
 #include "base/sizes.h"
 
@@ -30,9 +31,18 @@ int iq_machine_cpus(void) {
   return (int)iq_max(iq_min(chosen ? chosen : all, iq_divide_up(all * rate, WHOLE_RATE)), 1);
 }
 
-int64_t iq_machine_memory(void) {
+static int64_t physical_bytes;
+
+// Wine answers with zeros while another thread is asking.
+static void measure_physical_bytes(void) {
   MEMORYSTATUSEX machine = {sizeof machine};
-  int64_t bytes = GlobalMemoryStatusEx(&machine) ? (int64_t)machine.ullTotalPhys : INT64_MAX;
+  physical_bytes = GlobalMemoryStatusEx(&machine) ? (int64_t)machine.ullTotalPhys : INT64_MAX;
+}
+
+int64_t iq_machine_memory(void) {
+  static iq_once once;
+  iq_call_once(&once, measure_physical_bytes);
+  int64_t bytes = physical_bytes;
   JOBOBJECT_EXTENDED_LIMIT_INFORMATION job = {0};
   QueryInformationJobObject(NULL, JobObjectExtendedLimitInformation, &job, sizeof job, NULL);
   if (job.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_PROCESS_MEMORY) {
