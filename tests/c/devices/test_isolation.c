@@ -3,10 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/os/clock.h"
 #include "base/os/library.h"
 #include "devices/isolation/message.h"
-#include "parallel/event.h"
 #include "support/fleet_support.h"
 
 enum {
@@ -192,32 +190,35 @@ static void torment(iq_model *model, load *work, int rounds) {
   }
 }
 
+static void assert_nothing_is_lost(const char *device, int rounds) {
+  iq_model *model = test_load_on("%s", device);
+  load work = {0};
+  pthread_t submitter;
+  assert_ok(iq_queue_create(model, 0, &work.queue));
+  assert_int_equal(pthread_create(&submitter, NULL, keep_submitting, &work), 0);
+  torment(model, &work, rounds);
+  work.is_over = true;
+  pthread_join(submitter, NULL);
+  assert_ok(iq_queue_wait_all(work.queue, TEST_PATIENCE));
+  print_message("%s: %d signals, %d restarts, %zu right, %zu failed\n", device, rounds,
+                (int)test_report(model, 0).restarts, (size_t)work.succeeded, (size_t)work.blamed);
+  assert_int_equal(work.wrong, 0);
+  assert_int_equal(work.succeeded + work.blamed, work.submitted);
+  assert_in_range(work.blamed, 0, rounds);
+  iq_queue_release(work.queue);
+  iq_model_release(model);
+  assert_false(test_has_remains_of_helpers());
+}
+
 TEST(killing_and_stopping_lose_nothing) {
   static const char *const devices[] = {"ort:fake(latency_us=300,stall_ms=1000)",
                                         "cpu(isolate=1,lanes=3,stall_ms=1000)"};
-  // Windows keeps a few handles for good from its first precise wait on.
-  iq_event_wait(&(iq_event){0}, iq_nanoseconds() + 2000000);
+  // Windows keeps a few handles for good, from the first use of its timers and threads on.
+  assert_nothing_is_lost(devices[0], 6);
+  size_t handles = test_handle_count();
   for (size_t i = 0; i < IQ_COUNT_OF(devices); i++) {
-    int rounds = test_is_full_size() ? 200 : 6;
-    size_t descriptors = test_handle_count();
-    iq_model *model = test_load_on("%s", devices[i]);
-    load work = {0};
-    pthread_t submitter;
-    assert_ok(iq_queue_create(model, 0, &work.queue));
-    assert_int_equal(pthread_create(&submitter, NULL, keep_submitting, &work), 0);
-    torment(model, &work, rounds);
-    work.is_over = true;
-    pthread_join(submitter, NULL);
-    assert_ok(iq_queue_wait_all(work.queue, TEST_PATIENCE));
-    print_message("%s: %d signals, %d restarts, %zu right, %zu failed\n", devices[i], rounds,
-                  (int)test_report(model, 0).restarts, (size_t)work.succeeded, (size_t)work.blamed);
-    assert_int_equal(work.wrong, 0);
-    assert_int_equal(work.succeeded + work.blamed, work.submitted);
-    assert_in_range(work.blamed, 0, rounds);
-    iq_queue_release(work.queue);
-    iq_model_release(model);
-    assert_int_equal(test_handle_count(), descriptors);
-    assert_false(test_has_remains_of_helpers());
+    assert_nothing_is_lost(devices[i], test_is_full_size() ? 200 : 6);
+    assert_int_equal(test_handle_count(), handles);
   }
 }
 

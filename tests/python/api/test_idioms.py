@@ -233,13 +233,14 @@ def test_loading_is_logged(caplog):
 
 
 def test_a_stall_that_holds_the_gil_is_still_reported():
+    sleep = "PyDLL('kernel32').Sleep(4000)" if sys.platform == "win32" else "PyDLL(None).sleep(4)"
     program = f"""
 import ctypes, inferq, logging
 logging.disable()
 model = inferq.load({NEGATION!r})
 inferq.set_watchdog(0.02)
 with inferq.Queue(model) as queue:
-    queue.submit({X.tolist()}, lambda *_: ctypes.PyDLL(None).sleep(4))
+    queue.submit({X.tolist()}, lambda *_: ctypes.{sleep})
 """
     assert "inferq: test: a callback has not returned" in run_python("-c", program)[1]
 

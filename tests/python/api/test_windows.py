@@ -134,7 +134,7 @@ def test_the_command_expands_wildcards_and_saves_no_result_to_a_device(folder):
     nodes = [make_node("Neg", ["x"], [name]) for name in ("nul", "con.1")]
     (folder / "m.onnx").write_bytes(make_model(nodes, {"x": X}, ["nul", "con.1"]))
     np.save(folder / "a.npy", X)
-    command("run", folder / "m.onnx", folder / "*.npy", "-o", folder / "out", encoding="utf-8")
+    command("run", folder / "m.onnx", folder / "*.npy", "-o", folder / "out")
     assert [np.load(path).tolist() for path in (folder / "out").iterdir()] == [[-1, -2, -3]] * 2
 
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from onnx import TensorProto, helper
 from onnx.helper import make_node
 
 from command_support import (
+    COMMAND,
     DIGITS,
     IMAGES,
     command,
@@ -85,7 +87,9 @@ def test_an_input_may_be_a_pipe_or_have_an_equals_sign_in_its_path():
     model = save_identity(np.float32([1]))
     assert command("run", model, "seed=1/x.npy") == "y  f32 [1]  3\n"
     content = Path("seed=1/x.npy").read_bytes()
-    assert subprocess.check_output([COMMAND, "run", model, "-"], input=content) == b"y  f32 [1]  3\n"
+    assert (
+        subprocess.check_output([COMMAND, "run", model, "-"], input=content) == b"y  f32 [1]  3\n"
+    )
 
 
 def test_a_folder_agrees_with_onnxruntime():
@@ -158,10 +162,12 @@ def test_nothing_is_overwritten(arguments, message):
     model = save_model(nodes, {"x": np.int64([0])}, ["y", "z"])
     save_folder("y", {"a": [1], "b": [2]})
     np.save("y.npy", [3])
-    Path("links").mkdir()
-    Path("links/b.npy").symlink_to("../y/b.npy")
     Path("joined/y").mkdir(parents=True)
-    Path("joined/z").symlink_to("y")
+    if "links" in arguments:
+        Path("links").mkdir()
+        Path("links/b.npy").symlink_to("../y/b.npy")
+    if "-o joined" in arguments:
+        Path("joined/z").symlink_to("y")
     assert message in command("run", model, *arguments.split(), status=1)
     assert load_folder("y") == {"a": [1], "b": [2]}
     assert np.load("y.npy") == [3]

@@ -24,7 +24,8 @@ def test_modules_can_be_imported(ov):
     assert submodule(ov, "utils.types").get_dtype(ov.Type.u8) == np.uint8
     assert submodule(ov, "utils.data_helpers").OVDict
     assert int(ov.get_version().split(".")[0]) >= 2026
-    assert ov.Core().get_versions("CPU")["CPU"].build_number == ov.get_version()
+    core = ov.Core()  # the peer's versions point into a plugin, which is unloaded with the Core
+    assert core.get_versions("CPU")["CPU"].build_number == ov.get_version()
 
 
 @pytest.mark.differs("removed the runtime module")

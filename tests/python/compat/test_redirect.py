@@ -114,8 +114,9 @@ def test_install_is_refused_after_the_real_package():
 def test_inferq_stands_in_for_absent_peers(run_alone):
     run_alone(f"""
         from importlib import metadata, util
+        from pathlib import Path
         for peer in "onnxruntime", "openvino":
-            assert util.find_spec(peer).origin.endswith(f"inferq/{{peer}}/__init__.py")
+            assert Path(util.find_spec(peer).origin).match(f"inferq/{{peer}}/__init__.py")
             assert __import__(peer) is getattr(inferq, peer)
             assert __import__(peer).__version__.startswith(metadata.version(peer))
             assert metadata.distribution(peer).metadata["Name"] == peer

@@ -1,5 +1,6 @@
 """Providers and helpers from Python: on the installed ONNX Runtime, and on a made-up GPU."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -132,7 +133,7 @@ def test_a_run_that_can_stop_costs_no_helper(device):
 
 
 def test_a_provider_gets_its_options_whatever_they_hold(gpu, tmp_path):
-    log = tmp_path / " a,b=(c)\\ "
+    log = tmp_path / (" a,b=(c)" if sys.platform == "win32" else " a,b=(c)\\ ")
     model = inferq.load(IDENTITY, inferq.device("ort:cuda", log=log, lanes=5, isolate=True))
     assert_same(list(model(X)), [-X])
     assert log.read_text() == "session 0\n"
@@ -229,9 +230,8 @@ def test_the_command_finds_the_wheel_and_the_helper():
 
 
 def test_the_shared_library_finds_the_helper():
-    program = (
-        "import ctypes; exit(ctypes.CDLL('./libinferq.so').iq_device_check(b'cpu(isolate=1)'))"
-    )
+    library = "./inferq.dll" if sys.platform == "win32" else "./libinferq.so"
+    program = f"import ctypes; exit(ctypes.CDLL({library!r}).iq_device_check(b'cpu(isolate=1)'))"
     subprocess.run([sys.executable, "-c", program], cwd=COMMAND.parent, env={}, check=True)
 
 
@@ -244,7 +244,8 @@ print(model.devices()[0].helper, flush=True)
 future = model.submit(numpy.array(1 << 60))
 def interrupt():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
-    threading.Timer(0.1, os.killpg, (0, signal.SIGINT)).start()
+    send = signal.raise_signal if os.name == "nt" else lambda number: os.killpg(0, number)
+    threading.Timer(0.1, send, (signal.SIGINT,)).start()
     try:
         model(numpy.array(1 << 60))
     except KeyboardInterrupt:
@@ -255,7 +256,7 @@ def interrupt():
     # The helper holds the pipe too, so this returns only once it has closed it.
     done = subprocess.run(command, stdout=subprocess.PIPE, timeout=60, start_new_session=True)
     helper, *rest = done.stdout.split()
-    assert done.returncode == (-9 if "kill" in ending else 0)
+    assert abs(done.returncode) == (9 if "kill" in ending else 0)
     assert rest == ([b"-1", b"0"] if "interrupt" in ending else [])
     deadline = time.monotonic() + 60
     while is_running(int(helper)):
@@ -264,6 +265,12 @@ def interrupt():
 
 
 def is_running(process):
+    if sys.platform == "win32":
+        system, synchronize = ctypes.windll.kernel32, 0x100000
+        handle = system.OpenProcess(synchronize, False, process)
+        is_alive = handle and system.WaitForSingleObject(handle, 0) != 0
+        system.CloseHandle(handle)
+        return is_alive
     try:
         return Path(f"/proc/{process}/cmdline").read_bytes() != b""
     except OSError:

@@ -1,6 +1,7 @@
 """Sequences, optionals, maps and strings."""
 
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from support import assert_same, check_model, operator_model, run_inferq
 from texts import check_runs, parse
 
 X = np.random.default_rng(0).standard_normal((4, 6)).astype(np.float32)
+LOCALE = "en-US" if sys.platform == "win32" else "C.UTF-8"
 WORDS = np.array([["one", "", "Zwölf"], ["猫", "a b", "one"]], object)
 
 
@@ -171,8 +173,8 @@ def test_zip_map(labels, x):
         ("Where", [np.array([True, False, True]), WORDS, WORDS[:, :1]], {}),
         ("Equal", [WORDS, WORDS[:1, :1]], {}),
         ("StringConcat", [WORDS, WORDS[0]], {}),
-        ("StringNormalizer", [WORDS[:1]], {"case_change_action": "UPPER", "locale": "C.UTF-8"}),
-        ("StringNormalizer", [WORDS[0]], {"stopwords": ["ZWÖLF"], "locale": "C.UTF-8"}),
+        ("StringNormalizer", [WORDS[:1]], {"case_change_action": "UPPER", "locale": LOCALE}),
+        ("StringNormalizer", [WORDS[0]], {"stopwords": ["ZWÖLF"], "locale": LOCALE}),
     ],
 )
 def test_operators_on_strings(op, operands, attributes, stored):

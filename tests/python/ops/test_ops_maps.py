@@ -1,5 +1,7 @@
 """Maps as inputs, against ONNX Runtime."""
 
+import sys
+
 import numpy as np
 import onnx
 import pytest
@@ -33,7 +35,8 @@ def test_a_dict_of_words_becomes_a_row(given):
     ],
 )
 def test_a_dict_of_numbers_becomes_a_row(node):
-    check_model(map_model("int64", node), {"x": {3: 1.5, 2**40: 2.0, 0: -3.5, 1: 4.0}})
+    huge = 2**30 if sys.platform == "win32" else 2**40  # the peer reads a key as a C long
+    check_model(map_model("int64", node), {"x": {3: 1.5, huge: 2.0, 0: -3.5, 1: 4.0}})
 
 
 def test_an_empty_dict_gives_zeros():

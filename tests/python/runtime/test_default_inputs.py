@@ -5,6 +5,7 @@ import gc
 import itertools
 import os
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -177,8 +178,11 @@ def test_changed_files_never_give_other_weights(tmp_path):
         (tmp_path / name).write_bytes(bytes((tmp_path / name).stat().st_size + 1))
     assert feed_bias(small) == 7
     for model in large, split:
-        with pytest.raises(inferq.NotFoundError, match="since the model was loaded"):
-            feed_bias(model)
+        if model is large and sys.platform == "win32":  # where a copy is kept
+            assert feed_bias(model) == 7
+        else:
+            with pytest.raises(inferq.NotFoundError, match="since the model was loaded"):
+                feed_bias(model)
         assert model(np.ones((1, 300), np.float32))[0][0, 0] == 3
 
 

@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import re
+import sys
 import threading
 import time
 import weakref
@@ -36,9 +37,12 @@ def lookup():
 @pytest.fixture
 def odd_names(tmp_path):
     """Two models from one file, whose name would break careless JSON or Prometheus text."""
-    path = tmp_path / 'a"b\\c\n\udcff.onnx'
+    name, label = 'a"b\\c\n\udcff.onnx', "a%22b%5Cc%0A%FF.onnx"
+    if sys.platform == "win32":  # which allows none of those in a file's name
+        name, label = "a\x7f.onnx", "a%7F.onnx"
+    path = tmp_path / name
     path.write_bytes(LOOKUP)
-    return inferq.load(path), inferq.load(path), "a%22b%5Cc%0A%FF.onnx"
+    return inferq.load(path), inferq.load(path), label
 
 
 def test_a_full_queue_refuses_or_waits_no_longer_than_the_timeout(lookup):
