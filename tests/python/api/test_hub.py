@@ -60,6 +60,7 @@ def hub(monkeypatch, tmp_path):
             "HF_HUB_CACHE": str(tmp_path / "cache"),
             "HF_HUB_OFFLINE": False,
             "HF_HUB_ETAG_TIMEOUT": 60,
+            "HF_HUB_DISABLE_SYMLINKS": sys.platform == "win32",  # Wine only pretends to make them
             "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
             "HF_HUB_DISABLE_TELEMETRY": True,
         }.items():

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -134,7 +135,11 @@ def test_the_command_expands_wildcards_and_saves_no_result_to_a_device(folder):
     nodes = [make_node("Neg", ["x"], [name]) for name in ("nul", "con.1")]
     (folder / "m.onnx").write_bytes(make_model(nodes, {"x": X}, ["nul", "con.1"]))
     np.save(folder / "a.npy", X)
-    command("run", folder / "m.onnx", folder / "*.npy", "-o", folder / "out")
+    # Microsoft's C library expands them and Wine's does not, so the command gets Python's copy.
+    for path in COMMAND, *Path(sys.base_prefix).glob("ucrtbase.dll"):
+        shutil.copy(path, folder)
+    words = ["run", folder / "m.onnx", folder / "*.npy", "-o", folder / "out"]
+    subprocess.run([folder / COMMAND.name, *words], capture_output=True, check=True)
     assert [np.load(path).tolist() for path in (folder / "out").iterdir()] == [[-1, -2, -3]] * 2
 
 
