@@ -136,10 +136,11 @@ def test_the_command_expands_wildcards_and_saves_no_result_to_a_device(folder):
     (folder / "m.onnx").write_bytes(make_model(nodes, {"x": X}, ["nul", "con.1"]))
     np.save(folder / "a.npy", X)
     # Microsoft's C library expands them and Wine's does not, so the command gets Python's copy.
-    for path in COMMAND, *Path(sys.base_prefix).glob("ucrtbase.dll"):
+    libraries = COMMAND.with_suffix(".dll"), *Path(sys.base_prefix).glob("ucrtbase.dll")
+    for path in COMMAND, *libraries:
         shutil.copy(path, folder)
     words = ["run", folder / "m.onnx", folder / "*.npy", "-o", folder / "out"]
-    subprocess.run([folder / COMMAND.name, *words], capture_output=True, check=True)
+    subprocess.run([folder / COMMAND.name, *words], check=True)
     assert [np.load(path).tolist() for path in (folder / "out").iterdir()] == [[-1, -2, -3]] * 2
 
 
