@@ -9,10 +9,10 @@
 #include "base/sizes.h"
 
 enum {
-  SMALL_BITS = 15,   // up to 32 KiB, the heap recycles well enough
-  LARGEST_BITS = 27, // past 128 MiB, one buffer would take most of the cache
-  STEPS = 4,         // sizes per doubling, so that at most a fifth of a buffer is spare
-  SHELF_PLACES = 32, // the inputs and results of a full queue
+  SMALL_BITS = 15,    // up to 32 KiB, the heap recycles well enough
+  LARGEST_BITS = 27,  // past 128 MiB, one buffer would take most of the cache
+  STEPS = 4,          // sizes per doubling, so that at most a fifth of a buffer is spare
+  SHELF_PLACES = 128, // a decoder frees the keys and values of all its layers at once
   // Tensors often have just such a size, and a header. So each size has a second shelf, for buffers
   // that are larger by no more than this.
   HEADER_BYTES = 256,
@@ -201,8 +201,26 @@ void iq_region_free(iq_region region) {
   }
 }
 
+static bool has_room(size_t capacity) {
+  return atomic_load_explicit(&cached_bytes, memory_order_relaxed) + capacity <= CACHE_BYTES;
+}
+
+// Tensors that grow, such as a KV cache, leave buffers behind that are just too small. Those would
+// keep the new size out until they expire.
+static void evict_outgrown(size_t capacity) {
+  size_t end = shelf_for(capacity);
+  for (size_t index = end > 2 * STEPS ? end - 2 * STEPS : 0; index < end; index++) {
+    for (size_t i = SHELF_PLACES; i-- > 0 && !has_room(capacity);) {
+      iq_buffer_discard(take(&shelves[index].places[i], shelf_bytes(index)), shelf_bytes(index));
+    }
+  }
+}
+
 // Pushes older entries back until one finds an empty place. Returns the buffer that does not fit.
 static char *shelve(char *entry, size_t capacity) {
+  if (!has_room(capacity)) {
+    evict_outgrown(capacity);
+  }
   size_t before = atomic_fetch_add_explicit(&cached_bytes, capacity, memory_order_relaxed);
   for (size_t i = 0; entry && before + capacity <= CACHE_BYTES && i < SHELF_PLACES; i++) {
     entry = atomic_exchange(&shelves[shelf_for(capacity)].places[i], entry);

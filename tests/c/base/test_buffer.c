@@ -54,6 +54,26 @@ TEST(large_buffers_are_reused_newest_first_until_they_expire) {
   assert_false(test_is_mapped(newer));
 }
 
+TEST(the_whole_cache_of_a_deep_decoder_is_kept_for_reuse_as_it_grows) {
+  if (IQ_BUFFER_IS_EXACT) {
+    skip();
+  }
+  void *buffers[2 * 36];
+  for (size_t bytes = 2 << 20; bytes <= 3 << 20; bytes += 1 << 19) {
+    for (size_t i = 0; i < IQ_COUNT_OF(buffers); i++) {
+      buffers[i] = iq_buffer_allocate(bytes);
+    }
+    for (size_t i = 0; i < IQ_COUNT_OF(buffers); i++) {
+      iq_buffer_free(buffers[i], bytes);
+    }
+    for (size_t i = 0; i < IQ_COUNT_OF(buffers); i++) {
+      assert_true(test_is_mapped(buffers[i]));
+    }
+    assert_in_range(iq_buffer_held(), 0, 256 << 20);
+  }
+  iq_buffer_trim();
+}
+
 TEST(a_header_does_not_cost_a_larger_size) {
   iq_buffer_trim();
   for (int64_t bytes = 32 << 10; bytes <= 16 << 20; bytes *= 2) {
@@ -138,6 +158,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_size_is_aligned_and_its_own),
       cmocka_unit_test(large_buffers_are_reused_newest_first_until_they_expire),
+      cmocka_unit_test(the_whole_cache_of_a_deep_decoder_is_kept_for_reuse_as_it_grows),
       cmocka_unit_test(a_header_does_not_cost_a_larger_size),
       cmocka_unit_test(a_region_is_charged_for_what_it_keeps),
       cmocka_unit_test(a_workspace_is_kept_while_it_is_needed_and_no_longer),
