@@ -7,8 +7,10 @@ enum {
   // lose precision.
   LONGEST_BLOCK = 128,
   WORD_LEVELS = 8, // at most
-  MOST_STREAMS = 8,
-  PREFETCH_BYTES = 512,
+  // Measured: Zen 3 reads memory half as fast again in several streams as in one, and Zen 5 as much
+  // faster in one that is fetched far ahead.
+  MOST_STREAMS = SIMD_WIDTH == 16 ? 1 : 8,
+  PREFETCH_BYTES = SIMD_WIDTH == 16 ? 6144 : 512,
 };
 
 bool KERNEL(takes_levels)(const iq_gemm_source *source) {

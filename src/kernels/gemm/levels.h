@@ -35,8 +35,7 @@ IQ_INLINE vf zero_point_at(const char *parameters, int64_t vector) {
   return v_from_integers(v_load_bytes(parameters + ROW_BYTES + vector * SIMD_WIDTH, SIMD_WIDTH));
 }
 
-// Some rows on their way down some panels, a block of each in turn. One core reads memory half as
-// fast again in several such streams as in one.
+// Some rows on their way down some panels, a block of each in turn.
 typedef struct pass {
   const iq_weights *weights;
   int64_t first_row;
