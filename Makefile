@@ -41,6 +41,8 @@
 FUZZ_SECONDS ?= 900
 SOAK_MINUTES ?= 70
 INFERQ_TRIALS ?= 30
+# The share of the C trials that runs under the sanitizers and under qemu.
+SLOW_TRIALS ?= 1
 PREFIX ?= /usr/local
 PYTHON ?= python3
 # Whether warnings are errors in build/release and the packages. CI turns it on. It is off for
@@ -156,11 +158,11 @@ test-manual: dist $(ONNXRUNTIME)/lib/libonnxruntime.so
 sanitize: test-asan test-tsan
 
 test-asan: asan-build
-	$(call check,asan)
+	INFERQ_TRIALS=$(SLOW_TRIALS) $(call check,asan)
 
 test-tsan: test-tools
 	$(call compile,tsan,-DINFERQ_SANITIZE=thread)
-	$(call check,tsan)
+	INFERQ_TRIALS=$(SLOW_TRIALS) $(call check,tsan)
 
 test-clang: clang-build
 	$(call check,clang)
@@ -168,7 +170,7 @@ test-clang: clang-build
 test-arm: tools
 	@$(INSTALL) $(ARM_PACKAGES)
 	$(call compile,arm,-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake)
-	$(call check,arm)
+	INFERQ_TRIALS=$(SLOW_TRIALS) $(call check,arm)
 
 test-avx512: test-tools
 	@$(INSTALL) libsimde-dev

@@ -295,8 +295,7 @@ static void converse(uint64_t seed) {
 }
 
 TEST(every_form_agrees_in_every_way) {
-  const char *factor = getenv("INFERQ_TRIALS");
-  const uint64_t count = 4 * TEST_FORM_COUNT * (factor ? strtoull(factor, NULL, 10) : 1);
+  const uint64_t count = TEST_FORM_COUNT * trial_count(4);
   for (size_t i = 0; iq_kernels_at(i); i++) {
     assert_int_equal(setenv("INFERQ_ISA", iq_kernels_at(i)->name, 1), 0);
     for (uint64_t seed = i * count; seed < (i + 1) * count; seed++) {

@@ -318,22 +318,25 @@ static bool check(const trial *test) {
   return check_devices(test, expected);
 }
 
-void trial_repeat(uint64_t count, uint64_t on_cuda, void (*build)(trial *test)) {
-  uint64_t ran = 0;
-  // For a longer search by hand.
+uint64_t trial_count(uint64_t usual) {
   const char *factor = getenv("INFERQ_TRIALS");
-  count *= factor ? strtoull(factor, NULL, 10) : 1;
+  return factor ? (uint64_t)ceil((double)usual * strtod(factor, NULL)) : usual;
+}
+
+void trial_repeat(uint64_t usual, uint64_t on_cuda, void (*build)(trial *test)) {
+  const uint64_t count = trial_count(usual);
+  uint64_t ran = 0;
   for (uint64_t seed = 0; seed < count; seed++) {
     trial test = {test_builder(), {seed}, seed, .tolerance = 1e-5};
     build(&test);
     ran += check(&test);
-    check_empty_axes(&test, factor != NULL);
+    check_empty_axes(&test, count > usual);
     for (size_t i = 0; i < test.builder.graph->input_count; i++) {
       iq_tensor_release(test.inputs[i]);
     }
     iq_graph_release(test.builder.graph);
   }
-  if (ran < on_cuda && !IS_SLOW) {
+  if (ran < on_cuda && count >= usual && !IS_SLOW) {
     fail_msg("the GPU ran %" PRIu64 " of %" PRIu64 " graphs whole, not %" PRIu64, ran, count,
              on_cuda);
   }

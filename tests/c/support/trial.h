@@ -24,10 +24,13 @@ typedef struct trial {
   const char *expected_kind; // of some step, so that a fast path cannot go untested; may be null
 } trial;
 
-// Builds `count` graphs, one from each seed, and checks them. A result must also have the same bits
+// Scales a number of cases by INFERQ_TRIALS.
+uint64_t trial_count(uint64_t usual);
+
+// Builds `usual` graphs, one from each seed, and checks them. A result must also have the same bits
 // on one thread as on all, whatever its working memory held. Dynamic axes are also tried empty.
 // The GPU must run at least `on_cuda` of them whole, so that a fallback hides no lost kernel.
-void trial_repeat(uint64_t count, uint64_t on_cuda, void (*build)(trial *test));
+void trial_repeat(uint64_t usual, uint64_t on_cuda, void (*build)(trial *test));
 
 int64_t trial_between(trial *test, int64_t lowest, int64_t highest);
 bool trial_chance(trial *test, int one_in);
