@@ -41,8 +41,6 @@
 FUZZ_SECONDS ?= 900
 SOAK_MINUTES ?= 70
 INFERQ_TRIALS ?= 30
-# The share of the C trials that runs under the sanitizers and under qemu.
-SLOW_TRIALS ?= 1
 PREFIX ?= /usr/local
 PYTHON ?= python3
 # Whether warnings are errors in build/release and the packages. CI turns it on. It is off for
@@ -89,6 +87,8 @@ configure = cmake -S . -B build/$(1) -G Ninja --log-level=WARNING $(2)
 compile = $(call configure,$(1),-DINFERQ_TESTS=ON $(CMAKE_ARGS) -DINFERQ_WERROR=ON $(NO_CUDA) $(2)) \
   && cmake --build build/$(1) -- --quiet
 check = ctest --test-dir build/$(1) --output-on-failure --timeout 600 --parallel $(JOBS)
+# Under the sanitizers and qemu, SLOW_TRIALS stands in for INFERQ_TRIALS if it is set.
+slow_check = $(SLOW_TRIALS:%=INFERQ_TRIALS=%) $(check)
 
 CLANG := -DCMAKE_C_COMPILER=clang
 CUDA := -DINFERQ_CUDA=ON $(if $(CUDA_TOOLKIT),-DCMAKE_PREFIX_PATH=$(CURDIR)/.cache/cuda)
@@ -158,11 +158,11 @@ test-manual: dist $(ONNXRUNTIME)/lib/libonnxruntime.so
 sanitize: test-asan test-tsan
 
 test-asan: asan-build
-	INFERQ_TRIALS=$(SLOW_TRIALS) $(call check,asan)
+	$(call slow_check,asan)
 
 test-tsan: test-tools
 	$(call compile,tsan,-DINFERQ_SANITIZE=thread)
-	INFERQ_TRIALS=$(SLOW_TRIALS) $(call check,tsan)
+	$(call slow_check,tsan)
 
 test-clang: clang-build
 	$(call check,clang)
@@ -170,7 +170,7 @@ test-clang: clang-build
 test-arm: tools
 	@$(INSTALL) $(ARM_PACKAGES)
 	$(call compile,arm,-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake)
-	INFERQ_TRIALS=$(SLOW_TRIALS) $(call check,arm)
+	$(call slow_check,arm)
 
 test-avx512: test-tools
 	@$(INSTALL) libsimde-dev
