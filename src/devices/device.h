@@ -90,6 +90,11 @@ struct iq_device {
   // inputs. May be null.
   bool (*is_light)(const iq_executable *executable, const iq_view *inputs);
 
+  // Memory for a submission's copy of its inputs, which the device reads without copying it again.
+  // Both are quick, and the first gives null if there is none. They may be null.
+  void *(*lend)(iq_executable *executable, size_t bytes);
+  void (*take_back)(iq_executable *executable, void *data);
+
   // Null for a device without a helper process.
   void (*count_helpers)(iq_executable *executable, int *out_process, uint64_t *out_restarts);
 
@@ -114,6 +119,10 @@ void iq_executable_run(iq_executable *executable, iq_run *const *runs, size_t co
 static inline size_t iq_lockstep_limit(const iq_executable *executable, const iq_view *inputs) {
   const iq_device *device = executable->device;
   return device->lockstep_limit ? device->lockstep_limit(executable, inputs) : 1;
+}
+
+static inline void *iq_executable_lend(iq_executable *executable, size_t bytes) {
+  return executable->device->lend ? executable->device->lend(executable, bytes) : NULL;
 }
 
 // Accepts null.

@@ -143,6 +143,31 @@ void iq_batch_gather(const iq_batch *batch, size_t input, void *to) {
   put_filler(next, filler, axis, spare);
 }
 
+size_t iq_batch_spans(const iq_batch *batch, size_t input, iq_batch_span *out_spans) {
+  const iq_batching_port *port = &batch->batcher->plan.inputs[input];
+  const iq_view *joined = &batch->inputs[input];
+  if (port->item_axis < 0 || is_padded(batch, port) ||
+      iq_shape_product(&joined->shape, 0, port->item_axis) != 1) {
+    return 0;
+  }
+  const iq_batch_span filler = {first_present(batch)->inputs[input].data,
+                                iq_view_bytes(joined) / (size_t)batch->items};
+  size_t count = 0;
+  int64_t placed = 0;
+  for (size_t i = 0; i <= batch->count; i++) {
+    const iq_view *inputs = i < batch->count ? batch->portions[i].inputs : NULL;
+    int64_t items = i < batch->count ? batch->portions[i].items : batch->items - placed;
+    if (inputs) {
+      out_spans[count++] = (iq_batch_span){inputs[input].data, iq_view_bytes(&inputs[input])};
+    }
+    for (int64_t j = 0; !inputs && j < items; j++) {
+      out_spans[count++] = filler;
+    }
+    placed += items;
+  }
+  return count;
+}
+
 // ---- Outputs ----
 
 // A provider or a helper may give any shape.

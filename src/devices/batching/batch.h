@@ -86,5 +86,15 @@ void iq_batch_hold(iq_batch *batch);
 void iq_batch_let_go(iq_batch *batch);
 void iq_batch_gather(const iq_batch *batch, size_t input, void *to);
 
+// Bytes that follow each other in one portion's input and in the joined one.
+typedef struct iq_batch_span {
+  char *data;
+  size_t bytes;
+} iq_batch_span;
+
+// In place of gathering: gives the spans that make up a joined input, in order, and their count.
+// That is at most IQ_MOST_JOINED, and 0 if the input is padded or its items are interleaved.
+size_t iq_batch_spans(const iq_batch *batch, size_t input, iq_batch_span *out_spans);
+
 // Copies each portion's part of an output of the run.
 iq_status *iq_batch_split(iq_batch *batch, size_t output, const iq_view *joined);

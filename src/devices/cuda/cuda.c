@@ -24,16 +24,17 @@ typedef struct iq_gpu_model {
   const iq_spec *spec;
   iq_gpu_access access;
   iq_executable *parts; // on the GPU and on the CPU, and the control flow between them
+  iq_gpu_staging staging;
   _Atomic int64_t next_trim;
   guarded_lane lanes[];
 } iq_gpu_model;
 
 // The child of a fork leaves the GPU's objects alone.
-static bool may_free(void) {
+static bool is_own_process(void) {
   iq_status *inherited = iq_gpu_check_process();
-  bool may = !inherited;
+  bool is_own = !inherited;
   iq_status_free(inherited);
-  return may;
+  return is_own;
 }
 
 // ---- Parts ----
@@ -45,7 +46,7 @@ static iq_status *run_part(iq_executable *executable, iq_run *run) {
 
 static void release_part(iq_executable *executable) {
   iq_gpu_program *part = (iq_gpu_program *)executable;
-  if (part->weights && may_free()) {
+  if (part->weights && is_own_process()) {
     part->model->access.module->free(part->model->access.gpu, IQ_GPU_ON_DEVICE, part->weights);
   }
   iq_graph_release(part->plan.graph);
@@ -122,6 +123,7 @@ static void trim_if_due(iq_gpu_model *self) {
       atomic_store(&self->lanes[i].owes_trim, true);
     }
   }
+  iq_gpu_staging_trim(&self->staging);
 }
 
 static iq_status *run_on_lane(iq_executable *executable, iq_run *run) {
@@ -142,15 +144,30 @@ static iq_status *run_on_lane(iq_executable *executable, iq_run *run) {
   }
   if (!run->status) {
     trim_if_due(self);
+    iq_gpu_staging_grow(&self->staging);
   }
   return run->status;
+}
+
+static void *lend(iq_executable *executable, size_t bytes) {
+  return is_own_process() ? iq_gpu_staging_lend(&((iq_gpu_model *)executable)->staging, bytes)
+                          : NULL;
+}
+
+static void take_back(iq_executable *executable, void *data) {
+  if (is_own_process()) {
+    iq_gpu_staging_take_back(&((iq_gpu_model *)executable)->staging, data);
+  }
 }
 
 // The lanes go first, since work that was given up may still read the weights.
 static void release(iq_executable *executable) {
   iq_gpu_model *self = (iq_gpu_model *)executable;
-  for (int i = 0; self->parts && i < self->spec->lanes && may_free(); i++) {
+  for (int i = 0; self->parts && i < self->spec->lanes && is_own_process(); i++) {
     iq_gpu_lane_close(&self->lanes[i].lane);
+  }
+  if (is_own_process()) {
+    iq_gpu_staging_close(&self->staging);
   }
   iq_executable_release(self->parts);
   free(self);
@@ -160,9 +177,11 @@ static iq_status *open_lanes(iq_gpu_model *self, const iq_setup *setup) {
   self->executable = (iq_executable){&iq_cuda_device, setup->signature->output_count};
   self->spec = setup->spec;
   IQ_TRY(iq_gpu_open(self->spec->library, self->spec->device_id, &self->access));
+  self->staging.access = self->access;
   for (int i = 0; i < self->spec->lanes; i++) {
     self->lanes[i].lock = (iq_mutex){0};
     self->lanes[i].lane.access = self->access;
+    self->lanes[i].lane.staging = &self->staging;
   }
   return NULL;
 }
@@ -182,4 +201,10 @@ static iq_status *compile(iq_graph *graph, const iq_setup *setup, iq_executable 
                         out_executable);
 }
 
-const iq_device iq_cuda_device = {"cuda", compile, release, run_on_lane, .takes_batches = true};
+const iq_device iq_cuda_device = {"cuda",
+                                  compile,
+                                  release,
+                                  run_on_lane,
+                                  .lend = lend,
+                                  .take_back = take_back,
+                                  .takes_batches = true};

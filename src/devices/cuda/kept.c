@@ -71,17 +71,25 @@ static void place_outputs(iq_gpu_shapes *shapes, bool large) {
   }
 }
 
-static void lay_out(iq_gpu_shapes *shapes) {
+static void place_inputs(iq_gpu_shapes *shapes, bool large) {
   const iq_binding *binding = shapes->binding;
   const iq_graph *graph = binding->program->graph;
-  place_next(&shapes->bytes, iq_gpu_known_bytes(binding));
   for (size_t i = 0; i < graph->input_count; i++) {
-    binding->bases[IQ_BASE_PORTS + i] =
-        place_next(&shapes->bytes, iq_view_bytes(iq_view_of(binding, graph->inputs[i].value)));
+    size_t bytes = iq_view_bytes(iq_view_of(binding, graph->inputs[i].value));
+    if ((bytes >= IQ_GPU_LARGE_INPUT_BYTES) == large) {
+      binding->bases[IQ_BASE_PORTS + i] = place_next(&shapes->bytes, bytes);
+    }
   }
+}
+
+static void lay_out(iq_gpu_shapes *shapes) {
+  const iq_binding *binding = shapes->binding;
+  place_next(&shapes->bytes, iq_gpu_known_bytes(binding));
+  place_inputs(shapes, false);
   shapes->fault_offset = place_next(&shapes->bytes, sizeof(iq_gpu_fault));
   place_outputs(shapes, false);
   shapes->small_end = shapes->bytes;
+  place_inputs(shapes, true);
   place_outputs(shapes, true);
   binding->bases[IQ_BASE_ARENA] = place_next(&shapes->bytes, binding->arena_bytes);
 }

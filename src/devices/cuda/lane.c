@@ -6,68 +6,13 @@
 #include "ops/infer.h"
 #include "ops/support.h"
 
-enum {
-  PIECE_BYTES = 1 << 20, // of inputs, which go up while the next is copied
-};
-
 static iq_gpu_fault *fault_of(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes) {
   return (iq_gpu_fault *)(lane->buffers[IQ_GPU_PINNED].data + shapes->fault_offset);
 }
 
-static iq_status *transfer(const iq_gpu_lane *lane, void *to, void *from, size_t bytes) {
+iq_status *iq_gpu_lane_transfer(const iq_gpu_lane *lane, void *to, void *from, size_t bytes) {
   iq_gpu_launch launch = {{from, [IQ_GPU_RESULT] = to}, (int64_t)bytes, IQ_GPU_TRANSFER};
   return iq_gpu_status(lane->access.module->launch(lane->stream, &launch));
-}
-
-// Sends the whole pieces below `end`, from `sent` on.
-static iq_status *send_pieces(const iq_gpu_lane *lane, size_t end, size_t *sent) {
-  size_t start = *sent;
-  *sent = end - end % PIECE_BYTES;
-  return *sent > start ? transfer(lane, lane->buffers[IQ_GPU_ON_DEVICE].data + start,
-                                  lane->buffers[IQ_GPU_PINNED].data + start, *sent - start)
-                       : NULL;
-}
-
-// `sent` is as for send_pieces.
-static iq_status *stage_request(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes,
-                                const iq_view *inputs, size_t *sent) {
-  char *pinned = lane->buffers[IQ_GPU_PINNED].data;
-  for (size_t i = 0; i < shapes->binding->program->graph->input_count; i++) {
-    size_t start = shapes->binding->bases[IQ_BASE_PORTS + i];
-    size_t bytes = iq_view_bytes(&inputs[i]);
-    for (size_t done = 0, count; done < bytes; done += count) {
-      count = (size_t)iq_min((int64_t)(bytes - done), PIECE_BYTES);
-      memcpy(pinned + start + done, (const char *)inputs[i].data + done, count);
-      IQ_TRY(send_pieces(lane, start + done + count, sent));
-    }
-  }
-  return NULL;
-}
-
-static void stage_batch(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes, iq_batch *batch) {
-  char *pinned = lane->buffers[IQ_GPU_PINNED].data;
-  iq_batch_hold(batch);
-  for (size_t i = 0; i < shapes->binding->program->graph->input_count; i++) {
-    iq_batch_gather(batch, i, pinned + shapes->binding->bases[IQ_BASE_PORTS + i]);
-  }
-  iq_batch_let_go(batch);
-}
-
-// What is left after the last whole piece goes with the launches.
-static iq_status *stage_inputs(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes,
-                               const iq_run *run) {
-  for (const iq_gpu_known *known = iq_gpu_binding_of(shapes->binding)->newest_known; known;
-       known = known->older) {
-    memcpy(lane->buffers[IQ_GPU_PINNED].data + known->offset, known->data, known->bytes);
-  }
-  size_t sent = 0;
-  if (run->batch) {
-    stage_batch(lane, shapes, run->batch);
-  } else {
-    IQ_TRY(stage_request(lane, shapes, run->inputs, &sent));
-  }
-  *fault_of(lane, shapes) = (iq_gpu_fault){0};
-  return send_pieces(lane, shapes->fault_offset, &sent);
 }
 
 static void *resolve(const iq_gpu_lane *lane, const iq_gpu_shapes *shapes, iq_place place) {
@@ -85,8 +30,7 @@ static iq_status *launch_each(const iq_gpu_lane *lane, const iq_gpu_shapes *shap
   char *device = lane->buffers[IQ_GPU_ON_DEVICE].data;
   char *pinned = lane->buffers[IQ_GPU_PINNED].data;
   size_t fault = shapes->fault_offset;
-  size_t sent = fault - fault % PIECE_BYTES;
-  IQ_TRY(transfer(lane, device + sent, pinned + sent, fault - sent + sizeof(iq_gpu_fault)));
+  IQ_TRY(iq_gpu_lane_transfer(lane, device, pinned, fault + sizeof(iq_gpu_fault)));
   for (iq_gpu_action *action = iq_gpu_binding_of(shapes->binding)->first_action; action;
        action = action->next) {
     for (int i = 0; i < IQ_GPU_OPERANDS; i++) {
@@ -95,7 +39,7 @@ static iq_status *launch_each(const iq_gpu_lane *lane, const iq_gpu_shapes *shap
     iq_status *status = iq_gpu_status(lane->access.module->launch(lane->stream, &action->launch));
     IQ_TRY(action->node ? iq_node_annotate(status, action->node) : status);
   }
-  return transfer(lane, pinned + fault, device + fault, shapes->small_end - fault);
+  return iq_gpu_lane_transfer(lane, pinned + fault, device + fault, shapes->small_end - fault);
 }
 
 // Once its shapes repeat, a large output comes straight into a result if the lane has one free. A
@@ -108,7 +52,7 @@ static iq_status *fetch_large_outputs(iq_gpu_lane *lane, const iq_gpu_shapes *sh
     const iq_view *view = iq_gpu_output(shapes, i);
     if (iq_view_bytes(view) >= IQ_GPU_LARGE_OUTPUT_BYTES) {
       outputs[i] = shapes->runs > 0 && !run->batch ? iq_gpu_lane_take_result(lane, view) : NULL;
-      IQ_TRY(transfer(
+      IQ_TRY(iq_gpu_lane_transfer(
           lane, outputs[i] ? outputs[i]->view.data : lane->buffers[IQ_GPU_PINNED].data + offset,
           lane->buffers[IQ_GPU_ON_DEVICE].data + offset, iq_view_bytes(view)));
     }
@@ -161,9 +105,11 @@ iq_status *iq_gpu_lane_run(iq_gpu_lane *lane, const iq_program *program, const i
   IQ_TRY(iq_gpu_lane_await(lane, run->stop, &(int64_t){0}));
   IQ_TRY(iq_stop_error(iq_stop_reason(run->stop)));
   IQ_TRY(iq_gpu_lane_prepare(lane, program, run, &shapes));
-  IQ_TRY(stage_inputs(lane, shapes, run));
+  IQ_TRY(iq_gpu_lane_upload(lane, shapes, run));
+  *fault_of(lane, shapes) = (iq_gpu_fault){0};
   IQ_TRY(start(lane, shapes, run));
   IQ_TRY(iq_gpu_lane_await(lane, run->stop, &shapes->quickest));
+  iq_gpu_staging_let_go(lane->staging, &lane->holds);
   if (fault_of(lane, shapes)->step) {
     return explain(graph, fault_of(lane, shapes));
   }

@@ -3,7 +3,7 @@
 // of a model with control flow share it.
 #pragma once
 
-#include "devices/cuda/loader.h"
+#include "devices/cuda/staging.h"
 #include "devices/device.h"
 #include "devices/plan/binding.h"
 
@@ -15,9 +15,10 @@ enum {
   IQ_GPU_LARGE_OUTPUT_BYTES = 2 << 20,
 };
 
-// The GPU's memory holds, in order: what binding knows, the inputs, the fault, the small outputs,
-// the large ones and the arena. Pinned memory mirrors all but the arena. Large outputs come down
-// one by one, and the rest in one copy. The binding's bases are offsets.
+// The GPU's memory holds, in order: what binding knows, the small inputs, the fault, the small
+// outputs, the large inputs and outputs, and the arena. Pinned memory mirrors all but the arena.
+// Large tensors travel one by one, and the rest in one copy each way. The binding's bases are
+// offsets.
 typedef struct iq_gpu_shapes {
   iq_binding *binding; // within an iq_gpu_binding
   uint64_t last_run;   // 0 while it is not bound
@@ -41,9 +42,11 @@ typedef struct iq_gpu_result {
   bool was_used; // since the last trim
 } iq_gpu_result;
 
-// It is zeroed at first, but for the first field.
+// It is zeroed at first, but for the first two fields.
 typedef struct iq_gpu_lane {
   iq_gpu_access access;
+  iq_gpu_staging *staging; // the model's
+  iq_gpu_holds holds;      // until a run has seen the stream's work end
   iq_gpu_stream *stream;
   iq_gpu_buffer buffers[2]; // by iq_gpu_memory
   iq_gpu_result results[IQ_GPU_KEPT_RESULTS];
@@ -64,6 +67,14 @@ static inline uintptr_t *iq_gpu_output_offset(const iq_gpu_shapes *shapes, size_
 // ---- lane.c: running ----
 
 iq_status *iq_gpu_lane_run(iq_gpu_lane *lane, const iq_program *program, const iq_run *run);
+
+// Queues a copy between pinned memory and the GPU's.
+iq_status *iq_gpu_lane_transfer(const iq_gpu_lane *lane, void *to, void *from, size_t bytes);
+
+// ---- upload.c: the inputs ----
+
+// Queues the large inputs, and puts the rest where the launches will take them from.
+iq_status *iq_gpu_lane_upload(iq_gpu_lane *lane, const iq_gpu_shapes *shapes, const iq_run *run);
 
 // ---- wait.c: waiting for the GPU ----
 

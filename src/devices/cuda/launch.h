@@ -309,7 +309,7 @@ typedef struct iq_gpu_dot {
 } iq_gpu_dot;
 
 typedef enum iq_gpu_kind {
-  IQ_GPU_TRANSFER, // `count` bytes to or from pinned memory; under 1 MiB, a multiple of 16
+  IQ_GPU_TRANSFER, // `count` bytes to or from pinned memory
   IQ_GPU_MAP,      // of f32
   IQ_GPU_COPY,     // of one leaf of any type
   IQ_GPU_TYPED,

@@ -7,7 +7,7 @@
 #define IQ_GPU_MODULE_FILE "libinferq-cuda.so"
 
 // The number changes with this header and with launch.h.
-#define IQ_GPU_MODULE_VERSION IQ_VERSION "/2"
+#define IQ_GPU_MODULE_VERSION IQ_VERSION "/3"
 
 typedef struct iq_gpu iq_gpu; // lasts as long as the process
 typedef struct iq_gpu_stream iq_gpu_stream;

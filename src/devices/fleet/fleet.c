@@ -150,4 +150,20 @@ static iq_status *run_member(iq_executable *executable, iq_run *run) {
   return run->status;
 }
 
-const iq_device iq_fleet_device = {"fleet", compile, release, run_member, .takes_batches = true};
+// The member is chosen only later. To the others, the first one's memory is like any other.
+static void *lend(iq_executable *executable, size_t bytes) {
+  return iq_executable_lend(iq_fleet_of(executable)->members[0], bytes);
+}
+
+static void take_back(iq_executable *executable, void *data) {
+  iq_executable *first = iq_fleet_of(executable)->members[0];
+  first->device->take_back(first, data);
+}
+
+const iq_device iq_fleet_device = {"fleet",
+                                   compile,
+                                   release,
+                                   run_member,
+                                   .lend = lend,
+                                   .take_back = take_back,
+                                   .takes_batches = true};

@@ -68,11 +68,27 @@ static iq_status *no_memory_for(size_t copied) {
   return iq_error(IQ_OUT_OF_MEMORY, "no memory for a request with %zu bytes of input", copied);
 }
 
+static iq_large_copy allocate_copy(const iq_model *model, size_t bytes) {
+  void *lent = iq_executable_lend(model->executable, bytes);
+  return lent ? (iq_large_copy){lent, bytes, model->executable}
+              : (iq_large_copy){iq_buffer_allocate(bytes), bytes};
+}
+
+static void free_copy(iq_large_copy *copy) {
+  if (copy->lender) {
+    copy->lender->device->take_back(copy->lender, copy->data);
+  } else {
+    iq_buffer_free(copy->data, copy->bytes);
+  }
+  *copy = (iq_large_copy){0};
+}
+
 // The request is followed by its views, its outputs and any small copies.
 static iq_status *allocate(const iq_model *model, const iq_inputs *matched, bool shares,
                            iq_request **out_request) {
   const iq_view *views = matched->views;
-  size_t input_count = (matched->variant ? matched->variant : model)->signature->input_count;
+  const iq_model *variant = matched->variant ? matched->variant : model;
+  size_t input_count = variant->signature->input_count;
   size_t output_count = model->signature->output_count;
   hide_lasting(matched, input_count, output_count);
   size_t copied = shares ? 0 : copy_bytes(views, input_count);
@@ -80,23 +96,22 @@ static iq_status *allocate(const iq_model *model, const iq_inputs *matched, bool
   size_t head = iq_align(sizeof(iq_request) + input_count * sizeof(iq_view) +
                          output_count * sizeof(iq_tensor *));
   size_t bytes = head + (is_large ? 0 : copied);
-  void *large_copy = is_large ? iq_buffer_allocate(copied) : NULL;
-  iq_request *request = is_large && !large_copy ? NULL : iq_buffer_allocate(bytes);
+  iq_large_copy copy = is_large ? allocate_copy(variant, copied) : (iq_large_copy){0};
+  iq_request *request = is_large && !copy.data ? NULL : iq_buffer_allocate(bytes);
   if (!request) {
-    iq_buffer_free(large_copy, copied);
+    free_copy(&copy);
     return no_memory_for(copied);
   }
   iq_view *inputs = memcpy(request + 1, views, input_count * sizeof *views);
   iq_tensor **outputs = memset(inputs + input_count, 0, output_count * sizeof *outputs);
   *request = (iq_request){.model = model,
-                          .large_copy = large_copy,
-                          .large_copy_bytes = copied,
+                          .copy = copy,
                           .run = {inputs, outputs, &request->stop},
                           .output_count = output_count,
                           .bytes = bytes,
                           .references = 1};
   if (!shares) {
-    copy_inputs(inputs, input_count, is_large ? large_copy : (char *)request + head);
+    copy_inputs(inputs, input_count, is_large ? copy.data : (char *)request + head);
   }
   restore_lasting(&matched->outputs, inputs, input_count, output_count);
   *out_request = request;
@@ -122,12 +137,11 @@ static bool is_light(const iq_model *model, const iq_inputs *inputs) {
 iq_status *iq_request_copy_inputs(iq_request *request) {
   iq_view *views = (iq_view *)(request + 1);
   size_t count = request->model->signature->input_count;
-  request->large_copy_bytes = copy_bytes(views, count);
-  request->large_copy = iq_buffer_allocate(request->large_copy_bytes);
-  if (!request->large_copy) {
-    return no_memory_for(request->large_copy_bytes);
+  request->copy = allocate_copy(request->model, copy_bytes(views, count));
+  if (!request->copy.data) {
+    return no_memory_for(request->copy.bytes);
   }
-  copy_inputs(views, count, request->large_copy);
+  copy_inputs(views, count, request->copy.data);
   return NULL;
 }
 
@@ -172,12 +186,11 @@ iq_status *iq_request_create(const iq_model *model, const iq_job *job, iq_reques
 }
 
 static void free_inputs(iq_request *request) {
-  iq_buffer_free(request->large_copy, request->large_copy_bytes);
+  free_copy(&request->copy);
   iq_token_release(request->token);
   iq_outputs_free(&request->outputs);
   iq_model_release(request->variant);
   request->variant = NULL;
-  request->large_copy = NULL;
   request->token = NULL;
 }
 

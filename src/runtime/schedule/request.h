@@ -4,6 +4,12 @@
 #include "runtime/outputs.h"
 #include "runtime/schedule/joined.h"
 
+typedef struct iq_large_copy {
+  void *data; // null if there is none
+  size_t bytes;
+  iq_executable *lender; // null if the memory is a buffer
+} iq_large_copy;
+
 struct iq_request {
   // Guarded by the scheduler's lock.
   iq_request *previous;
@@ -29,8 +35,7 @@ struct iq_request {
   iq_callback *on_done;
   void *user_data;
   iq_token *token;
-  void *large_copy;
-  size_t large_copy_bytes;
+  iq_large_copy copy;
   int64_t submitted;
   int64_t started;
   int64_t ended;

@@ -7,6 +7,7 @@
 
 #include "cuda/stand_ins/faulty.h"
 #include "devices/cuda/lane.h"
+#include "runtime/schedule/request.h"
 #include "support/fleet_support.h"
 #include "support/gpu_support.h"
 
@@ -98,6 +99,88 @@ TEST(a_lane_returns_memory_after_a_peak) {
   iq_gpu_lane_trim(lane);
   assert_int_equal(counts->allocations, 0);
   test_free(lane);
+}
+
+TEST(staging_memory_waits_for_lanes_and_is_bounded) {
+  iq_gpu_staging *staging = test_calloc(1, sizeof *staging);
+  assert_ok(iq_gpu_open(NULL, 0, &staging->access));
+  const size_t bytes = 40 << 20; // one to a block
+  assert_null(iq_gpu_staging_lend(staging, bytes));
+  iq_gpu_staging_grow(staging);
+  char *lent = iq_gpu_staging_lend(staging, bytes);
+  iq_gpu_holds holds = 0;
+  assert_true(iq_gpu_staging_hold(staging, lent + 1, &holds));
+  assert_false(iq_gpu_staging_hold(staging, staging, &holds));
+  iq_gpu_staging_take_back(staging, lent);
+  assert_null(iq_gpu_staging_lend(staging, bytes));
+  iq_memory_set_limit(1000 << 20);
+  iq_gpu_staging_grow(staging);
+  iq_memory_set_limit(0);
+  iq_gpu_staging_trim(staging);
+  iq_gpu_staging_trim(staging);
+  assert_int_equal(counts->allocations, 1);
+  iq_gpu_staging_let_go(staging, &holds);
+  assert_ptr_equal(iq_gpu_staging_lend(staging, bytes), lent);
+  iq_gpu_staging_take_back(staging, lent);
+  iq_gpu_staging_trim(staging);
+  assert_int_equal(counts->allocations, 1);
+  iq_gpu_staging_trim(staging);
+  assert_int_equal(counts->allocations, 0);
+  test_free(staging);
+}
+
+// Behind a held lane, so that they are joined. One is shared, one is cancelled, and the rest are
+// copied. Returns the transfers that started from the first one's copy.
+static long run_long_rows(iq_model *model, size_t count, int64_t length, test_random *random) {
+  iq_tensor *tensors[16];
+  iq_request *requests[IQ_COUNT_OF(tensors)];
+  iq_queue *queue = NULL;
+  assert_ok(iq_queue_create(model, IQ_COUNT_OF(requests) + 1, &queue));
+  iq_input tiny = {NULL, IQ_I64, 2, (int64_t[]){1, 1}, (int64_t[]){0}};
+  test_hold_lane(queue, (iq_job){&tiny, 1});
+  for (size_t i = 0; i < count; i++) {
+    int64_t rows = 1 + (int64_t)test_random_below(random, 2);
+    tensors[i] = test_random_tensor(random, IQ_I64, TEST_SHAPE(rows, length));
+    iq_input input = test_as_input(NULL, tensors[i]);
+    assert_ok(iq_queue_submit(queue, &(iq_job){&input, 1, .share_inputs = i == 2}, &requests[i]));
+  }
+  counts->watched = requests[0]->copy.data;
+  counts->watched_transfers = 0;
+  if (count > 3) {
+    iq_request_cancel(requests[3]);
+  }
+  test_release_lane();
+  assert_ok(iq_queue_wait_all(queue, -1));
+  for (size_t i = 0; i < count; i++) {
+    const uint64_t *input = tensors[i]->view.data;
+    for (int64_t j = 0; i != 3 && j < iq_view_count(&tensors[i]->view); j++) {
+      assert_true(((uint64_t *)iq_request_output(requests[i], 0)->view.data)[j] == -input[j]);
+    }
+    test_expect_end(requests[i], i == 3 ? IQ_CANCELLED : IQ_OK, "");
+    iq_tensor_release(tensors[i]);
+  }
+  iq_queue_release(queue);
+  return counts->watched_transfers;
+}
+
+TEST(large_inputs_go_up_from_their_submissions_copy) {
+  iq_builder builder = test_builder();
+  iq_value *rows = test_input(&builder, "x", IQ_I64, TEST_SHAPE(IQ_UNKNOWN, IQ_UNKNOWN));
+  test_output(&builder, "y", iq_emit(&builder, "Neg", rows));
+  iq_model *model = test_compile(builder.graph, "cuda(lanes=1)");
+  test_random random = {1};
+  // Rows of this length are not aligned.
+  const int64_t length = IQ_GPU_LARGE_INPUT_BYTES / sizeof(int64_t) + 3;
+  assert_int_equal(run_long_rows(model, 5, length, &random), 0);
+  for (size_t trial = 0; trial < 40; trial++) {
+    assert_true(run_long_rows(model, 1 + trial % 10, length, &random) >= 1);
+  }
+  assert_true(test_report(model, 0).requests > 2 * test_report(model, 0).runs);
+  // Short rows make a large batch, which is gathered.
+  assert_int_equal(run_long_rows(model, 16, length / 4, &random), 0);
+  iq_model_release(model);
+  iq_graph_release(builder.graph);
+  assert_int_equal(counts->allocations, 0);
 }
 
 static iq_request *submit(iq_queue *queue, int64_t value) {
@@ -365,6 +448,8 @@ int main(int count, char **arguments) {
       cmocka_unit_test(repeated_shapes_replay_from_a_bounded_cache),
       cmocka_unit_test(large_results_are_reused_only_once_released),
       cmocka_unit_test(a_lane_returns_memory_after_a_peak),
+      cmocka_unit_test(staging_memory_waits_for_lanes_and_is_bounded),
+      cmocka_unit_test(large_inputs_go_up_from_their_submissions_copy),
       cmocka_unit_test(an_error_is_its_requests_alone),
       cmocka_unit_test(requests_give_up_while_the_gpu_works),
       cmocka_unit_test(a_helper_survives_a_spoilt_context),

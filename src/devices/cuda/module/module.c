@@ -200,6 +200,13 @@ static const iq_gpu_error *create_stream(iq_gpu *gpu, iq_gpu_stream **out_stream
   return leave(describe(result, "make a stream"));
 }
 
+// The kernel copies aligned vectors of 16 bytes.
+static bool suits_a_kernel(const iq_gpu_launch *transfer) {
+  uintptr_t bits = (uintptr_t)transfer->operands[0] | (uintptr_t)transfer->operands[IQ_GPU_RESULT] |
+                   (uintptr_t)transfer->count;
+  return transfer->count < LEAST_ENGINE_TRANSFER && bits % 16 == 0;
+}
+
 static const iq_gpu_error *launch_work(iq_gpu_stream *stream, const iq_gpu_launch *launch) {
   ENTER(stream->gpu);
   if (launch->kind == IQ_GPU_PRODUCT) {
@@ -208,7 +215,7 @@ static const iq_gpu_error *launch_work(iq_gpu_stream *stream, const iq_gpu_launc
   if (launch->kind == IQ_GPU_CONVOLUTION) {
     return leave(iq_start_convolution(stream, launch));
   }
-  if (launch->kind == IQ_GPU_TRANSFER && launch->count >= LEAST_ENGINE_TRANSFER) {
+  if (launch->kind == IQ_GPU_TRANSFER && !suits_a_kernel(launch)) {
     return leave(describe(cudaMemcpyAsync(launch->operands[IQ_GPU_RESULT], launch->operands[0],
                                           (size_t)launch->count, cudaMemcpyDefault, stream->handle),
                           "copy"));

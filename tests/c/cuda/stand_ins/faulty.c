@@ -41,6 +41,8 @@ static noted *notes_of(iq_gpu_stream *stream) {
 
 static const iq_gpu_error *launch_work(iq_gpu_stream *stream, const iq_gpu_launch *launch) {
   faulty_counts.launches++;
+  faulty_counts.watched_transfers +=
+      launch->kind == IQ_GPU_TRANSFER && launch->operands[0] == faulty_counts.watched;
   if (launch->kind == IQ_GPU_TRANSFER && launch->count % ALIGNMENT == sizeof(iq_gpu_fault)) {
     notes_of(stream)->upload = *launch;
   }

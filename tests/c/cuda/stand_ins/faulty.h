@@ -15,4 +15,7 @@ typedef struct faulty_tally {
   atomic_long allocations;
   atomic_long replays;
   atomic_long launches;
+  // Transfers from this address are counted.
+  _Atomic(const void *) watched;
+  atomic_long watched_transfers;
 } faulty_tally;
