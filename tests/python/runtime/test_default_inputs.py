@@ -1,6 +1,7 @@
 """Inputs that have default values, and scalars that are fed with axes."""
 
 import copy
+import ctypes
 import gc
 import itertools
 import os
@@ -104,12 +105,20 @@ def test_a_variant_is_compiled_once_and_only_the_recent_ones_stay():
     assert variant_count() == before
 
 
+def open_file_count():
+    if sys.platform != "win32":
+        return len(os.listdir("/proc/self/fd"))
+    # Wine's GetProcessHandleCount gives 0.
+    is_open, flags = ctypes.windll.kernel32.GetHandleInformation, ctypes.byref(ctypes.c_ulong())
+    return sum(bool(is_open(ctypes.c_void_p(handle), flags)) for handle in range(4, 1 << 16, 4))
+
+
 def test_defaults_that_are_not_fed_cost_nothing():
     def cost(listed):
         gc.collect()
-        before = inferq.memory_held(), len(os.listdir("/proc/self/fd"))
+        before = inferq.memory_held(), open_file_count()
         model = inferq.load(layer(600, listed=listed).SerializeToString())
-        held = inferq.memory_held() - before[0], len(os.listdir("/proc/self/fd")) - before[1]
+        held = inferq.memory_held() - before[0], open_file_count() - before[1]
         return held, [step.kind for step in model.profile(np.ones((1, 600), np.float32))]
 
     cost(listed=False)
