@@ -24,6 +24,9 @@ void KERNEL(finish)(const iq_epilogue *epilogue, iq_rows values, int64_t first_r
                     int64_t first_column, int64_t rows, int64_t columns);
 
 void KERNEL(depthwise)(const iq_depthwise *line);
+// For an undilated window with a stride up to 2, whose centre is never in the padding. False, with
+// no effect, if the line is for the tiles.
+bool KERNEL(slide_depthwise)(const iq_depthwise *line);
 void KERNEL(winograd_weights)(iq_rows planes, iq_rows taps, int64_t columns);
 bool KERNEL(winograd_input)(const iq_winograd_tile *tile, iq_grid image, const float *gains);
 void KERNEL(winograd_output)(const iq_winograd_tile *tile, const float *bias,

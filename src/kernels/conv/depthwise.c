@@ -177,10 +177,14 @@ static int choose_form(const iq_depthwise *line) {
 
 void KERNEL(depthwise)(const iq_depthwise *line) {
   static sweep_function *const all[] = {EACH_FORM(ENTRY)};
+  const int place = choose_form(line);
+  if (place > 0 && KERNEL(slide_depthwise)(line)) {
+    return;
+  }
   int64_t tiles = iq_divide_up(line->output_width, MAX_WIDTH);
   int64_t width = line->output_width / tiles;
   int64_t wider = line->output_width % tiles;
-  sweep_function *const *sweeps = all + choose_form(line) * MAX_WIDTH + width - 1;
+  sweep_function *const *sweeps = all + place * MAX_WIDTH + width - 1;
   if (wider) {
     sweeps[1](line, 0, wider);
   }

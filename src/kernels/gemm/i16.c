@@ -17,14 +17,23 @@ enum {
   WORDS,
 
   STEP = 2 * SIMD_WIDTH, // floats for a vector of words
+  SHORT_VECTORS = 4, // in a row that is narrowed without loops
   // The error grows with the square root of the depth, and here is a third of bf16's.
   MOST_CHANNELS = 1 << 14,
   // Costs, in the time that one f32 product takes longer than one of integers.
   ROW_COST = 100 * SIMD_WIDTH,
+  SHORT_ROW_COST = 10 * SIMD_WIDTH,
   INPUT_COST = 2 * SIMD_WIDTH,
   OUTPUT_COST = 8,
   EVEN_SPREAD = 16,
 };
+
+// With one instruction for the multiply and the add, smaller layers gain.
+#ifdef IQ_SIMD_VNNI
+#define HAS_FUSED_DOT true
+#else
+#define HAS_FUSED_DOT false
+#endif
 
 #define LARGEST_LEVEL 32766.0F
 #define LARGEST_WEIGHT 0x1p60F
@@ -45,13 +54,22 @@ static bool are_moderate(const float *elements, int64_t count) {
   return v_sum(v_from_integers(are)) == -SIMD_WIDTH;
 }
 
+// Of narrowing a row and scaling its sums.
+static int64_t row_cost(const iq_gemm_source *source) {
+  const int64_t channels = source->channels;
+  const bool is_one_run = source->count == channels * source->columns;
+  if (is_one_run && HAS_FUSED_DOT) {
+    return (channels <= SHORT_VECTORS * SIMD_WIDTH ? SHORT_ROW_COST : ROW_COST / 2) +
+           (INPUT_COST * iq_round_up(channels, SIMD_WIDTH) + OUTPUT_COST * source->columns) / 2;
+  }
+  return ROW_COST + INPUT_COST * iq_round_up(channels, STEP) + OUTPUT_COST * source->columns;
+}
+
 static bool takes(const iq_gemm_source *source) {
   int64_t channels = source->channels;
-  int64_t cost =
-      ROW_COST + INPUT_COST * iq_round_up(channels, STEP) + OUTPUT_COST * source->columns;
   return source->type == IQ_F32 && source->precision == IQ_PRECISION_I16 &&
          channels > IQ_PLANAR_CHANNELS && channels <= MOST_CHANNELS &&
-         channels * source->columns > cost &&
+         channels * source->columns > row_cost(source) &&
          (!source->elements || are_moderate(source->elements, source->count));
 }
 
@@ -171,7 +189,9 @@ static bool narrow(iq_weights *weights, const iq_weights *floats, int64_t first_
 
 // A row's words are followed by its scale, which is NaN if the row was refused.
 IQ_INLINE ptrdiff_t row_bytes(const iq_weights *weights) {
-  return iq_round_up(4 * (int64_t)weights->parameters[WORDS], VECTOR_BYTES) + VECTOR_BYTES;
+  // A later run starts within a vector, so its last store reaches further.
+  int64_t after = weights->parameters[RUNS] > 1 ? VECTOR_BYTES : 4;
+  return iq_round_up(4 * (int64_t)weights->parameters[WORDS] + after, VECTOR_BYTES);
 }
 
 static size_t scratch_bytes(const iq_weights *weights, int64_t rows) {
@@ -185,6 +205,8 @@ typedef struct row_form {
   const int32_t *offsets;
   const float *factors;
   ptrdiff_t ahead; // to the row that is fetched meanwhile
+  int short_vectors; // if not 0, a constant: the row is one run of so many vectors
+  vf short_factors[SHORT_VECTORS];
 } row_form;
 
 IQ_INLINE const float *run_at(row_form is, const char *row, int64_t run) {
@@ -256,32 +278,87 @@ static bool is_zero(row_form is, const char *row) {
   return v_sum(v_from_integers(any)) == 0;
 }
 
-// Up to a vector's worth of rows share the work across elements, the root and the divisions.
-IQ_INLINE void prepare_some(const iq_weights *weights, row_form is, iq_left *left, int64_t first,
-                            const char *const *rows, char *to) {
-  const int count = active_at(first, left->rows);
+IQ_INLINE vf load_short(const row_form *is, const char *row, int index) {
+  const char *from = row + index * VECTOR_BYTES;
+  return index >= is->short_vectors ? v_splat(0)
+         : index + 1 < is->short_vectors
+             ? v_load(from) * is->short_factors[index]
+             : v_load_part(from, (int)is->channels - index * SIMD_WIDTH) * is->short_factors[index];
+}
+
+IQ_INLINE vf measure_short_row(const row_form *is, const char *row) {
+  vf sum = {0};
+  IQ_UNROLL
+  for (int i = 0; i < is->short_vectors; i++) {
+    vf value = load_short(is, row, i);
+    sum = i ? v_fma(value, value, sum) : value * value;
+  }
+  return sum;
+}
+
+IQ_INLINE void round_short_row(const row_form *is, const char *row, float gain, char *to) {
+  IQ_UNROLL
+  for (int i = 0; i < is->short_vectors; i += 2) {
+    vi high = i + 1 < is->short_vectors ? v_round(load_short(is, row, i + 1) * gain) : (vi){0};
+    v_store(to + i / 2 * VECTOR_BYTES, v_pack_i16(v_round(load_short(is, row, i) * gain), high));
+  }
+}
+
+// Each row's squared length, and a bound on its largest square. A short row has so small an error
+// that the first will do for both.
+IQ_INLINE vf measure_rows(const row_form *is, const char *const *rows, int count, vf *out_peaks) {
   vf parts[SIMD_WIDTH];
+  if (is->short_vectors) {
+    IQ_UNROLL
+    for (int i = 0; i < SIMD_WIDTH; i++) {
+      parts[i] = i < count ? measure_short_row(is, rows[i]) : v_splat(1);
+    }
+    IQ_UNROLL
+    for (int width = SIMD_WIDTH / 2; width > 0; width /= 2) {
+      IQ_UNROLL
+      for (int i = 0; i < width; i++) {
+        parts[i] = v_add_pairs(parts[2 * i], parts[2 * i + 1]);
+      }
+    }
+    return *out_peaks = parts[0];
+  }
   for (int i = 0; i < SIMD_WIDTH; i++) {
-    parts[i] = i < count ? measure_row(is, rows[i]) : v_splat(1);
+    parts[i] = i < count ? measure_row(*is, rows[i]) : v_splat(1);
   }
   v_transpose(parts);
-  vf energies = parts[0];
-  vf peaks = parts[0];
+  vf energies = *out_peaks = parts[0];
   IQ_UNROLL
   for (int i = 1; i < SIMD_WIDTH; i++) {
     energies += parts[i];
-    peaks = v_max(parts[i], peaks);
+    *out_peaks = v_max(parts[i], *out_peaks);
   }
+  return energies;
+}
+
+// Up to a vector's worth of rows share the work across elements, the root and the divisions.
+IQ_INLINE void prepare_some(const iq_weights *weights, const row_form *is, iq_left *left,
+                            int64_t first, const char *const *rows, char *scratch) {
+  const int count = active_at(first, left->rows);
+  const ptrdiff_t stride = row_bytes(weights);
+  const ptrdiff_t scale_offset = 4 * (ptrdiff_t)weights->parameters[WORDS];
+  vf peaks;
+  const vf energies = measure_rows(is, rows, count, &peaks);
   const vi fit = (energies > LEAST_ENERGY) & (energies < MOST_ENERGY);
   const vf gains = v_select(fit, gains_for(energies, peaks, weights->depth), v_splat(0));
   const vf scales = 1 / gains;
-  for (int i = 0; i < count; i++, to += row_bytes(weights)) {
-    round_row(is, rows[i], gains[i], (int16_t *)to);
-    float *scale = (float *)to + weights->parameters[WORDS];
-    *scale = scales[i];
-    if (IQ_SELDOM(!fit[i])) {
-      bool refuses = !is_zero(is, rows[i]);
-      *scale = refuses ? NAN : 0;
+  char *to = scratch + first * stride;
+  for (int i = 0; i < count; i++, to += stride) {
+    if (is->short_vectors) {
+      round_short_row(is, rows[i], gains[i], to);
+    } else {
+      round_row(*is, rows[i], gains[i], (int16_t *)to);
+    }
+    *(float *)(to + scale_offset) = scales[i];
+  }
+  for (int i = 0; IQ_SELDOM(v_sum(v_from_integers(fit)) != -SIMD_WIDTH) && i < count; i++) {
+    if (!fit[i]) {
+      bool refuses = !is_zero(*is, rows[i]);
+      *(float *)(scratch + (first + i) * stride + scale_offset) = refuses ? NAN : 0;
       left->has_refused_rows |= refuses;
       if (refuses && left->refusals) {
         left->refusals[first + i] = true;
@@ -290,26 +367,42 @@ IQ_INLINE void prepare_some(const iq_weights *weights, row_form is, iq_left *lef
   }
 }
 
-static void prepare(const iq_weights *weights, iq_left *left, char *scratch) {
-  const row_form is = {weights->parameters[CHANNELS], weights->parameters[RUNS], left->offsets,
-                       factors_of(weights), SIMD_WIDTH * left->stride};
-  left->prepared = scratch;
-  left->has_refused_rows = false;
+// `runs` and `short_vectors` are constant, but for a window's runs.
+IQ_INLINE void prepare_all(const iq_weights *weights, iq_left *left, const int32_t *offsets,
+                           int short_vectors, char *scratch) {
+  row_form is = {weights->parameters[CHANNELS], offsets ? weights->parameters[RUNS] : 1, offsets,
+                 factors_of(weights), SIMD_WIDTH * left->stride, short_vectors};
+  IQ_UNROLL
+  for (int i = 0; i < short_vectors; i++) {
+    is.short_factors[i] = v_load(is.factors + i * SIMD_WIDTH);
+  }
   cursor at = {&(iq_product){*left}, .left = left->data,
                .run_remaining = left->run_length ? left->run_length : INT64_MAX};
   for (int64_t first = 0; first < left->rows; first += SIMD_WIDTH) {
     const char *rows[SIMD_WIDTH];
+    IQ_UNROLL
     for (int i = 0; i < SIMD_WIDTH; i += 4) {
       find_lines((form){4}, &at, rows + i);
     }
-    char *to = scratch + first * row_bytes(weights);
-    if (is.offsets) {
-      prepare_some(weights, is, left, first, rows, to);
-    } else {
-      prepare_some(weights, (row_form){is.channels, 1, NULL, is.factors, is.ahead}, left, first,
-                   rows, to);
+    prepare_some(weights, &is, left, first, rows, scratch);
+  }
+}
+
+static void prepare(const iq_weights *weights, iq_left *left, char *scratch) {
+  left->prepared = scratch;
+  left->has_refused_rows = false;
+  if (left->offsets) {
+    prepare_all(weights, left, left->offsets, 0, scratch);
+    return;
+  }
+  IQ_UNROLL
+  for (int vectors = 1; vectors <= SHORT_VECTORS; vectors++) {
+    if (iq_divide_up(weights->parameters[CHANNELS], SIMD_WIDTH) == vectors) {
+      prepare_all(weights, left, NULL, vectors, scratch);
+      return;
     }
   }
+  prepare_all(weights, left, NULL, 0, scratch);
 }
 
 // ---- The product ----

@@ -70,6 +70,7 @@ static void fill_ring(progress *at, int64_t first, int64_t end) {
     iq_product_compute(&action->before, at->task, image, first, count, &at->epilogues[BEFORE],
                        slot * input->x.output);
     first += count;
+    iq_product_fetch(&action->before, image, first, action->band_lines * action->middle.y.stride);
   }
 }
 

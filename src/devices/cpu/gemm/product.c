@@ -219,6 +219,23 @@ void iq_product_compute(const iq_bound_product *product, const iq_task *task, co
                     product->groups * product->weights->panel_count);
 }
 
+void iq_product_fetch(const iq_bound_product *product, const char *image, int64_t first_line,
+                      int64_t lines) {
+  const iq_image *input = &product->input;
+  if (input->pixel_stride != 4 || input->channels > IQ_PLANAR_CHANNELS) {
+    return;
+  }
+  int64_t end = first_line * input->y.stride - input->y.pad + iq_axis_reach(&input->y, lines);
+  for (int64_t y = iq_max(end - lines * input->y.stride, 0); y < iq_min(end, input->y.input); y++) {
+    for (int64_t channel = 0; channel < input->channels; channel++) {
+      const char *line = image + y * input->line_stride + channel * input->channel_stride;
+      for (int64_t byte = 0; byte < 4 * input->x.input; byte += IQ_ALIGNMENT) {
+        __builtin_prefetch(line + byte, 0, 2);
+      }
+    }
+  }
+}
+
 void iq_product_compute_panel(const iq_bound_product *product, const iq_task *task,
                               const char *image, int64_t panel, iq_rows sums) {
   const iq_epilogue plain = {sums};

@@ -81,6 +81,11 @@ void iq_product_compute(const iq_bound_product *product, const iq_task *task, co
 void iq_product_compute_panel(const iq_bound_product *product, const iq_task *task,
                               const char *image, int64_t panel, iq_rows sums);
 
+// Starts to fetch the new input lines of a band that is computed soon, if they lie in a picture's
+// planes. Those are the caller's, and come in runs too short for the hardware's prefetcher.
+void iq_product_fetch(const iq_bound_product *product, const char *image, int64_t first_line,
+                      int64_t lines);
+
 // Where a product's pixels go among the rows of its output, if not one after another.
 typedef struct iq_scatter {
   int64_t first;
