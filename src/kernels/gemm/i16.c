@@ -17,7 +17,7 @@ enum {
   WORDS,
 
   STEP = 2 * SIMD_WIDTH, // floats for a vector of words
-  SHORT_VECTORS = 4, // in a row that is narrowed without loops
+  SHORT_VECTORS = 4,     // in a row that is narrowed without loops
   // The error grows with the square root of the depth, and here is a third of bf16's.
   MOST_CHANNELS = 1 << 14,
   // Costs, in the time that one f32 product takes longer than one of integers.
@@ -204,7 +204,7 @@ typedef struct row_form {
   int64_t runs;
   const int32_t *offsets;
   const float *factors;
-  ptrdiff_t ahead; // to the row that is fetched meanwhile
+  ptrdiff_t ahead;   // to the row that is fetched meanwhile
   int short_vectors; // if not 0, a constant: the row is one run of so many vectors
   vf short_factors[SHORT_VECTORS];
 } row_form;
@@ -370,8 +370,12 @@ IQ_INLINE void prepare_some(const iq_weights *weights, const row_form *is, iq_le
 // `runs` and `short_vectors` are constant, but for a window's runs.
 IQ_INLINE void prepare_all(const iq_weights *weights, iq_left *left, const int32_t *offsets,
                            int short_vectors, char *scratch) {
-  row_form is = {weights->parameters[CHANNELS], offsets ? weights->parameters[RUNS] : 1, offsets,
-                 factors_of(weights), SIMD_WIDTH * left->stride, short_vectors};
+  row_form is = {weights->parameters[CHANNELS],
+                 offsets ? weights->parameters[RUNS] : 1,
+                 offsets,
+                 factors_of(weights),
+                 SIMD_WIDTH * left->stride,
+                 short_vectors};
   IQ_UNROLL
   for (int i = 0; i < short_vectors; i++) {
     is.short_factors[i] = v_load(is.factors + i * SIMD_WIDTH);

@@ -5,13 +5,14 @@
 #include "ops/compose.h"
 #include "support/trial.h"
 
-// Wide enough that every instruction set finds the format worth its cost.
+// Rows of up to four vectors are narrowed by code of their own.
 static int64_t some_channels(trial *test) {
-  return trial_pick(test, 64, 67, 73, 90, 96);
+  return trial_pick(test, 16, 23, 32, 45, 64, 67, 73, 90, 96);
 }
 
-static int64_t some_columns(trial *test) {
-  return trial_pick(test, 93, 96, 104, 131);
+// Enough that every instruction set finds the format worth its cost.
+static int64_t some_columns(trial *test, int64_t channels) {
+  return channels < 64 ? trial_pick(test, 336, 345) : trial_pick(test, 93, 96, 104, 131);
 }
 
 static iq_value *add_epilogue(trial *test, iq_value *value, iq_shape shape) {
@@ -27,7 +28,7 @@ static void build_matmul(trial *test) {
   iq_builder *builder = &test->builder;
   int64_t rows = trial_pick(test, 1, 2, 5, 7, 13, 50, 110);
   int64_t depth = rows < 10 && trial_chance(test, 3) ? 1101 : some_channels(test);
-  int64_t columns = some_columns(test);
+  int64_t columns = some_columns(test, depth);
   iq_value *value =
       iq_emit(builder, "MatMul", trial_input(test, IQ_F32, TEST_SHAPE(rows, depth), 1),
               trial_constant(test, IQ_F32, TEST_SHAPE(depth, columns)));
@@ -48,7 +49,7 @@ static iq_value *convolve(trial *test, iq_value **out_weights) {
   int64_t taps = trial_pick(test, 1, 2, 3, 3, 3);
   int64_t groups = taps < 3 ? trial_pick(test, 1, 2) : 1;
   int64_t channels = some_channels(test);
-  int64_t columns = groups * some_columns(test);
+  int64_t columns = groups * some_columns(test, channels);
   int64_t stride = trial_pick(test, 1, 1, 2);
   int64_t pad = taps > 1;
   iq_value *input = trial_input(test, IQ_F32, TEST_SHAPE(1, groups * channels, 9, 11), 1);
@@ -71,7 +72,8 @@ static void build_conv(trial *test) {
 static void build_transposed(trial *test) {
   int64_t channels = some_channels(test);
   iq_value *input = trial_input(test, IQ_F32, TEST_SHAPE(2, channels, 3, 4), 1);
-  iq_value *weights = trial_constant(test, IQ_F32, TEST_SHAPE(channels, some_columns(test), 3, 3));
+  iq_value *weights =
+      trial_constant(test, IQ_F32, TEST_SHAPE(channels, some_columns(test, channels), 3, 3));
   trial_output(test, iq_emit_with(&test->builder, "ConvTranspose", IQ_VALUES(input, weights),
                                   IQ_ATTRIBUTES(IQ_INTS("strides", ((int64_t[]){2, 2}), 2))));
   test->needs_i16 = true;
@@ -124,7 +126,7 @@ TEST(a_pixel_touches_only_its_windows) {
 static void build_units(trial *test) {
   const int64_t rows = 20;
   int64_t depth = some_channels(test);
-  int64_t columns = some_columns(test);
+  int64_t columns = some_columns(test, depth);
   iq_value *input = trial_input(test, IQ_F32, TEST_SHAPE(rows, depth), 1);
   iq_value *weights = trial_constant(test, IQ_F32, TEST_SHAPE(depth, columns));
   float *left = lift(&test->inputs[0]->view);

@@ -110,7 +110,27 @@ static void build_depthwise(trial *test) {
   test->expected_kind = "depthwise";
 }
 
+// Windows of three columns with at most a clamp after them, beside every edge.
+static void build_sliding(trial *test) {
+  window over = square(3, trial_pick(test, 1, 2));
+  over.kernel[0] = trial_pick(test, 2, 3, 3);
+  for (int i = 0; i < 4; i++) {
+    over.pads[i] = trial_between(test, 0, 1);
+  }
+  int64_t channels = trial_pick(test, 5, 16, 32, 40, 53);
+  iq_value *input = image(test, IQ_F32, &over, channels);
+  if (trial_chance(test, 2)) {
+    const iq_view *view = &test->inputs[0]->view;
+    ((float *)view->data)[trial_between(test, 0, iq_view_count(view) - 1)] = NAN;
+  }
+  iq_value *value = apply(test, "Conv", IQ_VALUES(input, filters(test, IQ_F32, &over, channels, 1)),
+                          &over, channels);
+  trial_output(test, trial_chance(test, 2) ? iq_emit(&test->builder, "Relu", value) : value);
+  test->expected_kind = "depthwise";
+}
+
 TEST(depthwise_convolutions_agree) {
+  trial_repeat(60, 0, build_sliding);
   trial_repeat(60, 60, build_depthwise);
 }
 

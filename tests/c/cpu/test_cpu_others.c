@@ -216,7 +216,23 @@ static void build_double_norm(trial *test) {
   test->tolerance = 1e-13;
 }
 
+static void build_quantized_norm(trial *test) {
+  int64_t columns = trial_pick(test, 2, 7, 64, 100);
+  iq_shape shape = TEST_SHAPE(2, trial_between(test, 200, 400), columns);
+  iq_value *input = trial_input(test, IQ_F32, shape, 3);
+  iq_value *scale = trial_constant(test, IQ_F32, TEST_SHAPE(trial_pick(test, columns, columns, 1)));
+  iq_value *bias = trial_chance(test, 2) ? trial_constant(test, IQ_F32, TEST_SHAPE(columns)) : NULL;
+  iq_value *value = iq_emit(&test->builder, "LayerNormalization", input, scale, bias);
+  trial_output(test, trial_round(test, value, 0.013));
+  if (trial_chance(test, 4)) {
+    trial_output(test, value);
+  }
+  test->tipping = 0.005;
+  test->expected_kind = "layer norm";
+}
+
 TEST(other_normalizations_agree) {
+  trial_repeat(24, 24, build_quantized_norm);
   trial_repeat(10, 0, build_double_norm);
   trial_repeat(20, 20, build_group_norm);
 }

@@ -26,14 +26,15 @@ typedef struct rows_action {
   iq_place bias;
   float epsilon;
   bool is_rms;
+  const iq_math *quantization; // null if the output is floats
 } rows_action;
 
 static iq_status *add_rows(iq_binding *binding, rows_action *action, const iq_shape *shape,
                            int64_t cycles_per_vector) {
   action->rows = iq_shape_count(shape) / action->columns;
-  action->unit_rows = action->base.scratch_bytes   ? BLOCK_ROWS
-                      : action->columns < LONG_ROW ? GROUP_ROWS
-                                                   : 1;
+  if (!action->unit_rows) {
+    action->unit_rows = action->columns < LONG_ROW ? GROUP_ROWS : 1;
+  }
   action->base.units = iq_divide_up(action->rows, action->unit_rows);
   action->base.cycles = action->rows * cycles_per_vector *
                         (action->columns / iq_kernels_of(binding->program)->simd_width + 3);
@@ -97,6 +98,7 @@ static iq_status *bind_softmax(iq_binding *binding, const iq_step *step) {
       {softmax}, iq_rows_of(&input, axis), iq_rows_of(&output, axis), .columns = shape->dims[axis]};
   if (action.columns <= SHORT_ROW && iq_shape_count(shape) >= BLOCK_ROWS) {
     action.base.work = softmax_across;
+    action.unit_rows = BLOCK_ROWS;
     action.base.scratch_bytes = (size_t)(4 * BLOCK_ROWS * (1 + action.columns));
     return add_rows(binding, &action, shape, 1);
   }
@@ -113,12 +115,26 @@ iq_status *iq_lower_softmax(iq_program *program, iq_node *node) {
 static void normalize(const iq_task *task, int64_t begin, int64_t end) {
   const rows_action *action = (const rows_action *)task->action;
   const iq_frame *frame = task->frame;
-  int64_t first = begin * action->unit_rows;
-  frame->kernels->layer_norm(&(iq_layer_norm){
-      iq_rows_from(frame, action->output, first), iq_rows_from(frame, action->input, first),
-      iq_min(end * action->unit_rows, action->rows) - first, action->columns,
-      (const float *)iq_address(frame, action->scale),
-      (const float *)iq_address(frame, action->bias), action->epsilon, action->is_rms});
+  const iq_math *after = action->quantization;
+  const int64_t last = iq_min(end * action->unit_rows, action->rows);
+  iq_layer_norm norm = {{task->scratch, action->columns * 4},
+                        .columns = action->columns,
+                        .scale = (const float *)iq_address(frame, action->scale),
+                        .bias = (const float *)iq_address(frame, action->bias),
+                        .epsilon = action->epsilon,
+                        .is_rms = action->is_rms};
+  // Floats that are only quantized never leave the first-level cache.
+  for (int64_t first = begin * action->unit_rows; first < last; first += norm.rows) {
+    const iq_rows output = iq_rows_from(frame, action->output, first);
+    norm.output = after ? norm.output : output;
+    norm.input = iq_rows_from(frame, action->input, first);
+    norm.rows = iq_min(last - first, after ? action->unit_rows : action->rows);
+    frame->kernels->layer_norm(&norm);
+    if (after) {
+      frame->kernels->math[after->kind](after, output, norm.output, norm.output, norm.rows,
+                                        norm.columns);
+    }
+  }
 }
 
 // Whether the value, if there is one, has one element for each column.
@@ -169,7 +185,9 @@ static iq_status *bind_layer_norm(iq_binding *binding, const iq_step *step) {
   rows_action action = {{normalize},
                         .columns = iq_shape_product(shape, axis, shape->rank),
                         .epsilon = iq_norm_epsilon(node->attributes),
-                        .is_rms = !iq_norm_subtracts_mean(node->op)};
+                        .is_rms = !iq_norm_subtracts_mean(node->op),
+                        .quantization = step->plan};
+  action.base.scratch_bytes = step->plan ? (size_t)(GROUP_ROWS * action.columns * 4) : 0;
   float factor = 0;
   const iq_value *scale =
       iq_constant_scalar(node->inputs[1], &factor) && factor == 1 ? NULL : node->inputs[1];
@@ -182,7 +200,7 @@ static iq_status *bind_layer_norm(iq_binding *binding, const iq_step *step) {
   } else {
     IQ_TRY(iq_reserve_tensor(binding, NULL, IQ_F32, shape, IQ_ROW_MAJOR, &output));
   }
-  action.output = (iq_placed_rows){output.place, action.columns * 4};
+  action.output = (iq_placed_rows){output.place, action.columns * (step->plan ? 1 : 4)};
   action.input = is_last ? iq_rows_of(&input, IQ_ROW_MAJOR)
                          : (iq_placed_rows){input.place, action.columns * 4};
   IQ_TRY(add_rows(binding, &action, shape, 4));
@@ -206,6 +224,29 @@ iq_status *iq_bind_group_norm(iq_binding *binding, const iq_step *step) {
   return add_rows(binding, &action, groups, 4);
 }
 
+static bool is_row_vector(const iq_value *value, int64_t columns) {
+  return !value || (value->view.shape.rank == 1 && value->view.shape.dims[0] == columns);
+}
+
+// Takes the QuantizeLinear that alone reads the result, if binding is sure to need only one pass.
+static iq_status *fuse_quantization(iq_program *program, iq_step *step) {
+  const iq_node *node = step->node;
+  const iq_shape *shape = &step->result->view.shape;
+  const int64_t axis = iq_norm_axis(node->attributes);
+  const int64_t columns = shape->rank > 0 ? shape->dims[shape->rank - 1] : 0;
+  const iq_node *user = iq_free_user(program, step->result);
+  iq_formula formula;
+  if (columns > 1 && columns < LONG_ROW && (axis == -1 || axis == shape->rank - 1) &&
+      !iq_only_standardizes(node) && is_row_vector(node->inputs[1], columns) &&
+      is_row_vector(iq_node_input(node, 2), columns) && user && iq_formula_of(user, &formula) &&
+      formula.math.kind == IQ_MATH_QUANTIZE_EXACTLY && formula.a == step->result) {
+    step->plan = iq_arena_copy(&program->graph->arena, &formula.math, 1, sizeof formula.math);
+    IQ_TRY_ALLOCATION(step->plan);
+    iq_step_take(program, step, user);
+  }
+  return NULL;
+}
+
 iq_status *iq_lower_layer_norm(iq_program *program, iq_node *node) {
   bool gives_statistics = false;
   for (size_t i = 1; i < node->output_count; i++) {
@@ -216,6 +257,9 @@ iq_status *iq_lower_layer_norm(iq_program *program, iq_node *node) {
   }
   IQ_TRY(iq_lower_group_norm(program, node));
   const char *kind = iq_norm_subtracts_mean(node->op) ? "layer norm" : "rms norm";
-  return program->node_steps[node->id] ? NULL
-                                       : iq_step_create_plain(program, node, kind, bind_layer_norm);
+  if (program->node_steps[node->id]) {
+    return NULL;
+  }
+  IQ_TRY(iq_step_create_plain(program, node, kind, bind_layer_norm));
+  return fuse_quantization(program, program->node_steps[node->id]);
 }
