@@ -186,7 +186,7 @@ cuda: tools $(CUDA_TOOLKIT)
 
 # test_cuda_requests makes faults on purpose, so the sanitizer leaves it out. Of our kernels, only
 # those for rows share memory.
-test-cuda: cuda package
+test-cuda: cuda package libraries-package
 	$(ON_GPU) $(call check,release) --tests-regex 'test_(cpu|cuda)_'
 	for name in cuda_graphs cuda_operators cpu_graphs cpu_images cpu_products; do \
 	  $(ON_GPU) $(SANITIZER) build/release/tests/c/test_$$name || exit; done
@@ -194,12 +194,12 @@ test-cuda: cuda package
 	$(ON_GPU) $(VENV)/python -m pytest -q tests/python/ops/test_conformance.py -k cuda
 	$(ON_GPU) $(VENV)/python -m pytest -q tests/python/devices/test_cuda_quantized.py
 	$(ON_GPU) $(VENV)/python -m pytest -q tests/python/devices/test_cuda_split.py
-	$(VENV)/pip install -q -r bench/requirements.txt
+	$(VENV)/pip install -q -r bench/requirements.txt onnxruntime-genai
 	$(WITH_GPU) $(VENV)/python -m pytest -q tests/cuda
 	$(WITH_GPU) $(SANITIZER) $(VENV)/python -m pytest -q tests/cuda -k 'not every_model'
 
-test-cuda-models: package
-	$(VENV)/pip install -q -r bench/requirements.txt
+test-cuda-models: package libraries-package
+	$(VENV)/pip install -q -r bench/requirements.txt onnxruntime-genai
 	INFERQ_CUDA_LIBRARY=$(CURDIR)/build/release/tests/c/libhost_gpu.so \
 	  $(VENV)/python -m pytest -q tests/cuda/test_every_model.py
 
