@@ -369,7 +369,9 @@ static void choose_tile(map_action *action) {
     rows = transposes ? adjacent : 0;
   }
   action->rows = take_axis(action, rows);
-  int64_t elements = TILE_BYTES / action->widest;
+  bool is_long_copy = action->instruction_count == 0 && !transposes &&
+                      action->columns.size * action->widest > TILE_BYTES;
+  int64_t elements = (is_long_copy ? TILE_SPAN_BYTES : TILE_BYTES) / action->widest;
   int64_t least_rows = transposes ? iq_min(action->rows.size, elements / TILE_SIDE) : 1;
   int64_t most_columns = iq_round_up(elements / least_rows, TILE_SIDE);
   action->tile_columns = fit_span(&action->columns, most_columns, TILE_SIDE);
