@@ -13,6 +13,8 @@ enum {
   BAND_PIXELS = 48,
   // Or more, if their lines still fit the first-level cache.
   BAND_BYTES = 12 << 10,
+  // Cores with AVX-512 have a large second-level cache, and gain more from fewer calls.
+  WIDE_BAND_BYTES = 96 << 10,
   // Each share computes again the lines that it has in common with the one before.
   SHARE_LINES = 12,
   // Dense layers alone do enough arithmetic to hide the third-level cache, but not memory.
@@ -183,7 +185,8 @@ static iq_status *bind_together(iq_binding *binding, const iq_step *const *parts
   IQ_TRY(parts[BEFORE] ? describe_inner(binding, parts[MIDDLE], &action.middle)
                        : iq_read_image(binding, parts[MIDDLE]->node, layer->input.bytes,
                                        IQ_ADJACENT, &action.middle));
-  int64_t fitting = BAND_BYTES / (middle->y.stride * middle->x.input * middle->channels * 4);
+  int64_t bytes = iq_kernels_of(binding->program)->simd_width >= 16 ? WIDE_BAND_BYTES : BAND_BYTES;
+  int64_t fitting = bytes / (middle->y.stride * middle->x.input * middle->channels * 4);
   action.band_lines =
       iq_min(iq_max(iq_divide_up(BAND_PIXELS, middle->x.output), fitting), middle->y.output);
   IQ_TRY(parts[BEFORE] ? bind_before(binding, parts[BEFORE], &action) : NULL);
