@@ -1,10 +1,8 @@
 """Inputs that have default values, and scalars that are fed with axes."""
 
 import copy
-import ctypes
 import gc
 import itertools
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +13,7 @@ import pytest
 
 import inferq
 from command_support import COMMAND
+from programs import run_python
 from support import assert_same, run_onnxruntime
 from texts import check_runs, parse
 
@@ -105,23 +104,30 @@ def test_a_variant_is_compiled_once_and_only_the_recent_ones_stay():
     assert variant_count() == before
 
 
-def open_file_count():
+# In a process of its own, where no earlier test's memory expires meanwhile. Threads that start may
+# open a few handles, so those are counted for each of many loads.
+COST_OF_LOADING = """
+import ctypes, os, sys, inferq, numpy as np
+
+def open_files():
     if sys.platform != "win32":
         return len(os.listdir("/proc/self/fd"))
     # Wine's GetProcessHandleCount gives 0.
     is_open, flags = ctypes.windll.kernel32.GetHandleInformation, ctypes.byref(ctypes.c_ulong())
-    return sum(bool(is_open(ctypes.c_void_p(handle), flags)) for handle in range(4, 1 << 16, 4))
+    return sum(bool(is_open(ctypes.c_void_p(handle), flags)) for handle in range(4, 4096, 4))
+
+data, before = open(sys.argv[1], "rb").read(), open_files()
+models = [inferq.load(data) for _ in range(20)]
+print(inferq.memory_held(), round((open_files() - before) / len(models)))
+print([step.kind for step in models[0].profile(np.ones((1, 600), np.float32))])
+"""
 
 
-def test_defaults_that_are_not_fed_cost_nothing():
+def test_defaults_that_are_not_fed_cost_nothing(tmp_path):
     def cost(listed):
-        gc.collect()
-        before = inferq.memory_held(), open_file_count()
-        model = inferq.load(layer(600, listed=listed).SerializeToString())
-        held = inferq.memory_held() - before[0], open_file_count() - before[1]
-        return held, [step.kind for step in model.profile(np.ones((1, 600), np.float32))]
+        onnx.save(layer(600, listed=listed), tmp_path / "model.onnx")
+        return run_python("-c", COST_OF_LOADING, tmp_path / "model.onnx")[0]
 
-    cost(listed=False)
     assert cost(listed=True) == cost(listed=False)
 
 
