@@ -30,7 +30,8 @@ def relative_error(actual: Outputs, expected: Outputs) -> float:
         ours, theirs = _joined(actual, position), _joined(expected, position)
         if not np.isfinite(ours).all():
             return math.inf
-        worst = max(worst, math.sqrt(np.square(ours - theirs).sum() / np.square(theirs).sum()))
+        if difference := np.square(ours - theirs).sum():
+            worst = max(worst, math.sqrt(difference / np.square(theirs).sum()))
     return worst
 
 

@@ -92,8 +92,15 @@ void test_signal(int process, test_deed deed) {
   CloseHandle(handle);
 }
 
+// On a busy machine, Wine now and then fails to create a process.
 intptr_t test_start_self(const char *argument) {
-  intptr_t child = _spawnl(_P_NOWAIT, iq_own_file(), "test", argument, NULL);
+  intptr_t child = -1;
+  for (int attempt = 0; child == -1 && attempt < 3; attempt++) {
+    child = _spawnl(_P_NOWAIT, iq_own_file(), "test", argument, NULL);
+    if (child == -1) {
+      print_message("a process did not start: error %lu\n", GetLastError());
+    }
+  }
   assert_int_not_equal(child, -1);
   return child;
 }
