@@ -143,6 +143,13 @@ void iq_batch_gather(const iq_batch *batch, size_t input, void *to) {
   put_filler(next, filler, axis, spare);
 }
 
+static iq_batch_span *repeat_span(iq_batch_span *to, iq_batch_span span, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    *to++ = span;
+  }
+  return to;
+}
+
 size_t iq_batch_spans(const iq_batch *batch, size_t input, iq_batch_span *out_spans) {
   const iq_batching_port *port = &batch->batcher->plan.inputs[input];
   const iq_view *joined = &batch->inputs[input];
@@ -152,20 +159,19 @@ size_t iq_batch_spans(const iq_batch *batch, size_t input, iq_batch_span *out_sp
   }
   const iq_batch_span filler = {first_present(batch)->inputs[input].data,
                                 iq_view_bytes(joined) / (size_t)batch->items};
-  size_t count = 0;
-  int64_t placed = 0;
-  for (size_t i = 0; i <= batch->count; i++) {
-    const iq_view *inputs = i < batch->count ? batch->portions[i].inputs : NULL;
-    int64_t items = i < batch->count ? batch->portions[i].items : batch->items - placed;
-    if (inputs) {
-      out_spans[count++] = (iq_batch_span){inputs[input].data, iq_view_bytes(&inputs[input])};
+  iq_batch_span *next = out_spans;
+  int64_t spare = batch->items;
+  for (const iq_portion *portion = batch->portions; portion < batch->portions + batch->count;
+       portion++) {
+    if (portion->inputs) {
+      const iq_view *own = &portion->inputs[input];
+      *next++ = (iq_batch_span){own->data, iq_view_bytes(own)};
+    } else {
+      next = repeat_span(next, filler, portion->items);
     }
-    for (int64_t j = 0; !inputs && j < items; j++) {
-      out_spans[count++] = filler;
-    }
-    placed += items;
+    spare -= portion->items;
   }
-  return count;
+  return (size_t)(repeat_span(next, filler, spare) - out_spans);
 }
 
 // ---- Outputs ----
