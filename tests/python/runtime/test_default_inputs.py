@@ -104,8 +104,7 @@ def test_a_variant_is_compiled_once_and_only_the_recent_ones_stay():
     assert variant_count() == before
 
 
-# In a process of its own, where no earlier test's memory expires meanwhile. Threads that start may
-# open a few handles, so those are counted for each of many loads.
+# In a process of its own, where no earlier test's memory expires meanwhile.
 COST_OF_LOADING = """
 import ctypes, os, sys, inferq, numpy as np
 
@@ -117,9 +116,9 @@ def open_files():
     return sum(bool(is_open(ctypes.c_void_p(handle), flags)) for handle in range(4, 4096, 4))
 
 data, before = open(sys.argv[1], "rb").read(), open_files()
-models = [inferq.load(data) for _ in range(20)]
-print(inferq.memory_held(), round((open_files() - before) / len(models)))
-print([step.kind for step in models[0].profile(np.ones((1, 600), np.float32))])
+model = inferq.load(data)
+print(inferq.memory_held(), open_files() - before)
+print([step.kind for step in model.profile(np.ones((1, 600), np.float32))])
 """
 
 
