@@ -218,7 +218,13 @@ TEST(killing_and_stopping_lose_nothing) {
   size_t handles = test_handle_count();
   for (size_t i = 0; i < IQ_COUNT_OF(devices); i++) {
     assert_nothing_is_lost(devices[i], test_is_full_size() ? 200 : 6);
-    assert_int_equal(test_handle_count(), handles);
+    // On Windows, a thread holds a handle for the length of a timed wait.
+    size_t now = test_handle_count();
+    for (int waited = 0; now != handles && waited < 500; waited++) {
+      test_sleep(0.01);
+      now = test_handle_count();
+    }
+    assert_int_equal(now, handles);
   }
 }
 
